@@ -1,0 +1,26 @@
+"""Finds mistakes in 3D labels. Names load on first use, so the engine imports without FiftyOne."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "audit": ["compute_fixy", "fit_model", "load_results", "delete_results", "Results"],
+    "association": ["Bundler", "OverlapBundler", "compute_iou"],
+    "engine": ["Model", "load_model"],
+    "errors": ["FixyError"],
+    "scene": ["Finding"],
+}
+_ROOM_OF = {name: room for room, names in _EXPORTS.items() for name in names}
+_PUBLIC_ROOMS = ("assertions", "formats", "loa", "review")
+
+__all__ = [*_ROOM_OF, *_PUBLIC_ROOMS]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PUBLIC_ROOMS:
+        return import_module(f".{name}", __name__)
+    if name in _ROOM_OF:
+        return getattr(import_module(f".{_ROOM_OF[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,38 @@
+"""Boxes, overlap and poses, as plain arrays."""
+
+from .boxes import (
+    HEIGHT,
+    LENGTH,
+    WIDTH,
+    YAW,
+    Array,
+    X,
+    Y,
+    Z,
+    count_points,
+    footprint_corners,
+    ground_position,
+    transform_boxes,
+    wrap_angle,
+)
+from .neighbours import nearby_pairs
+from .overlap import aligned_iou, footprint_iou
+
+__all__ = [
+    "HEIGHT",
+    "LENGTH",
+    "WIDTH",
+    "YAW",
+    "Array",
+    "X",
+    "Y",
+    "Z",
+    "aligned_iou",
+    "count_points",
+    "footprint_corners",
+    "footprint_iou",
+    "ground_position",
+    "nearby_pairs",
+    "transform_boxes",
+    "wrap_angle",
+]

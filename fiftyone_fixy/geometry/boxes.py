@@ -1,0 +1,51 @@
+"""Upright boxes as rows of an (n, 7) array: centre x, y, z, length, width, height, yaw.
+
+Units are metres and radians, z is up, and length lies along the heading.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+X, Y, Z, LENGTH, WIDTH, HEIGHT, YAW = range(7)
+
+
+def wrap_angle(angle: Array, period: float = 2 * np.pi) -> Array:
+    """The equal angle nearest to zero. A period of pi ignores which end is the front."""
+    return angle - period * np.rint(angle / period)
+
+
+def ground_position(boxes: Array) -> Array:
+    """Centres as complex numbers x + iy, in which a rotation is a product."""
+    return boxes[..., X] + 1j * boxes[..., Y]
+
+
+def footprint_corners(boxes: Array) -> Array:
+    """(n, 4, 2) corners on the ground, clockwise from the front left."""
+    local = np.outer(boxes[:, LENGTH], [1, 1, -1, -1]) + 1j * np.outer(boxes[:, WIDTH], [1, -1, -1, 1])
+    corners = local / 2 * np.exp(1j * boxes[:, YAW, None]) + ground_position(boxes)[:, None]
+    return np.stack([corners.real, corners.imag], axis=-1)
+
+
+def transform_boxes(boxes: Array, target_from_source: Array) -> Array:
+    """The boxes after one (4, 4) rigid transform, or after (n, 4, 4), one each."""
+    turn, shift = target_from_source[..., :3, :3], target_from_source[..., :3, 3]
+    cos, sin = np.cos(boxes[:, YAW]), np.sin(boxes[:, YAW])
+    moved = boxes.copy()
+    moved[:, :3] = np.einsum("...ij,...j->...i", turn, boxes[:, :3]) + shift
+    moved[:, YAW] = np.arctan2(
+        turn[..., 1, 0] * cos + turn[..., 1, 1] * sin, turn[..., 0, 0] * cos + turn[..., 0, 1] * sin
+    )
+    return moved
+
+
+def count_points(box: Array, points: Array, ground_margin_m: float = 0.0) -> int:
+    """How many of the (n, 3) points lie in one box, leaving out its lowest `ground_margin_m`."""
+    near = points[np.abs(points[:, X] - box[X]) <= np.hypot(box[LENGTH], box[WIDTH]) / 2]
+    local = (ground_position(near) - ground_position(box)) * np.exp(-1j * box[YAW])
+    above_floor = near[:, Z] - (box[Z] - box[HEIGHT] / 2)
+    inside = (np.abs(local.real) <= box[LENGTH] / 2) & (np.abs(local.imag) <= box[WIDTH] / 2)
+    return int((inside & (above_floor >= ground_margin_m) & (above_floor <= box[HEIGHT])).sum())

@@ -1,0 +1,19 @@
+"""What goes into the engine (a scene of boxes) and what comes out (findings)."""
+
+from .findings import KINDS, BoxRef, Evidence, Finding, Proposal, SceneResult
+from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source
+
+__all__ = [
+    "KINDS",
+    "NO_IDENTITY",
+    "BoxRef",
+    "Boxes",
+    "Evidence",
+    "Finding",
+    "Frames",
+    "PointLoader",
+    "Proposal",
+    "Scene",
+    "SceneResult",
+    "Source",
+]

@@ -1,0 +1,85 @@
+"""Findings: one for each suspected mistake."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ..geometry import Array
+
+KINDS = (
+    "missing_track",
+    "missing_label",
+    "wrong_class",
+    "bad_box",
+    "spurious_label",
+    "duplicate_label",
+    "id_switch",
+    "bad_prediction",
+)
+
+Vector = tuple[float, float, float]
+
+
+class BoxRef(NamedTuple):
+    """Where a box is stored."""
+
+    sample_id: str
+    field: str
+    label_id: str
+
+
+class Evidence(NamedTuple):
+    """One feature's part in a score."""
+
+    name: str
+    value: float | None  # what was measured; None where it could not be, or is not one number
+    unit: str
+    contribution: float  # added to the total before the link; positive speaks for a mistake
+
+
+class Proposal(NamedTuple):
+    """One edit to the labels that would mend a finding, as the box should be afterwards."""
+
+    action: Literal["add", "change", "delete"]
+    sample_id: str
+    label: str
+    location: Vector
+    dimensions: Vector
+    yaw: float
+    target: BoxRef | None = None  # the label to change or delete
+    identity_from: BoxRef | None = None  # the label whose track id the box takes; None keeps or starts one
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One suspected mistake, however many frames it spans."""
+
+    id: str
+    kind: str
+    score: float  # 0 to 1: about the chance that an auditor confirms it
+    reason: str
+    scene: str
+    track: str
+    label: str  # the object's class, in the labels' words where they have one
+    boxes: tuple[BoxRef, ...]  # the key box first
+    sample_id: str  # the key frame
+    location: Vector  # of the object in the key frame
+    dimensions: Vector
+    yaw: float
+    time_s: float  # of the key frame
+    span_s: tuple[float, float]  # times of the first and last frame concerned
+    frames: tuple[int, int]  # the same two, counted from the scene's first frame
+    priority: float  # orders the queue; the score, unless near or moving objects were put first
+    evidence: tuple[Evidence, ...] = ()  # strongest first
+    proposals: tuple[Proposal, ...] = ()
+
+
+@dataclass(frozen=True)
+class SceneResult:
+    """What scoring gives for one scene. The arrays have a row for each of its boxes."""
+
+    findings: list[Finding]  # highest score first
+    box_score: Array  # float, 0 to 1
+    box_track: Array  # str objects, unique across scenes
+    box_finding: Array  # int: position of the box's highest finding, or -1
+    counts: Counter[str] = field(default_factory=Counter)  # what was inferred or lacking, by description
