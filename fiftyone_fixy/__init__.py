@@ -6,6 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "app": ["register"],
     "audit": ["compute_fixy", "fit_model", "load_results", "delete_results", "Results"],
     "association": ["Bundler", "OverlapBundler", "compute_iou"],
     "engine": ["Model", "load_model"],

@@ -1,0 +1,1 @@
+"""Bundles within a frame, and tracks across time."""

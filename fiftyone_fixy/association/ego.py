@@ -1,0 +1,108 @@
+"""The sensor's own motion, estimated from the boxes where there are no poses.
+
+Each pairing of a box with one in the next frame suggests a motion. Those that carry most other
+boxes onto their partners are kept, and the smoothest run of them through the scene wins. In
+traffic that all moves alike this follows the traffic, which serves tracking just as well.
+"""
+
+import numpy as np
+
+from ..geometry import HEIGHT, LENGTH, YAW, Array, ground_position, nearby_pairs, wrap_angle
+from .motion import TOP_SPEED_MPS
+
+DRIFT_MPS = 0.7
+"""How fast standing objects may still seem to move after the estimate."""
+
+_LANDMARKS = 12
+_PAIRS = 24
+_GUESSES = 6
+_TOP_TURN_RATE = 0.9
+_LEVER_M = 15.0
+
+
+def estimate_poses(boxes: Array, frame: Array, trust: Array, frame_time_s: Array) -> Array:
+    """(f, 4, 4) poses from (n, 7) boxes, one for each object. `trust` is in (0, 1]."""
+    dt = np.diff(frame_time_s)
+    turn, shift = np.zeros(len(dt)), np.zeros(len(dt), complex)
+    if len(dt) and len(boxes):
+        kept = _top_of_each(frame, trust, _LANDMARKS)[0]
+        turn, shift = _steps(*_pair_table(boxes[kept], frame[kept], trust[kept], dt), dt)
+    heading = np.append(0, np.cumsum(turn))
+    position = np.append(0, np.cumsum(shift * np.exp(1j * heading[:-1])))
+    poses = np.tile(np.eye(4), (len(frame_time_s), 1, 1))
+    poses[:, 0, 0] = poses[:, 1, 1] = np.cos(heading)
+    poses[:, 1, 0], poses[:, 0, 1] = np.sin(heading), -np.sin(heading)
+    poses[:, 0, 3], poses[:, 1, 3] = position.real, position.imag
+    return poses
+
+
+def _top_of_each(owner: Array, merit: Array, most: int) -> tuple[Array, Array]:
+    """Positions of each owner's highest merits, and their places among them."""
+    order = np.lexsort((-merit, owner))
+    place = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
+    return order[place < most], place[place < most]
+
+
+def _pair_table(boxes: Array, frame: Array, trust: Array, dt: Array) -> tuple[Array, ...]:
+    """(steps, _PAIRS) tables of look-alike boxes in neighbouring frames: before, after, turn, weight."""
+    position, log_size = ground_position(boxes), np.log(boxes[:, LENGTH : HEIGHT + 1])
+    reach_m = 3 + TOP_SPEED_MPS * min(float(np.median(dt)), 1.0)
+    i, j = nearby_pairs(position, frame + 1, position, frame, reach_m)
+    turn = wrap_angle(boxes[i, YAW] - boxes[j, YAW], np.pi)
+    limit = _TOP_TURN_RATE * dt[frame[i]]
+    unlike = np.square((log_size[i] - log_size[j]) / 0.08).sum(axis=1) + (turn / (0.1 + limit)) ** 2
+    weight = np.sqrt(trust[i] * trust[j]) / (1 + unlike / 6)
+    kept, place = _top_of_each(frame[i], weight, _PAIRS)
+    tables = []
+    for column in (position[i], position[j], np.clip(turn, -limit, limit), weight):
+        tables.append(np.zeros((len(dt), _PAIRS), column.dtype))
+        tables[-1][frame[i[kept]], place] = column[kept]
+    return tuple(tables)
+
+
+def _steps(before: Array, after: Array, turn: Array, weight: Array, dt: Array) -> tuple[Array, Array]:
+    """The turn and shift of each step, such that before = after * exp(i turn) + shift."""
+    shift = before - after * np.exp(1j * turn)
+    before, after, pair_weight = before[:, None], after[:, None], weight[:, None]
+    best = np.arange(len(dt))[:, None]
+    for tolerance_m in (1.5, 0.6, 0.35):
+        miss = np.abs(before - after * np.exp(1j * turn)[..., None] - shift[..., None]) / tolerance_m
+        vote = pair_weight / (1 + miss**2) ** 2 + 1e-12
+        support = vote.sum(axis=2)
+        mean_before, mean_after = ((vote * side).sum(axis=2) / support for side in (before, after))
+        twist = (vote * (before - mean_before[..., None]) * np.conj(after - mean_after[..., None])).sum(axis=2)
+        # One or two boxes fix the turn poorly, so it leans toward none.
+        turn = np.angle(twist + 20.0 * support * (np.exp(1j * turn) + 1) / 2)
+        shift = mean_before - mean_after * np.exp(1j * turn)
+        if turn.shape[1] > _GUESSES:
+            alike = np.abs(shift[:, :, None] - shift[:, None]) < 0.5
+            repeats = np.tril(alike, -1).any(axis=2) | (weight == 0)
+            kept = np.argsort(np.where(repeats, 1, -support), axis=1, kind="stable")[:, :_GUESSES]
+            turn, shift, real = turn[best, kept], shift[best, kept], ~repeats[best, kept]
+    support = np.where(real, support, -np.inf)
+    return _smoothest(turn / dt[:, None], shift / dt[:, None], support, dt)
+
+
+def _smoothest(turn_rate: Array, velocity: Array, support: Array, dt: Array) -> tuple[Array, Array]:
+    """Picks a guess for each step by Viterbi's method; steps without one take their neighbours'."""
+    seen = np.flatnonzero(np.isfinite(support).any(axis=1))
+    if not len(seen):
+        return np.zeros(len(dt)), np.zeros(len(dt), complex)
+    time_s = np.cumsum(dt)
+    turn_rate, velocity = turn_rate[seen], velocity[seen]
+    gain = 3 * support[seen] - np.abs(velocity) / 40
+    change = np.abs(velocity[1:, :, None] - velocity[:-1, None]) ** 2
+    change += (_LEVER_M / 3 * (turn_rate[1:, :, None] - turn_rate[:-1, None])) ** 2
+    allowed = (2.0 * np.diff(time_s[seen])) ** 2 + (0.25 / dt[seen[1:]]) ** 2
+    cost = 3 * np.log1p(change / allowed[:, None, None] / 3)
+    total, came_from = gain[0], []
+    for step_cost, step_gain in zip(cost, gain[1:], strict=True):
+        options = total - step_cost
+        came_from.append(options.argmax(axis=1))
+        total = options.max(axis=1) + step_gain
+    path = [total.argmax()]
+    for choice in reversed(came_from):
+        path.append(choice[path[-1]])
+    picked = np.arange(len(seen)), np.array(path[::-1])
+    turn, shift = (np.interp(time_s, time_s[seen], rate[picked]) * dt for rate in (turn_rate, velocity))
+    return turn, shift

@@ -1,0 +1,122 @@
+"""How likely it is that two pieces of track are one object."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..geometry import HEIGHT, LENGTH, YAW, Array, Z, ground_position, wrap_angle
+
+TOP_SPEED_MPS = 45.0
+UNKNOWN_VARIANCE = 1e4
+"""The velocity variance of a piece that has one box."""
+
+_NEWCOMERS_PER_M2 = 1 / 1000
+_TAIL_DEGREES = 5.0
+_CLASS_CHANGE_COST = 3.0
+
+
+class _Gait(NamedTuple):
+    """A way of moving: its share of objects, and spreads along and across the heading."""
+
+    share: float
+    speed_mps: tuple[float, float]
+    acceleration_mps2: tuple[float, float]
+
+
+_GAITS = (
+    _Gait(0.55, (0.15, 0.15), (0.02, 0.02)),  # standing
+    _Gait(0.15, (1.3, 1.0), (0.7, 0.7)),  # walking or creeping
+    _Gait(0.30, (11.0, 0.9), (1.8, 1.2)),  # driving
+)
+
+
+class Ends(NamedTuple):
+    """The state at one end of each of n pieces of track, in a frame fixed to the ground."""
+
+    time_s: Array
+    position: Array  # complex
+    position_variance: Array  # m², for each axis
+    velocity: Array  # complex
+    velocity_variance: Array  # (m/s)², for each axis
+    yaw: Array
+    z: Array
+    log_size: Array  # (n, 3)
+    class_code: Array
+
+    @classmethod
+    def of_boxes(cls, boxes: Array, time_s: Array, class_code: Array, noise_m: Array | float = 0.2) -> Self:
+        """Single (n, 7) boxes. `noise_m` is the error in the centre of a car-sized box."""
+        count = len(boxes)
+        return cls(
+            time_s,
+            ground_position(boxes),
+            np.square(noise_m) * np.clip(boxes[:, LENGTH] / 4, 0.3, 4),
+            np.zeros(count, complex),
+            np.full(count, UNKNOWN_VARIANCE),
+            boxes[:, YAW],
+            boxes[:, Z],
+            np.log(boxes[:, LENGTH : HEIGHT + 1]),
+            class_code,
+        )
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(*(column[rows] for column in self))
+
+
+def link_evidence(earlier: Ends, later: Ends, drift_mps: float = 0.0) -> Array:
+    """Row by row, the log odds that `later` continues `earlier` rather than being a new object.
+
+    `drift_mps` is how fast the ground itself may seem to move, where the ego's motion is a guess.
+    """
+    dt = later.time_s - earlier.time_s
+    changed = _CLASS_CHANGE_COST * (earlier.class_code != later.class_code)
+    return _motion_evidence(earlier, later, dt, drift_mps) + _look_evidence(earlier, later, dt) - changed
+
+
+def _motion_evidence(earlier: Ends, later: Ends, dt: Array, drift_mps: float) -> Array:
+    """Each end's velocity and the step between them are three readings of one unknown velocity."""
+    heading = earlier.yaw + wrap_angle(later.yaw - earlier.yaw, np.pi) / 2
+    to_local = np.exp(-1j * heading)
+    before, after = earlier.velocity * to_local, later.velocity * to_local
+    step = (later.position - earlier.position) / dt * to_local
+    step_variance = (earlier.position_variance + later.position_variance) / dt**2 + drift_mps**2
+    joint, apart_before, apart_after = np.zeros((3, len(dt)))
+    for gait in _GAITS:
+        misfit, spread = np.zeros((2, 3, len(dt)))
+        spread += 1
+        for axis, part in enumerate((np.real, np.imag)):
+            prior = gait.speed_mps[axis] ** 2 + drift_mps**2
+            if axis:  # a heading that is a little off turns speed into sideways motion
+                prior = prior + (0.08 * step.real) ** 2 * (gait is _GAITS[-1])
+            change = (gait.acceleration_mps2[axis] * (dt / 2 + 0.15)) ** 2
+            readings = (
+                (part(before), earlier.velocity_variance + change),
+                (part(after), later.velocity_variance + change),
+                (part(step), step_variance),
+            )
+            mean, variance = 0.0, prior
+            for slot, (value, noise) in enumerate(readings):
+                total = variance + noise
+                misfit[0] += (value - mean) ** 2 / total
+                spread[0] *= total
+                mean, variance = mean + variance / total * (value - mean), variance * noise / total
+                if slot < 2:
+                    misfit[slot + 1] += value**2 / (prior + noise)
+                    spread[slot + 1] *= prior + noise
+        density = gait.share / np.sqrt(spread) * (1 + misfit / _TAIL_DEGREES) ** -(_TAIL_DEGREES / 2 + 1.5)
+        joint, apart_before, apart_after = joint + density[0], apart_before + density[1], apart_after + density[2]
+    return np.log(joint / (apart_before * apart_after * 2 * np.pi * dt**2 * _NEWCOMERS_PER_M2))
+
+
+def _look_evidence(earlier: Ends, later: Ends, dt: Array) -> Array:
+    """Size, heading and height above the ground change little."""
+    resized = np.square(later.log_size - earlier.log_size) @ (1 / np.array([0.14, 0.11, 0.09]) ** 2)
+    size = 1.5 - 3 * np.log1p(resized / 5)
+    # The heading of something as wide as it is long is barely observable.
+    elongated = earlier.log_size[:, 0] - earlier.log_size[:, 1] > 0.5
+    spread = np.where(elongated, 0.1, 0.4) + 0.12 * np.minimum(dt, 2)
+    wild = np.where(elongated, 0.06, 0.4)
+    turned = wrap_angle(later.yaw - earlier.yaw, np.pi) / spread
+    heading = np.log(wild + (1 - wild) * np.minimum(0.8 / spread, 2.5) * np.exp(-(turned**2) / 2))
+    climb = (later.z - earlier.z) / (0.3 + 0.4 * dt + 0.04 * np.abs(later.position - earlier.position))
+    return size + heading - 2 * np.log1p(climb**2 / 3)
