@@ -1,0 +1,3 @@
+"""The operators and panel of the FiftyOne App."""
+
+OPERATORS: list[type] = []
