@@ -1,0 +1,86 @@
+"""Planting known errors in a copy of a scene's labels."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import FixyError
+from ..geometry import LENGTH, Array, ground_position
+from ..scene import NO_IDENTITY, Boxes, Scene
+from .mistakes import LABEL_KINDS, MISTAKES, Draft
+
+_LEAST_REACH_M = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class PlantedError:
+    """One known mistake, and the places in which it shows."""
+
+    kind: str
+    scene: str
+    label: str  # the object's true class
+    description: str
+    frames: tuple[int, int]  # the first and last
+    sample_id: Array  # (n,)
+    shape: Array  # (n, 7)
+
+    def shown_by(self, finding: Any) -> bool:
+        """Whether an auditor who opens the finding's key frame at its location sees this mistake."""
+        shape = self.shape[self.sample_id == finding.sample_id]
+        distance_m = np.abs(ground_position(shape) - complex(*finding.location[:2]))
+        return bool((distance_m <= np.maximum(shape[:, LENGTH] / 2, _LEAST_REACH_M)).any())
+
+
+def plant_errors(
+    scene: Scene,
+    seed: int = 0,
+    rate: float = 0.2,
+    kinds: Sequence[str] = LABEL_KINDS,
+    tracks: Array | None = None,
+) -> tuple[Scene, list[PlantedError]]:
+    """A copy of the scene in which about `rate` of the labelled tracks have one error, and those errors.
+
+    The kinds take turns. `tracks` numbers each box's object, with NO_IDENTITY for boxes to leave
+    alone; by default it is the labels' own ids. Tracks with ignored or hidden boxes are left alone.
+    """
+    if not 0 <= rate <= 1:
+        raise FixyError(f"rate is the share of tracks that get an error, from 0 to 1, not {rate!r}")
+    if not kinds or set(kinds) - set(LABEL_KINDS):
+        raise FixyError(f"kinds must be some of {LABEL_KINDS}, not {kinds!r}")
+    rng = np.random.default_rng([seed, zlib.crc32(scene.name.encode())])
+    free = _whole_tracks(scene, scene.boxes.identity if tracks is None else tracks)
+    draft = Draft(
+        scene, rng, scene.boxes.take(np.arange(len(scene.boxes))), np.ones(len(scene.boxes), bool), free
+    )
+
+    errors = []
+    turns = np.resize(rng.permutation(list(kinds)), int(rate * len(free) + rng.random()))
+    for kind in turns.tolist():
+        for track in rng.permutation(list(free)).tolist():
+            rows = free.pop(track)
+            if (mistake := MISTAKES[kind](draft, rows)) is None:
+                free[track] = rows
+                continue
+            frame, label = scene.boxes.frame[mistake.rows], scene.classes[scene.boxes.class_code[rows[0]]]
+            span, sample_id = (int(frame.min()), int(frame.max())), scene.frames.sample_id[frame]
+            errors.append(
+                PlantedError(kind, scene.name, label, mistake.description, span, sample_id, mistake.shape)
+            )
+            break
+
+    parts = [draft.boxes.take(draft.kept), *draft.added]
+    boxes = Boxes(
+        *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(Boxes))
+    )
+    return replace(scene, boxes=boxes.take(np.argsort(boxes.frame, kind="stable"))), errors
+
+
+def _whole_tracks(scene: Scene, tracks: Array) -> dict[int, Array]:
+    rows = np.flatnonzero(scene.human & (tracks != NO_IDENTITY))
+    rows = rows[np.argsort(tracks[rows], kind="stable")]
+    usable = scene.boxes.in_view & ~scene.boxes.ignored
+    groups = np.split(rows, np.flatnonzero(np.diff(tracks[rows])) + 1)
+    return dict(enumerate(group for group in groups if len(group) and usable[group].all()))
