@@ -1,0 +1,74 @@
+"""Fetches a scene's raw documents, in batches of bounded size."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from bson import ObjectId
+from pymongo.collection import Collection
+
+from .plan import ScenePlan
+from .values import Document, dig
+
+BATCH_BOXES = 20_000
+BOXES_A_SAMPLE_COSTS = 10
+
+
+def fetch_batches(
+    collection: Collection, piece: ScenePlan, paths: Iterable[str]
+) -> Iterator[list[tuple[int, Document]]]:
+    """Batches of (row in the piece, document with these paths), in order. Deleted samples are left out."""
+    ids, projection = piece.sample_ids, _projection(paths)
+    for rows in _batches(piece):
+        match = {"$match": {"_id": {"$in": [ids[row] for row in rows]}}}
+        pipeline = [match, *piece.stages.edits, {"$project": projection}]
+        found = {
+            document["_id"]: document for document in collection.aggregate(pipeline, batchSize=len(rows))
+        }
+        yield [(row, found[ids[row]]) for row in rows if ids[row] in found]
+
+
+def fetch_frames(
+    collection: Collection, piece: ScenePlan, paths: Iterable[str]
+) -> Iterator[tuple[int, Document]]:
+    """The same, one frame at a time."""
+    for batch in fetch_batches(collection, piece, paths):
+        yield from batch
+
+
+def visible_ids(collection: Collection, piece: ScenePlan) -> dict[tuple[ObjectId, int], set[ObjectId]] | None:
+    """The label ids that pass the view's filters, by sample id and source. None if it has no filters."""
+    stages, sources = piece.stages, piece.layout.sources
+    if not stages.filters or not sources:
+        return None
+    match = {"$match": {"_id": {"$in": piece.take(piece.in_view).sample_ids}}}
+    pipeline = [*stages.filters, match] if stages.filters_choose_samples else [match, *stages.filters]
+    project = {"$project": {f"ids{n}": f"${source.field}.detections._id" for n, source in enumerate(sources)}}
+    visible: dict[tuple[ObjectId, int], set[ObjectId]] = {}
+    for document in collection.aggregate([*pipeline, project], allowDiskUse=True):
+        for n in range(len(sources)):
+            visible.setdefault((document["_id"], n), set()).update(document.get(f"ids{n}") or ())
+    return visible
+
+
+def detections_of(document: Document, field: str) -> list[Document] | None:
+    """A field's boxes, or None where the field is None or missing."""
+    container = dig(document, field)
+    if container is None:
+        return None
+    boxes = dig(container, "detections") or []
+    return [box or {} for box in boxes] if None in boxes else boxes
+
+
+def _batches(piece: ScenePlan) -> Iterator[list[int]]:
+    batch_of = np.cumsum(piece.box_counts.sum(axis=1) + BOXES_A_SAMPLE_COSTS) // BATCH_BOXES
+    for rows in np.split(np.arange(len(piece)), np.flatnonzero(np.diff(batch_of)) + 1):
+        if len(rows):
+            yield rows.tolist()
+
+
+def _projection(paths: Iterable[str]) -> dict[str, bool]:
+    """MongoDB refuses a path together with one of its parents."""
+    wanted = {"_id", *paths}
+    return {
+        path: True for path in sorted(wanted) if not any(path.startswith(f"{other}.") for other in wanted)
+    }

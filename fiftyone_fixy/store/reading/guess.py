@@ -1,0 +1,117 @@
+"""Guesses a dataset's layout, to prefill a form or a command."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import fiftyone as fo
+
+from ...errors import FixyError
+from .documents import detections_of
+from .layout import Layout
+from .poses import WORLD_NAMES, pose_matrix
+from .schema import (
+    MEDIA_3D,
+    choose_slice,
+    fields_that,
+    holds_boxes,
+    holds_pose,
+    holds_scene,
+    holds_time,
+    holds_transforms,
+    slice_query,
+)
+from .shapes import read_shapes
+from .values import Document, dig
+from .views import with_dynamic_groups
+
+SAMPLES_LOOKED_AT = 20
+
+# Each list runs from the likeliest name to the least.
+_LABEL_NAMES = ("^ground_?truth$", "^gt$", "ground_?truth|(^|_)gt(_|$)", "label|annot|human|vendor")
+_PREDICTION_NAMES = ("^predictions?$", "pred", "result|model|detector")
+_SCENE_NAMES = (
+    "^scene$",
+    "^scene_(name|id|token)$",
+    "^(seq|sequence|drive|log|segment|clip)(_(name|id|token))?$",
+)
+_TIME_NAMES = (
+    "^timestamp$",
+    "^time(stamp)?(_|$)",
+    "timestamp|(^|_)(time|stamp|ts|datetime)(_|$)",
+    "^frame(_|$)",
+)
+_POSE_NAMES = ("^pose$", "pose", "world|global", "transform")
+_BUILT_IN = ("id", "filepath", "tags", "created_at", "last_modified_at")
+
+
+def field_choices(samples: fo.Dataset | fo.DatasetView) -> dict[str, list[str]]:
+    """The fields whose type suits each argument, and the 3D slices."""
+    dataset = samples._dataset
+    kinds = {"boxes": holds_boxes, "scene": holds_scene, "time": holds_time, "pose": holds_pose}
+    choices = {
+        kind: [n for n in fields_that(dataset, suits) if n not in _BUILT_IN] for kind, suits in kinds.items()
+    }
+    return choices | {
+        "slices": [n for n, media in (dataset.group_media_types or {}).items() if media in MEDIA_3D]
+    }
+
+
+def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
+    """The likely fields, from their names and a few samples. What cannot be told stays None."""
+    view, dataset, choices = samples.view(), samples._dataset, field_choices(samples)
+    # A run's proposals and corrections are detections too, but they are neither labels nor a detector's.
+    fields = [name for name in choices["boxes"] if not name.endswith(("_proposals", "_corrected"))]
+    layout = with_dynamic_groups(view, Layout())
+    if fields:
+        with suppress(FixyError):
+            layout = replace(
+                layout, group_slice=choose_slice(view, Layout(pred_fields=fields), boxes_3d=True)
+            )
+
+    def examples(field: str, path: str) -> list[Document]:
+        query = slice_query(dataset, layout.group_slice) if layout.group_slice else {}
+        found = dataset._sample_collection.find(query | {path: {"$type": ["object", "array", "binData"]}}, {field: True})
+        return list(found.limit(SAMPLES_LOOKED_AT))
+
+    scored = {}
+    for field in fields:
+        boxes = [b for d in examples(field, f"{field}.detections.0") for b in detections_of(d, field) or ()]
+        if read_shapes(boxes)[1].any():
+            scored[field] = any(box.get("confidence") is not None for box in boxes)
+    unscored = [name for name in scored if not scored[name] and not _best([name], _PREDICTION_NAMES)]
+    unlike_predictions = [name for name in scored if not _best([name], _PREDICTION_NAMES)]
+    labels = (
+        _best(unscored, _LABEL_NAMES) or _best(unlike_predictions, _LABEL_NAMES) or next(iter(unscored), None)
+    )
+    predictions = [name for name in scored if name != labels and name not in unscored]
+
+    poses = [n for n in choices["pose"] if holds_transforms(dataset.get_field(n)) or _best([n], _POSE_NAMES)]
+    poses = [name for name in poses if any(_is_pose(dig(d, name), name) for d in examples(name, name))]
+    return replace(
+        layout,
+        label_field=labels,
+        pred_fields=predictions,
+        scene_field=layout.scene_field if layout.has_scenes else _best(choices["scene"], _SCENE_NAMES),
+        time_field=layout.time_field or _best(choices["time"], _TIME_NAMES),
+        pose_field=_best(poses, _POSE_NAMES) or next(iter(poses), None),
+    )
+
+
+def _best(names: list[str], patterns: tuple[str, ...]) -> str | None:
+    return next(
+        (name for pattern in patterns for name in names if re.search(pattern, name, re.IGNORECASE)), None
+    )
+
+
+def _is_pose(value: object, field: str) -> bool:
+    """A transform that leads to the world, unlike a sensor's calibration."""
+    items = value if isinstance(value, list) else [value]
+    if transforms := [item for item in items if isinstance(item, dict) and "source_frame" in item]:
+        ends = {
+            (item.get(end) or "world").casefold()
+            for item in transforms
+            for end in ("source_frame", "target_frame")
+        }
+        return "pose" in field.lower() or not ends.isdisjoint(WORLD_NAMES)
+    return pose_matrix(value) is not None

@@ -1,0 +1,208 @@
+"""One light pass over the samples, which sorts them into scenes and batches."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
+from typing import Any
+
+import fiftyone as fo
+import numpy as np
+from bson import ObjectId, json_util
+
+from ...errors import FixyError
+from ...geometry import Array
+from .layout import TICKS_PER_SECOND, Layout
+from .plan import Pipeline, ScenePlan, ViewStages
+from .poses import Rig
+from .schema import slice_query, stored_path
+from .timeline import as_ticks, in_order, infer_unit, is_stamp, mostly_repeats
+from .values import Document
+from .views import IDS_A_QUERY
+
+BATCH_FRAMES = 250
+PAUSE_BETWEEN_DRIVES_S = 10.0
+PAUSE_BETWEEN_DRIVES_STEPS = 20
+
+NO_SCENE = "samples with no scene, checked frame by frame"
+NO_TIME = "samples with no time, checked frame by frame"
+MOVED_STAMPS = "repeated timestamps moved to a free step"
+REPEATED_FRAMES = "samples skipped because they repeat another's timestamp"
+
+
+@dataclass
+class Listing:
+    """Lists the scenes that hold any of the `chosen` samples, or all scenes for None."""
+
+    dataset: fo.Dataset
+    layout: Layout
+    stages: ViewStages
+    rig: Rig
+    chosen: set[ObjectId] | None
+    notes: list[str] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    _example_stamp: Any = None
+
+    def scenes(self, keys: list[Any] | None = None) -> list[ScenePlan]:
+        """The scenes with these keys, by default those of the chosen samples. Settles `layout.time_unit`."""
+        pieces: list[ScenePlan] = []
+        for _, group in groupby(self._rows(keys or self._chosen_keys()), key=lambda row: row["scene"]):
+            pieces += self._pieces(group)
+        pieces = [piece for piece in self._in_seconds(pieces) if piece.in_view.any()]
+        return _named_apart(sorted(pieces, key=lambda piece: piece.name))
+
+    def keys_named(self, name: str) -> list[Any]:
+        return [key for key in self._keys({}) if scene_name(key) == name]
+
+    def _key_expression(self) -> Any:
+        if self.layout.scene_field:
+            key = f"${stored_path(self.dataset, self.layout.scene_field)}"
+        else:
+            key = json_util.loads(self.layout.scene_expression or "null")
+        return {"$ifNull": [key, None]}
+
+    def _aggregate(self, query: Document, pipeline: Pipeline) -> Iterator[Document]:
+        match = {"$match": slice_query(self.dataset, self.layout.group_slice) | query}
+        return self.dataset._sample_collection.aggregate(
+            [match, *self.stages.edits, *pipeline], allowDiskUse=True
+        )
+
+    def _keys(self, query: Document) -> list[Any]:
+        return [row["_id"] for row in self._aggregate(query, [{"$group": {"_id": self._key_expression()}}])]
+
+    def _chosen_keys(self) -> list[Any] | None:
+        if self.chosen is None or len(self.chosen) > IDS_A_QUERY or not self.layout.has_scenes:
+            return None
+        return self._keys({"_id": {"$in": list(self.chosen)}})
+
+    def _rows(self, keys: list[Any] | None) -> Iterator[Document]:
+        """A few values for each sample. The server sorts them, so only one scene's are in memory here."""
+        layout, pipeline = self.layout, []
+        if keys is not None and layout.scene_field:  # a plain match can use the user's index
+            pipeline.append({"$match": {stored_path(self.dataset, layout.scene_field): {"$in": keys}}})
+        elif keys is not None:
+            pipeline.append({"$match": {"$expr": {"$in": [self._key_expression(), {"$literal": keys}]}}})
+        lists = [f"${source.field}.detections" for source in layout.sources]
+        columns = {
+            "scene": {
+                "key": self._key_expression()
+            },  # wrapped, or a key that is a list sorts by its least item
+            "filepath": True,
+            "modified": {"$ifNull": [{"$toLong": "$last_modified_at"}, 0]},
+            "sizes": [{"$cond": [{"$isArray": path}, {"$size": path}, 0]} for path in lists]
+            or {"$literal": []},
+        }
+        if layout.time_field:
+            columns["stamp"] = f"${stored_path(self.dataset, layout.time_field)}"
+        return self._aggregate(
+            {}, [*pipeline, {"$project": columns}, {"$sort": {"scene": 1, "filepath": 1, "_id": 1}}]
+        )
+
+    def _pieces(self, group: Iterator[Document]) -> Iterator[ScenePlan]:
+        """One key's samples: a scene in ticks, and batches of whatever cannot be put in order."""
+        layout = self.layout
+        rows = list(islice(group, BATCH_FRAMES))
+        key = rows[0]["scene"]["key"]
+        if key is None and (layout.has_scenes or not layout.time_field):
+            number = 0
+            while rows:
+                number += 1
+                yield self._batch(f"frames {number}", rows, NO_SCENE if layout.has_scenes else None)
+                rows = list(islice(group, BATCH_FRAMES))
+            return
+        rows += group
+        if not self._in_view(rows).any():
+            return
+        name = scene_name(key)
+        if not layout.time_field:
+            yield self._batch(name, rows)
+            return
+        if untimed := [row for row in rows if not is_stamp(row.get("stamp"))]:
+            yield self._batch(f"{name} (no time)", untimed, NO_TIME)
+        if timed := [row for row in rows if is_stamp(row.get("stamp"))]:
+            yield from self._sequence(name, timed)
+
+    def _sequence(self, name: str, rows: list[Document]) -> Iterator[ScenePlan]:
+        ticks = as_ticks([row["stamp"] for row in rows])
+        filepaths = [row["filepath"] for row in rows]
+        if mostly_repeats(
+            np.array(list(dict(zip(zip(filepaths, ticks, strict=True), ticks, strict=True)).values()))
+        ):
+            if self.layout.has_scenes:
+                raise FixyError(
+                    f"In scene {name!r}, {len(rows)} samples share {len(set(ticks))} values of "
+                    f"{self.layout.time_field!r}. Pass a scene_field that tells the drives apart, "
+                    "or a finer time_field, such as frame numbers with fps."
+                )
+            for number, start in enumerate(range(0, len(rows), BATCH_FRAMES), 1):
+                yield self._batch(f"frames {number}", rows[start : start + BATCH_FRAMES])
+            return
+        piece = self._piece(name, rows, ticks, sequential=True)
+        kept, placed = in_order(ticks, filepaths, [row["_id"] for row in rows], piece.box_counts.sum(axis=1))
+        self.counts[REPEATED_FRAMES] += int(piece.in_view.sum() - piece.in_view[kept].sum())
+        self.counts[MOVED_STAMPS] += int(((placed != ticks[kept]) & piece.in_view[kept]).sum())
+        self._example_stamp = rows[kept[len(kept) // 2]]["stamp"]
+        yield replace(piece.take(kept), time_s=placed)
+
+    def _batch(self, name: str, rows: list[Document], counted_as: str | None = None) -> ScenePlan:
+        """Unrelated frames give each other no context, so only those in view are read."""
+        piece = self._piece(name, rows, np.arange(len(rows), dtype=float), sequential=False)
+        if counted_as:
+            self.counts[counted_as] += int(piece.in_view.sum())
+        return piece.take(piece.in_view)
+
+    def _piece(self, name: str, rows: list[Document], times: Array, sequential: bool) -> ScenePlan:
+        collection = self.dataset._sample_collection
+        return ScenePlan(
+            name=name,
+            layout=self.layout,
+            sequential=sequential,
+            database_name=collection.database.name,
+            collection_name=collection.name,
+            stages=self.stages,
+            rig=self.rig,
+            binary_ids=np.frombuffer(b"".join(row["_id"].binary for row in rows), "V12"),
+            time_s=times,
+            in_view=self._in_view(rows),
+            box_counts=np.array([row["sizes"] for row in rows], np.int32),
+            last_modified_at=np.array([int(row["modified"]) for row in rows], "datetime64[ms]"),
+        )
+
+    def _in_view(self, rows: list[Document]) -> Array:
+        return np.array([self.chosen is None or row["_id"] in self.chosen for row in rows], bool)
+
+    def _in_seconds(self, pieces: list[ScenePlan]) -> Iterator[ScenePlan]:
+        if ticks := [piece.time_s for piece in pieces if piece.sequential]:
+            unit, notes = infer_unit(self.layout, self._example_stamp, ticks)
+            self.layout = replace(self.layout, time_unit=unit)
+            self.notes += notes
+        per_second = self.layout.fps or TICKS_PER_SECOND[self.layout.time_unit or "s"]
+        for piece in pieces:
+            piece = replace(
+                piece, layout=self.layout, time_s=piece.time_s / (per_second if piece.sequential else 1)
+            )
+            yield from _drives(piece) if piece.sequential and not self.layout.has_scenes else [piece]
+
+
+def scene_name(key: Any) -> str:
+    if isinstance(key, list):
+        return "/".join(map(str, key))
+    return "drive" if key is None else str(key)
+
+
+def _drives(piece: ScenePlan) -> list[ScenePlan]:
+    """Without a scene field, a long pause starts the next drive."""
+    steps = np.diff(piece.time_s)
+    pause = max(PAUSE_BETWEEN_DRIVES_S, PAUSE_BETWEEN_DRIVES_STEPS * np.median(steps)) if len(steps) else 0
+    drives = map(piece.take, np.split(np.arange(len(piece)), np.flatnonzero(steps > pause) + 1))
+    return [replace(drive, name=f"drive at {drive.time_s[0]:.0f} s") for drive in drives]
+
+
+def _named_apart(pieces: list[ScenePlan]) -> list[ScenePlan]:
+    """Track ids are built from scene names, and a user's scene may be called "frames 1"."""
+    taken = set()
+    for n, piece in sorted(enumerate(pieces), key=lambda item: not item[1].sequential):
+        while piece.name in taken:
+            piece = pieces[n] = replace(piece, name=f"{piece.name}'")
+        taken.add(piece.name)
+    return pieces

@@ -1,0 +1,131 @@
+"""Plans a run. Every fault in the input is found here, before anything is written."""
+
+from dataclasses import replace
+
+import fiftyone as fo
+from bson import ObjectId
+
+from ...errors import FixyError
+from .layout import Layout
+from .listing import NO_SCENE, NO_TIME, Listing
+from .plan import Plan, ScenePlan, ViewStages
+from .schema import check_fields, choose_slice, rig_of
+from .survey import survey
+from .views import samples_in_view, view_stages, with_dynamic_groups
+
+MAX_SCENE_FRAMES = 200_000
+MAX_SCENE_BOXES = 20_000_000
+MAX_FRAME_BOXES = 10_000
+
+
+def plan_scenes(
+    samples: fo.Dataset | fo.DatasetView,
+    layout: Layout,
+    *,
+    whole_dataset: bool = False,
+    boxes_3d: bool = True,
+) -> Plan:
+    """The scenes that a dataset or view touches, each with all its frames.
+
+    `whole_dataset` puts every sample and box in view, but keeps edits such as `map_labels`.
+    `boxes_3d=False` plans any media and labels, and leaves checking them to the caller.
+    """
+    view = _as_view(samples)
+    dataset = view._dataset
+    layout = with_dynamic_groups(view, layout)
+    check_fields(dataset, layout, boxes_3d)
+    layout = replace(layout, group_slice=choose_slice(view, layout, boxes_3d))
+    stages = view_stages(view, layout)
+    if whole_dataset:
+        stages = ViewStages(stages.edits)
+    chosen = None if whole_dataset else samples_in_view(view, layout.group_slice)
+    listing = Listing(dataset, layout, stages, rig_of(dataset, layout), chosen)
+    scenes = listing.scenes() if chosen is None or chosen else []
+    plan = Plan(listing.layout, scenes, listing.notes, +listing.counts)
+    _check_frames(plan, dataset.name if chosen is None else None)
+    plan.notes.extend(_order_notes(plan))
+    if not boxes_3d:
+        return plan
+
+    if not any(scene.n_boxes for scene in scenes):
+        raise FixyError(f"The samples hold no boxes in {' or '.join(repr(s.field) for s in layout.sources)}")
+    layout, notes = survey(dataset._sample_collection, scenes)
+    if layout.group_slice is not None:
+        notes.insert(0, f"Read the slice {layout.group_slice!r}.")
+    rig = replace(scenes[0].rig, sensor_frame=layout.sensor_frame)
+    scenes = [replace(scene, layout=layout, rig=rig) for scene in scenes]
+    return Plan(layout, scenes, plan.notes + notes, plan.counts)
+
+
+def plan_one_scene(
+    dataset: fo.Dataset, layout: Layout, *, sample_id: str | None = None, name: str | None = None
+) -> ScenePlan:
+    """The scene that holds a sample, or has a name, with all of it in view. The layout is a plan's."""
+    dataset = dataset._dataset
+    check_fields(dataset, layout, boxes_3d=False)
+    chosen = {ObjectId(sample_id)} if sample_id is not None else None
+    listing = Listing(dataset, layout, ViewStages(), rig_of(dataset, layout), chosen)
+    if name is not None and chosen is None:
+        scenes = [scene for scene in listing.scenes(listing.keys_named(name)) if scene.name == name]
+    else:
+        scenes = listing.scenes()
+    if not scenes:
+        wanted = f"named {name!r}" if chosen is None else f"with the sample {sample_id}"
+        raise FixyError(f"The dataset {dataset.name!r} has no scene {wanted}")
+    return replace(scenes[0], in_view=scenes[0].in_view | True)
+
+
+def _as_view(samples: fo.Dataset | fo.DatasetView) -> fo.DatasetView:
+    if not isinstance(samples, fo.Dataset | fo.DatasetView):
+        raise FixyError(f"samples must be a FiftyOne dataset or view, not a {type(samples).__name__}")
+    if samples._is_generated:
+        raise FixyError(
+            "A view of patches, clips or frames holds copies of the labels. Pass a view of samples."
+        )
+    return samples.view()
+
+
+def _check_frames(plan: Plan, whole_dataset_name: str | None) -> None:
+    layout = plan.layout
+    if not plan.scenes:
+        what = f"dataset {whole_dataset_name!r}" if whole_dataset_name else "view"
+        where = f" in the slice {layout.group_slice!r}" if layout.group_slice else ""
+        raise FixyError(f"The {what} is empty: it has no samples{where}")
+    for argument, lacking in (("scene_field", NO_SCENE), ("time_field", NO_TIME)):
+        if plan.counts[lacking] == plan.n_samples:
+            raise FixyError(
+                f"{argument}={getattr(layout, argument)!r} is empty on every sample. "
+                f"Pass another field, or {argument}=None to check each frame on its own."
+            )
+    for scene in plan.scenes:
+        _check_limits(scene)
+
+
+def _check_limits(scene: ScenePlan) -> None:
+    for size, limit, what in (
+        (len(scene), MAX_SCENE_FRAMES, "frames"),
+        (scene.n_boxes, MAX_SCENE_BOXES, "boxes"),
+    ):
+        if size > limit:
+            raise FixyError(
+                f"Scene {scene.name!r} has {size:,} {what}, and the limit is {limit:,}. "
+                "Pass a scene_field that splits it into shorter drives."
+            )
+    for source, sizes in zip(scene.layout.sources, scene.box_counts.T, strict=True):
+        if sizes.max() > MAX_FRAME_BOXES:
+            raise FixyError(
+                f"Sample {scene.sample_ids[sizes.argmax()]} has {sizes.max():,} boxes in {source.field!r}, "
+                f"and the limit is {MAX_FRAME_BOXES:,} a frame. "
+                "Copy the most confident ones to a field of their own."
+            )
+
+
+def _order_notes(plan: Plan) -> list[str]:
+    layout = plan.layout
+    if not any(scene.sequential for scene in plan.scenes):
+        given = {"scene_field": layout.has_scenes, "time_field": layout.time_field}
+        if lacking := " and ".join(argument for argument, value in given.items() if not value):
+            return [f"Only the per-frame checks ran. Pass {lacking} to follow objects across frames."]
+    elif not layout.has_scenes:
+        return [f"No scene_field: long pauses in {layout.time_field!r} were taken to separate the drives."]
+    return []

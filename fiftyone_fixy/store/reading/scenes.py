@@ -1,0 +1,214 @@
+"""Reads one planned scene."""
+
+import gc
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from bson import ObjectId
+from pymongo.collection import Collection
+
+from ...geometry import Array, ground_position
+from ...scene import NO_IDENTITY, Boxes, Frames, Scene
+from .boxes import FieldBoxes, FieldReader, box_paths
+from .documents import detections_of, fetch_batches, fetch_frames, visible_ids
+from .identities import choose_attribute
+from .plan import ScenePlan
+from .points import SceneClouds
+from .poses import fill_gaps
+from .shapes import world_to_sensor
+from .stored import SkippedBox, StoredScene
+
+BEYOND_LIDAR_M = 300.0
+MIN_KEY_FRAMES = 4
+
+DELETED_SAMPLES = "samples deleted during the run"
+FLAT_BOXES = "2D boxes skipped"
+BROKEN_BOXES = "broken boxes skipped"
+UNLABELLED_FRAMES = "frames not labelled yet"
+BETWEEN_KEY_FRAMES = "empty frames between key frames, taken as not labelled"
+FILLED_POSES = "missing poses interpolated"
+SCENES_WITHOUT_POSES = "scenes without poses"
+KITTI_ZOO_BOXES = "boxes read in the KITTI zoo's axes"
+
+
+def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
+    """The whole scene, with what the view hides marked as out of view."""
+    layout, counts = piece.layout, Counter[str]()
+    with _collector_paused():
+        rows, filepaths, modified, poses, fields = _read_columns(collection, piece)
+        counts[DELETED_SAMPLES] = int(piece.in_view.sum() - piece.in_view[rows].sum())
+        piece = piece.take(rows)
+        sample_ids, visible = piece.sample_ids, visible_ids(collection, piece)
+
+    boxes, position, classes = _merge(fields, piece, sample_ids, visible)
+    id_attrs = [choose_attribute({n: ids[0] for n, ids in f.ids.items()}, layout.id_attr) for f in fields]
+    boxes = replace(boxes, identity=_identities(fields, id_attrs))
+    usable, flat = (np.concatenate([getattr(field, name) for field in fields]) for name in ("usable", "flat"))
+    lost = np.flatnonzero(~usable & boxes.in_view)
+    skipped = zip(
+        *(c[lost].tolist() for c in (boxes.frame, boxes.source, position, boxes.label_id)), strict=True
+    )
+    counts[FLAT_BOXES], counts[BROKEN_BOXES] = int(flat[lost].sum()), int((~flat[lost]).sum())
+    zoo = np.array([field.axes.kitti_zoo for field in fields])
+    counts[KITTI_ZOO_BOXES] = int((zoo[boxes.source] & usable & boxes.in_view).sum())
+    order = np.flatnonzero(usable)[np.argsort(boxes.frame[usable], kind="stable")]
+    boxes = boxes.take(order)
+
+    lengths = np.column_stack([field.lengths for field in fields])
+    frames = _frames(piece, sample_ids, _known(lengths, piece, counts), poses, counts)
+    if layout.in_world:
+        frames, boxes = _out_of_world(frames, boxes)
+    stored_from_scene = frames.world_from_frame if layout.in_world else None
+    counts += Counter()  # drops the zeros
+    return StoredScene(
+        scene=Scene(
+            name=piece.name,
+            sources=layout.sources,
+            classes=classes,
+            frames=frames,
+            boxes=boxes,
+            sequential=piece.sequential,
+            in_world=bool(layout.in_world) and stored_from_scene is None,
+            load_points=SceneClouds(filepaths, counts, stored_from_scene),
+        ),
+        sample_ids=sample_ids,
+        last_modified_at=modified,
+        position=position[order],
+        list_length=lengths.clip(0),
+        skipped=[SkippedBox(*box) for box in skipped],
+        counts=counts,
+        stored_from_scene=stored_from_scene,
+        axes=fields[0].axes,
+        id_attr=id_attrs[0],
+        ids={
+            name: (np.pad(codes, (0, len(usable) - len(codes)), constant_values=NO_IDENTITY)[order], values)
+            for name, (codes, values) in fields[0].ids.items()
+        },
+    )
+
+
+def read_frames(collection: Collection, piece: ScenePlan) -> Frames:
+    """A scene's times and poses alone, for callers that read its labels themselves."""
+    found = list(fetch_frames(collection, piece, piece.rig.paths))
+    piece = piece.take([row for row, _ in found])
+    poses = piece.rig.poses([document for _, document in found])
+    return _frames(piece, piece.sample_ids, np.ones(piece.box_counts.shape, bool), poses, Counter())
+
+
+def _read_columns(
+    collection: Collection, piece: ScenePlan
+) -> tuple[list[int], list[str], list[Any], Array, list[FieldBoxes]]:
+    """The rows that still exist, their files, their times of change, their poses, and each source's boxes."""
+    layout = piece.layout
+    readers = {source.field: FieldReader(layout) for source in layout.sources}
+    rows, filepaths, modified, poses = [], [], [], [np.empty((0, 4, 4))]
+    paths = ["filepath", "last_modified_at", *piece.rig.paths, *box_paths(layout)]
+    for batch in fetch_batches(collection, piece, paths):
+        documents = [document for _, document in batch]
+        rows += [row for row, _ in batch]
+        filepaths += [document.get("filepath") or "" for document in documents]
+        modified += [document.get("last_modified_at") for document in documents]
+        poses.append(piece.rig.poses(documents))
+        for field, reader in readers.items():
+            reader.add([detections_of(document, field) for document in documents])
+    return rows, filepaths, modified, np.concatenate(poses), [reader.finish() for reader in readers.values()]
+
+
+def _merge(
+    fields: list[FieldBoxes],
+    piece: ScenePlan,
+    sample_ids: list[ObjectId],
+    visible: dict[tuple[ObjectId, int], set[ObjectId]] | None,
+) -> tuple[Boxes, Array, tuple[str, ...]]:
+    """Every stored box, source after source, with its position and the scene's classes."""
+
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(field, name) for field in fields])
+
+    frame, label_id = joined("frame"), joined("label_id")
+    source = np.repeat(np.arange(len(fields)), [len(field.shape) for field in fields])
+    in_view = piece.in_view[frame]
+    if visible is not None:
+        rows = np.flatnonzero(in_view)
+        places = zip(frame[rows].tolist(), source[rows].tolist(), label_id[rows], strict=True)
+        in_view[rows] = [label in visible.get((sample_ids[f], s), ()) for f, s, label in places]
+    classes = sorted(
+        {field.classes[c] for field in fields for c in np.unique(field.class_code[field.usable])}
+    )
+    code_of = {name: code for code, name in enumerate(classes)}
+    boxes = Boxes(
+        frame=frame,
+        source=source,
+        shape=joined("shape"),
+        class_code=np.concatenate(
+            [np.array([code_of.get(n, -1) for n in f.classes], int)[f.class_code] for f in fields]
+        ),
+        confidence=joined("confidence"),
+        identity=np.full(len(frame), NO_IDENTITY),
+        label_id=label_id,
+        ignored=joined("ignored"),
+        in_view=in_view,
+    )
+    return boxes, joined("position"), tuple(classes)
+
+
+def _identities(fields: list[FieldBoxes], id_attrs: list[str | None]) -> Array:
+    """Codes that differ between sources, since a tracker's id 3 is not the labellers' id 3."""
+    columns, taken = [], 0
+    for field, name in zip(fields, id_attrs, strict=True):
+        codes, values = field.ids[name] if name else (np.full(len(field.shape), NO_IDENTITY), [])
+        columns.append(np.where(codes == NO_IDENTITY, NO_IDENTITY, codes + taken))
+        taken += len(values)
+    return np.concatenate(columns)
+
+
+def _known(lengths: Array, piece: ScenePlan, counts: Counter[str]) -> Array:
+    """(f, sources) bool. Where labels come on every nth frame only, an empty list between says nothing."""
+    known = lengths >= 0
+    if piece.layout.label_field:
+        counts[UNLABELLED_FRAMES] = int((~known[:, 0] & piece.in_view).sum())
+        labelled = lengths[:, 0] > 0
+        strides = np.diff(np.flatnonzero(labelled))
+        if piece.sequential and len(strides) >= MIN_KEY_FRAMES - 1 and strides.min() > 1:
+            counts[BETWEEN_KEY_FRAMES] = int((known[:, 0] & ~labelled & piece.in_view).sum())
+            known[:, 0] = labelled
+    return known
+
+
+def _frames(
+    piece: ScenePlan, sample_ids: list[ObjectId], known: Array, poses: Array, counts: Counter[str]
+) -> Frames:
+    lacking = np.isnan(poses[:, 0, 0])
+    filled = fill_gaps(poses, piece.time_s) if piece.sequential or not lacking.any() else None
+    if filled is not None:
+        counts[FILLED_POSES] = int((lacking & piece.in_view).sum())
+    elif piece.layout.pose_field and piece.sequential:
+        counts[SCENES_WITHOUT_POSES] = 1
+    names = np.array([str(sample_id) for sample_id in sample_ids], object)
+    return Frames(names, piece.time_s, known, piece.in_view, filled)
+
+
+def _out_of_world(frames: Frames, boxes: Boxes) -> tuple[Frames, Boxes]:
+    """World boxes as the sensor saw them. Poses that put it nowhere near them are placeholders."""
+    if frames.world_from_frame is None or not len(boxes):
+        return frames, boxes
+    shape = world_to_sensor(boxes.shape, frames.world_from_frame[boxes.frame])
+    if np.median(np.abs(ground_position(shape))) > BEYOND_LIDAR_M:
+        return replace(frames, world_from_frame=None), boxes
+    return frames, replace(boxes, shape=shape)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes a dict and three lists a box, none in a cycle; collecting would only rescan them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

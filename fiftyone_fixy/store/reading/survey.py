@@ -1,0 +1,198 @@
+"""Looks at a few frames before a run: are the boxes 3D, which frame are they in, are the poses sound?"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pymongo.collection import Collection
+
+from ...errors import FixyError
+from ...geometry import Array, ground_position, transform_boxes
+from .boxes import box_paths
+from .documents import detections_of, fetch_frames
+from .layout import Layout
+from .plan import ScenePlan
+from .poses import Rig
+from .scenes import BEYOND_LIDAR_M
+from .shapes import is_2d, read_shapes
+from .values import Document, attribute, dig, vectors
+
+PAIRS = 16
+PAIR_SPAN_S = 0.5
+MIN_EGO_STEP_M = 1.5
+STILL_M = 0.5
+MIN_STILL_SHARE = 0.2
+FAR_FROM_ORIGIN_M = 50.0
+MAX_COMPARED_BOXES = 300
+
+
+@dataclass(frozen=True)
+class _Glimpses:
+    """Pairs of frames a moment apart: rows 0 and 1, rows 2 and 3, and so on."""
+
+    documents: list[Document]
+    shapes: list[Array]
+
+    def still_share(self, poses: Array, moved: bool = True) -> float:
+        """The share of boxes that stay put while the ego drives, after the poses or as they are stored."""
+        still = []
+        for first in range(0, len(self.shapes), 2):
+            pair = first, first + 1
+            if np.linalg.norm(poses[first, :3, 3] - poses[first + 1, :3, 3]) > MIN_EGO_STEP_M:
+                shapes = (transform_boxes(self.shapes[n], poses[n] if moved else np.eye(4)) for n in pair)
+                before, after = (ground_position(boxes[:MAX_COMPARED_BOXES]) for boxes in shapes)
+                still += (np.abs(before[:, None] - after).min(axis=1, initial=np.inf) < STILL_M).tolist()
+        return float(np.mean(still)) if still else 0.0
+
+
+def survey(collection: Collection, scenes: list[ScenePlan]) -> tuple[Layout, list[str]]:
+    """The layout with the boxes' frame settled, and notes on it. Raises where there is nothing to audit."""
+    layout, rig = scenes[0].layout, scenes[0].rig
+    notes = _check_boxes(collection, scenes)
+    documents = _pairs(collection, scenes)
+    shapes = []
+    for document in documents:
+        found = [read_shapes(detections_of(document, source.field) or []) for source in layout.sources]
+        shapes.append(np.concatenate([boxes[usable] for boxes, usable in found]))
+    glimpses = _Glimpses(documents, shapes)
+
+    if rig.pose_field:
+        rig = _settle_sensor(rig, glimpses, notes)
+    poses = rig.poses(documents)
+    if rig.pose_field and np.isnan(poses).all() and any(dig(d, rig.pose_field) for d in documents):
+        raise FixyError(
+            f"pose_field={rig.pose_field!r} holds no rigid transforms. "
+            "It must hold StaticTransforms or 4x4 matrices, from the boxes' frame to the world."
+        )
+    in_world = layout.in_world
+    if in_world is None and (in_world := _in_world(glimpses, poses)):
+        notes.append("The boxes appear to be in world coordinates. Pass in_world=False if they are not.")
+    if not rig.pose_field and not in_world and any(scene.sequential for scene in scenes):
+        notes.append(
+            "No poses: motion was measured relative to the sensor. Pass pose_field if there are any."
+        )
+    return replace(layout, in_world=in_world, sensor_frame=rig.sensor_frame), notes
+
+
+def _spread(scenes: list[ScenePlan], masks: list[Array], number: int) -> list[tuple[ScenePlan, int]]:
+    """Evenly spaced frames among those under each scene's mask."""
+    ends = np.cumsum([mask.sum() for mask in masks])
+    picks = np.unique(np.linspace(0, ends[-1] - 1, number).astype(int)) if ends[-1] else np.empty(0, int)
+    owners = np.searchsorted(ends, picks, side="right")
+    return [
+        (scenes[n], np.flatnonzero(masks[n])[pick - ends[n]]) for n, pick in zip(owners, picks, strict=True)
+    ]
+
+
+def _fetch(collection: Collection, frames: list[tuple[ScenePlan, int]]) -> dict[int, Document]:
+    """In one query, by position in `frames`."""
+    if not frames:
+        return {}
+    first = frames[0][0]
+    mixed = replace(
+        first,
+        binary_ids=np.array([scene.binary_ids[row] for scene, row in frames]),
+        box_counts=np.array([scene.box_counts[row] for scene, row in frames]),
+        time_s=np.arange(len(frames)),
+    )
+    return dict(fetch_frames(collection, mixed, [*first.rig.paths, *box_paths(first.layout)]))
+
+
+def _pairs(collection: Collection, scenes: list[ScenePlan]) -> list[Document]:
+    frames = []
+    for scene, row in _spread(scenes, [scene.box_counts.any(axis=1) for scene in scenes], PAIRS):
+        later = min(int(np.searchsorted(scene.time_s, scene.time_s[row] + 0.9 * PAIR_SPAN_S)), len(scene) - 1)
+        frames += [(scene, row), (scene, later if scene.sequential else row)]
+    found = _fetch(collection, frames)
+    return [found.get(n, {}) for n in range(len(frames))]
+
+
+def _check_boxes(collection: Collection, scenes: list[ScenePlan]) -> list[str]:
+    layout, notes, has_id_attr = scenes[0].layout, [], False
+    for n, source in enumerate(layout.sources):
+        frames = _spread(scenes, [scene.box_counts[:, n] > 0 for scene in scenes], PAIRS)
+        boxes = [
+            box for d in _fetch(collection, frames).values() for box in detections_of(d, source.field) or ()
+        ]
+        if not boxes:
+            notes.append(f"The field {source.field!r} holds no boxes in these scenes.")
+            continue
+        argument = "label_field" if source.human else "pred_field"
+        _check_3d(collection, f"{argument}={source.field!r}", source.field, boxes)
+        if layout.id_attr and not has_id_attr:
+            has_id_attr = any(value is not None for value in attribute(boxes, layout.id_attr)) or _any_box(
+                collection, source.field, {layout.id_attr: {"$ne": None}}
+            )
+    if layout.id_attr and not has_id_attr:
+        raise FixyError(
+            f"id_attr={layout.id_attr!r}: no box has that attribute. Pass id_attr=None to infer ids."
+        )
+    return notes
+
+
+def _check_3d(collection: Collection, named: str, field: str, boxes: list[Document]) -> None:
+    shapes, usable = read_shapes(boxes)
+    sized = {
+        "location.2": {"$type": "number"},
+        "dimensions.0": {"$gt": 0},
+        "dimensions.2": {"$type": "number"},
+    }
+    if not usable.any() and not _any_box(collection, field, sized):
+        problem = "only 2D boxes" if all(map(is_2d, boxes)) else "no usable 3D boxes"
+        raise FixyError(f"{named} holds {problem}. Each box needs a 3D location and positive dimensions.")
+    angles = vectors([box.get("rotation") for box in boxes], 3, absent=0)[usable]
+    about_y = (np.abs(angles[:, 1]) > 0.2) & (angles[:, 0] == 0) & (angles[:, 2] == 0)
+    if 2 * about_y.sum() > len(about_y) and np.ptp(shapes[usable, 2]) > 2 * np.ptp(shapes[usable, 1]):
+        raise FixyError(
+            f"{named} holds boxes that turn about the y axis, as in a camera's coordinates. "
+            "Fixy needs coordinates in which z points up."
+        )
+
+
+def _any_box(collection: Collection, field: str, condition: Document) -> bool:
+    """Asked of the whole collection before a refusal, since the frames looked at may be the odd ones."""
+    query = {f"{field}.detections": {"$elemMatch": condition}}
+    return collection.find_one(query, {"_id": True}) is not None
+
+
+def _settle_sensor(rig: Rig, glimpses: _Glimpses, notes: list[str]) -> Rig:
+    """Names suggest which frame the boxes are in; parked objects overrule them where they can."""
+    frames = next(filter(None, map(rig.frames, glimpses.documents)), None)
+    if frames and rig.sensor_frame is not None and rig.sensor_frame not in frames:
+        raise FixyError(
+            f"sensor_frame={rig.sensor_frame!r}: no transforms lead from it to {rig.pose_field!r}. "
+            f"Frames that do: {[name for name in frames if name]}."
+        )
+    if not frames or len(frames) == 1 or rig.sensor_frame is not None:
+        return rig
+    suggested, other = (replace(rig, sensor_frame=name) for name in frames[:2])
+    shares = [glimpses.still_share(option.poses(glimpses.documents)) for option in (suggested, other)]
+    rig = other if _clearly_stiller(shares[1], shares[0]) else suggested
+    notes.append(
+        f"Took the boxes to be in the frame {rig.sensor_frame!r}. Pass sensor_frame if they are not."
+    )
+    return rig
+
+
+def _in_world(glimpses: _Glimpses, poses: Array) -> bool:
+    """World boxes lie out of any lidar's reach, or gather around the ego, or stand still as stored."""
+    seen = [n for n, shapes in enumerate(glimpses.shapes) if len(shapes)]
+    if not seen:
+        return False
+    places = [ground_position(glimpses.shapes[n]) for n in seen]
+    egos = poses[seen, 0, 3] + 1j * poses[seen, 1, 3]
+    from_origin = np.array([np.median(np.abs(place)) for place in places])
+    from_ego = np.array([np.median(np.abs(place - ego)) for place, ego in zip(places, egos, strict=True)])
+    if np.quantile(from_origin, 0.75) > BEYOND_LIDAR_M:
+        return True
+    posed, stored = glimpses.still_share(poses), glimpses.still_share(poses, moved=False)
+    if _clearly_stiller(posed, stored):
+        return False
+    if (far := np.abs(egos) > FAR_FROM_ORIGIN_M).any():
+        ratio = from_ego[far].sum() / max(from_origin[far].sum(), 1e-9)
+        if not 0.5 < ratio < 2:
+            return bool(ratio <= 0.5)
+    return _clearly_stiller(stored, posed)
+
+
+def _clearly_stiller(share: float, other: float) -> bool:
+    return share >= MIN_STILL_SHARE and share > 3 * other

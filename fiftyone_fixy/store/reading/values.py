@@ -1,0 +1,50 @@
+"""Values out of raw documents, where anything may be missing or of the wrong kind."""
+
+import io
+import zlib
+from typing import Any
+
+import numpy as np
+
+from ...geometry import Array
+
+Document = dict[str, Any]
+
+
+def dig(document: Any, path: str) -> Any:
+    """The value at a dotted path, or None."""
+    for key in path.split("."):
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def numbers(value: Any) -> Array:
+    """A number, nested lists or one of FiftyOne's stored arrays, flattened. Anything else is one NaN."""
+    try:
+        if isinstance(value, bytes):
+            value = np.load(io.BytesIO(zlib.decompress(value)), allow_pickle=False)
+        return np.asarray(value, float).ravel()
+    except (ValueError, TypeError, EOFError, zlib.error):
+        return np.array([np.nan])
+
+
+def vectors(values: list[Any], size: int, absent: Any = np.nan) -> Array:
+    """(n, size) floats: `absent` for None or an empty list, and NaN for what is no such vector."""
+    try:
+        return np.array(values, float).reshape(len(values), size)
+    except (ValueError, TypeError):
+        pass
+    rows = np.full((len(values), size), absent, float)
+    for row, value in enumerate(values):
+        if value is not None and len(vector := numbers(value)):
+            rows[row] = vector if len(vector) == size else np.nan
+    return rows
+
+
+def attribute(detections: list[Document], name: str) -> list[Any]:
+    """Each label's value of an attribute, also where it is kept in the label's `attributes` dict."""
+    values = [detection.get(name) for detection in detections]
+    for row in [row for row, detection in enumerate(detections) if detection.get("attributes")]:
+        if values[row] is None:
+            values[row] = dig(detections[row], f"attributes.{name}.value")
+    return values
