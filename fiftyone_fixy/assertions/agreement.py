@@ -1,0 +1,62 @@
+"""The lidar and the camera should see the same objects."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..errors import FixyError
+from ..geometry import HEIGHT, Array, Z, footprint_corners
+from .frames import Camera, Window
+from .hits import Assertion, Drop, Hit
+from .overlap import area, shared_area
+
+_IMAGE = np.array([0.0, 0.0, 1.0, 1.0])
+_LEAST_IN_IMAGE = 0.5
+
+
+def sensor_agreement(
+    min_iou: float = 0.1, classes: Iterable[str] | None = None, name: str = "sensor_agreement"
+) -> Assertion:
+    """A lidar box that, projected into the camera, overlaps no 2D detection by `min_iou`.
+
+    `classes` are the lidar's classes that the camera's detector knows, by default all. The severity
+    is 1 for no overlap and falls as the IoU nears `min_iou`. The correction drops the lidar box.
+    """
+    if not 0 < min_iou <= 1:
+        raise FixyError(f"min_iou must lie above 0 and at most at 1, not {min_iou!r}")
+    known = (
+        None
+        if classes is None
+        else {c.casefold() for c in ([classes] if isinstance(classes, str) else classes)}
+    )
+
+    def check(window: Window) -> Iterator[Hit]:
+        output, camera = window.now.output, window.now.camera
+        if camera is None or output.box is None or not len(output):
+            return
+        if output.box.shape[1] != 7:
+            raise ValueError("it needs 3D boxes")
+        outline = project_boxes(output.box, camera)
+        seen = np.zeros((0, 4)) if camera.output.box is None else camera.output.box
+        shared = shared_area(outline[:, None], seen)
+        iou = (shared / (area(outline)[:, None] + area(seen) - shared)).max(axis=1, initial=0)
+        for row in np.flatnonzero(np.isfinite(outline[:, 0]) & (iou < min_iou)).tolist():
+            if known is None or str(output.label[row]).casefold() in known:
+                reason = (
+                    f"The camera sees nothing where the lidar sees {output.label[row]} (IoU {iou[row]:.2f})"
+                )
+                yield Hit(float(1 - iou[row] / min_iou / 2), [row], reason, [Drop(row)])
+
+    return Assertion(check, name, needs_camera=True)
+
+
+def project_boxes(boxes: Array, camera: Camera) -> Array:
+    """The 2D box around each 3D box, cut to the image; NaN for those mostly outside it."""
+    ground = np.tile(footprint_corners(boxes), (1, 2, 1))
+    height = boxes[:, Z, None] + boxes[:, HEIGHT, None] * np.repeat([-0.5, 0.5], 4)
+    corners = camera.project(np.dstack([ground, height]).reshape(-1, 3)).reshape(-1, 8, 2)
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    whole = np.hstack([low, high - low])
+    inside = shared_area(whole, _IMAGE) > _LEAST_IN_IMAGE * area(whole)
+    low, high = low.clip(0, 1), high.clip(0, 1)
+    return np.where(inside[:, None], np.hstack([low, high - low]), np.nan)

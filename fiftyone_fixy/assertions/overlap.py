@@ -1,0 +1,35 @@
+"""Overlap that treats 2D and 3D boxes alike."""
+
+import numpy as np
+
+from ..association.forward import pairs_within
+from ..geometry import HEIGHT, LENGTH, WIDTH, Array, Z, footprint_iou, ground_position
+
+
+def shared_area(first: Array, second: Array) -> Array:
+    """Of 2D boxes, along the last axis."""
+    low = np.maximum(first[..., :2], second[..., :2])
+    high = np.minimum(first[..., :2] + first[..., 2:], second[..., :2] + second[..., 2:])
+    return np.clip(high - low, 0, None).prod(axis=-1)
+
+
+def area(boxes: Array) -> Array:
+    return boxes[..., 2] * boxes[..., 3]
+
+
+def box_iou(first: Array, second: Array) -> Array:
+    """Row by row: in the image for 2D boxes, and on the ground for 3D boxes that share some height."""
+    if first.shape[1] == 4:
+        shared = shared_area(first, second)
+        return shared / (area(first) + area(second) - shared)
+    level = np.abs(first[:, Z] - second[:, Z]) < (first[:, HEIGHT] + second[:, HEIGHT]) / 2
+    return footprint_iou(first, second) * level
+
+
+def near_pairs(first: Array, second: Array) -> tuple[Array, Array]:
+    """Positions (i, j) of the boxes whose centres are close enough for a large overlap."""
+    if first.shape[1] == 4:
+        centres = [(boxes[:, :2] + boxes[:, 2:] / 2) @ [1, 1j] for boxes in (first, second)]
+        return pairs_within(centres[0], np.hypot(first[:, 2], first[:, 3]), centres[1])
+    diagonal = np.hypot(first[:, LENGTH], first[:, WIDTH])
+    return pairs_within(ground_position(first), diagonal * 0.75, ground_position(second))
