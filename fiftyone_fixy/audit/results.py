@@ -1,0 +1,78 @@
+"""A run's results."""
+
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import fiftyone as fo
+from fiftyone.core.collections import SampleCollection
+
+from ..engine import Model
+from ..errors import FixyError
+from ..scene import Finding
+from ..store.names import RunFields
+from ..store.queries import FindingQuery
+from ..store.queue_view import queue_view
+from ..store.reading import Layout
+from ..store.runs import RunRecord, load_model_json, load_view
+from .findings import Findings
+from .options import repeat_options
+from .summary import Summary
+
+_GROUPINGS = {"class": "label", "scene": "scene", "kind": "kind"}
+
+
+class Results:
+    """What a run stored, as far as the dataset or view that it was made or loaded with shows it."""
+
+    def __init__(self, samples: SampleCollection, record: RunRecord) -> None:
+        self.samples, self.record = samples, record
+        self.key, self.task, self.complete = record.key, record.task, record.complete
+        self.layout = Layout.from_dict(record.layout)
+        self.summary = Summary(**record.summary)
+        self.queue_name = RunFields(record.key).queue_view
+
+    @cached_property
+    def findings(self) -> Findings:
+        """Most likely first."""
+        return Findings(self._query)
+
+    @cached_property
+    def model(self) -> Model | None:
+        """What was learned, to save or to pass as `model=`. A clone of a view does not keep it."""
+        text = load_model_json(self.samples, self.key)
+        return None if text is None else Model.from_json(text)
+
+    @property
+    def queue(self) -> fo.DatasetView:
+        """The whole run's key frames, best first, as in its saved view."""
+        return queue_view(self.samples, self.key, self.layout.group_slice)
+
+    def top(self, n: int = 10, per: str | None = None) -> list[Finding]:
+        """The first n findings, or the first n of each "class", "scene" or "kind", best first."""
+        if not isinstance(n, Integral) or n < 0:
+            raise FixyError(f"n must be a whole number of findings, not {n!r}")
+        if per not in (None, *_GROUPINGS):
+            raise FixyError(f"per must be one of {tuple(_GROUPINGS)} or None, not {per!r}")
+        return list(self._query.top(int(n), _GROUPINGS[per])) if per and n else self.findings[:n]
+
+    def rerun(self, **overrides: Any) -> "Results":
+        """Runs again on the latest run's view, with its fields and settings.
+
+        After relabeling, `changed_only=True` keeps the model and redoes only the scenes that changed.
+        """
+        from .compute import compute_fixy
+
+        if self.task == "assertions":
+            raise FixyError(f"The key {self.key!r} holds a run of assertions. Repeat it with run_assertions")
+        options = repeat_options(self.layout, self.record.settings, overrides)
+        if self.record.given_model and not overrides.get("changed_only"):
+            options.setdefault("model", self.model)
+        return compute_fixy(load_view(self.samples, self.key), **{"key": self.key, **options})
+
+    def __repr__(self) -> str:
+        return f"<Results {self.key!r}{'' if self.complete else ', incomplete'}>\n{self.summary}"
+
+    @cached_property
+    def _query(self) -> FindingQuery:
+        return FindingQuery.of(self.samples, self.key, self.layout)

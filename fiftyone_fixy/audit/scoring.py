@@ -1,0 +1,83 @@
+"""The online phase for one scene: read, score, write. This is what a worker runs."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..engine import Model, Settings, score_scene
+from ..scene import Scene, SceneResult
+from ..store.claims import Claim
+from ..store.connection import Address
+from ..store.reading import ScenePlan, StoredScene, read_scene
+from ..store.stamps import is_stamped, scene_stamp
+from ..store.writing import write_scene
+
+ATTEMPTS = 3
+UNCHANGED = "scenes unchanged, so left as they were"
+REDONE = "scenes edited during the run, so scored again"
+SKIPPED = "samples skipped because they kept being edited"
+
+# Threads are for waiting on the database. They score in turn, so a user's features need not be thread-safe.
+_SCORING = threading.Lock()
+
+
+@dataclass
+class Tally:
+    """What was done, for one scene or summed over many."""
+
+    scenes: int = 0
+    samples: int = 0
+    boxes: int = 0
+    findings: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class SceneJob:
+    """All that scoring a scene needs. It pickles, and doing a scene twice does no harm."""
+
+    address: Address
+    claim: Claim
+    model: Model
+    settings: Settings
+    recipe: str  # a digest of the model, settings and layout
+    changed_only: bool
+
+    def __call__(
+        self,
+        piece: ScenePlan,
+        stored: StoredScene | None = None,
+        score: Callable[[Scene], SceneResult] | None = None,
+    ) -> Tally:
+        """`stored` and `score` hand on the work that fitting did on this scene."""
+        collection, key = self.address.collection(piece.database_name, piece.collection_name), self.claim.key
+        for attempt in range(ATTEMPTS):
+            if stored is None or attempt:
+                stored = read_scene(collection, piece)
+            if not stored.scene.frames.in_view.any():
+                return Tally(counts=stored.counts)
+            stamp = scene_stamp(stored, self.recipe)
+            if self.changed_only and not attempt and is_stamped(collection, stored, key, stamp):
+                return Tally(counts=Counter({UNCHANGED: 1}))
+            with _SCORING:
+                result = (
+                    score(stored.scene) if score else score_scene(stored.scene, self.model, self.settings)
+                )
+            self.claim.check(collection.database)
+            skipped = write_scene(collection, stored, result, key, stamp=stamp)
+            if not skipped:
+                break
+        assert stored is not None
+        return Tally(
+            scenes=1,
+            samples=int(stored.scene.frames.in_view.sum()) - skipped,
+            boxes=int(stored.scene.boxes.in_view.sum()),
+            findings=Counter(finding.kind for finding in result.findings),
+            counts=stored.counts + result.counts + Counter({REDONE: int(attempt > 0), SKIPPED: skipped}),
+        )

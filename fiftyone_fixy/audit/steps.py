@@ -1,0 +1,136 @@
+"""A run, one step at a time."""
+
+import json
+import os
+import time
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from fiftyone.core.collections import SampleCollection
+
+from .. import __version__
+from ..engine import Model, load_model
+from ..errors import FixyError
+from ..store.connection import Address
+from ..store.lifecycle import OpenRun, open_run
+from ..store.names import RunFields
+from ..store.reading import plan_scenes
+from ..store.runs import RunRecord, find_run, load_model_json
+from .learning import Learned, learn
+from .options import PredFields, describe_settings, own_code, split_options
+from .results import Results
+from .scoring import SceneJob, Tally
+from .summary import Summary
+from .workers import Workers
+
+LEARNING_SHARE = 0.1  # of the progress bar
+
+
+class Step(NamedTuple):
+    fraction: float  # 0 to 1
+    label: str
+
+
+class Audit:
+    """`compute_fixy` as an iterable of steps, for a caller that shows progress its own way.
+
+    Making one checks the input and writes nothing. Iterating does the work and sets `results`;
+    stopping early leaves the run incomplete.
+    """
+
+    results: Results
+
+    def __init__(
+        self,
+        samples: SampleCollection,
+        pred_field: PredFields = "predictions",
+        label_field: str | None = "ground_truth",
+        *,
+        key: str = "fixy",
+        model: Model | str | os.PathLike[str] | None = None,
+        changed_only: bool = False,
+        num_workers: int | None = None,
+        dask: Any = None,
+        **options: Any,
+    ) -> None:
+        self._started = time.perf_counter()
+        self._samples, self._key, self._changed_only = samples, RunFields(key).key, changed_only
+        self._workers = Workers(num_workers, dask)
+        layout, self._settings = split_options(pred_field, label_field, options)
+        if not isinstance(model, Model | str | os.PathLike | None):
+            raise FixyError(
+                f"model must be a fitted Model or the path of a saved one, not {type(model).__name__}"
+            )
+        self._model = load_model(model) if isinstance(model, str | os.PathLike) else model
+        self._plan = plan_scenes(samples, layout)
+        self.n_samples = self._plan.n_samples
+
+    def __iter__(self) -> Generator[Step, None, None]:
+        layout = self._plan.layout
+        record = RunRecord(
+            key=self._key,
+            task=self._settings.task,
+            layout=layout.to_dict(),
+            settings=describe_settings(self._settings),
+            label_fields=tuple(source.field for source in layout.sources),
+            given_model=self._model is not None,
+        )
+        with open_run(self._samples, record) as run:
+            model, learned = self._model or self._kept_model(run), None
+            if model is None:
+                yield Step(0.0, "Learning what is normal")
+                learned = learn(self._samples, self._plan, self._settings)
+                model = learned.fitted.model
+            model.check(self._settings, layout.sources)
+            tally = yield from self._score(run, model, learned)
+            notes = [*self._plan.notes, *(learned.notes if learned else ()), *model.notes]
+            if self._changed_only and learned:
+                notes.append("There was no model to keep under this key, so one was learned.")
+            counts = self._plan.counts + tally.counts
+            seconds = round(time.perf_counter() - self._started, 2)
+            run.finish(
+                Summary(
+                    tally.samples, tally.scenes, tally.boxes, seconds, tally.findings, counts, notes
+                ).to_dict()
+            )
+        self.results = Results(self._samples, run.record)
+        yield Step(1.0, "Done")
+
+    def _kept_model(self, run: OpenRun) -> Model | None:
+        text = load_model_json(self._samples, self._key) if self._changed_only else None
+        if text is None:
+            return None
+        earlier = find_run(self._samples, self._key)
+        run.record = replace(run.record, given_model=earlier is not None and earlier.given_model)
+        return Model.from_json(text)
+
+    def _score(self, run: OpenRun, model: Model, learned: Learned | None) -> Generator[Step, None, Tally]:
+        model_json, scenes = model.to_json(), self._plan.scenes
+        recipe = json.dumps([__version__, json.loads(model_json), run.record.settings], sort_keys=True)
+        job = SceneJob(
+            Address.of_fiftyone(),
+            run.claim,
+            model,
+            self._settings,
+            blake2b(recipe.encode()).hexdigest(),
+            self._changed_only,
+        )
+        with self._workers.start(self._plan.n_boxes, len(scenes), bool(own_code(self._settings))) as pool:
+            run.begin(model_json)
+            if learned is not None and pool.shares_memory:
+                tasks = [
+                    partial(job, piece, learned.read.get(piece), learned.fitted.score) for piece in scenes
+                ]
+            else:
+                tasks = [partial(job, piece) for piece in scenes]
+            tally = Tally()
+            with closing(pool.run(tasks)) as tallies:
+                for done, scene_tally in enumerate(tallies, start=1):
+                    tally += scene_tally
+                    fraction = LEARNING_SHARE + (1 - LEARNING_SHARE) * done / (len(scenes) + 1)
+                    yield Step(fraction, f"Scored {done:,} of {len(scenes):,} scenes")
+        return tally

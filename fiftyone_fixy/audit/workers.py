@@ -1,0 +1,118 @@
+"""Where scenes are scored: in threads, in local processes, or on a Dask cluster."""
+
+import multiprocessing
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent import futures
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from numbers import Integral
+from typing import Any, TypeVar
+
+from joblib import cpu_count
+from joblib.externals import loky
+
+from ..errors import FixyError
+
+T = TypeVar("T")
+
+THREADS = 3  # one reads, one scores, one writes
+BOXES_A_PROCESS = 150_000  # a process takes seconds to start, which fewer boxes do not repay
+MAX_PROCESSES = 16  # unless asked for: beyond this, one database is the limit
+IDLE_TIMEOUT_S = 30  # ends the processes of a run that was killed
+DASK_CONNECT_TIMEOUT_S = 10
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True)
+class Pool:
+    executor: futures.Executor
+    size: int
+    shares_memory: bool = False
+    deaths: tuple[type[BaseException], ...] = (futures.BrokenExecutor,)
+
+    def run(self, tasks: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
+        """Gives results as they come. Only a few tasks are out at a time, which bounds the memory."""
+        waiting, out = iter(tasks), set[futures.Future[T]]()
+        try:
+            while True:
+                out |= {self.executor.submit(task) for task in islice(waiting, 2 * self.size - len(out))}
+                if not out:
+                    return
+                done, out = futures.wait(out, return_when=futures.FIRST_COMPLETED)
+                yield from (future.result() for future in done)
+        except self.deaths as error:
+            raise FixyError(
+                "A worker died, perhaps for lack of memory, so the run is incomplete. "
+                "Run again with changed_only=True to finish it"
+            ) from error
+        finally:
+            if not isinstance(self.executor, loky.ProcessPoolExecutor):  # which ends its own
+                for future in out:
+                    future.cancel()
+
+
+@dataclass(frozen=True)
+class Workers:
+    """What the user asked for."""
+
+    num_workers: int | None = None
+    dask: Any = None
+
+    def __post_init__(self) -> None:
+        if self.num_workers is not None and (
+            not isinstance(self.num_workers, Integral) or self.num_workers < 1
+        ):
+            raise FixyError(f"num_workers must be 1 or more, or None, not {self.num_workers!r}")
+        if self.dask is None:
+            return
+        if self.num_workers is not None:
+            raise FixyError("Pass num_workers for local processes or dask for a cluster, not both")
+        if not isinstance(self.dask, str | _distributed().Client) or not self.dask:
+            raise FixyError(f"dask must be a distributed.Client or a scheduler's address, not {self.dask!r}")
+
+    @contextmanager
+    def start(self, boxes: int, scenes: int, own_code: bool) -> Iterator[Pool]:
+        """A user's own code may not pickle, so it goes to other processes only on request."""
+        processes = self.num_workers or (1 if own_code else _worthwhile_processes(boxes))
+        processes = min(int(processes), scenes)
+        with ExitStack() as stack:
+            if self.dask is not None:
+                yield _dask_pool(self.dask, stack)
+            elif processes > 1:
+                # Unlike multiprocessing, loky does not run the user's script again in each process.
+                executor = loky.ProcessPoolExecutor(processes, timeout=IDLE_TIMEOUT_S, env=_ONE_THREAD)
+                stack.callback(executor.shutdown, kill_workers=True)
+                yield Pool(executor, processes)
+            else:
+                yield Pool(
+                    stack.enter_context(futures.ThreadPoolExecutor(THREADS)), THREADS, shares_memory=True
+                )
+
+
+def _worthwhile_processes(boxes: int) -> int:
+    if multiprocessing.current_process().daemon:  # may have no children
+        return 1
+    return max(1, min(cpu_count(), MAX_PROCESSES, boxes // BOXES_A_PROCESS))
+
+
+def _dask_pool(client: Any, stack: ExitStack) -> Pool:
+    distributed = _distributed()
+    if isinstance(client, str):
+        try:
+            connected = distributed.Client(client, timeout=DASK_CONNECT_TIMEOUT_S, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise FixyError(f"No Dask scheduler answers at {client!r}: {error}") from None
+        client = stack.enter_context(connected)
+    size = max(16, sum(client.nthreads().values()))  # a cluster that grows on demand must see a queue
+    return Pool(
+        client.get_executor(pure=False), size, deaths=(distributed.KilledWorker, futures.CancelledError)
+    )
+
+
+def _distributed() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise FixyError('Running on Dask needs an extra: pip install "fiftyone-fixy[dask]"') from None
+    return distributed

@@ -1,0 +1,30 @@
+"""How a worker reaches the database without loading FiftyOne."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from pymongo import MongoClient
+from pymongo.collection import Collection
+
+
+@dataclass(frozen=True)
+class Address:
+    """Pickles. It may hold a password, so it never prints."""
+
+    options: tuple[tuple[str, Any], ...] = field(repr=False)
+
+    @classmethod
+    def of_fiftyone(cls) -> "Address":
+        from fiftyone.core.odm import database
+
+        database.get_db_client()
+        return cls(tuple(database._connection_kwargs.items()))
+
+    def collection(self, database_name: str, name: str) -> Collection:
+        return _client(self)[database_name][name]
+
+
+@cache
+def _client(address: Address) -> MongoClient:
+    return MongoClient(**dict(address.options))

@@ -1,0 +1,151 @@
+"""Declares, guards and removes a run's fields.
+
+Each carries a mark in its `info`. That mark, and not the name, tells a run's field from a user's, so
+the answer stays right after a crash, and in a view's clone, which loses its runs.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import fiftyone as fo
+from fiftyone.core.odm import create_field
+
+from ..errors import FixyError
+from .names import RunFields
+
+MARK = "fixy"
+FRAMES = "frames."
+
+Schema = dict[str, fo.Field]
+
+
+def run_schema(dataset: fo.Dataset, key: str, label_fields: Sequence[str], extra: Sequence[str]) -> Schema:
+    """The fields that a run writes, by path."""
+    names = RunFields(key)
+    schema: Schema = {}
+
+    def add(path: str, kind: type[fo.Field], description: str | None, **details: Any) -> None:
+        if path in schema:
+            raise FixyError(f"The run would write two things to the field {path!r}")
+        info = {MARK: {"key": key, "name": _leaf(path)}}
+        schema[path] = create_field(_leaf(path), kind, description=description, info=info, **details)
+
+    add(names.score, fo.FloatField, "The highest score in this sample")
+    add(names.issues, fo.ListField, "The kinds of finding in this sample", subfield=fo.StringField)
+    add(names.tracks, fo.ListField, "The tracks in this sample", subfield=fo.StringField)
+    add(names.findings, fo.ListField, "The findings that are plainest here", subfield=fo.DictField)
+    add(names.queue_score, fo.FloatField, "The top finding that is plainest here")
+    add(names.stamp, fo.StringField, "A digest of what this sample was scored from")
+    add(names.proposals, fo.EmbeddedDocumentField, "Suggested boxes", embedded_doc_type=fo.Detections)
+    add(f"{names.proposals}.detections.action", fo.StringField, "Whether to add a label or change one")
+    add(f"{names.proposals}.detections.finding", fo.StringField, "The id of the finding that it mends")
+    add(f"{names.proposals}.detections.target", fo.StringField, "The id of the label to change")
+    for name in extra:
+        add(name, fo.FloatField, None)
+    for label_field in label_fields:
+        root, _ = dataset._get_label_field_root(label_field)
+        add(f"{root}.{names.score}", fo.FloatField, "0 to 1; higher is more likely a mistake")
+        add(f"{root}.{names.track}", fo.StringField, "Shared by the boxes of one object")
+        add(f"{root}.{names.issue}", fo.StringField, "The kind of this box's top finding")
+        add(f"{root}.{names.reason}", fo.StringField, "Why this box is suspected")
+    return schema
+
+
+def check_writable(dataset: fo.Dataset, key: str, schema: Schema) -> None:
+    """Refuses paths that are read-only or hold something of the user's."""
+    declared = _declared(dataset)
+    _check_not_read_only(declared, schema)
+    for path in schema:
+        if path in declared and _owner(path, declared[path]) != key:
+            raise _overwrite_error(key, path)
+    # Labels may hold attributes that the schema does not list.
+    unlisted = [path for path in schema if path not in declared and path.rpartition(".")[0] in declared]
+    if path_in_use := _first_in_use(dataset, unlisted):
+        raise _overwrite_error(key, path_in_use)
+
+
+def declare(dataset: fo.Dataset, schema: Schema) -> None:
+    declared = _declared(dataset)
+    on_samples, on_frames = _split(dataset, [path for path in schema if path not in declared])
+    for nested in (False, True):  # a field must exist before its attributes
+        dataset._merge_sample_field_schema({p: schema[p] for p in on_samples if ("." in p) == nested})
+    if on_frames:
+        dataset._merge_frame_field_schema({path: schema[FRAMES + path] for path in on_frames})
+
+
+def removable_paths(dataset: fo.Dataset, key: str) -> list[str]:
+    """The run's own fields, wherever they are now. Refuses if one is read-only."""
+    declared = _declared(dataset)
+    paths = [path for path, field in declared.items() if _owner(path, field) == key]
+    _check_not_read_only(declared, paths)
+    return paths
+
+
+def remove(dataset: fo.Dataset, paths: Iterable[str]) -> None:
+    """Deletes fields with their values and indexes."""
+    on_samples, on_frames = _split(dataset, paths)
+    if on_frames:
+        dataset.delete_frame_fields(on_frames)
+    if on_samples:
+        dataset.delete_sample_fields(on_samples)
+
+
+def _declared(dataset: fo.Dataset) -> Schema:
+    on_frames = dataset.get_frame_field_schema(flat=True) or {}
+    return dict(dataset.get_field_schema(flat=True)) | {FRAMES + p: f for p, f in on_frames.items()}
+
+
+def _owner(path: str, field: fo.Field) -> str | None:
+    # A copy of a field keeps the mark but not the name, and is the user's.
+    mark: Any = (field.info or {}).get(MARK)
+    return mark.get("key") if isinstance(mark, dict) and mark.get("name") == _leaf(path) else None
+
+
+def _check_not_read_only(declared: Schema, paths: Iterable[str]) -> None:
+    for path in paths:
+        for part in _lineage(path):
+            if part in declared and declared[part].read_only:
+                raise FixyError(
+                    f"The field {part!r} is read-only, and Fixy has to change {path!r}. "
+                    f"Set read_only to False on dataset.get_field({part!r}) and save it, or work on a clone"
+                )
+
+
+def _first_in_use(dataset: fo.Dataset, paths: list[str]) -> str | None:
+    on_samples, on_frames = _split(dataset, paths)
+    for collection, prefix, group in (
+        (dataset._sample_collection, "", on_samples),
+        (dataset._frame_collection, FRAMES, on_frames),
+    ):
+        # One scan for the usual answer, which is no.
+        if group and (hit := collection.find_one({"$or": [{p: {"$exists": True}} for p in group]}, ["_id"])):
+            return next(
+                (prefix + p for p in group if collection.find_one(hit | {p: {"$exists": True}})), None
+            )
+    return None
+
+
+def _overwrite_error(key: str, path: str) -> FixyError:
+    return FixyError(
+        f"The key {key!r} would overwrite {path!r}, which is not one of this run's fields. "
+        "Choose another key, or rename that field"
+    )
+
+
+def _split(dataset: fo.Dataset, paths: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Sample paths, and frame paths without their prefix."""
+    on_samples: list[str] = []
+    on_frames: list[str] = []
+    for path in paths:
+        rest, is_frame_field = dataset._handle_frame_field(path)
+        (on_frames if is_frame_field else on_samples).append(rest)
+    return on_samples, on_frames
+
+
+def _lineage(path: str) -> Iterator[str]:
+    parts = path.split(".")
+    return (".".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+
+
+def _leaf(path: str) -> str:
+    return path.rpartition(".")[2]

@@ -1,0 +1,138 @@
+"""The order in which a run is opened, written, finished and deleted, safe to stop at any point."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any
+
+import fiftyone as fo
+from fiftyone.core.collections import SampleCollection
+from pymongo.errors import ConnectionFailure, NotPrimaryError, OperationFailure
+
+from ..errors import FixyError
+from . import fields, queue_view, runs
+from .claims import Claim, hold_claim
+from .names import RunFields
+from .runs import RunRecord
+
+WHOLE_DATASET = "dataset"
+# What a key is bound to, as the layout and the arguments call them.
+_FIXED = {
+    "label_field": "label_field",
+    "pred_fields": "pred_field",
+    "scene_field": "scene_field",
+    "time_field": "time_field",
+    "pose_field": "pose_field",
+    "group_slice": "group_slice",
+}
+_SHUTDOWN_CODES = (91, 11600)
+
+
+class OpenRun:
+    """A run that holds its key and has passed every check. Nothing is written before `begin`."""
+
+    def __init__(self, samples: SampleCollection, record: RunRecord, claim: Claim) -> None:
+        self.claim = claim
+        self._samples, self._dataset = samples, runs.refresh(samples._root_dataset)
+        self._view = _view_digest(samples)
+        earlier = runs.find_run(self._dataset, record.key)
+        if earlier is not None:
+            _check_same_job(earlier, record)
+        self.record = replace(
+            record,
+            unfinished=tuple(sorted({self._view, *(earlier.unfinished if earlier else ())})),
+            extra_fields=tuple(
+                dict.fromkeys((earlier.extra_fields if earlier else ()) + record.extra_fields)
+            ),
+        )
+        self._schema = fields.run_schema(
+            self._dataset, record.key, record.label_fields, self.record.extra_fields
+        )
+        runs.check_key_is_free(self._dataset, record.key)
+        fields.check_writable(self._dataset, record.key, self._schema)
+        queue_view.check_queue_name(self._dataset, record.key)
+
+    def begin(self, model_json: str | None = None) -> None:
+        """Marks the run unfinished, then declares its fields."""
+        self._check_claim()
+        runs.refresh(self._dataset)
+        runs.register(self._samples, self.record, model_json)
+        stamp = RunFields(self.record.key).stamp
+        if self._dataset.has_sample_field(stamp) and not all(map(self._dataset.has_field, self._schema)):
+            # One of the run's fields was deleted, so no sample is up to date.
+            self._dataset.clear_sample_field(stamp)
+        fields.declare(self._dataset, self._schema)
+        runs.save_record(self._dataset, self.record)
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        """Readies the App, and only then calls the run finished."""
+        self._check_claim()
+        record, names = self.record, RunFields(self.record.key)
+        runs.refresh(self._dataset)
+        queue_view.create_indexes(self._dataset, [names.score, names.queue_score, *record.extra_fields])
+        queue_view.save_queue_view(self._dataset, record.key, record.layout.get("group_slice"))
+        # What another view's run left half-written is mended only by covering it.
+        left = () if self._view == WHOLE_DATASET else tuple(v for v in record.unfinished if v != self._view)
+        self.record = replace(record, unfinished=left, summary=summary)
+        runs.save_record(self._dataset, self.record)
+        self._dataset._reload_docs(hard=True)
+
+    def _check_claim(self) -> None:
+        self.claim.check(self._dataset._sample_collection.database)
+
+
+@contextmanager
+def open_run(samples: SampleCollection, record: RunRecord) -> Iterator[OpenRun]:
+    with explain_lost_database(), _claimed(samples._root_dataset, record.key) as claim:
+        yield OpenRun(samples, record, claim)
+
+
+@contextmanager
+def deleting_run(samples: SampleCollection, key: str) -> Iterator[fo.Dataset]:
+    """Holds the key for the body, which may refuse or remove more, and then deletes the run."""
+    dataset = samples._root_dataset
+    with explain_lost_database(), _claimed(dataset, key):
+        record = runs.load_run(runs.refresh(dataset), key)
+        fields.removable_paths(dataset, key)
+        yield dataset
+        runs.save_record(dataset, replace(record, unfinished=(WHOLE_DATASET,)))
+        runs.erase(dataset, key)
+        runs.unregister(dataset, key)
+
+
+@contextmanager
+def explain_lost_database() -> Iterator[None]:
+    try:
+        yield
+    except (ConnectionFailure, NotPrimaryError, OperationFailure) as error:
+        if isinstance(error, OperationFailure) and error.code not in _SHUTDOWN_CODES:
+            raise
+        raise FixyError(
+            f"The connection to the database was lost ({error}). Your labels are untouched. "
+            "Run again once it is back"
+        ) from error
+
+
+def _claimed(dataset: fo.Dataset, key: str) -> AbstractContextManager[Claim]:
+    return hold_claim(dataset._sample_collection.database, str(dataset._doc.id), RunFields(key).key)
+
+
+def _view_digest(samples: SampleCollection) -> str:
+    stages = runs.serialize_stages(samples)
+    return blake2b("".join(stages).encode(), digest_size=8).hexdigest() if stages else WHOLE_DATASET
+
+
+def _check_same_job(earlier: RunRecord, record: RunRecord) -> None:
+    def job(run: RunRecord) -> dict[str, Any]:
+        given = {argument: run.layout.get(name) for name, argument in _FIXED.items()}
+        given["pred_field"] = sorted(given["pred_field"] or ())
+        return {"task": run.task, **given, "fields": sorted(run.label_fields)}
+
+    before, now = job(earlier), job(record)
+    for name in now:
+        if before[name] != now[name]:
+            raise FixyError(
+                f"The key {record.key!r} holds a run with {name}={before[name]!r}, and this one has "
+                f"{name}={now[name]!r}. Choose another key, or delete those results first"
+            )

@@ -1,0 +1,100 @@
+"""Reads stored findings in order, leaving the sorting and filtering to the database."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fiftyone.core.collections import SampleCollection
+from pymongo.collection import Collection
+
+from ..scene import Finding
+from .names import RunFields
+from .reading import Layout, flatten_view
+from .records import from_record
+
+Pipeline = list[dict[str, Any]]
+
+ORDER = {"priority": -1, "id": 1}
+BATCH = 200
+
+
+@dataclass(frozen=True)
+class FindingQuery:
+    """A run's findings in a dataset or view, with conditions on their records."""
+
+    collection: Collection
+    key: str
+    shown: Pipeline | None = None  # gives the key frames that a view shows; None for all
+    conditions: Pipeline = field(default_factory=list)
+
+    @classmethod
+    def of(cls, samples: SampleCollection, key: str, layout: Layout) -> "FindingQuery":
+        return cls(samples._root_dataset._sample_collection, key, _shown(samples, key, layout))
+
+    def read(self, skip: int = 0, limit: int | None = None) -> Iterator[Finding]:
+        """Highest priority first."""
+        pipeline = [*self._records(self._floor(skip, limit)), {"$sort": ORDER}, {"$skip": skip}]
+        return map(from_record, self._run(pipeline + ([] if limit is None else [{"$limit": limit}])))
+
+    def top(self, n: int, per: str) -> Iterator[Finding]:
+        """The first n for each value of a record's attribute."""
+        best = {
+            "$group": {"_id": f"${per}", "best": {"$topN": {"n": n, "sortBy": ORDER, "output": "$$ROOT"}}}
+        }
+        unpack = [{"$unwind": "$best"}, {"$replaceWith": "$best"}, {"$sort": ORDER}]
+        return map(from_record, self._run([*self._records(), best, *unpack]))
+
+    def count_kinds(self) -> dict[str, int]:
+        rows = self._run([*self._records(), {"$group": {"_id": "$kind", "n": {"$sum": 1}}}])
+        return {row["_id"]: row["n"] for row in sorted(rows, key=lambda row: (-row["n"], row["_id"]))}
+
+    def _records(self, floor: float = 0) -> Pipeline:
+        names = RunFields(self.key)
+        key_frames = [
+            {"$match": {names.queue_score: {"$gte": floor}}},
+            {"$project": {"found": f"${names.findings}"}},
+        ]
+        conditions = [{"$match": condition} for condition in self.conditions]
+        return [*(self.shown or key_frames), {"$unwind": "$found"}, {"$replaceWith": "$found"}, *conditions]
+
+    def _floor(self, skip: int, limit: int | None) -> float:
+        """The first n findings lie on the first n key frames, which the index gives at once."""
+        if limit is None or self.shown or self.conditions:
+            return 0
+        score = RunFields(self.key).queue_score
+        last = self.collection.find_one(
+            {score: {"$gte": 0}}, {score: True, "_id": False}, sort=[(score, -1)], skip=skip + limit - 1
+        )
+        return last[score] if last else 0
+
+    def _run(self, pipeline: Pipeline) -> Iterator[dict[str, Any]]:
+        with self.collection.aggregate(pipeline, allowDiskUse=True, batchSize=BATCH) as cursor:
+            yield from cursor
+
+
+def _shown(samples: SampleCollection, key: str, layout: Layout) -> Pipeline | None:
+    """The records of a view's samples, but for those whose key box it hides."""
+    if not samples.view()._stages:
+        return None
+    view, names = flatten_view(samples, layout), RunFields(key)
+    filtered = {path.removesuffix(".detections") for path in view._get_filtered_fields() or ()}
+    lists = [f"${source.field}.detections._id" for source in layout.sources if source.field in filtered]
+    label_ids = {"$concatArrays": [{"$ifNull": [ids, []]} for ids in lists]}
+
+    # The view may leave out the run's fields, so the records come from the dataset.
+    stored = [
+        {"$match": {names.queue_score: {"$gte": 0}}},
+        {"$project": {"found": f"${names.findings}", "labels": label_ids}},
+    ]
+    lookup = {"from": view._root_dataset._sample_collection_name, "localField": "_id", "foreignField": "_id"}
+    key_box = {
+        "$convert": {"input": {"$last": {"$first": "$$this.boxes"}}, "to": "objectId", "onError": None}
+    }
+    hidden = {"$in": [key_box, {"$setDifference": ["$stored.labels", "$labels"]}]}
+    return [
+        *view._pipeline(detach_frames=True),
+        {"$group": {"_id": "$_id", "labels": {"$first": label_ids}}},  # a view may hold a sample twice
+        {"$lookup": lookup | {"pipeline": stored, "as": "stored"}},
+        {"$unwind": "$stored"},
+        {"$project": {"found": {"$filter": {"input": "$stored.found", "cond": {"$not": hidden}}}}},
+    ]
