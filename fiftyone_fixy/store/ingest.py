@@ -21,10 +21,11 @@ from .ingest_documents import Camera, Document, camera_documents, lidar_document
 from .ingest_media import MediaFolder
 
 LIDAR_SLICE, CAMERA_SLICE = "lidar", "camera"
-SAMPLE_FIELDS = ("scene", "frame", "timestamp", "pose", "group", "intrinsics", "extrinsics")
+RESERVED_FIELDS = {"id", "filepath", "tags", "metadata", "created_at", "last_modified_at", "media_type"}
+RESERVED_FIELDS |= {"scene", "frame", "frames", "timestamp", "pose", "sample_token"}
+RESERVED_FIELDS |= {"group", "intrinsics", "extrinsics"}
 
 _FIELD_TYPES = {bool: fo.BooleanField, int: fo.IntField, float: fo.FloatField, str: fo.StringField}
-_FIELD_TYPES[datetime] = fo.DateTimeField
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Drive:
     sample_fields: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # a value for each frame
     box_attributes: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # a value for each box
     camera: Camera | None = None
+    cloud_paths: Sequence[Path | None] = ()  # .pcd files to use where they are
 
 
 def ingest_scenes(
@@ -114,7 +116,8 @@ def _insert(dataset: fo.Dataset, media: MediaFolder, drive: Drive) -> None:
     for name, values in drive.sample_fields.items():
         for document, value in zip(shared, values, strict=True):
             document[name] = value
-    slices = {LIDAR_SLICE: lidar_documents(scene, drive.box_attributes, media.write_clouds(scene))}
+    clouds = media.write_views(scene, drive.cloud_paths)
+    slices = {LIDAR_SLICE: lidar_documents(scene, drive.box_attributes, clouds)}
     if drive.camera is not None:
         paths = media.find_images(drive.camera.image_paths, drive.camera.size_px)
         slices[CAMERA_SLICE] = camera_documents(drive.camera, slices[LIDAR_SLICE], paths)

@@ -1,6 +1,7 @@
 """The media files of a new dataset."""
 
 import json
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from PIL import Image
 from pypcd4 import Encoding, PointCloud
 
 from ..scene import Scene
+
+logger = logging.getLogger(__name__)
 
 _CLOUD_PLACEHOLDER = "CLOUD.pcd"
 
@@ -27,25 +30,25 @@ class MediaFolder:
         view.add(fo.PointCloud("lidar", _CLOUD_PLACEHOLDER, flag_for_projection=True))
         self._cloud_view = json.dumps(view.as_dict())
 
-    def write_clouds(self, scene: Scene) -> list[str]:
+    def write_views(self, scene: Scene, cloud_paths: Sequence[Path | None]) -> list[str]:
         """A .fo3d file for each frame. Without points it is empty, so that the App still shows the boxes."""
         # The name is the user's text: the number keeps it unique once it is made safe for a path.
         name = f"{self._scenes}-" + re.sub(r"[^\w-]+", "_", scene.name, flags=re.ASCII)[:80]
-        folder = self._path / name
-        folder.mkdir()
+        (self._path / name).mkdir()
         self._scenes += 1
-        paths = []
-        for frame in range(len(scene.frames)):
-            stem, view = f"{name}-{frame:06}", self._empty_view
-            points = scene.load_points(frame) if scene.load_points else None
-            if points is not None and len(points):
-                build = PointCloud.from_xyzi_points if points.shape[1] == 4 else PointCloud.from_xyz_points
-                build(points.astype(np.float32)).save(folder / f"{stem}.pcd", Encoding.BINARY)
-                view = self._cloud_view.replace(_CLOUD_PLACEHOLDER, f"{stem}.pcd")
-            path = folder / f"{stem}.fo3d"
-            path.write_text(view)
-            paths.append(str(path))
-        return paths
+        if absent := {path for path in cloud_paths if path and not path.is_file()}:
+            logger.warning("Scene %r lacks %d point clouds, such as %s", scene.name, len(absent), min(absent))
+
+        paths = [self._path / name / f"{name}-{frame:06}.fo3d" for frame in range(len(scene.frames))]
+        for frame, path in enumerate(paths):
+            cloud = (
+                cloud_paths[frame] if cloud_paths else _write_cloud(scene, frame, path.with_suffix(".pcd"))
+            )
+            if cloud is None or cloud in absent:
+                path.write_text(self._empty_view)
+            else:
+                path.write_text(self._cloud_view.replace(f'"{_CLOUD_PLACEHOLDER}"', json.dumps(str(cloud))))
+        return [str(path) for path in paths]
 
     def find_images(self, paths: Sequence[Path], size_px: tuple[int, int]) -> list[str]:
         """The images where they are, and a blank one in place of each that is absent."""
@@ -54,3 +57,13 @@ class MediaFolder:
         if blank in found and not blank.exists():
             Image.new("RGB", size_px, "dimgray").save(blank)
         return [str(path) for path in found]
+
+
+def _write_cloud(scene: Scene, frame: int, path: Path) -> Path | None:
+    """The file's name, relative so that the folder can move; None if the frame has no points."""
+    points = scene.load_points(frame) if scene.load_points else None
+    if points is None or not len(points):
+        return None
+    build = PointCloud.from_xyzi_points if points.shape[1] == 4 else PointCloud.from_xyz_points
+    build(points.astype(np.float32)).save(path, Encoding.BINARY)
+    return Path(path.name)

@@ -1,0 +1,104 @@
+"""Lists of JSON records, read so that any fault is reported with its file and record."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ..errors import FixyError
+from ..geometry import Array
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except json.JSONDecodeError as error:
+        raise FixyError(
+            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. "
+            "The file is cut short, or is not JSON."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise FixyError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except OSError as error:
+        raise FixyError(f"Cannot read {path}: {error.strerror}") from error
+
+
+@dataclass(frozen=True)
+class Records:
+    """Some of a file's records."""
+
+    path: Path
+    records: list[dict[str, Any]]
+    positions: Array  # of each within the file
+
+    @classmethod
+    def of(cls, path: Path, records: Any) -> "Records":
+        if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+            raise FixyError(f"{path} should hold a list of records")
+        return cls(path, records, np.arange(len(records)))
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def take(self, rows: Sequence[int] | Array) -> "Records":
+        rows = np.asarray(rows, int)
+        return Records(self.path, [self.records[row] for row in rows], self.positions[rows])
+
+    def get(self, *keys: str) -> list[Any]:
+        """Each record's value under the first of the keys that it has, or None."""
+        return [next((record[key] for key in keys if key in record), None) for record in self.records]
+
+    def texts(self, *keys: str) -> list[str]:
+        values = self.get(*keys)
+        for row, value in enumerate(values):
+            if not isinstance(value, str):
+                raise self.fault(row, f"{keys[0]!r} should be text, not {value!r}")
+        return values
+
+    def numbers(self, *keys: str, count: int | None = None, optional: bool = False) -> Array:
+        """(n,), or (n, count) where each value is a list."""
+        shape = () if count is None else (count,)
+
+        def parse(values: list[Any]) -> Array | None:
+            try:
+                numbers = np.array(values, float)
+            except (TypeError, ValueError):
+                return None
+            sound = numbers.shape[1:] == shape and (optional or np.isfinite(numbers).all())
+            return numbers if sound or not values else None
+
+        values = self.get(*keys)
+        if (numbers := parse(values)) is None:
+            row = next(row for row, value in enumerate(values) if parse([value]) is None)
+            wanted = f"{count} numbers" if count else "a number"
+            raise self.fault(row, f"{keys[0]!r} should be {wanted}, not {values[row]!r}")
+        return numbers.reshape(len(values), *shape)
+
+    def rotations(self) -> Rotation:
+        quaternions = self.numbers("rotation", count=4)
+        if (zero := ~quaternions.any(axis=1)).any():
+            raise self.fault(int(zero.argmax()), "'rotation' is all zeros")
+        return Rotation.from_quat(quaternions[:, [1, 2, 3, 0]])  # stored as w, x, y, z
+
+    def rows_by_token(self) -> dict[str, int]:
+        return {token: row for row, token in enumerate(self.texts("token"))}
+
+    def rows_in(self, other: "Records", key: str) -> Array:
+        """For each record, the row of the other table's record that its `key` points to."""
+        row_of, tokens = other.rows_by_token(), self.texts(key)
+        for row, token in enumerate(tokens):
+            if token not in row_of:
+                raise self.fault(row, f"its {key} {token!r} is not in {other.path.name}")
+        return np.array([row_of[token] for token in tokens], int)
+
+    def follow(self, key: str, other: "Records") -> "Records":
+        return other.take(self.rows_in(other, key))
+
+    def fault(self, row: int, problem: str) -> FixyError:
+        record = self.records[row]
+        token = next((f" ({key} {record[key]})" for key in ("token", "sample_token") if key in record), "")
+        return FixyError(f"{self.path}, record {self.positions[row] + 1}{token}: {problem}")
