@@ -6,10 +6,19 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "app": ["register"],
-    "audit": ["compute_fixy", "fit_model", "load_results", "delete_results", "Results"],
+    "audit": ["compute_fixy", "fit_model", "load_results", "delete_results", "Results", "Audit", "list_runs"],
+    "audit.evaluate": ["evaluate"],
+    "demo.dataset": ["make_demo"],
+    "monitoring": [
+        "run_assertions",
+        "correct_predictions",
+        "select_for_labeling",
+        "exclude_flagged",
+        "Monitor",
+    ],
+    "review": ["load_review"],
     "association": ["Bundler", "OverlapBundler", "compute_iou"],
-    "engine": ["Model", "load_model"],
+    "engine": ["Model", "Spec", "load_model"],
     "errors": ["FixyError"],
     "scene": ["Finding"],
 }

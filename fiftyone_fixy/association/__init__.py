@@ -1,1 +1,7 @@
 """Bundles within a frame, and tracks across time."""
+
+from .associate import associate
+from .bundlers import BoxBatch, Bundler, OverlapBundler, compute_iou
+from .calibration import Calibration, calibrate
+
+__all__ = ["BoxBatch", "Bundler", "Calibration", "OverlapBundler", "associate", "calibrate", "compute_iou"]

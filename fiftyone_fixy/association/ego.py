@@ -70,7 +70,9 @@ def _steps(before: Array, after: Array, turn: Array, weight: Array, dt: Array) -
         vote = pair_weight / (1 + miss**2) ** 2 + 1e-12
         support = vote.sum(axis=2)
         mean_before, mean_after = ((vote * side).sum(axis=2) / support for side in (before, after))
-        twist = (vote * (before - mean_before[..., None]) * np.conj(after - mean_after[..., None])).sum(axis=2)
+        twist = (vote * (before - mean_before[..., None]) * np.conj(after - mean_after[..., None])).sum(
+            axis=2
+        )
         # One or two boxes fix the turn poorly, so it leans toward none.
         turn = np.angle(twist + 20.0 * support * (np.exp(1j * turn) + 1) / 2)
         shift = mean_before - mean_after * np.exp(1j * turn)

@@ -27,7 +27,7 @@ def link_boxes(boxes: Ends, frame: Array, frame_time_s: Array, drift_mps: float 
     for most_frames, margin in [(1, _CLEAR_MARGIN), (1, _CLEAR_MARGIN / 2), (1, 0), *((g, 0) for g in gaps)]:
         first, heads = track_ends(boxes, track, last=False)
         last, tails = track_ends(boxes, track, last=True)
-        i, j = _reachable(tails, frame[last], heads, frame[first], frame_time_s, most_frames)
+        i, j = reachable_pairs(tails, frame[last], heads, frame[first], frame_time_s, most_frames)
         skipped = frame[first[j]] - frame[last[i]] - 1
         evidence = link_evidence(tails.take(i), heads.take(j), drift_mps) - gap_cost(skipped)
         i, j, evidence = (column[evidence > -margin] for column in (i, j, evidence))
@@ -75,7 +75,7 @@ def track_ends(boxes: Ends, track: Array, last: bool) -> tuple[Array, Ends]:
     )
 
 
-def _reachable(
+def reachable_pairs(
     tails: Ends, tail_frame: Array, heads: Ends, head_frame: Array, frame_time_s: Array, most_frames: int
 ) -> tuple[Array, Array]:
     """Pairs of a track's end and a later track's start that are worth weighing."""

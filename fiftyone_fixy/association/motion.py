@@ -1,8 +1,9 @@
 """How likely it is that two pieces of track are one object."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from ..geometry import HEIGHT, LENGTH, YAW, Array, Z, ground_position, wrap_angle
 
@@ -104,7 +105,11 @@ def _motion_evidence(earlier: Ends, later: Ends, dt: Array, drift_mps: float) ->
                     misfit[slot + 1] += value**2 / (prior + noise)
                     spread[slot + 1] *= prior + noise
         density = gait.share / np.sqrt(spread) * (1 + misfit / _TAIL_DEGREES) ** -(_TAIL_DEGREES / 2 + 1.5)
-        joint, apart_before, apart_after = joint + density[0], apart_before + density[1], apart_after + density[2]
+        joint, apart_before, apart_after = (
+            joint + density[0],
+            apart_before + density[1],
+            apart_after + density[2],
+        )
     return np.log(joint / (apart_before * apart_after * 2 * np.pi * dt**2 * _NEWCOMERS_PER_M2))
 
 

@@ -2,9 +2,11 @@
 
 from .findings import KINDS, BoxRef, Evidence, Finding, Proposal, SceneResult
 from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source
+from .tracked import NONE, TrackedScene
 
 __all__ = [
     "KINDS",
+    "NONE",
     "NO_IDENTITY",
     "BoxRef",
     "Boxes",
@@ -16,4 +18,5 @@ __all__ = [
     "Scene",
     "SceneResult",
     "Source",
+    "TrackedScene",
 ]

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Self
 
 import numpy as np
+from typing_extensions import Self
 
 from ..geometry import Array
 

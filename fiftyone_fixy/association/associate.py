@@ -1,0 +1,195 @@
+"""From a scene's boxes to its bundles and tracks."""
+
+from collections import Counter
+
+import numpy as np
+
+from ..geometry import Array, ground_position, transform_boxes
+from ..scene import NONE, Scene, TrackedScene
+from .bundlers import BoxBatch, Bundler, bundler_pairs, overlapping_pairs
+from .calibration import Calibration
+from .ego import DRIFT_MPS, estimate_poses
+from .identities import tracks_from_ids
+from .joining import adopt_in_gaps, adopt_predictions, gap_frames, settle_shared_frames
+from .linking import link_boxes
+from .motion import Ends
+from .pairing import best_of_each, follow_to_root, greedy_pairs
+
+_SAME_DETECTION = 0.45
+_SAME_OBJECT = 0.2
+_SENSOR_REACH_M = 300.0
+_LABEL_NOISE_M = 0.12
+
+
+def associate(
+    scene: Scene, calibration: Calibration, bundler: Bundler | None = None, counts: Counter[str] | None = None
+) -> TrackedScene:
+    """Bundles and tracks one scene. What had to be inferred is added to `counts`."""
+    return _Association(scene, calibration, bundler, Counter() if counts is None else counts).result()
+
+
+class _Association:
+    """The steps of `associate`, over the columns that they share."""
+
+    def __init__(self, scene: Scene, calibration: Calibration, bundler: Bundler | None, counts: Counter[str]):
+        self.scene, self.calibration, self.bundler, self.counts = scene, calibration, bundler, counts
+        self.frame, self.human, self.rows = scene.boxes.frame, scene.human, np.arange(len(scene.boxes))
+        self.labels = np.flatnonzero(self.human)
+        self.shape, self.rank, self.related = calibration.prepared(scene)
+        self.strength = np.nan_to_num(self.rank, nan=0.6)
+        self.class_index = calibration.class_index(scene)
+        # Rounding makes every time unit give the same steps.
+        self.frame_time_s = np.round(scene.frames.time_s - scene.frames.time_s[:1], 6)
+        self.time_s = self.frame_time_s[self.frame]
+        distance = np.abs(ground_position(self.shape))
+        self.has_viewpoint = not scene.in_world and not (
+            len(distance) and np.median(distance) > _SENSOR_REACH_M
+        )
+
+    def result(self) -> TrackedScene:
+        leader = self._leaders()
+        leads = ~self.human & (leader == self.rows)
+        partner = self._partners(leads)
+        poses, drift_mps = self._poses(
+            self.human | (leads & (partner == NONE) & self.related) | (leads & ~self.human.any())
+        )
+        world = transform_boxes(self.shape, poses[self.frame])
+        label_track = self._label_tracks(world, drift_mps)
+        chain = np.full(len(leads), NONE)
+        noise_m = self.calibration.noise_m * (1.7 - 0.9 * self.strength)
+        self._link(chain, np.flatnonzero(leads), world, noise_m, drift_mps)
+        chain = chain[leader]
+
+        adopted = adopt_predictions(chain, label_track, partner, leads, self.time_s)
+        free = np.flatnonzero(leads & self.related & (adopted == NONE))
+        adopt_in_gaps(adopted, free, self.labels, label_track, world, self.frame, self.frame_time_s)
+        beside = settle_shared_frames(adopted, partner, self.labels, label_track, world, self.frame)
+        on_label = np.where(partner != NONE, partner, beside)
+        bundle = np.where(leads & (on_label != NONE), on_label, self.rows)[leader]
+        track = np.where(self.human, label_track, np.where(adopted != NONE, adopted, chain))[leader]
+        return TrackedScene(
+            scene=self.scene,
+            classes=self.calibration.classes,
+            class_index=self.class_index,
+            human=self.human,
+            shape=self.shape,
+            world=world,
+            world_from_frame=poses,
+            frame_time_s=self.frame_time_s,
+            labelled=self._labelled_frames(label_track),
+            predicted=self._predicted_frames(),
+            rank=self.rank,
+            leader=leader,
+            chain=chain,
+            partner=partner,
+            bundle=bundle,
+            track=track,
+            has_viewpoint=self.has_viewpoint,
+        )
+
+    def _batch(self, shape: Array) -> BoxBatch:
+        names = np.array(self.scene.classes, object)[self.scene.boxes.class_code]
+        return BoxBatch._make([*shape.T, names, self.scene.boxes.confidence])
+
+    def _pairs(self, first: Array, second: Array, least: float) -> tuple[Array, Array, Array]:
+        if self.bundler:
+            return bundler_pairs(self.bundler, self._batch(self.shape), self.frame, first, second)
+        i, j, alike = overlapping_pairs(self.shape, self.frame, first, second)
+        return i[alike > least], j[alike > least], alike[alike > least]
+
+    def _leaders(self) -> Array:
+        """Every prediction follows the most confident one on its object, from any detector."""
+        predictions = np.flatnonzero(~self.human)
+        i, j, alike = self._pairs(predictions, predictions, _SAME_OBJECT)
+        stronger = (self.strength[j] > self.strength[i]) | ((self.strength[j] == self.strength[i]) & (j < i))
+        if not self.bundler:
+            # One detector's boxes of one class have been through its own suppression already.
+            source = self.scene.boxes.source
+            alone = (source[i] == source[j]) & (self.class_index[i] == self.class_index[j])
+            stronger &= alike > np.where(alone, _SAME_DETECTION, 0.3)
+        stronger &= self.related[i] == self.related[j]
+        i, j, alike = i[stronger], j[stronger], alike[stronger]
+        best = best_of_each(i, alike)
+        parent = self.rows.copy()
+        parent[i[best]] = j[best]
+        return follow_to_root(parent)
+
+    def _partners(self, leads: Array) -> Array:
+        i, j, alike = self._pairs(self.labels, np.flatnonzero(leads & self.related), _SAME_OBJECT)
+        agree = self.calibration.stands_for[self.class_index[j], self.class_index[i]]
+        chosen = greedy_pairs(i, j, alike + 0.1 * agree + 0.1 * self.strength[j])
+        partner = np.full(len(leads), NONE)
+        partner[i[chosen]], partner[j[chosen]] = j[chosen], i[chosen]
+        return partner
+
+    def _poses(self, landmarks: Array) -> tuple[Array, float]:
+        """World poses about the first frame's position, and the drift to allow for."""
+        poses = self.scene.frames.world_from_frame
+        if poses is not None:
+            poses = poses.copy()
+            poses[:, :3, 3] -= poses[:1, :3, 3]
+            return poses, 0.0
+        if not (self.scene.sequential and self.has_viewpoint):
+            return np.tile(np.eye(4), (len(self.frame_time_s), 1, 1)), 0.0
+        self.counts["scenes without poses, where the ego's motion was estimated from the boxes"] += 1
+        trust = np.where(self.human, 1.0, 0.1 + 0.8 * self.strength**2)[landmarks]
+        return estimate_poses(
+            self.shape[landmarks], self.frame[landmarks], trust, self.frame_time_s
+        ), DRIFT_MPS
+
+    def _label_tracks(self, world: Array, drift_mps: float) -> Array:
+        track, labels = np.full(len(world), NONE), self.labels
+        if self.scene.sequential:
+            identity, position = self.scene.boxes.identity[labels], ground_position(world[labels])
+            given, reading = tracks_from_ids(
+                identity, self.class_index[labels], self.frame[labels], self.time_s[labels], position
+            )
+            track[labels[given != NONE]] = labels[given[given != NONE]]
+            if reading:
+                self.counts[reading] += 1
+            elif (given == NONE).any():
+                self.counts["labels without a track id, linked by motion"] += int((given == NONE).sum())
+        unlinked = labels[track[labels] == NONE]
+        self._link(track, unlinked, world, np.full(len(world), _LABEL_NOISE_M), drift_mps)
+        return track
+
+    def _link(self, track: Array, rows: Array, world: Array, noise_m: Array, drift_mps: float) -> None:
+        """Fills in `track` for these rows."""
+        if not (self.scene.sequential and len(rows)):
+            track[rows] = rows
+            return
+        # Frames that a source never saw are no gaps in its tracks.
+        sources = np.unique(self.scene.boxes.source[rows])
+        seen = self.scene.frames.known[:, sources].any(axis=1)
+        if self.human[rows[0]]:
+            seen = np.bincount(self.frame[self.labels], minlength=len(seen)) > 0
+        frame = (np.cumsum(seen) - 1)[self.frame]
+        if self.bundler and self.bundler.links_frames:
+            i, j, alike = bundler_pairs(self.bundler, self._batch(world), frame, rows, rows, frames_later=1)
+            chosen = greedy_pairs(i, j, alike)
+            parent = self.rows.copy()
+            parent[j[chosen]] = i[chosen]
+            track[rows] = follow_to_root(parent)[rows]
+            return
+        meant = np.where(self.human, self.class_index, self.calibration.usual_label[self.class_index])
+        boxes = Ends.of_boxes(world[rows], self.time_s[rows], meant[rows], noise_m[rows])
+        track[rows] = rows[link_boxes(boxes, frame[rows], self.frame_time_s[seen], drift_mps)]
+
+    def _labelled_frames(self, label_track: Array) -> Array:
+        """Where the label field is set, less the empty frames of a scene labelled on key frames only."""
+        known = self.scene.frames.known[:, [source.human for source in self.scene.sources]].any(axis=1)
+        filled = np.bincount(self.frame[self.labels], minlength=len(known)) > 0
+        skipped = np.unique(gap_frames(self.labels, label_track, self.frame, self.frame_time_s)[2])
+        blank = skipped[known[skipped] & ~filled[skipped]]
+        stretches = np.count_nonzero(np.diff(blank, prepend=-2) > 1)
+        if stretches >= 3 and stretches >= 0.6 * (filled.sum() - 1):
+            self.counts["scenes labelled on key frames only, whose empty frames are no gaps"] += 1
+            return known & filled
+        return known
+
+    def _predicted_frames(self) -> Array:
+        useful = [
+            not source.human and not self.calibration.detector(self.scene, number).alignment.unrelated
+            for number, source in enumerate(self.scene.sources)
+        ]
+        return self.scene.frames.known[:, useful].any(axis=1)

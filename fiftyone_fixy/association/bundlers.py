@@ -1,0 +1,121 @@
+"""Bundlers: which boxes show the same object."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..geometry import (
+    HEIGHT,
+    LENGTH,
+    WIDTH,
+    Array,
+    Z,
+    aligned_iou,
+    footprint_iou,
+    ground_position,
+    nearby_pairs,
+)
+
+_PADDING_M = 0.4
+
+
+class BoxBatch(NamedTuple):
+    """Boxes as a bundler sees them: each attribute is a column with a row for each pair."""
+
+    x: Array
+    y: Array
+    z: Array
+    length: Array
+    width: Array
+    height: Array
+    yaw: Array
+    label: Array
+    confidence: Array
+
+    @property
+    def shape(self) -> Array:
+        return np.column_stack(self[:7])
+
+
+def compute_iou(box1: BoxBatch, box2: BoxBatch) -> Array:
+    """Intersection over union on the ground plane, row by row. Single boxes give one number."""
+    iou = footprint_iou(box1.shape, box2.shape)
+    return iou if np.ndim(box1.x) else iou[0]
+
+
+class Bundler:
+    """Subclass this and write `is_associated` to replace the default association."""
+
+    search_radius_m = 8.0
+    """Only boxes whose centres are this close are compared."""
+
+    links_frames = True
+    """Whether neighbouring frames are linked by this bundler too, or by the motion model."""
+
+    one_at_a_time = False
+    """Set this where `is_associated` cannot work on columns."""
+
+    def is_associated(self, box1: BoxBatch, box2: BoxBatch) -> Array:
+        """For each pair of boxes, whether they show one object."""
+        raise NotImplementedError(f"{type(self).__name__} must define is_associated(box1, box2)")
+
+    def is_continued(self, earlier: BoxBatch, later: BoxBatch) -> Array:
+        """The same for boxes in neighbouring frames, given in world coordinates."""
+        return self.is_associated(earlier, later)
+
+
+class OverlapBundler(Bundler):
+    """The paper's association: boxes that overlap, within a frame and from one frame to the next."""
+
+    def __init__(self, min_iou: float = 0.3, min_step_iou: float = 0.05) -> None:
+        self.min_iou, self.min_step_iou = min_iou, min_step_iou
+
+    def is_associated(self, box1: BoxBatch, box2: BoxBatch) -> Array:
+        return compute_iou(box1, box2) > self.min_iou
+
+    def is_continued(self, earlier: BoxBatch, later: BoxBatch) -> Array:
+        return compute_iou(earlier, later) > self.min_step_iou
+
+
+def bundler_pairs(
+    bundler: Bundler, boxes: BoxBatch, frame: Array, first: Array, second: Array, frames_later: int = 0
+) -> tuple[Array, Array, Array]:
+    """The rows, from `first` and from `second`, that a bundler associates, and how alike they are."""
+    shape = boxes.shape
+    position = ground_position(shape)
+    i, j = nearby_pairs(
+        position[first], frame[first] + frames_later, position[second], frame[second], bundler.search_radius_m
+    )
+    i, j = first[i], second[j]
+    i, j = i[i != j], j[i != j]
+    decide = bundler.is_continued if frames_later else bundler.is_associated
+
+    def at(rows: Array) -> BoxBatch:
+        return BoxBatch(*(column[rows] for column in boxes))
+
+    if bundler.one_at_a_time:
+        same = np.array([decide(at(a), at(b)) for a, b in zip(i, j, strict=True)], bool)
+    else:
+        same = np.asarray(decide(at(i), at(j)), bool)
+    i, j = i[same], j[same]
+    return i, j, affinity(shape[i], shape[j]) + 1 / (2 + np.abs(position[i] - position[j]))
+
+
+def affinity(first: Array, second: Array) -> Array:
+    """Overlap of padded boxes, so that small objects match as readily as large ones."""
+    padding = np.zeros(7)
+    padding[[LENGTH, WIDTH]] = _PADDING_M
+    one_level = np.abs(first[:, Z] - second[:, Z]) < first[:, HEIGHT] + second[:, HEIGHT]
+    return aligned_iou(first + padding, second + padding) * one_level
+
+
+def overlapping_pairs(shape: Array, frame: Array, first: Array, second: Array) -> tuple[Array, Array, Array]:
+    """The rows, from `first` and from `second`, whose padded boxes overlap in one frame, and their affinity."""
+    position = ground_position(shape)
+    i, j = nearby_pairs(position[first], frame[first], position[second], frame[second], 4.5)
+    i, j = first[i], second[j]
+    reach = (shape[i, LENGTH] + shape[j, LENGTH]) / 2 + 2 * _PADDING_M
+    near = (i != j) & (np.abs(position[i] - position[j]) < reach)
+    i, j = i[near], j[near]
+    alike = affinity(shape[i], shape[j])
+    return i[alike > 0], j[alike > 0], alike[alike > 0]

@@ -1,0 +1,68 @@
+"""Tracks from the user's own ids, where those follow objects."""
+
+import numpy as np
+
+from ..geometry import Array
+from ..scene import NO_IDENTITY, NONE
+from .motion import TOP_SPEED_MPS
+
+
+def tracks_from_ids(
+    identity: Array, class_code: Array, frame: Array, time_s: Array, position: Array
+) -> tuple[Array, str | None]:
+    """For labels in order of frame, the first position of each one's track, or NONE without a usable id.
+
+    Also says how the ids had to be read, if not plainly.
+    """
+    track = np.full(len(identity), NONE)
+    rows = np.flatnonzero(identity != NO_IDENTITY)
+    if not len(rows):
+        return track, None
+    identity, class_code, frame, time_s, position = (
+        column[rows] for column in (identity, class_code, frame, time_s, position)
+    )
+    key, reading = identity, None
+    per_class = identity * (class_code.max() + 1) + class_code
+    if _numbered_per_class(identity, per_class, frame):
+        key, reading = per_class, "scenes whose track ids are numbered per class"
+    if _merely_counted(key, class_code if reading else np.zeros_like(frame), frame, time_s, position):
+        return track, "scenes whose ids only count the boxes in each frame, so labels were linked by motion"
+    _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
+    # A second box under one id in one frame is no part of the track.
+    once = np.unique(inverse * (frame.max() + 1) + frame, return_index=True)[1]
+    track[rows[once]] = rows[first[inverse[once]]]
+    return track, reading
+
+
+def _numbered_per_class(identity: Array, per_class: Array, frame: Array) -> bool:
+    """Whether one number serves objects of two classes at once."""
+    frames = frame.max() + 1
+    return len(np.unique(identity * frames + frame)) < len(np.unique(per_class * frames + frame))
+
+
+def _merely_counted(key: Array, counted_within: Array, frame: Array, time_s: Array, position: Array) -> bool:
+    """Whether ids leap from object to object, as they do when each frame numbers its boxes anew."""
+    order = np.argsort(key, kind="stable")
+    same = np.diff(key[order]) == 0
+    if not same.any():
+        return len(np.unique(frame)) > 2  # a new id for every box
+    before, after = order[:-1][same], order[1:][same]
+    dt = time_s[after] - time_s[before]
+    if np.mean(dt == 0) > 0.5:
+        return True  # one id for every box
+    velocity = (position[after] - position[before]) / np.maximum(dt, 1e-3)
+    in_a_row = before[1:] == after[:-1]
+    lurch_m = np.abs(np.diff(velocity)) * dt[1:]
+    leaps = (np.abs(velocity) > 2 * TOP_SPEED_MPS) | np.append(
+        False, in_a_row & (lurch_m > 2 + 4 * dt[1:] ** 2)
+    )
+    # Counting from the start in every frame never needs more ids than the fullest frame has boxes.
+    group = counted_within * (frame.max() + 1) + frame
+    groups, sizes = np.unique(group, return_counts=True)
+    place = np.zeros(len(key), int)
+    for value in np.unique(counted_within):
+        within = counted_within == value
+        place[within] = np.unique(key[within], return_inverse=True)[1]
+    counts_up = bool((place < sizes[np.searchsorted(groups, group)]).all())
+    changing = len(np.unique(sizes)) > 1
+    return bool(leaps.mean() > 0.25 or (counts_up and changing and leaps.any()))

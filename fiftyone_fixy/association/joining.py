@@ -1,0 +1,105 @@
+"""Joining the detectors' chains to the labels' tracks."""
+
+import numpy as np
+
+from ..geometry import LENGTH, Array, ground_position, nearby_pairs
+from ..scene import NONE
+from .pairing import best_of_each, greedy_pairs
+
+_LONGEST_GAP_S = 10.0
+
+
+def adopt_predictions(chain: Array, label_track: Array, partner: Array, leads: Array, time_s: Array) -> Array:
+    """For each leading prediction, the label track that its chain matches nearest in time, or NONE."""
+    rows = np.flatnonzero(leads)
+    rows = rows[np.argsort(chain[rows], kind="stable")]
+    adopted = np.full(len(chain), NONE)
+    matched = rows[partner[rows] != NONE]
+    if not len(matched):
+        return adopted
+    owner = label_track[partner[matched]]
+    _, pair, together = np.unique(
+        chain[matched] * len(chain) + owner, return_inverse=True, return_counts=True
+    )
+    # Passing through somebody else's label for a moment does not make a chain theirs.
+    of_chain = together[pair] / np.bincount(chain[rows])[chain[matched]]
+    of_track = together[pair] / np.bincount(owner)[owner]
+    anchors = np.isin(rows, matched[(of_chain > 0.2) | (of_track > 0.3)])
+    slot = np.arange(len(rows))
+    nearest_s = np.full(len(rows), np.inf)
+    for anchor in (
+        np.maximum.accumulate(np.where(anchors, slot, 0)),
+        np.minimum.accumulate(np.where(anchors, slot, len(rows) - 1)[::-1])[::-1],
+    ):
+        apart_s = np.abs(time_s[rows[anchor]] - time_s[rows])
+        nearer = anchors[anchor] & (chain[rows[anchor]] == chain[rows]) & (apart_s < nearest_s)
+        adopted[rows[nearer]] = label_track[partner[rows[anchor[nearer]]]]
+        nearest_s[nearer] = apart_s[nearer]
+    adopted[matched] = owner
+    return adopted
+
+
+def gap_frames(labels: Array, track: Array, frame: Array, frame_time_s: Array) -> tuple[Array, Array, Array]:
+    """Each frame that a label track skips: the labels before and after it, and the frame."""
+    labels = labels[np.argsort(track[labels], kind="stable")]
+    before, after = labels[:-1], labels[1:]
+    skipped = frame[after] - frame[before] - 1
+    brief = frame_time_s[frame[after]] - frame_time_s[frame[before]] <= _LONGEST_GAP_S
+    gap = (track[before] == track[after]) & (skipped > 0) & brief
+    before, after, skipped = before[gap], after[gap], skipped[gap]
+    within = np.arange(skipped.sum()) - np.repeat(np.cumsum(skipped) - skipped, skipped)
+    return (
+        np.repeat(before, skipped),
+        np.repeat(after, skipped),
+        np.repeat(frame[before], skipped) + 1 + within,
+    )
+
+
+def adopt_in_gaps(
+    adopted: Array,
+    free: Array,
+    labels: Array,
+    label_track: Array,
+    world: Array,
+    frame: Array,
+    frame_time_s: Array,
+) -> None:
+    """Gives a label track the `free` predictions that lie where it must have been during a gap."""
+    before, after, skipped = gap_frames(labels, label_track, frame, frame_time_s)
+    position, time_s = ground_position(world), frame_time_s[frame]
+    share = (frame_time_s[skipped] - time_s[before]) / (time_s[after] - time_s[before])
+    expected = position[before] + share * (position[after] - position[before])
+    i, j = nearby_pairs(expected, skipped, position[free], frame[free], 3.0)
+    miss = np.abs(expected[i] - position[free[j]]) / (0.6 + world[before[i], LENGTH] / 3)
+    i, j, miss = i[miss < 1], j[miss < 1], miss[miss < 1]
+    chosen = greedy_pairs(i, j, -miss)
+    adopted[free[j[chosen]]] = label_track[before[i[chosen]]]
+
+
+def settle_shared_frames(
+    adopted: Array, partner: Array, labels: Array, label_track: Array, world: Array, frame: Array
+) -> Array:
+    """Deals with adopted predictions that missed their track's label in the same frame.
+
+    Where that label matches nothing and is near, one of the two is misplaced and they become partners.
+    Returns the label that each other such prediction lies beside, or NONE; far ones are let go.
+    """
+    beside = np.full(len(adopted), NONE)
+    rows = np.flatnonzero((adopted != NONE) & (partner == NONE))
+    if not len(rows):
+        return beside
+    frames = frame.max() + 1
+    keys = label_track[labels] * frames + frame[labels]
+    order = np.argsort(keys)
+    wanted = adopted[rows] * frames + frame[rows]
+    slot = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
+    rows, label = rows[keys[slot] == wanted], labels[slot[keys[slot] == wanted]]
+    apart = np.abs(ground_position(world[rows]) - ground_position(world[label]))
+    near = apart < 1.5 + world[label, LENGTH] * 0.75
+    adopted[rows[~near]] = NONE
+    rows, label, apart = rows[near], label[near], apart[near]
+    beside[rows] = label
+    nearest = best_of_each(label, -apart)
+    nearest = nearest[partner[label[nearest]] == NONE]
+    partner[rows[nearest]], partner[label[nearest]] = label[nearest], rows[nearest]
+    return beside

@@ -1,0 +1,67 @@
+"""One scene on its way through the engine. Fitting and scoring take the same steps."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import shapely
+
+from ..association import Calibration, associate
+from ..association.calibration import fold
+from ..finders import Gauge, Norms, Rater
+from ..geometry import Array
+from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
+from ..scene import Scene
+from .settings import Settings
+from .spec import resolve_spec
+
+
+class Analysis:
+    def __init__(self, scene: Scene, calibration: Calibration, settings: Settings) -> None:
+        self.settings = settings
+        self.counts: Counter[str] = Counter()
+        if not settings.use_lidar:
+            scene = replace(scene, load_points=None)
+        self.scene = associate(
+            scene, calibration, settings.bundler or resolve_spec(settings.spec).bundler, self.counts
+        )
+        self._candidates: dict[str, Groups] = {}
+
+    def measure(self, norms: Norms) -> None:
+        norms.add_columns(self.scene)
+        self.scene.columns["unlabelled_area"] |= ~self.declared(self.scene.shape)
+
+    def declared(self, shape: Array) -> Array:
+        """Which boxes lie within the range and region that the user declared."""
+        inside = np.ones(len(shape), bool)
+        if self.settings.max_range_m is not None and self.scene.has_viewpoint:
+            inside &= np.hypot(shape[:, 0], shape[:, 1]) <= self.settings.max_range_m
+        if self.settings.region is not None:
+            inside &= shapely.intersects_xy(shapely.Polygon(self.settings.region), shape[:, 0], shape[:, 1])
+        return inside
+
+    def audits(self, label: str) -> bool:
+        return self.settings.classes is None or fold(label) in map(fold, self.settings.classes)
+
+    def candidates(self, rater: Rater, norms: Norms, tolerances: Any) -> Groups:
+        if rater.name not in self._candidates:
+            self._candidates[rater.name] = rater.candidates(self.scene, norms, tolerances)
+        return self._candidates[rater.name]
+
+    def read_gauge(self, gauge: Gauge, norms: Norms, fitted: FittedRule) -> None:
+        candidates = self.candidates(gauge, norms, None)
+        total = rate(gauge, gauge.rule, fitted, candidates).total
+        column = np.full(len(self.scene), np.nan)
+        column[candidates.boxes.rows] = total if gauge.per_box else total[candidates.group]
+        self.scene.columns[gauge.name] = column
+
+
+def by_box(rater: Rater, rule: Rule) -> bool:
+    """The paper's mean is taken over whole tracks."""
+    return rater.per_box and not rule.equal_weights
+
+
+def rate(rater: Rater, rule: Rule, fitted: FittedRule, candidates: Groups) -> Scores:
+    graph = FactorGraph(rule, fitted, candidates)
+    return graph.score_observations() if by_box(rater, rule) else graph.score_tracks()

@@ -1,0 +1,123 @@
+"""From drafts, which speak of a scene's rows, to findings, which speak of samples and labels."""
+
+from base64 import b32encode
+from hashlib import blake2b
+
+import numpy as np
+
+from ..finders import Draft
+from ..finders.finder import Edits
+from ..geometry import YAW, Array, ground_position, wrap_angle
+from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult
+from .analysis import Analysis
+
+_NEAR_M = 20.0
+_MOVING_MPS = 1.0
+_HIGHEST_SCORE = 1 - 1e-9
+
+
+def _short_hash(text: str, size: int) -> str:
+    return b32encode(blake2b(text.encode(), digest_size=size).digest()).decode().lower()
+
+
+class Recorder:
+    """Collects one scene's findings, keeping to the view and to what the user declared."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.scene = analysis, analysis.scene
+        self.usable = self.scene.usable
+        self.findings: list[tuple[Finding, Array]] = []
+        self.own_scores = np.full(len(self.scene), np.nan)
+        tracks, number = np.unique(self.scene.track, return_inverse=True)
+        self.prefix = _short_hash(self.scene.scene.name, 5)
+        self.track_names = np.array([f"{self.prefix}-{n + 1}" for n in range(len(tracks))], object)[number]
+
+    def add(self, kind: str, draft: Draft, score: float, evidence: tuple[Evidence, ...]) -> bool:
+        """Whether any of the draft could be reported."""
+        scene, frames = self.scene, self.scene.scene.frames
+        rows = draft.rows[self.usable[draft.rows]]
+        shown = frames.in_view[draft.frame] & self.analysis.declared(draft.shape)
+        shown &= np.isin(draft.frame, scene.frame[rows]) | ~np.isin(draft.frame, scene.frame[draft.rows])
+        if not (len(rows) and shown.any() and self.analysis.audits(draft.label)):
+            return False
+        key = int(np.where(shown, draft.plainness, -np.inf).argmax())
+        frame, span = int(draft.frame[key]), draft.frame[shown]
+        apart = np.abs(ground_position(scene.shape[rows]) - ground_position(draft.shape[key]))
+        rows = rows[np.argsort(np.where(scene.frame[rows] == frame, apart, np.inf), kind="stable")]
+        x, y, z, length, width, height, yaw = draft.shape[key].tolist()
+        score = min(score, _HIGHEST_SCORE)
+        finding = Finding(
+            id=_short_hash(f"{scene.scene.name}/{kind}/{frame}/{rows[0]}/{len(self.findings)}", 10),
+            kind=kind,
+            score=score,
+            reason=draft.reason,
+            scene=scene.scene.name,
+            track=self.track_names[rows[0]],
+            label=draft.label,
+            boxes=tuple(self._refs(rows)),
+            sample_id=frames.sample_id[frame],
+            location=(x, y, z),
+            dimensions=(length, width, height),
+            yaw=yaw,
+            time_s=float(frames.time_s[frame]),
+            span_s=(float(frames.time_s[span.min()]), float(frames.time_s[span.max()])),
+            frames=(int(span.min()), int(span.max())),
+            priority=score * self._urgency(draft, rows[0]),
+            evidence=evidence,
+            proposals=tuple(proposal for edits in draft.edits for proposal in self._proposals(edits)),
+        )
+        self.findings.append((finding, rows))
+        return True
+
+    def keep_box_scores(self, rows: Array, scores: Array) -> None:
+        """For boxes that have a score of their own, whatever finding they are in."""
+        self.own_scores[rows] = scores * self.usable[rows]
+
+    def result(self) -> SceneResult:
+        ranked = sorted(self.findings, key=lambda pair: -pair[0].score)
+        score, highest = np.zeros(len(self.scene)), np.full(len(self.scene), NONE)
+        for position, (finding, rows) in reversed(list(enumerate(ranked))):
+            score[rows], highest[rows] = finding.score, position
+        score = np.where(np.isnan(self.own_scores), score, self.own_scores)
+        return SceneResult(
+            [finding for finding, _ in ranked], score, self.track_names, highest, self.analysis.counts
+        )
+
+    def _refs(self, rows: Array) -> list[BoxRef]:
+        scene = self.scene.scene
+        boxes = scene.boxes
+        samples = scene.frames.sample_id[boxes.frame[rows]]
+        return [
+            BoxRef(sample, scene.sources[source].field, str(label))
+            for sample, source, label in zip(
+                samples, boxes.source[rows].tolist(), boxes.label_id[rows], strict=True
+            )
+        ]
+
+    def _proposals(self, edits: Edits) -> list[Proposal]:
+        frames = self.scene.scene.frames
+        kept = frames.in_view[edits.frame] if edits.target is None else self.usable[edits.target]
+        targets = [None] * len(kept) if edits.target is None else self._refs(edits.target)
+        identity = None if edits.identity_from == NONE else self._refs(np.array([edits.identity_from]))[0]
+        shapes = np.column_stack([edits.shape[:, :YAW], wrap_angle(edits.shape[:, YAW])]).tolist()
+        return [
+            Proposal(
+                edits.action, sample, str(label), (x, y, z), (length, width, height), yaw, target, identity
+            )
+            for keep, sample, label, (x, y, z, length, width, height, yaw), target in zip(
+                kept, frames.sample_id[edits.frame], edits.label, shapes, targets, strict=True
+            )
+            if keep
+        ]
+
+    def _urgency(self, draft: Draft, row: int) -> float:
+        """From 0 to 1: how far forward the user wants an object like this one."""
+        scene, wanted, urgency = self.scene, self.analysis.settings.prioritize, 1.0
+        if "near" in wanted and scene.has_viewpoint:
+            urgency /= 1 + (np.abs(ground_position(draft.shape)).min() / _NEAR_M) ** 2
+        if "moving" in wanted:
+            first, last = np.flatnonzero(scene.track == scene.track[row])[[0, -1]]
+            travelled = np.linalg.norm(scene.world[last, :2] - scene.world[first, :2])
+            speed = travelled / (scene.time_s[last] - scene.time_s[first] + 0.5)
+            urgency *= 1 - 0.8 / (1 + (speed / _MOVING_MPS) ** 2)
+        return float(urgency)

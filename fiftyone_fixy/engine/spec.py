@@ -1,0 +1,57 @@
+"""A spec says which rule scores each kind of finding, and how boxes are associated."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from typing_extensions import Self
+
+from ..association import Bundler, OverlapBundler
+from ..errors import FixyError
+from ..finders import FINDERS, PAPER_RULES, Finder
+from ..loa import Feature, Rule
+from ..scene import KINDS
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`Spec(name, rules)` looks only for the kinds given. Start from `Spec.default()` to keep the rest."""
+
+    name: str
+    rules: Mapping[str, Rule | None]  # by kind; None stands for the built-in rule
+    bundler: Bundler | None = None
+    added: Mapping[str, tuple[Feature, ...]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if unknown := (set(self.rules) - set(KINDS)) | (set(self.added) - set(self.rules)):
+            raise FixyError(f"Spec {self.name!r} has no kind {sorted(unknown)[0]!r}; the kinds are {KINDS}")
+
+    @classmethod
+    def default(cls, name: str = "default") -> Self:
+        return cls(name, dict.fromkeys(KINDS))
+
+    @classmethod
+    def paper(cls) -> Self:
+        return cls("paper", PAPER_RULES, OverlapBundler())
+
+    def adding(self, kind: str, *features: Feature) -> Self:
+        """The same, with these features in the rule for one kind."""
+        return replace(self, added={**self.added, kind: (*self.added.get(kind, ()), *features)})
+
+    def finders(self, task: str) -> list[tuple[Finder, Rule]]:
+        chosen = [
+            (finder, (self.rules[finder.kind] or finder.rule).adding(*self.added.get(finder.kind, ())))
+            for finder in FINDERS[task]
+            if finder.kind in self.rules
+        ]
+        if not chosen:
+            raise FixyError(f"Spec {self.name!r} has no rule for task={task!r}")
+        return chosen
+
+
+def resolve_spec(spec: object) -> Spec:
+    if spec is None or spec in ("default", "paper"):
+        return Spec.paper() if spec == "paper" else Spec.default()
+    # Compared by shape, since the plugin and the installed package may each have a class of this name.
+    if not hasattr(spec, "finders"):
+        raise FixyError(f"spec must be None, 'paper' or a Spec, not {spec!r}")
+    return spec  # type: ignore[return-value]

@@ -1,0 +1,100 @@
+"""Where the labellers were asked to label, learned from where they did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import comb
+
+import numpy as np
+from typing_extensions import Self
+
+from ..geometry import Array, ground_position, wrap_angle
+from ..scene import NONE, TrackedScene
+
+_STRAY_SHARE = 0.003
+_SLACK_M = 1.5
+_SIDES = ("range", "bearing", "+x", "-x", "+y", "-y")
+
+
+@dataclass(frozen=True)
+class LabelledArea:
+    """Limits on range, bearing and each axis that hold nearly all labels."""
+
+    facing_rad: float
+    limits: Array  # one for each of _SIDES; metres, but radians from `facing_rad` for the bearing
+    binding: Array  # bool: confident predictions lie beyond this limit, and go unlabelled
+
+    @classmethod
+    def learn(cls, scenes: Sequence[TrackedScene]) -> Self:
+        scenes = [scene for scene in scenes if scene.has_viewpoint]
+        labels = np.concatenate([[], *(ground_position(s.shape[s.human & s.usable]) for s in scenes)])
+        if not len(labels):
+            return cls(0.0, np.full(len(_SIDES), 1e6), np.zeros(len(_SIDES), bool))
+        facing, all_round = _facing(np.angle(labels))
+        limits = np.quantile(_extents(labels, facing), 1 - _STRAY_SHARE, axis=0, method="higher")
+        limits[1] = 1e6 if all_round else limits[1]
+        area = cls(facing, limits, np.zeros(len(_SIDES), bool))
+
+        objects = sum(len(np.unique(scene.track[scene.human & scene.usable])) for scene in scenes)
+        beyond, matched = (
+            np.concatenate(parts) for parts in zip(*map(area._confident_chains, scenes), strict=True)
+        )
+        binding = np.zeros(len(_SIDES), bool)
+        for side in (1, 0, 2, 3, 4, 5):
+            outside = beyond[:, side] & ~beyond[:, binding].any(axis=1)
+            missed = int((outside & ~matched).sum())
+            # Were objects missed at random, it would be a rare chance for just those outside to be.
+            binding[side] = (
+                missed >= max(3, 0.8 * outside.sum()) and comb(objects + missed, min(missed, 20)) > 500
+            )
+        return cls(facing, limits, binding)
+
+    def _confident_chains(self, scene: TrackedScene) -> tuple[Array, Array]:
+        """For each, which limits it lies mostly beyond, and whether it ever matches a label."""
+        rows = np.flatnonzero(scene.leads & scene.usable & scene.labelled[scene.frame] & ~(scene.rank < 0.35))
+        _, chain, count = np.unique(scene.chain[rows], return_inverse=True, return_counts=True)
+        past = self._room_m(ground_position(scene.shape[rows])) < -_SLACK_M
+        share = np.column_stack([np.bincount(chain, side, len(count)) for side in past.T]) / count[:, None]
+        steady = count >= min(3, scene.labelled.sum() if scene.scene.sequential else 1)
+        return share[steady] > 0.5, np.bincount(chain, scene.partner[rows] != NONE, len(count))[steady] > 0
+
+    def _room_m(self, position: Array) -> Array:
+        room = self.limits - _extents(position, self.facing_rad)
+        room[:, 1] = np.minimum(room[:, 1], 1.5) * np.abs(position) if self.limits[1] < np.pi else 1e6
+        return room
+
+    def margin_m(self, position: Array) -> Array:
+        """How far inside the wedge of labelled bearings these complex positions lie, up to 15 m."""
+        return self._room_m(position)[:, 1].clip(-5, 15)
+
+    def excludes(self, position: Array) -> Array:
+        return (self._room_m(position)[:, self.binding] < -_SLACK_M).any(axis=1)
+
+    def notes(self) -> list[str]:
+        facing, half = np.degrees([self.facing_rad, self.limits[1]])
+        words = [
+            f"beyond {self.limits[0]:.0f} m",
+            f"outside bearings {facing - half:.0f}° to {facing + half:.0f}°",
+        ]
+        words += [
+            f"beyond {limit:.0f} m along {side}"
+            for side, limit in zip(_SIDES[2:], self.limits[2:], strict=True)
+        ]
+        where = " or ".join(word for word, binds in zip(words, self.binding, strict=True) if binds)
+        return (
+            [f"Labelling stops {where}: objects detected there are not reported as missing."] if where else []
+        )
+
+
+def _facing(bearing: Array) -> tuple[float, bool]:
+    """The middle of the narrowest arc that holds nearly all bearings, and whether that is all round."""
+    ordered = np.sort(bearing)
+    strays = int(_STRAY_SHARE * len(ordered))
+    empty = np.append(ordered, ordered + 2 * np.pi)[strays + 1 :][: len(ordered)] - ordered
+    widest = empty.argmax()
+    return float(wrap_angle(ordered[widest] + empty[widest] / 2 + np.pi)), bool(empty[widest] < np.pi / 6)
+
+
+def _extents(position: Array, facing_rad: float) -> Array:
+    off_axis = np.abs(np.angle(position * np.exp(-1j * facing_rad)))
+    x, y = position.real, position.imag
+    return np.column_stack([np.abs(position), off_axis, x, -x, y, -y])

@@ -1,0 +1,141 @@
+"""A ghost, or a misplaced or misclassified prediction. Labels serve only for learning."""
+
+import numpy as np
+
+from ..association.bundlers import affinity
+from ..geometry import YAW, Array, wrap_angle
+from ..loa import Contrast, Groups, ObservationFeature, Observations, Rule, TrackFeature
+from ..scene import NONE, TrackedScene
+from .chains import chain_features, frames_seen
+from .finder import Draft, Finder, counted, frames_phrase, range_phrase
+from .norms import SIZE, Norms, median_log_size
+from .plausibility import box_features, confidence_level
+
+
+def _column(name: str, unit: str = "", *prior: tuple[float, float]) -> ObservationFeature:
+    return ObservationFeature(
+        lambda box: box[name], name=name, unit=unit, distribution=Contrast(prior or [(0, 0)])
+    )
+
+
+def _against_own_chain(chains: Groups) -> dict[str, Array]:
+    """How each box differs from the rest of its chain."""
+    boxes, group = chains.boxes, chains.group
+    scene, time_s, position = boxes.scene, boxes.time_s, boxes.world_position
+    slot = np.arange(len(group))
+    first, last = chains.starts[group], (chains.starts + chains.count - 1)[group]
+    # The neighbours to either side or, at an end, the next two inward.
+    before = np.where(slot == first, slot + 2, slot - 1).clip(first, last)
+    after = np.where(slot == last, slot - 2, slot + 1).clip(first, last)
+    lone = chains.count[group] < 3
+    share = (time_s - time_s[before]) / np.where(lone, 1, time_s[after] - time_s[before])
+    off_path = np.abs(position - position[before] - share * (position[after] - position[before]))
+    heading = scene.world[boxes.rows, YAW]
+    turned = np.minimum(*(np.abs(wrap_angle(heading - heading[other], np.pi)) for other in (before, after)))
+    level = confidence_level(boxes)
+    pair = group * (len(scene.classes) + 1) + boxes.class_index
+    _, kind = np.unique(pair, return_inverse=True)
+    weight = 0.2 + np.nan_to_num(level, nan=1)
+    return {
+        "off its path": np.where(lone, 0.5, off_path / np.sqrt(1 + np.abs(share - 0.5))),
+        "turned from its neighbours": np.where(lone, 0.3, turned),
+        "size against its track": np.abs(np.log(boxes.shape[:, SIZE]) - median_log_size(chains)[group]).max(
+            axis=1, initial=0
+        ),
+        "class against its track": 1 - np.bincount(kind, weight)[kind] / chains.sum(weight)[group],
+        "neighbours' confidence": (level[before] + level[after]) / 2,
+        "time from an end": np.minimum(time_s - time_s[first], time_s[last] - time_s).clip(max=2),
+    }
+
+
+def _second_box(boxes: Observations) -> Array:
+    """Whether the same detector has a more confident box on the object."""
+    source, leader = boxes.scene.scene.boxes.source, boxes.scene.leader[boxes.rows]
+    return 1.0 * ((leader != boxes.rows) & (source[leader] == source[boxes.rows]))
+
+
+def _other_class(boxes: Observations) -> Array:
+    return 1.0 * (boxes.class_index != boxes.scene.columns["meant_class"][boxes.scene.leader[boxes.rows]])
+
+
+class BadPrediction(Finder):
+    name = kind = "bad_prediction"
+    per_box = True
+    learning = "weights"
+    rule = Rule(
+        [
+            *box_features(-1),
+            *chain_features(-1),
+            TrackFeature(
+                lambda c: c.mean(confidence_level(c.boxes)),
+                name="track's confidence",
+                distribution=Contrast([(0, 1), (3, -1)], 1.5),
+            ),
+            TrackFeature(
+                lambda c: c.max(confidence_level(c.boxes)), name="top confidence", distribution=Contrast()
+            ),
+            TrackFeature(
+                lambda c: c.min(c.boxes.range_m), name="nearest range", unit="m", distribution=Contrast()
+            ),
+            _column("off its path", "m", (0.3, 0), (2, 2)),
+            _column("turned from its neighbours", "rad", (0.2, 0), (1.2, 1.5)),
+            _column("size against its track", "", (0.1, 0), (0.6, 2)),
+            _column("class against its track", "", (0, 0), (0.5, 1), (1, 4)),
+            _column("neighbours' confidence"),
+            _column("time from an end", "s"),
+            ObservationFeature(
+                _second_box, name="second box on an object", distribution=Contrast([(0, 0), (1, 1)])
+            ),
+            ObservationFeature(
+                _other_class, name="class against a surer box", distribution=Contrast([(0, 0), (1, 3)])
+            ),
+        ],
+        bias=-1.5,
+    )
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+        leads = np.flatnonzero(scene.leads)
+        led = Groups.of(scene, leads, scene.chain[leads])
+        for name, values in _against_own_chain(led).items():
+            column = np.full(len(scene), np.nan)
+            column[led.boxes.rows] = values if scene.scene.sequential else np.nan
+            scene.columns[name] = column[scene.leader]
+        rows = np.flatnonzero(~scene.human)
+        chains = Groups.of(scene, rows, scene.chain[rows])
+        return chains.knowing(suspect=np.ones(len(chains), bool))
+
+    def targets(self, candidates: Groups, norms: Norms) -> Array:
+        scene, rows = candidates.boxes.scene, candidates.boxes.rows
+        label = scene.partner[scene.leader[rows]]
+        right = (label != NONE) & (affinity(scene.shape[rows], scene.shape[label]) > 0.35)
+        right &= norms.calibration.stands_for[scene.class_index[rows], scene.class_index[label]]
+        telling = (scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"])[rows]
+        return np.where(telling & scene.predicted[candidates.boxes.frame], ~right, np.nan)
+
+    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
+        chain = candidates.one(position)
+        scene, score = chain.boxes.scene, chain.boxes[self.name] * chain.boxes.scene.usable[chain.boxes.rows]
+        worst = score >= score.max() / 2
+        boxes = Observations(scene, chain.boxes.rows[worst])
+        key = boxes.one(int(score[worst].argmax()))
+        signs = {
+            f"its class differs from {key['class against its track']:.0%} of its track": key[
+                "class against its track"
+            ]
+            > 0.5,
+            f"it is {key['off its path']:.1f} m off its path": key["off its path"] > 0.8,
+            f"its size is {np.expm1(key['size against its track']):.0%} off its track's": key[
+                "size against its track"
+            ]
+            > 0.25,
+            f"it lies {abs(key['above_ground_m']):.1f} m off the ground": abs(key["above_ground_m"]) > 0.7,
+            "a surer box covers the same object": _second_box(key) > 0,
+            f"its confidence is {key.confidence:.2f}": not np.isnan(key.confidence),
+        }
+        if not np.isnan(seen := frames_seen(chain)):
+            signs[f"its track has {counted(int(seen), 'frame')}"] = True
+        told = [sign for sign, shows in signs.items() if shows][:3] or [
+            "it is unlike those that labels confirm"
+        ]
+        reason = f"Doubtful {key.label} in {frames_phrase(boxes.frame)}{range_phrase(scene, boxes.shape)}: {', '.join(told)}."
+        return Draft.on_boxes(scene, boxes.rows, score[worst], reason, str(key.label))

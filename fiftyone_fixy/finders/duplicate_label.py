@@ -1,0 +1,99 @@
+"""Two labels on one object."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..association.bundlers import overlapping_pairs
+from ..geometry import HEIGHT, Array, Z, footprint_iou
+from ..loa import Groups, LogScore, Rule, TrackFeature
+from ..scene import NONE, TrackedScene
+from .finder import Draft, Edits, Finder, frames_phrase
+from .norms import Norms
+
+_LEAST_IOU = 0.15
+
+
+def _overlaps(scene: TrackedScene) -> Groups:
+    """For each pair of tracks that overlap, the lesser track's boxes that do."""
+    labels = np.flatnonzero(scene.human & ~scene.scene.boxes.ignored)
+    i, j, alike = overlapping_pairs(scene.shape, scene.frame, labels, labels)
+    # The one to keep is the longer, or else the one that the detector agrees with.
+    length = np.bincount(scene.track[labels], minlength=len(scene))
+    merit = length + np.bincount(scene.track[labels], scene.partner[labels] != NONE, len(scene)) / (
+        length + 1
+    )
+    first, second = scene.track[i], scene.track[j]
+    lesser = (merit[first] < merit[second]) | ((merit[first] == merit[second]) & (first > second))
+    i, j = i[lesser & (alike > _LEAST_IOU)], j[lesser & (alike > _LEAST_IOU)]
+    own, other = scene.shape[i], scene.shape[j]
+    stacked = np.abs(own[:, Z] - other[:, Z]) > (own[:, HEIGHT] + other[:, HEIGHT]) * 0.4
+    iou = footprint_iou(own, other) * ~stacked
+    i, j, iou = (column[iou > _LEAST_IOU] for column in (i, j, iou))
+    key = scene.track[i] * len(scene) + scene.track[j]
+    pairs, order = Groups.of(scene, i, key), np.lexsort((i, key))
+    i, j, iou = i[order], j[order], iou[order]
+    return pairs.knowing(
+        overlap=pairs.mean(iou),
+        share_of_track=pairs.count / length[pairs.first(scene.track[i])],
+        both_detected=pairs.mean(1.0 * ((scene.partner[i] != NONE) & (scene.partner[j] != NONE))),
+        other=pairs.first(j),
+    )
+
+
+def _class_pairs(pairs: Groups) -> tuple[Array, Array]:
+    own, other = pairs.class_index, pairs.boxes.scene.class_index[pairs["other"]]
+    return np.minimum(own, other), np.maximum(own, other)
+
+
+def _fact(name: str, values: list[float], log_odds: list[float]) -> TrackFeature:
+    score = LogScore(lambda pairs: np.interp(pairs[name], values, log_odds))
+    return TrackFeature(lambda pairs: pairs[name], name=name.replace("_", " "), distribution=score)
+
+
+class DuplicateLabel(Finder):
+    name = kind = "duplicate_label"
+    learning = "rate"
+    rule = Rule(
+        [
+            _fact("overlap", [0.15, 0.3, 0.5, 0.8], [0, 4, 7, 10]),
+            _fact("share_of_track", [0, 0.3, 0.9], [-2.5, -1, 1]),
+            _fact("both_detected", [0.1, 0.7], [0, -4]),
+            # Riders overlap their bicycles, and trailers their tractors.
+            _fact("usual_for_these_classes", [0, 0.05, 0.25], [-1, -2, -10]),
+        ]
+    )
+
+    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Array:
+        """How many pairs of tracks overlap, for each two classes."""
+        counts = np.zeros((norms.class_count, norms.class_count))
+        for pairs in map(_overlaps, scenes):
+            np.add.at(counts, _class_pairs(pairs), pairs["share_of_track"])
+        return counts
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: Array) -> Groups:
+        pairs = _overlaps(scene)
+        first, second = _class_pairs(pairs)
+        rarer = np.minimum(norms.label_tracks[first], norms.label_tracks[second])
+        usual = (learned[first, second] - 1).clip(0) / (rarer + 2)
+        return pairs.knowing(
+            suspect=np.ones(len(pairs), bool),
+            usual_for_these_classes=np.where(first == second, np.nan, usual),
+        )
+
+    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
+        pair = candidates.one(position)
+        scene, rows, boxes, other = pair.boxes.scene, pair.boxes.rows, pair.boxes, int(pair["other"])
+        label = str(pair.label)
+        reason = (
+            f"This {label} overlaps another label ({scene.class_name(other)}) in {frames_phrase(boxes.frame)}, "
+            f"with a mean IoU of {pair['overlap']:.2f}."
+        )
+        own = scene.human & (scene.track == scene.track[rows[0]])
+        edits = [Edits("delete", boxes.frame, boxes.shape, boxes.label, rows)]
+        # Whichever of the two the detector did not match looks spurious, and that has the same cause.
+        twin = np.flatnonzero(scene.human & (scene.track == scene.track[other]))
+        shared = np.isin(scene.frame[twin], boxes.frame)
+        explains = np.concatenate([np.flatnonzero(own), twin if shared.mean() > 0.7 else twin[:0]])
+        middle = -np.abs(np.arange(len(rows)) - len(rows) / 2)
+        return Draft.on_boxes(scene, rows, middle, reason, label, explains=explains, edits=tuple(edits))

@@ -1,0 +1,183 @@
+"""One object under two ids, or objects that trade ids: the labels would link up better another way."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..association.ego import DRIFT_MPS
+from ..association.linking import gap_cost, reachable_pairs
+from ..association.motion import UNKNOWN_VARIANCE, Ends, link_evidence
+from ..geometry import Array, nearby_pairs
+from ..loa import Groups, LogScore, Rule, TrackFeature
+from ..scene import NO_IDENTITY, NONE, TrackedScene
+from .finder import Draft, Edits, Finder
+from .norms import Norms, label_tracks
+from .spread import log_student
+
+_LONGEST_BREAK_S = 1.5
+_PRIOR_JITTER = np.array([0.08, 0.03])  # of a label's centre in metres, and of its log size
+_LEAP = -14.0
+
+
+class _Labels:
+    """Labels in track order, each as the end of what came before it and as the start of what follows."""
+
+    def __init__(self, scene: TrackedScene, jitter: Array) -> None:
+        self.scene, self.jitter, self.tracks = scene, jitter, label_tracks(scene)
+        self.rows = rows = self.tracks.boxes.rows
+        self.frame = (np.cumsum(scene.labelled) - 1)[scene.frame[rows]]
+        self.continues = np.diff(self.tracks.group, append=-1) == 0
+        self.continued = np.roll(self.continues, 1)
+        self.drift_mps = DRIFT_MPS * (scene.scene.frames.world_from_frame is None)
+        boxes = Ends.of_boxes(scene.world[rows], scene.time_s[rows], scene.class_index[rows])
+        boxes = boxes._replace(position_variance=np.full(len(rows), jitter[0] ** 2 + 0.05**2))
+        self.tails, self.heads = self._looking(boxes, -1), self._looking(boxes, +1)
+
+    def _looking(self, boxes: Ends, direction: int) -> Ends:
+        """With the velocity and size of the few boxes to one side."""
+        slot, tracks = np.arange(len(self.rows)), self.tracks
+        first, last = tracks.starts[tracks.group], (tracks.starts + tracks.count - 1)[tracks.group]
+        other = np.clip(slot + direction * max(round(0.3 / self.scene.step_s), 1), first, last)
+        dt = np.where(other == slot, np.inf, boxes.time_s[other] - boxes.time_s)
+        return boxes._replace(
+            velocity=(boxes.position[other] - boxes.position) / dt,
+            velocity_variance=np.where(other == slot, UNKNOWN_VARIANCE, 2 * boxes.position_variance / dt**2),
+            log_size=sum(boxes.log_size[np.clip(slot + direction * n, first, last)] for n in range(3)) / 3,
+        )
+
+    def evidence(self, tail: Array, head: Array) -> Array:
+        """(pairs, 3) log odds that the head continues the tail: by motion, by size and by the detector."""
+        before, after = self.tails.take(tail), self.heads.take(head)
+        skipped = self.frame[head] - self.frame[tail] - 1
+        motion = link_evidence(before, after, self.drift_mps) - gap_cost(skipped)
+        # A size carried over is as telling as the labels are steady; one drawn anew says little.
+        resized = after.log_size - before.log_size
+        carried, drawn = (
+            log_student(resized, np.array(s)).sum(axis=1) for s in (self.jitter[1] + 0.002, 0.09)
+        )
+        size = np.logaddexp(carried - drawn + np.log(0.8), np.log(0.2)).clip(max=4)
+        seen = self.scene.partner[self.rows[tail]], self.scene.partner[self.rows[head]]
+        one_chain = self.scene.chain[seen[0]] == self.scene.chain[seen[1]]
+        detector = np.where((seen[0] != NONE) & (seen[1] != NONE), np.where(one_chain, 1.0, -1.5), 0.0)
+        return np.column_stack([motion, size, detector])
+
+    def crossings(self) -> tuple[Array, Array]:
+        """Pairs of a tail and another track's head that it may lead to."""
+        time_s = self.scene.frame_time_s[self.scene.labelled]
+        tails, heads = np.flatnonzero(~self.continues), np.flatnonzero(~self.continued)
+        sides = self.tails.take(tails), self.frame[tails], self.heads.take(heads), self.frame[heads], time_s
+        most = int(np.clip(_LONGEST_BREAK_S / np.median(np.diff(time_s)), 2, 30))
+        found = [reachable_pairs(*sides, frames) for frames in (1, most)]
+        pairs = [(tails[i], heads[j]) for i, j in found]
+        step_s = np.append(np.diff(time_s), 0)[self.frame]
+        expected = self.tails.position + self.tails.velocity * step_s
+        # In the middle of a track, only a step that went astray is worth a second thought.
+        astray = self.continues & (
+            np.abs(np.roll(self.heads.position, -1) - expected) > 0.15 + 2 * self.jitter[0]
+        )
+        origin = np.flatnonzero(astray | ~self.continues)
+        i, j = nearby_pairs(expected[origin], self.frame[origin] + 1, self.heads.position, self.frame, 3.0)
+        pairs.append((origin[i], j))
+        back = np.flatnonzero(np.roll(astray, 1))
+        came_from = self.heads.position[back] - self.heads.velocity[back] * step_s[back - 1]
+        j, i = nearby_pairs(came_from, self.frame[back] - 1, self.tails.position, self.frame, 3.0)
+        pairs.append((i, back[j]))
+        keys = np.unique(np.concatenate([tail * len(self.rows) + head for tail, head in pairs]))
+        tail, head = np.divmod(keys, len(self.rows))
+        apart = self.tracks.group[tail] != self.tracks.group[head]
+        return tail[apart], head[apart]
+
+
+def _fact(name: str) -> TrackFeature:
+    return TrackFeature(lambda links: links[name], name=name, distribution=LogScore())
+
+
+class IdSwitch(Finder):
+    name = kind = "id_switch"
+    learning = "rate"
+    rule = Rule([_fact(name) for name in ("motion", "size", "detector's track", "chance of this very frame")])
+
+    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Array:
+        """The labels' jitter in position and in size."""
+        wobbles = [np.tile(_PRIOR_JITTER, (10, 1))]
+        for scene in scenes:
+            tracks = label_tracks(scene, usable_only=True)
+            boxes, inner = tracks.boxes, tracks.group[2:] == tracks.group[:-2]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                bend = (
+                    np.diff(np.diff(boxes.world_position) / np.diff(boxes.time_s)) * np.diff(boxes.time_s)[1:]
+                )
+            resized = np.diff(np.log(boxes.length))[1:]
+            wobbles.append(np.column_stack([np.abs(bend) / 3.8, np.abs(resized) / 1.5])[inner])
+        return np.quantile(np.concatenate(wobbles), 0.7, axis=0)
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: Array) -> Groups:
+        labels = _Labels(scene, learned)
+        linked = scene.scene.sequential and len(labels.rows) and scene.labelled.sum() > 1
+        tail, head = labels.crossings() if linked else np.zeros((2, 0), int)
+        goes_on, came = labels.continues[tail], labels.continued[head]
+        # What is gained by linking the two, less the links that this breaks, plus a link between the leftovers.
+        gain = labels.evidence(tail, head)
+        gain[goes_on] -= labels.evidence(tail[goes_on], tail[goes_on] + 1)
+        gain[came] -= labels.evidence(head[came] - 1, head[came])
+        both = goes_on & came
+        both[both] = labels.frame[head[both] - 1] < labels.frame[tail[both] + 1]
+        other_way = labels.evidence(head[both] - 1, tail[both] + 1)
+        traded = np.zeros(len(tail), bool)
+        traded[both] = other_way.sum(axis=1) > 0
+        gain[traded] += other_way[traded[both]]
+        sound = labels.evidence(tail, head).sum(axis=1) > 0
+
+        rows, given = labels.rows, scene.scene.boxes.identity[labels.rows] != NO_IDENTITY
+        links = Groups.of(scene, np.concatenate([rows[tail], rows[head]]), np.tile(np.arange(len(tail)), 2))
+        return links.knowing(
+            **dict(zip(("motion", "size", "detector's track"), gain.T, strict=True)),
+            **{
+                "chance of this very frame": -np.log(labels.tracks.count.mean() if len(rows) else 1)
+                - 2.0 * ((goes_on | came) & ~traded)
+            },
+            suspect=sound & given[tail] & given[head] & scene.scene.sequential,
+            traded=traded,
+        )
+
+    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
+        link = candidates.one(position)
+        scene, (tail, head) = link.boxes.scene, link.boxes.rows
+        old, new = (np.flatnonzero(scene.human & (scene.track == scene.track[row])) for row in (tail, head))
+        frame, label = scene.frame[head], scene.class_name(tail)
+        rows, strayed = new[scene.frame[new] >= frame], old[scene.frame[old] >= frame]
+        earlier = new[scene.frame[new] < frame]
+
+        def renumber(rows: Array, identity_from: int) -> Edits:
+            return Edits(
+                "change",
+                scene.frame[rows],
+                scene.shape[rows],
+                [scene.class_name(identity_from)] * len(rows),
+                rows,
+                identity_from,
+            )
+
+        edits = [renumber(rows, tail)]
+        step_m = np.linalg.norm(scene.world[head, :2] - scene.world[tail, :2])
+        if len(strayed):
+            jump_m = np.linalg.norm(scene.world[strayed[0], :2] - scene.world[tail, :2])
+            what = (
+                "Two objects trade ids" if link["traded"] else f"This {label}'s id passes to another object"
+            )
+            reason = (
+                f"{what} at frame {frame}: the id jumps {jump_m:.1f} m while its object moves {step_m:.1f} m."
+            )
+            # With no id to hand back, the strayed boxes need a new one, which is the labeller's to give.
+            edits = [*edits, renumber(strayed, earlier[-1])] if len(earlier) else []
+            rows = np.concatenate([rows, strayed])
+        else:
+            wait_s = scene.time_s[head] - scene.time_s[tail]
+            reason = (
+                f"This {label} changes id at frame {frame}: one track ends and, {wait_s:.1f} s later and "
+                f"{step_m:.1f} m on, another takes up its path."
+            )
+        tangled = len(strayed) or len(earlier)
+        explains = np.concatenate([old, new]) if tangled else np.array([tail, head])
+        plainness = -1.0 * scene.frame[rows] + 0.5 * (rows == head)
+        return Draft.on_boxes(scene, rows, plainness, reason, label, explains=explains, edits=tuple(edits))

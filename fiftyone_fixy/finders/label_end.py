@@ -1,0 +1,179 @@
+"""A labelled track that starts late or ends early.
+
+Cutting the user's own tracks short gives examples of that mistake for free. The rule learns what
+tells those cuts from the places where tracks really end.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from ..geometry import Array, ground_position
+from ..loa import Contrast, Groups, Rule, TrackFeature
+from ..scene import NONE, TrackedScene
+from .finder import Draft, Edits, Finder, counted, frames_phrase, range_phrase, to_sensor
+from .missing_track import smoothed
+from .norms import SIZE, Norms, label_tracks
+
+_LOOK_AHEAD_S = 1.0
+_MOST_FRAMES = 40
+_GOLDEN = 0.6180339887
+
+
+def _fact(name: str, unit: str = "", *prior: tuple[float, float], freedom: float = 1.5) -> TrackFeature:
+    return TrackFeature(
+        lambda ends: ends[name], name=name, unit=unit, distribution=Contrast(prior or [(0, 0)], freedom)
+    )
+
+
+def _ahead(scene: TrackedScene, anchor: Array, inner: Array, frame: Array) -> Array:
+    """The anchors' boxes carried on to later or earlier frames, at the speed they came from `inner`."""
+    time_s = scene.frame_time_s
+    elapsed = time_s[scene.frame[anchor]] - time_s[scene.frame[inner]]
+    onward = (time_s[frame] - time_s[scene.frame[anchor]]) / np.where(elapsed == 0, np.inf, elapsed)
+    world = scene.world[anchor]
+    world[:, :2] += (world[:, :2] - scene.world[inner, :2]) * onward[:, None]
+    return to_sensor(scene, world, frame)
+
+
+class LabelEnd(Finder):
+    name, kind = "label_end", "missing_label"
+    learning = "hidden"
+    rule = Rule(
+        [
+            _fact("frames detected beyond", "", (0, -1.5), (1, 0), (2, 1.5), (4, 3.5), (10, 5)),
+            _fact("share detected just beyond", "", (0, -0.5), (1, 1)),
+            _fact("plausibility just beyond", "", (-4, -0.5), (4, 0.5)),
+            _fact("change in plausibility"),
+            _fact("detector lost it too", "", (0, 0), (1, -2)),
+            _fact("range", "m"),
+            _fact("distance from the edge", "m", (-1, -3), (2, 0)),
+            _fact("occlusion"),
+            _fact("time left in the scene", "s"),
+            _fact("direction"),
+        ]
+    )
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+        tracks = label_tracks(scene)
+        labels, starts, count = tracks.boxes.rows, tracks.starts, tracks.count
+        # Real starts and ends, then a cut of each track for either direction, spread evenly over tracks.
+        long = np.flatnonzero(count >= 3)
+        cut = 1 + (
+            (count[long] * _GOLDEN + scene.frame[labels[starts[long]]] * _GOLDEN**2)
+            % 1
+            * (count[long] - 1)
+            * 0.7
+        ).astype(int)
+        slot = np.concatenate(
+            [starts, starts + count - 1, starts[long] + cut, (starts + count - 1)[long] - cut]
+        )
+        direction = np.repeat([-1, 1, -1, 1], [len(starts), len(starts), len(long), len(long)])
+        real = np.arange(len(slot)) < 2 * len(starts)
+
+        # Only labelled frames count, so that key frames alone look like any other frame rate.
+        open_frames = np.flatnonzero(scene.labelled) if scene.scene.sequential else np.zeros(0, int)
+        place = np.searchsorted(open_frames, scene.frame[labels[slot]])
+        left = np.where(direction > 0, len(open_frames) - 1 - place, place)
+        slot, direction, real, place, left = (c[left > 0] for c in (slot, direction, real, place, left))
+        anchor, owner = labels[slot], tracks.group[slot]
+        step_s = np.median(np.diff(scene.frame_time_s[open_frames])) if len(open_frames) > 1 else 1.0
+        window = int(np.clip(round(_LOOK_AHEAD_S / step_s), 3, _MOST_FRAMES // 2))
+        inner = labels[
+            np.clip(slot - direction * max(window // 3, 1), starts[owner], (starts + count - 1)[owner])
+        ]
+
+        steps = np.arange(-window + 1, min(3 * window, _MOST_FRAMES) + 1)
+        places = place[:, None] + direction[:, None] * steps
+        inside = (places >= 0) & (places < len(open_frames))
+        frame = np.append(open_frames, 0)[np.where(inside, places, -1)]
+        found = np.where(inside, _predictions_at(scene, scene.track[anchor][:, None], frame), NONE)
+        ignored = (found != NONE) & scene.scene.boxes.ignored[found]
+        plausibility = np.where((found != NONE) & ~ignored, scene.columns["plausibility"][found], -np.inf)
+        chance = expit(plausibility)
+        behind, near, beyond = slice(0, window), slice(window, 2 * window), slice(window, None)
+
+        def level(part: slice) -> Array:
+            return plausibility[:, part].clip(-5).mean(axis=1, where=inside[:, part])
+
+        seen_near = (found[:, near] != NONE).mean(axis=1, where=inside[:, near])
+        seen_behind = (found[:, behind] != NONE).mean(axis=1, where=inside[:, behind])
+        soon = open_frames[place + direction * np.minimum(left, max(window // 2, 1))]
+        position = ground_position(_ahead(scene, anchor, inner, soon))
+        viewpoint = 1.0 if scene.has_viewpoint else np.nan
+        end, step = np.nonzero((found[:, beyond] != NONE) & ~ignored[:, beyond])
+        ends = Groups.of(
+            scene,
+            np.concatenate([anchor, found[:, beyond][end, step]]),
+            np.concatenate([np.arange(len(anchor)), end]),
+        )
+        usable = scene.usable[anchor] & ~ignored[:, window]
+        return ends.knowing(
+            **{
+                "suspect": real & ~ignored[:, window] & ~scene.scene.boxes.ignored[anchor],
+                "target": np.where(usable, ~real, np.nan),
+                "anchor": anchor,
+                "inner": inner,
+                "next frame": frame[:, window],
+                "direction": direction,
+                "frames detected beyond": chance[:, beyond].sum(axis=1),
+                "share detected just beyond": chance[:, near].mean(axis=1, where=inside[:, near]),
+                "plausibility just beyond": plausibility[:, window : window + 2].max(axis=1).clip(-5),
+                "change in plausibility": level(near) - level(behind),
+                "detector lost it too": seen_behind * (1 - seen_near),
+                "range": np.abs(position) * viewpoint,
+                "distance from the edge": norms.area.margin_m(position) * viewpoint,
+                "occlusion": scene.columns["occlusion"][anchor],
+                "time left in the scene": np.minimum(left, 2 * window) * step_s,
+            }
+        )
+
+    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
+        end = candidates.one(position)
+        scene, anchor, direction = end.boxes.scene, int(end["anchor"]), int(end["direction"])
+        label = scene.class_name(anchor)
+        rows = np.flatnonzero(scene.track == scene.track[anchor])
+        rows = rows[scene.leads[rows] & scene.usable[rows] & scene.labelled[scene.frame[rows]]]
+        rows = rows[(scene.frame[rows] - scene.frame[anchor]) * direction > 0][::direction]
+        change = f"{'ends' if direction > 0 else 'starts'} at frame {scene.frame[anchor]}"
+        if len(rows):
+            # Up to where the detector, on balance, stops being sure of it.
+            plausibility = scene.columns["plausibility"][rows]
+            kept = 1 + np.cumsum(plausibility + 1).argmax()
+            plainness = (plausibility.clip(max=2) - 3 * np.abs(scene.time_s[rows] - scene.time_s[anchor]))[
+                :kept
+            ]
+            rows, plainness = rows[:kept][::direction], plainness[::direction]
+            frame, shape = scene.frame[rows], smoothed(scene, rows, np.ones(len(rows)))
+            shape[:, SIZE] = scene.shape[anchor, SIZE]
+            nearest = 0 if direction > 0 else -1
+            if (
+                np.cos(
+                    scene.world[anchor, 6]
+                    - scene.world[rows[nearest], 6]
+                    + scene.shape[rows[nearest], 6]
+                    - shape[nearest, 6]
+                )
+                < 0
+            ):
+                shape[:, 6] -= np.copysign(np.pi, shape[:, 6])
+            sign = f"the detector sees it in {counted(len(rows), 'more frame')} ({frames_phrase(frame)})"
+        else:
+            frame, plainness = np.array([end["next frame"]]), np.zeros(1)
+            shape = _ahead(scene, np.array([anchor]), np.array([end["inner"]]), frame)
+            sign = f"it should still be in view in frame {frame[0]}"
+        reason = f"This {label}'s track {change}, but {sign}{range_phrase(scene, shape)}."
+        edits = (Edits("add", frame, shape, [label] * len(frame), identity_from=anchor),)
+        return Draft(
+            reason, label, rows if len(rows) else np.array([anchor]), frame, shape, plainness, rows, edits
+        )
+
+
+def _predictions_at(scene: TrackedScene, track: Array, frame: Array) -> Array:
+    """The leading prediction of each track in each frame, or NONE."""
+    rows = np.flatnonzero(scene.leads & scene.human[scene.track])
+    frames = len(scene.frame_time_s)
+    keys = scene.track[rows] * frames + scene.frame[rows]
+    order = np.lexsort((-scene.columns["plausibility"][rows], keys))
+    keys, rows, wanted = np.append(keys[order], -1), np.append(rows[order], NONE), track * frames + frame
+    slot = np.searchsorted(keys[:-1], wanted)
+    return np.where(keys[slot] == wanted, rows[slot], NONE)

@@ -1,0 +1,106 @@
+"""An object that nobody labelled: a chain of predictions like those that labels confirm, with no label."""
+
+import numpy as np
+from scipy.special import expit
+
+from ..geometry import Array
+from ..loa import Contrast, Groups, LogScore, Rule, TrackFeature
+from ..scene import NONE, TrackedScene
+from .chains import chain_features
+from .finder import Draft, Edits, Finder, counted, frames_phrase, range_phrase, to_sensor
+from .lidar import evidence_of_object, track_solidity
+from .norms import SIZE, Norms
+from .plausibility import confidence_level
+from .surroundings import share_inside_labels
+
+
+def _best_boxes(chains: Groups) -> Array:
+    """The mean plausibility of the better boxes: an object is labelled if it is ever plain to see."""
+    plausibility = chains.boxes["plausibility"]
+    weight = expit(plausibility) + 1e-3
+    return chains.sum(weight * plausibility) / chains.sum(weight)
+
+
+class MissingTrack(Finder):
+    name = kind = "missing_track"
+    learning = "hidden"
+    rule = Rule(
+        [
+            TrackFeature(
+                _best_boxes, name="plausibility of its boxes", distribution=Contrast([(-6, -7), (6, 5)], 2)
+            ),
+            TrackFeature(
+                lambda chains: chains.max(confidence_level(chains.boxes)),
+                name="top confidence",
+                distribution=Contrast(),
+            ),
+            TrackFeature(
+                lambda chains: chains.min(chains.boxes.range_m),
+                name="nearest range",
+                unit="m",
+                distribution=Contrast(),
+            ),
+            *chain_features(+1),
+            TrackFeature(
+                lambda chains: chains["inside_label"],
+                name="share inside another label",
+                distribution=LogScore(lambda chains: np.interp(chains["inside_label"], [0.1, 0.6], [0, -6])),
+            ),
+            TrackFeature(
+                lambda chains: np.nan_to_num(evidence_of_object(track_solidity(chains), 0.7)),
+                name="lidar",
+                distribution=LogScore(),
+                only_above=-3.5,
+            ),
+        ],
+        bias=2.0,
+    )
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+        judged = scene.leads & scene.labelled[scene.frame] & scene.predicted[scene.frame]
+        judged &= ~scene.columns["unlabelled_area"] & ~scene.scene.boxes.ignored
+        # What a label track adopted is one candidate, and what is left of the same chain another.
+        rows = np.flatnonzero(judged)
+        chains = Groups.of(scene, rows, 2 * scene.chain[rows] + scene.human[scene.track[rows]])
+        rows = chains.boxes.rows
+        unlabelled = ~chains.first(scene.human[scene.track[rows]])
+        matched = chains.mean(1.0 * (scene.partner[rows] != NONE))
+        # A chain that spends most of its time in ignored regions is the rim of something ignored.
+        whole = np.bincount(scene.chain[scene.leads], scene.scene.boxes.ignored[scene.leads], len(scene))
+        unlabelled_here = unlabelled & (whole[chains.first(scene.chain[rows])] <= chains.count)
+        target = np.where(unlabelled_here, 0.0, np.where(matched >= 0.3, 1.0, np.nan))
+        inside = np.zeros(len(rows))
+        inside[unlabelled[chains.group]] = share_inside_labels(scene, rows[unlabelled[chains.group]])
+        inside = chains.mean(inside)
+        telling = chains.any(scene.usable[rows]) & (inside < 0.3)
+        return chains.knowing(
+            suspect=unlabelled_here, target=np.where(telling, target, np.nan), inside_label=inside
+        )
+
+    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
+        chain = candidates.one(position)
+        scene, rows, boxes = chain.boxes.scene, chain.boxes.rows, chain.boxes
+        weight = expit(boxes["plausibility"])
+        meant = np.bincount(boxes.class_index, weight).argmax()
+        label = norms.label_name(boxes.one(int(np.argmax(boxes.class_index == meant))))
+        sure = boxes.confidence[~np.isnan(boxes.confidence)]
+        reason = (
+            f"No label on a {label} detected in {counted(len(rows), 'frame')} ({frames_phrase(boxes.frame)})"
+            f"{range_phrase(scene, boxes.shape)}"
+            + (f", with mean confidence {sure.mean():.2f}." if len(sure) else ".")
+        )
+        proposed = Edits("add", boxes.frame, smoothed(scene, rows, weight), [label] * len(rows))
+        return Draft.on_boxes(scene, rows, boxes["plausibility"], reason, label, edits=(proposed,))
+
+
+def smoothed(scene: TrackedScene, rows: Array, weight: Array) -> Array:
+    """One object's predictions with one size, one front end, and each centre averaged with its neighbours'."""
+    world, time_s = scene.world[rows], scene.frame_time_s[scene.frame[rows]]
+    world[:, SIZE] = np.average(world[:, SIZE], axis=0, weights=weight + 1e-9)
+    heading = np.unwrap(world[:, 6], period=np.pi)
+    world[:, 6] = heading + np.pi * (weight @ np.cos(heading - world[:, 6]) < 0)
+    if len(rows) > 2:
+        share = ((time_s[1:-1] - time_s[:-2]) / (time_s[2:] - time_s[:-2]))[:, None]
+        between = world[:-2] + share * (world[2:] - world[:-2])
+        world[1:-1] += (between - world[1:-1]) * np.where(time_s[2:] - time_s[:-2] < 1.2, 0.5, 0)[:, None]
+    return to_sensor(scene, world, scene.frame[rows])

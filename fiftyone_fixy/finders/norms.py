@@ -1,0 +1,123 @@
+"""What is normal in this dataset, as every finder needs it, and the columns that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from typing_extensions import Self
+
+from ..association import Calibration
+from ..geometry import HEIGHT, LENGTH, Array, Z, ground_position
+from ..loa import Groups, Observations
+from ..scene import NONE, TrackedScene
+from .area import LabelledArea
+from .spread import Spread
+from .surroundings import Horizon, height_above_ground
+
+SIZE = slice(LENGTH, HEIGHT + 1)
+
+_PRIOR_CLASS_SPREAD = np.array([0.2, 0.15, 0.15])
+
+
+def label_tracks(scene: TrackedScene, usable_only: bool = False) -> Groups:
+    rows = np.flatnonzero(scene.human & scene.usable if usable_only else scene.human)
+    return Groups.of(scene, rows, scene.track[rows])
+
+
+def median_log_size(tracks: Groups) -> Array:
+    """(tracks, 3)."""
+    return np.column_stack([tracks.median(side) for side in np.log(tracks.boxes.shape[:, SIZE]).T])
+
+
+@dataclass(frozen=True)
+class Norms:
+    calibration: Calibration
+    area: LabelledArea
+    ground_m: float  # the usual height of a box's floor
+    label_sizes: Spread  # of log length, width and height, over tracks
+    label_tracks: Array  # how many of each class
+    predicted_sizes: Spread  # the same for predictions that match a label
+    detected: Array  # bool: the label classes that some predicted class stands for
+
+    @property
+    def class_count(self) -> int:
+        """With the slot for classes never seen."""
+        return len(self.label_tracks)
+
+    @classmethod
+    def learn(cls, scenes: Sequence[TrackedScene], calibration: Calibration) -> Self:
+        count = len(calibration.classes) + 1
+        tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
+        classes = np.concatenate([t.boxes.scene.class_index[t.first(t.boxes.rows)] for t in tracks])
+        sizes = np.concatenate([median_log_size(t) for t in tracks])
+        sound = [np.flatnonzero(_solid_predictions(scene) & scene.usable) for scene in scenes]
+        found = np.concatenate([s.shape[rows] for s, rows in zip(scenes, sound, strict=True)])
+        found_classes = np.concatenate([s.class_index[rows] for s, rows in zip(scenes, sound, strict=True)])
+        every = 1 + len(found) // 10_000
+        standing = np.concatenate([found, *(t.boxes.shape for t in tracks)])
+        predicted = np.unique(np.concatenate([scene.class_index[~scene.human] for scene in scenes]))
+        return cls(
+            calibration=calibration,
+            area=LabelledArea.learn(scenes),
+            ground_m=float(np.median(standing[:, Z] - standing[:, HEIGHT] / 2)) if len(standing) else 0.0,
+            label_sizes=_class_sizes(sizes, classes, count),
+            label_tracks=np.bincount(classes, minlength=count),
+            predicted_sizes=_class_sizes(np.log(found[::every, SIZE]), found_classes[::every], count),
+            detected=calibration.stands_for[predicted].any(axis=0),
+        )
+
+    def add_columns(self, scene: TrackedScene) -> None:
+        """Measures every box against these norms."""
+        position, classes = ground_position(scene.shape), scene.class_index
+        confident = scene.leads & ~(scene.rank < 0.5)
+        sizes = self.predicted_sizes
+        misfit = (np.log(scene.shape[:, SIZE]) - sizes.centre[classes]) / sizes.scale[classes]
+        seen = sizes.centre[classes].any(axis=1)
+        nowhere = np.full(len(scene), np.nan)
+        above = np.where(
+            scene.human,
+            height_above_ground(scene, scene.human, self.ground_m),
+            height_above_ground(scene, confident, self.ground_m),
+        )
+        horizon = Horizon(scene, scene.human | (confident & (scene.partner == NONE)))
+        scene.columns.update(
+            meant_class=np.where(scene.human, classes, self.calibration.usual_label[classes]),
+            size_misfit=np.where(seen, np.sqrt((misfit**2).mean(axis=1)), np.nan),
+            above_ground_m=above,
+            occlusion=horizon.occlusion(scene.shape, scene.frame),
+            margin_m=self.area.margin_m(position) if scene.has_viewpoint else nowhere,
+            unlabelled_area=self.area.excludes(position) & scene.has_viewpoint,
+        )
+
+    def class_name(self, number: int) -> str:
+        return self.calibration.spellings[number]
+
+    def label_name(self, box: Observations) -> str:
+        """One box's class, in the labels' words."""
+        meant = box.class_index
+        return (
+            str(box.label)
+            if box.is_human or meant >= len(self.calibration.classes)
+            else self.class_name(int(meant))
+        )
+
+
+def _solid_predictions(scene: TrackedScene) -> Array:
+    """Those that a label confirms or, where nothing is labelled, the more confident half."""
+    return scene.leads & ((scene.partner != NONE) if scene.human.any() else ~(scene.rank < 0.5))
+
+
+def _class_sizes(log_sizes: Array, classes: Array, count: int) -> Spread:
+    """Classes differ too much for the pool to stand in for one, so each leans on the prior instead."""
+    each = [
+        Spread.fit(
+            log_sizes[classes == n],
+            np.zeros((classes == n).sum()),
+            1,
+            _PRIOR_CLASS_SPREAD,
+            trust=6,
+            quantile=0.7,
+        )
+        for n in range(count)
+    ]
+    return Spread(np.vstack([s.centre for s in each]), np.maximum(np.vstack([s.scale for s in each]), 0.04))

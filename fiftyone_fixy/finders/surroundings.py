@@ -1,0 +1,84 @@
+"""What a box's neighbours say about it: whether it is hidden, afloat, or on top of a label."""
+
+import numpy as np
+
+from ..association.bundlers import overlapping_pairs
+from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, aligned_iou, ground_position
+from ..scene import TrackedScene
+
+_BEARINGS = 360
+_RAYS = (-0.7, 0.0, 0.7)
+_SCREENING_HEIGHT_M = 1.2
+
+
+class Horizon:
+    """The range of the nearest tall box on each bearing of each frame."""
+
+    def __init__(self, scene: TrackedScene, solid: Array) -> None:
+        self.known = scene.has_viewpoint
+        self.nearest_m = np.full((len(scene.frame_time_s), _BEARINGS), np.inf, np.float32)
+        rows = np.flatnonzero(solid & (scene.shape[:, HEIGHT] > _SCREENING_HEIGHT_M))
+        distance, bearing, half = _silhouettes(scene.shape[rows])
+        first, count = np.rint(bearing - half).astype(int), np.rint(2 * half).astype(int).clip(1)
+        box = np.repeat(np.arange(len(rows)), count)
+        cell = (first[box] + np.arange(len(box)) - (np.cumsum(count) - count)[box]) % _BEARINGS
+        np.minimum.at(
+            self.nearest_m.ravel(),
+            scene.frame[rows][box] * _BEARINGS + cell,
+            distance.astype(np.float32)[box],
+        )
+
+    def occlusion(self, shape: Array, frame: Array) -> Array:
+        """The share of each box that lies behind another, seen from the sensor."""
+        distance, bearing, half = _silhouettes(shape)
+        cells = np.floor(bearing[:, None] + half[:, None] * _RAYS).astype(int) % _BEARINGS
+        hidden = self.nearest_m[frame[:, None], cells] < (distance - 1 - shape[:, LENGTH] / 4)[:, None]
+        return hidden.mean(axis=1) * (1.0 if self.known else np.nan)
+
+
+def _silhouettes(shape: Array) -> tuple[Array, Array, Array]:
+    """Range, bearing and half the width as seen from the origin, the last two in cells."""
+    position = ground_position(shape)
+    distance, bearing = np.abs(position), np.angle(position)
+    aspect = shape[:, YAW] - bearing
+    across = np.abs(np.sin(aspect)) * shape[:, LENGTH] + np.abs(np.cos(aspect)) * shape[:, WIDTH]
+    cells = _BEARINGS / (2 * np.pi)
+    return distance, bearing * cells, np.arctan2(across / 2, distance) * cells
+
+
+def height_above_ground(scene: TrackedScene, solid: Array, ground_m: float) -> Array:
+    """How far each box's floor lies above a plane through the floors of the other solid boxes in its frame."""
+    floor = scene.shape[:, Z] - scene.shape[:, HEIGHT] / 2
+    place = scene.shape[:, :2]
+    if not scene.has_viewpoint and len(scene):
+        place, ground_m = place - np.median(place, axis=0), float(np.median(floor))
+    floor, frames = floor - ground_m, len(scene.frame_time_s)
+    terms = np.column_stack([np.ones(len(floor)), place / 20])
+    rows = np.flatnonzero(solid)
+    own, frame = terms[rows], scene.frame[rows]
+
+    def per_frame(values: Array) -> Array:
+        return np.column_stack([np.bincount(frame, column, frames) for column in values.T])
+
+    # The ridge keeps the plane near the usual ground where a frame has few boxes.
+    normal = per_frame((own[:, :, None] * own[:, None]).reshape(-1, 9)).reshape(-1, 3, 3) + np.diag(
+        [1.0, 0.3, 0.3]
+    )
+    inverse = np.linalg.inv(normal)
+    plane = np.einsum("fij,fj->fi", inverse, per_frame(own * floor[rows, None]))
+    above = floor - np.einsum("ni,ni->n", plane[scene.frame], terms)
+    leverage = np.einsum("ni,ni->n", np.einsum("nij,nj->ni", inverse[frame], own), own)
+    above[rows] /= np.sqrt(1 - leverage)
+    return above
+
+
+def share_inside_labels(scene: TrackedScene, rows: Array) -> Array:
+    """For each of these boxes, the largest share of its footprint that another track's label covers."""
+    labels = np.flatnonzero(scene.human)
+    i, j, _ = overlapping_pairs(scene.shape, scene.frame, rows, labels)
+    i, j = i[scene.track[i] != scene.track[j]], j[scene.track[i] != scene.track[j]]
+    iou = aligned_iou(scene.shape[j], scene.shape[i])
+    own, other = (scene.shape[side, LENGTH] * scene.shape[side, WIDTH] for side in (i, j))
+    share = np.zeros(len(scene))
+    np.maximum.at(share, i, iou * (own + other) / (1 + iou) / own)
+    return share[rows]

@@ -1,0 +1,128 @@
+"""The factor graph: an incidence of factors on observations, which is all that scoring needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..geometry import Array
+from ..scene import Evidence
+from .batches import Groups
+from .factors import Factors
+from .rule import FittedRule, Rule
+
+
+class Factor(NamedTuple):
+    """One node of the graph."""
+
+    feature: str
+    value: object
+    log_value: float
+    rows: tuple[int, ...]  # the observations it touches
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Scores of m tracks, observations or other sets of boxes, under a rule with k features."""
+
+    rule: Rule
+    total: Array  # (m,) before the link; -inf where a factor rules it out
+    score: Array  # (m,)
+    contributions: Array  # (m, k)
+    values: Array  # (m, k) the mean measured value, or NaN
+
+    def evidence(self, position: int) -> tuple[Evidence, ...]:
+        """What drove one score, strongest first."""
+        parts = zip(
+            self.rule.features,
+            self.values[position].tolist(),
+            self.contributions[position].tolist(),
+            strict=True,
+        )
+        found = [
+            Evidence(
+                feature.name, value if abs(value) < np.inf else None, feature.unit, max(contribution, -99.0)
+            )
+            for feature, value, contribution in parts
+            if contribution
+        ]
+        return tuple(sorted(found, key=lambda evidence: -abs(evidence.contribution)))
+
+
+class FactorGraph:
+    """A rule compiled over some tracks of one scene."""
+
+    def __init__(self, rule: Rule, fitted: FittedRule, tracks: Groups) -> None:
+        self.rule, self.fitted, self.tracks = rule, fitted, tracks
+        self._nodes: dict[str, tuple[Factors, Array]] = {}
+        nowhere = np.zeros(len(tracks), bool)
+        costly = [feature for feature in rule.features if feature.only_above is not None]
+        for feature in rule.features:
+            self._add(Factors.measure(feature, tracks, nowhere if feature in costly else None))
+        if costly:
+            so_far = self.score_tracks().total
+            for feature in costly:
+                self._add(
+                    Factors.measure(
+                        feature, tracks, (so_far > feature.only_above) & tracks.facts.get("suspect", True)
+                    )
+                )
+
+    def _add(self, factors: Factors) -> None:
+        name = factors.feature.name
+        self._nodes[name] = factors, factors.log_values(self.fitted.learned.get(name, {}))
+
+    @property
+    def factors(self) -> list[Factor]:
+        """Every factor and the observations it touches, for inspection."""
+        found = []
+        for name, (factors, log_values) in self._nodes.items():
+            factor, slot = factors.on_boxes
+            touched = Groups.of(self.tracks.boxes.scene, self.tracks.boxes.rows[slot], factor)
+            for position, number in enumerate(np.unique(factor)):
+                rows = tuple(touched.rows_of(position).tolist())
+                found.append(Factor(name, factors.values[number], float(log_values[number]), rows))
+        return found
+
+    def score_tracks(self) -> Scores:
+        return self._scores(
+            [factors.on_tracks for factors, _ in self._nodes.values()], len(self.tracks), self.tracks
+        )
+
+    def score_observations(self) -> Scores:
+        """In the order of `tracks.boxes`."""
+        boxes = self.tracks.boxes
+        return self._scores([factors.on_boxes for factors, _ in self._nodes.values()], len(boxes), boxes)
+
+    def score(self, rows: Sequence[int] | Array) -> Scores:
+        """Any one set of observations, such as a bundle, by every factor that touches it, each once."""
+        inside = np.isin(self.tracks.boxes.rows, rows)
+        touching = [np.unique(f.on_boxes[0][inside[f.on_boxes[1]]]) for f, _ in self._nodes.values()]
+        group = Groups.of(self.tracks.boxes.scene, np.asarray(rows), np.zeros(len(rows), int))
+        return self._scores([(factor, np.zeros_like(factor)) for factor in touching], 1, group)
+
+    def _scores(self, incidences: list[tuple[Array, Array]], size: int, batch: object) -> Scores:
+        sums, counts, values = np.zeros((3, len(incidences), size))
+        for column, ((factors, log_values), (factor, unit)) in enumerate(
+            zip(self._nodes.values(), incidences, strict=True)
+        ):
+            speaks = ~np.isnan(log_values[factor])
+            factor, unit = factor[speaks], unit[speaks]
+            weight = self.fitted.weights.get(factors.feature.name, factors.feature.weight)
+            logs = log_values[factor]
+            # A factor of weight 0 is a pure filter, and a filter holds whatever its weight.
+            weighted = np.where(np.isneginf(logs), -np.inf, weight * np.nan_to_num(logs, neginf=0))
+            sums[column], count = np.bincount(unit, weighted, size), np.bincount(unit, minlength=size)
+            counts[column] = count * (weight != 0)
+            numeric = factors.values.ndim == 1 and factors.values.dtype.kind in "biuf"
+            with np.errstate(invalid="ignore"):
+                values[column] = (
+                    np.bincount(unit, factors.values[factor], size) / count if numeric else np.nan
+                )
+        contributions = sums / np.maximum(counts.sum(axis=0) if self.rule.equal_weights else counts, 1)
+        total = self.fitted.bias + contributions.sum(axis=0)
+        if self.rule.equal_weights:
+            total[~counts.any(axis=0)] = -np.inf  # a mean of nothing is no score
+        score = np.where(np.isneginf(total), 0.0, self.rule.objective(self.rule.link(total), batch))
+        return Scores(self.rule, total, score, contributions.T, values.T)

@@ -1,0 +1,144 @@
+"""Fitting a rule: first each feature's distribution, then how much each counts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.sparse import csr_array
+
+from ..geometry import Array
+from ..scene import TrackedScene
+from .batches import Groups
+from .distributions import Distribution
+from .factors import POOLED, Factors, learn_distribution
+from .features import Feature
+from .logistic import fit_logistic
+from .rule import FittedRule, Rule
+from .scores import Contrast, Curve
+
+_MOST_EXAMPLES = 20_000
+_BIAS_FREEDOM = 2.0
+
+
+def fit_distributions(rule: Rule, scenes: Sequence[TrackedScene]) -> FittedRule:
+    """Learns what is normal from the labelled tracks. Contrasts stay at their priors."""
+    learned = {}
+    for feature in rule.features:
+        if isinstance(feature.distribution, Contrast):
+            learned[feature.name] = {POOLED: feature.distribution.start(np.zeros(0))}
+        elif isinstance(feature.distribution, Distribution):
+            learned[feature.name] = learn_distribution(feature.distribution, _normal_factors(feature, scenes))
+    return FittedRule(rule.bias, learned)
+
+
+def _normal_factors(feature: Feature, scenes: Sequence[TrackedScene]) -> list[Factors]:
+    """On the labels; failing that on their tracks' predictions; failing that on all predictions."""
+    choices = (lambda scene: scene.human, lambda scene: scene.human[scene.track], lambda scene: ~scene.human)
+    for choose in choices:
+        samples = []
+        for scene in scenes:
+            rows = np.flatnonzero(choose(scene) & scene.usable)
+            samples.append(Factors.measure(feature, Groups.of(scene, rows, scene.track[rows])))
+        if any(factors.known.any() for factors in samples):
+            break
+    return samples
+
+
+def fit_weights(
+    rule: Rule,
+    fitted: FittedRule,
+    examples: Sequence[tuple[Groups, Array]],
+    *,
+    per_box: bool = False,
+    hidden: bool = False,
+) -> tuple[FittedRule, float]:
+    """Learns from tracks with a target each, or each box: 1, 0, or NaN to leave it out.
+
+    With `hidden`, the mistakes are the examples whose target is 0 and should have been 1, and their
+    rate is returned too.
+    """
+    features = [f for f in rule.features if isinstance(f.distribution, Contrast | Distribution)]
+    stride = 1 + sum(np.count_nonzero(~np.isnan(target)) for _, target in examples) // _MOST_EXAMPLES
+    chosen = [(tracks, target, np.flatnonzero(~np.isnan(target))[::stride]) for tracks, target in examples]
+    chosen = [example for example in chosen if len(example[2])]
+    target = np.concatenate([np.zeros(0), *(target[units] for _, target, units in chosen)])
+    # The boxes of one track are much alike, so together they count for little more than one.
+    importance = [
+        (stride / tracks.count[tracks.group[units]] ** 0.5).clip(max=1)
+        for tracks, _, units in chosen
+        if per_box
+    ]
+
+    columns, starts, precisions = (
+        [np.ones((len(target), 1))],
+        [np.array([rule.bias])],
+        [[[_BIAS_FREEDOM**-2]]],
+    )
+    learned = dict(fitted.learned)
+    for feature in features:
+        samples = [_Pooled(feature, tracks, units, per_box) for tracks, _, units in chosen]
+        if isinstance(feature.distribution, Contrast):
+            values = np.concatenate(
+                [np.zeros(0), *(sample.factors.values[sample.used] for sample in samples)]
+            )
+            curve = feature.distribution.start(values[np.isfinite(values)])
+            learned[feature.name] = {POOLED: curve}
+            blocks = [s.pooling @ curve.basis(s.factors.values[s.used].astype(float)) for s in samples]
+            starts.append(curve.log_odds)
+            precisions.append(feature.distribution.precision(curve))
+        else:
+            logs = [s.factors.log_values(learned[feature.name])[s.used] for s in samples]
+            blocks = [
+                s.pooling @ np.nan_to_num(log, neginf=0)[:, None]
+                for s, log in zip(samples, logs, strict=True)
+            ]
+            starts.append(np.array([feature.weight]))
+            precisions.append([[2.0]])
+        columns.append(np.vstack([np.zeros((0, len(starts[-1]))), *blocks]))
+
+    weights, rate = fit_logistic(
+        np.hstack(columns),
+        target > 0.5,
+        np.concatenate(starts),
+        block_diag(*precisions),
+        np.concatenate(importance) if importance else np.ones(len(target)),
+        hidden,
+    )
+    bias, *parts = np.split(weights, np.cumsum([len(start) for start in starts])[:-1])
+    single = {}
+    for feature, part, column in zip(features, parts, columns[1:], strict=True):
+        if isinstance(feature.distribution, Contrast):
+            # Centred, so that a missing value counts as an ordinary one.
+            known = column.any(axis=1)
+            centre = float((column[known] @ part).mean()) if known.all() and known.any() else 0.0
+            learned[feature.name] = {POOLED: Curve(learned[feature.name][POOLED].knots, part - centre)}
+            bias = bias + centre
+        else:
+            single[feature.name] = float(part[0])
+    return replace(fitted, bias=float(bias[0]), learned=learned, weights=single), rate
+
+
+class _Pooled:
+    """A feature's factors, and the matrix that averages the `used` ones for each chosen example."""
+
+    def __init__(self, feature: Feature, tracks: Groups, units: Array, per_box: bool) -> None:
+        self.factors = Factors.measure(feature, tracks)
+        factor, unit = self.factors.on_boxes if per_box else self.factors.on_tracks
+        example = np.full(len(tracks.group), -1)
+        example[units] = np.arange(len(units))
+        kept = (example[unit] >= 0) & self.factors.known[factor]
+        self.used, factor = np.unique(factor[kept], return_inverse=True)
+        row = example[unit[kept]]
+        self.pooling = csr_array((1 / np.bincount(row)[row], (row, factor)), (len(units), len(self.used)))
+
+
+def with_usual_values(rule: Rule, fitted: FittedRule, values: Array) -> FittedRule:
+    """Keeps a histogram of each feature from the (m, k) values of normal examples, to plot findings against."""
+    usual = {}
+    for feature, column in zip(rule.features, values.T, strict=True):
+        column = column[np.isfinite(column)]
+        if len(column) >= 10 and np.ptp(span := np.quantile(column, [0.005, 0.995])) > 1e-6:
+            density, edges = np.histogram(column, 24, tuple(span), density=True)
+            usual[feature.name] = (edges[:-1] + edges[1:]) / 2, density
+    return replace(fitted, usual=usual)

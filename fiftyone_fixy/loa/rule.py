@@ -1,0 +1,56 @@
+"""A rule turns factors into one score: link(bias + the weighted sum of factors)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.special import expit
+from typing_extensions import Self
+
+from ..errors import FixyError
+from ..geometry import Array
+from .factors import Learned
+from .features import Feature
+from .objectives import Objective, identity
+
+
+def _from_mean_log(total: Array) -> Array:
+    """Keeps the order of mean logs, which are at most 0, without the underflow of exp."""
+    return 1 / (1 - np.minimum(total, 0))
+
+
+@dataclass(frozen=True)
+class Rule:
+    """By default each feature adds the mean of its factors, and weights and bias are learned."""
+
+    features: Sequence[Feature]
+    bias: float = 0.0
+    link: Callable[[Array], Array] = expit
+    objective: Objective = identity
+    equal_weights: bool = False  # the paper's total: the mean over all factors, with nothing to weigh
+
+    def __post_init__(self) -> None:
+        for feature in self.features:
+            if not getattr(feature, "level", "") or isinstance(feature, type):
+                raise FixyError(f"{feature!r} is not a feature; give an instance, such as MyFeature()")
+        names = [feature.name for feature in self.features]
+        if repeated := sorted({name for name in names if names.count(name) > 1}):
+            raise FixyError(f"Two features are named {repeated[0]!r}; give each its own name=")
+
+    @classmethod
+    def mean(cls, features: Sequence[Feature], objective: Objective = identity) -> Self:
+        """The paper's rule. Its scores give an order, not a chance."""
+        return cls(features, 0.0, _from_mean_log, objective, equal_weights=True)
+
+    def adding(self, *features: Feature) -> Self:
+        return replace(self, features=(*self.features, *features))
+
+
+@dataclass(frozen=True)
+class FittedRule:
+    """What a rule learned, by feature name."""
+
+    bias: float
+    learned: dict[str, Learned] = field(default_factory=dict)
+    weights: dict[str, float] = field(default_factory=dict)
+    usual: dict[str, tuple[Array, Array]] = field(default_factory=dict)  # values and their density
