@@ -18,9 +18,11 @@ from .stored import StoredScene
 if TYPE_CHECKING:
     from .guess import field_choices, guess_layout
     from .planning import plan_one_scene, plan_scenes
+    from .views import flatten_view
 
 _NEED_FIFTYONE = {
     "field_choices": "guess",
+    "flatten_view": "views",
     "guess_layout": "guess",
     "plan_one_scene": "planning",
     "plan_scenes": "planning",
@@ -34,6 +36,7 @@ __all__ = [
     "StoredScene",
     "fetch_frames",
     "field_choices",
+    "flatten_view",
     "guess_layout",
     "plan_one_scene",
     "plan_scenes",

@@ -11,7 +11,7 @@ from ...geometry import Array
 from .identities import Identities
 from .layout import Layout
 from .shapes import SHAPE_ATTRIBUTES, Axes, is_2d, read_cuboids, undo_kitti_zoo, usable
-from .values import Document, attribute, vectors
+from .values import Document, attribute, column, rows_where, vectors
 
 NO_CLASS = "unnamed"
 _UNSET = ("", "0", "false", "no")
@@ -65,13 +65,13 @@ class FieldReader:
     def add(self, frames: list[list[Document] | None]) -> None:
         boxes = list(chain.from_iterable(filter(None, frames)))
         self._identities.add(boxes)
-        self._quaternions = self._quaternions or any(box.get("quaternion") for box in boxes)
-        ids = [box.get("_id") for box in boxes]
+        self._quaternions = self._quaternions or any(column(boxes, "quaternion"))
+        ids = column(boxes, "_id")
         shape = read_cuboids(boxes)
-        shape[np.array([label_id is None for label_id in ids], bool)] = np.nan  # nothing could point at it
+        shape[[label_id is None for label_id in ids]] = np.nan  # nothing could point at it
         flat = np.isnan(shape[:, 0])
         flat[flat] = [is_2d(boxes[row]) for row in np.flatnonzero(flat)]
-        confidence = vectors([box.get("confidence") for box in boxes], 1)[:, 0]
+        confidence = vectors(column(boxes, "confidence"), 1)[:, 0]
         self._batches.append(
             {
                 "lengths": np.array([-1 if frame is None else len(frame) for frame in frames], int),
@@ -79,7 +79,7 @@ class FieldReader:
                 "shape": shape,
                 "flat": flat,
                 "class_code": np.array(
-                    [self._class_codes[str(b.get("label") or NO_CLASS)] for b in boxes], int
+                    [self._class_codes[str(name or NO_CLASS)] for name in column(boxes, "label")], int
                 ),
                 "confidence": np.where(np.isfinite(confidence), confidence, np.nan),
                 "ignored": self._ignored(boxes),
@@ -101,13 +101,12 @@ class FieldReader:
         )
 
     def _ignored(self, boxes: list[Document]) -> Array:
-        if self._ignore_attr is None:
-            return np.zeros(len(boxes), bool)
-        return np.array(
-            [value is not None and _is_set(value) for value in attribute(boxes, self._ignore_attr)], bool
-        )
+        ignored = np.zeros(len(boxes), bool)
+        values = attribute(boxes, self._ignore_attr) if self._ignore_attr else []
+        ignored[[row for row in rows_where(values) if _is_set(values[row])]] = True
+        return ignored
 
 
 def _is_set(value: Any) -> bool:
     """Annotation tools hand flags back as text, and tables turn a blank into NaN."""
-    return value.strip().lower() not in _UNSET if isinstance(value, str) else bool(value) and value == value
+    return value.strip().lower() not in _UNSET if isinstance(value, str) else value == value

@@ -42,16 +42,13 @@ _TIME_NAMES = (
     "^frame(_|$)",
 )
 _POSE_NAMES = ("^pose$", "pose", "world|global", "transform")
-_BUILT_IN = ("id", "filepath", "tags", "created_at", "last_modified_at")
 
 
 def field_choices(samples: fo.Dataset | fo.DatasetView) -> dict[str, list[str]]:
     """The fields whose type suits each argument, and the 3D slices."""
     dataset = samples._dataset
     kinds = {"boxes": holds_boxes, "scene": holds_scene, "time": holds_time, "pose": holds_pose}
-    choices = {
-        kind: [n for n in fields_that(dataset, suits) if n not in _BUILT_IN] for kind, suits in kinds.items()
-    }
+    choices = {kind: fields_that(dataset, suits) for kind, suits in kinds.items()}
     return choices | {
         "slices": [n for n, media in (dataset.group_media_types or {}).items() if media in MEDIA_3D]
     }
@@ -60,8 +57,7 @@ def field_choices(samples: fo.Dataset | fo.DatasetView) -> dict[str, list[str]]:
 def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
     """The likely fields, from their names and a few samples. What cannot be told stays None."""
     view, dataset, choices = samples.view(), samples._dataset, field_choices(samples)
-    # A run's proposals and corrections are detections too, but they are neither labels nor a detector's.
-    fields = [name for name in choices["boxes"] if not name.endswith(("_proposals", "_corrected"))]
+    fields = choices["boxes"]
     layout = with_dynamic_groups(view, Layout())
     if fields:
         with suppress(FixyError):
@@ -71,7 +67,9 @@ def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
 
     def examples(field: str, path: str) -> list[Document]:
         query = slice_query(dataset, layout.group_slice) if layout.group_slice else {}
-        found = dataset._sample_collection.find(query | {path: {"$type": ["object", "array", "binData"]}}, {field: True})
+        found = dataset._sample_collection.find(
+            query | {path: {"$type": ["object", "array", "binData"]}}, {field: True}
+        )
         return list(found.limit(SAMPLES_LOOKED_AT))
 
     scored = {}

@@ -33,8 +33,10 @@ class Identities:
         present = {self._id_attr}.union(*detections)
         for name in self.attributes(self._id_attr):
             if name in present:
-                keys = map(_key, attribute(detections, name))
-                codes = [NO_IDENTITY if key is None else self._keys[name][key] for key in keys]
+                values = attribute(detections, name)
+                keys = values if set(map(type, values)) == {int} and -1 not in values else map(_key, values)
+                code_of = self._keys[name]
+                codes = [NO_IDENTITY if key is None else code_of[key] for key in keys]
                 self._codes[name].append((self._size, np.array(codes, int)))
         self._size += len(detections)
 

@@ -1,5 +1,6 @@
 """One light pass over the samples, which sorts them into scenes and batches."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -39,6 +40,7 @@ class Listing:
     stages: ViewStages
     rig: Rig
     chosen: set[ObjectId] | None
+    strict: bool = True  # False makes a batch of a scene that cannot be put in order, instead of refusing it
     notes: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     _example_stamp: Any = None
@@ -59,7 +61,7 @@ class Listing:
             key = f"${stored_path(self.dataset, self.layout.scene_field)}"
         else:
             key = json_util.loads(self.layout.scene_expression or "null")
-        return {"$ifNull": [key, None]}
+        return {"$cond": [{"$eq": [key, math.nan]}, None, {"$ifNull": [key, None]}]}
 
     def _aggregate(self, query: Document, pipeline: Pipeline) -> Iterator[Document]:
         match = {"$match": slice_query(self.dataset, self.layout.group_slice) | query}
@@ -79,7 +81,8 @@ class Listing:
         """A few values for each sample. The server sorts them, so only one scene's are in memory here."""
         layout, pipeline = self.layout, []
         if keys is not None and layout.scene_field:  # a plain match can use the user's index
-            pipeline.append({"$match": {stored_path(self.dataset, layout.scene_field): {"$in": keys}}})
+            values = [*keys, math.nan] if None in keys else keys
+            pipeline.append({"$match": {stored_path(self.dataset, layout.scene_field): {"$in": values}}})
         elif keys is not None:
             pipeline.append({"$match": {"$expr": {"$in": [self._key_expression(), {"$literal": keys}]}}})
         lists = [f"${source.field}.detections" for source in layout.sources]
@@ -125,10 +128,9 @@ class Listing:
     def _sequence(self, name: str, rows: list[Document]) -> Iterator[ScenePlan]:
         ticks = as_ticks([row["stamp"] for row in rows])
         filepaths = [row["filepath"] for row in rows]
-        if mostly_repeats(
-            np.array(list(dict(zip(zip(filepaths, ticks, strict=True), ticks, strict=True)).values()))
-        ):
-            if self.layout.has_scenes:
+        distinct_files = set(zip(filepaths, ticks.tolist(), strict=True))
+        if mostly_repeats([tick for _, tick in distinct_files]):
+            if self.layout.has_scenes and self.strict:
                 raise FixyError(
                     f"In scene {name!r}, {len(rows)} samples share {len(set(ticks))} values of "
                     f"{self.layout.time_field!r}. Pass a scene_field that tells the drives apart, "

@@ -39,8 +39,10 @@ def plan_scenes(
     if whole_dataset:
         stages = ViewStages(stages.edits)
     chosen = None if whole_dataset else samples_in_view(view, layout.group_slice)
-    listing = Listing(dataset, layout, stages, rig_of(dataset, layout), chosen)
+    listing = Listing(dataset, layout, stages, rig_of(dataset, layout), chosen, strict=not whole_dataset)
     scenes = listing.scenes() if chosen is None or chosen else []
+    if whole_dataset:  # a scene that the user's view avoids must not stop the run
+        scenes = [scene for scene in scenes if not _excess(scene)]
     plan = Plan(listing.layout, scenes, listing.notes, +listing.counts)
     _check_frames(plan, dataset.name if chosen is None else None)
     plan.notes.extend(_order_notes(plan))
@@ -63,6 +65,8 @@ def plan_one_scene(
     """The scene that holds a sample, or has a name, with all of it in view. The layout is a plan's."""
     dataset = dataset._dataset
     check_fields(dataset, layout, boxes_3d=False)
+    if sample_id is not None and not ObjectId.is_valid(sample_id):
+        raise FixyError(f"{sample_id!r} is not a sample id")
     chosen = {ObjectId(sample_id)} if sample_id is not None else None
     listing = Listing(dataset, layout, ViewStages(), rig_of(dataset, layout), chosen)
     if name is not None and chosen is None:
@@ -98,26 +102,29 @@ def _check_frames(plan: Plan, whole_dataset_name: str | None) -> None:
                 f"Pass another field, or {argument}=None to check each frame on its own."
             )
     for scene in plan.scenes:
-        _check_limits(scene)
+        if excess := _excess(scene):
+            raise FixyError(excess)
 
 
-def _check_limits(scene: ScenePlan) -> None:
+def _excess(scene: ScenePlan) -> str | None:
+    """How the scene passes a limit, if it does."""
     for size, limit, what in (
         (len(scene), MAX_SCENE_FRAMES, "frames"),
         (scene.n_boxes, MAX_SCENE_BOXES, "boxes"),
     ):
         if size > limit:
-            raise FixyError(
+            return (
                 f"Scene {scene.name!r} has {size:,} {what}, and the limit is {limit:,}. "
                 "Pass a scene_field that splits it into shorter drives."
             )
     for source, sizes in zip(scene.layout.sources, scene.box_counts.T, strict=True):
         if sizes.max() > MAX_FRAME_BOXES:
-            raise FixyError(
+            return (
                 f"Sample {scene.sample_ids[sizes.argmax()]} has {sizes.max():,} boxes in {source.field!r}, "
                 f"and the limit is {MAX_FRAME_BOXES:,} a frame. "
                 "Copy the most confident ones to a field of their own."
             )
+    return None
 
 
 def _order_notes(plan: Plan) -> list[str]:

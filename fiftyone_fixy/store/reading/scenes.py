@@ -23,7 +23,7 @@ from .shapes import world_to_sensor
 from .stored import SkippedBox, StoredScene
 
 BEYOND_LIDAR_M = 300.0
-MIN_KEY_FRAMES = 4
+MIN_KEY_FRAMES = 3
 
 DELETED_SAMPLES = "samples deleted during the run"
 FLAT_BOXES = "2D boxes skipped"
@@ -135,7 +135,8 @@ def _merge(
     if visible is not None:
         rows = np.flatnonzero(in_view)
         places = zip(frame[rows].tolist(), source[rows].tolist(), label_id[rows], strict=True)
-        in_view[rows] = [label in visible.get((sample_ids[f], s), ()) for f, s, label in places]
+        shown = ((label, visible.get((sample_ids[f], s))) for f, s, label in places)
+        in_view[rows] = [ids is None or label in ids for label, ids in shown]
     classes = sorted(
         {field.classes[c] for field in fields for c in np.unique(field.class_code[field.usable])}
     )
@@ -172,11 +173,18 @@ def _known(lengths: Array, piece: ScenePlan, counts: Counter[str]) -> Array:
     if piece.layout.label_field:
         counts[UNLABELLED_FRAMES] = int((~known[:, 0] & piece.in_view).sum())
         labelled = lengths[:, 0] > 0
-        strides = np.diff(np.flatnonzero(labelled))
-        if piece.sequential and len(strides) >= MIN_KEY_FRAMES - 1 and strides.min() > 1:
+        if piece.sequential and known[:, 0].all() and _are_key_frames(np.flatnonzero(labelled)):
             counts[BETWEEN_KEY_FRAMES] = int((known[:, 0] & ~labelled & piece.in_view).sum())
             known[:, 0] = labelled
     return known
+
+
+def _are_key_frames(frames: Array) -> bool:
+    if len(frames) < MIN_KEY_FRAMES:
+        return False
+    strides = np.diff(frames)
+    usual = np.median(strides)
+    return bool(usual >= 2 and np.mean(np.abs(strides - usual) <= usual // 4) >= 2 / 3)
 
 
 def _frames(

@@ -10,6 +10,8 @@ from .poses import LIDAR_NAME, Rig, parse_link
 
 MEDIA_3D = ("point-cloud", "3d")
 
+_BUILT_IN = ("id", "filepath", "tags", "created_at", "last_modified_at")
+
 
 def holds_boxes(field: fo.Field) -> bool:
     return _embeds(field, fo.Detections)
@@ -37,7 +39,12 @@ def holds_pose(field: fo.Field) -> bool:
 
 
 def fields_that(dataset: fo.Dataset, suits: Callable[[fo.Field], bool]) -> list[str]:
-    return [name for name, field in dataset.get_field_schema().items() if suits(field)]
+    """The user's own top-level fields of some kind, without FiftyOne's or a run's."""
+    schema = dataset.get_field_schema()
+    own = (
+        name for name, field in schema.items() if name not in _BUILT_IN and "fixy" not in (field.info or ())
+    )
+    return [name for name in own if suits(schema[name])]
 
 
 def check_fields(dataset: fo.Dataset, layout: Layout, boxes_3d: bool) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, transform_boxes, wrap_angle
-from .values import Document, vectors
+from .values import Document, column, rows_where, vectors
 
 SHAPE_ATTRIBUTES = ("location", "dimensions", "rotation", "quaternion")
 MAX_EXTENT_M = 1e3
@@ -42,13 +42,13 @@ def read_shapes(detections: list[Document]) -> tuple[Array, Array]:
 def read_cuboids(detections: list[Document]) -> Array:
     """(n, 7) boxes as the viewer draws them, stood upright. NaN marks what is missing or malformed."""
     shapes = np.empty((len(detections), 7))
-    shapes[:, :3] = vectors([box.get("location") for box in detections], 3)
-    shapes[:, 3:6] = vectors([box.get("dimensions") for box in detections], 3)
-    angles = vectors([box.get("rotation") or (0, 0, 0) for box in detections], 3)
+    shapes[:, :3] = vectors(column(detections, "location"), 3)
+    shapes[:, 3:6] = vectors(column(detections, "dimensions"), 3)
+    angles = vectors(column(detections, "rotation"), 3, absent=0)
     shapes[:, YAW] = np.where(np.isfinite(angles).all(axis=1), angles[:, 2], np.nan)
 
     # As in the viewer, a quaternion overrides the Euler angles.
-    overridden = np.array([row for row, box in enumerate(detections) if box.get("quaternion")], int)
+    overridden = np.array(rows_where(column(detections, "quaternion")), int)
     shapes[overridden, YAW] = np.nan
     tilted = np.flatnonzero(angles[:, :2].any(axis=1) & np.isfinite(shapes[:, YAW]))
     if len(tilted):

@@ -21,6 +21,7 @@ PAIR_SPAN_S = 0.5
 MIN_EGO_STEP_M = 1.5
 STILL_M = 0.5
 MIN_STILL_SHARE = 0.2
+MIN_STILL_BOXES = 5
 FAR_FROM_ORIGIN_M = 50.0
 MAX_COMPARED_BOXES = 300
 
@@ -191,7 +192,9 @@ def _in_world(glimpses: _Glimpses, poses: Array) -> bool:
         ratio = from_ego[far].sum() / max(from_origin[far].sum(), 1e-9)
         if not 0.5 < ratio < 2:
             return bool(ratio <= 0.5)
-    return _clearly_stiller(stored, posed)
+    # A car or two may well keep pace with the ego; a whole street does not.
+    still_boxes = stored * float(np.mean([len(place) for place in places]))
+    return _clearly_stiller(stored, posed) and still_boxes >= MIN_STILL_BOXES
 
 
 def _clearly_stiller(share: float, other: float) -> bool:

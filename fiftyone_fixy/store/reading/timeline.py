@@ -50,9 +50,9 @@ def natural_ranks(values: list[Any]) -> Array:
     return np.array([rank_of[value] for value in values])
 
 
-def mostly_repeats(ticks: Array) -> bool:
+def mostly_repeats(ticks: list[float]) -> bool:
     """Too many equal stamps for hiccups: several drives under one name, or a clock that is too coarse."""
-    repeats = len(ticks) - len(np.unique(ticks))
+    repeats = len(ticks) - len(set(ticks))
     return repeats >= max(3, MAX_REPEATED_SHARE * len(ticks))
 
 

@@ -2,6 +2,8 @@
 
 import io
 import zlib
+from contextlib import suppress
+from itertools import chain, compress, count, repeat
 from typing import Any
 
 import numpy as np
@@ -30,10 +32,10 @@ def numbers(value: Any) -> Array:
 
 def vectors(values: list[Any], size: int, absent: Any = np.nan) -> Array:
     """(n, size) floats: `absent` for None or an empty list, and NaN for what is no such vector."""
-    try:
+    with suppress(ValueError, TypeError):
+        if set(map(type, values)) == {list} and set(map(len, values)) == {size}:
+            return np.fromiter(chain.from_iterable(values), float, size * len(values)).reshape(-1, size)
         return np.array(values, float).reshape(len(values), size)
-    except (ValueError, TypeError):
-        pass
     rows = np.full((len(values), size), absent, float)
     for row, value in enumerate(values):
         if value is not None and len(vector := numbers(value)):
@@ -41,10 +43,19 @@ def vectors(values: list[Any], size: int, absent: Any = np.nan) -> Array:
     return rows
 
 
+def column(documents: list[Document], name: str) -> list[Any]:
+    """Each document's value or None, with no Python frame for each."""
+    return list(map(dict.get, documents, repeat(name)))
+
+
+def rows_where(values: list[Any]) -> list[int]:
+    return list(compress(count(), values))
+
+
 def attribute(detections: list[Document], name: str) -> list[Any]:
     """Each label's value of an attribute, also where it is kept in the label's `attributes` dict."""
-    values = [detection.get(name) for detection in detections]
-    for row in [row for row, detection in enumerate(detections) if detection.get("attributes")]:
+    values = column(detections, name)
+    for row in rows_where(column(detections, "attributes")):
         if values[row] is None:
             values[row] = dig(detections[row], f"attributes.{name}.value")
     return values

@@ -73,6 +73,20 @@ def samples_in_view(view: fo.DatasetView, group_slice: str | None) -> set[Object
     return chosen
 
 
+def flatten_view(samples: fo.Dataset | fo.DatasetView, layout: Layout) -> fo.DatasetView:
+    """A plain view of the samples that a run on `samples` scores, with the same label filters."""
+    view, dataset = samples.view(), samples._dataset
+    if not view._is_dynamic_groups and not view._has_slices:
+        return view
+    flat = dataset.select_group_slices(layout.group_slice) if dataset.group_field else dataset.view()
+    if (chosen := samples_in_view(view, layout.group_slice)) is not None:
+        flat = flat.select([str(sample_id) for sample_id in chosen])
+    for stage in view._stages:
+        if isinstance(stage, (*_EDITS, *_BOX_FILTERS)):
+            flat = flat.add_stage(stage)
+    return flat
+
+
 def _chosen(view: fo.DatasetView, group_slice: str | None) -> set[ObjectId] | None:
     group_field = view._dataset.group_field
     unit = f"${group_field}._id" if group_field else "$_id"
@@ -113,6 +127,9 @@ def _on_slice(view: fo.DatasetView, group_slice: str | None) -> fo.DatasetView:
     view = copy(view)
     if view._dataset.group_field:
         view._set_group_slice(group_slice)
+        for stage in view._stages:
+            if isinstance(stage, fo.Concat):
+                stage._view = _on_slice(stage._view, group_slice)
     return view
 
 
