@@ -8,7 +8,7 @@ from hashlib import blake2b
 import numpy as np
 from fiftyone.core.collections import SampleCollection
 
-from ..engine import FIT_BOXES, MIN_FIT_BOXES, Fitted, Settings, fit
+from ..engine import FIT_BOXES, MIN_FIT_BOXES, Fit, Settings, fit
 from ..errors import FixyError
 from ..store.connection import Address
 from ..store.reading import Plan, ScenePlan, StoredScene, plan_scenes, read_scene
@@ -19,7 +19,7 @@ MIN_SCENES = 8  # long scenes are cut so that a sample holds about this many
 
 @dataclass(frozen=True)
 class Learned:
-    fitted: Fitted
+    fitted: Fit
     read: dict[ScenePlan, StoredScene]  # so that these need not be read and linked again
     notes: list[str] = field(default_factory=list)
 

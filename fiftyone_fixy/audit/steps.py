@@ -87,16 +87,7 @@ class Audit:
                 model = learned.fitted.model
             model.check(self._settings, layout.sources)
             tally = yield from self._score(run, model, learned)
-            notes = [*self._plan.notes, *(learned.notes if learned else ()), *model.notes]
-            if self._changed_only and learned:
-                notes.append("There was no model to keep under this key, so one was learned.")
-            counts = self._plan.counts + tally.counts
-            seconds = round(time.perf_counter() - self._started, 2)
-            run.finish(
-                Summary(
-                    tally.samples, tally.scenes, tally.boxes, seconds, tally.findings, counts, notes
-                ).to_dict()
-            )
+            run.finish(self._summary(run, tally, model, learned).to_dict())
         self.results = Results(self._samples, run.record)
         yield Step(1.0, "Done")
 
@@ -134,3 +125,15 @@ class Audit:
                     fraction = LEARNING_SHARE + (1 - LEARNING_SHARE) * done / (len(scenes) + 1)
                     yield Step(fraction, f"Scored {done:,} of {len(scenes):,} scenes")
         return tally
+
+    def _summary(self, run: OpenRun, tally: Tally, model: Model, learned: Learned | None) -> Summary:
+        notes = [*self._plan.notes, *(learned.notes if learned else ()), *model.notes]
+        if self._changed_only and learned:
+            notes.append("There was no model to keep under this key, so one was learned.")
+        if run.unfinished_elsewhere:
+            notes.append(
+                "The results are still incomplete: an earlier run on another view was stopped part-way. "
+                "Run on that view again, or on the whole dataset."
+            )
+        seconds, counts = round(time.perf_counter() - self._started, 2), self._plan.counts + tally.counts
+        return Summary(tally.samples, tally.scenes, tally.boxes, seconds, tally.findings, counts, notes)

@@ -53,6 +53,13 @@ class OpenRun:
         fields.check_writable(self._dataset, record.key, self._schema)
         queue_view.check_queue_name(self._dataset, record.key)
 
+    @property
+    def unfinished_elsewhere(self) -> tuple[str, ...]:
+        """What runs on other views left half-written. Only covering it mends it."""
+        if self._view == WHOLE_DATASET:
+            return ()
+        return tuple(view for view in self.record.unfinished if view != self._view)
+
     def begin(self, model_json: str | None = None) -> None:
         """Marks the run unfinished, then declares its fields."""
         self._check_claim()
@@ -72,9 +79,7 @@ class OpenRun:
         runs.refresh(self._dataset)
         queue_view.create_indexes(self._dataset, [names.score, names.queue_score, *record.extra_fields])
         queue_view.save_queue_view(self._dataset, record.key, record.layout.get("group_slice"))
-        # What another view's run left half-written is mended only by covering it.
-        left = () if self._view == WHOLE_DATASET else tuple(v for v in record.unfinished if v != self._view)
-        self.record = replace(record, unfinished=left, summary=summary)
+        self.record = replace(record, unfinished=self.unfinished_elsewhere, summary=summary)
         runs.save_record(self._dataset, self.record)
         self._dataset._reload_docs(hard=True)
 

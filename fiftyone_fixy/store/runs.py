@@ -85,9 +85,7 @@ def load_run(samples: SampleCollection, key: str) -> RunRecord:
 
 
 def load_model_json(samples: SampleCollection, key: str) -> str | None:
-    run = foo.RunDocument.objects(
-        dataset_id=samples._root_dataset._doc.id, key=key, config__method=METHOD
-    ).first()
+    run = _run_documents(samples._root_dataset, key).first()
     blob = None if run is None else run.results.read()
     return json.loads(blob)["model"] if blob else None
 
@@ -120,6 +118,7 @@ def register(samples: SampleCollection, record: RunRecord, model_json: str | Non
         run.timestamp, run.version = datetime.now(timezone.utc), fo.__version__
         run.save()
     else:
+        _run_documents(dataset, record.key).delete()  # left unlisted if a run was killed just here
         samples.register_run(record.key, config)
     if model_json != load_model_json(dataset, record.key):
         _replace_model(dataset, config, record.key, model_json)
@@ -156,6 +155,10 @@ def refresh(dataset: fo.Dataset) -> fo.Dataset:
     dataset.save()
     dataset._reload(hard=True)
     return dataset
+
+
+def _run_documents(dataset: fo.Dataset, key: str) -> Any:
+    return foo.RunDocument.objects(dataset_id=dataset._doc.id, key=key, config__method=METHOD)
 
 
 def _replace_model(dataset: fo.Dataset, config: FixyRunConfig, key: str, model_json: str | None) -> None:

@@ -3,9 +3,11 @@
 from functools import cache
 
 import fiftyone.core.odm as foo
+from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy.demo import simulate_drives
+from fiftyone_fixy.engine import Settings, fit
 from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.store.ingest import ingest_scenes
 
@@ -52,3 +54,13 @@ def everything(dataset):
         "files": db.fs.files.count_documents({}),
         "claims": db.fixy_claims.count_documents({"_id": {"$regex": f"^{dataset._doc.id}"}}),
     }
+
+
+@cache
+def model():
+    """Fitted once, for the tests that are not about learning."""
+    return fit(drives(), Settings()).model
+
+
+def scene(dataset, number):
+    return dataset.match(F("scene") == f"drive-{number:03}")

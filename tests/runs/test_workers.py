@@ -1,0 +1,108 @@
+"""Local processes and Dask give the findings of a plain run, and survive or report a worker's death."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+from audited import LAYOUT, audit, documents, make_dataset, model, users_part
+
+import fiftyone_fixy as fixy
+from fiftyone_fixy.audit import Audit
+from servers import LOOPBACK, free_port
+
+SCENES = 8
+
+SCRIPT = f"""
+import sys
+import fiftyone as fo
+import fiftyone_fixy as fixy
+
+print("started")
+fixy.compute_fixy(fo.load_dataset(sys.argv[1]), **{LAYOUT}, num_workers=2, progress=False)
+"""
+
+
+@pytest.fixture
+def dataset(dataset_name):
+    return make_dataset(dataset_name, SCENES)
+
+
+@pytest.fixture(scope="module")
+def expected(database):
+    dataset = make_dataset(None, SCENES)
+    audit(dataset, num_workers=1)
+    yield documents(dataset)
+    dataset.delete()
+
+
+@pytest.fixture(scope="module")
+def client(database):
+    distributed = pytest.importorskip("distributed")
+    # Without a host, and over its in-process protocol, Dask finds its address by aiming a socket outward.
+    with (
+        distributed.LocalCluster(
+            host=LOOPBACK,
+            protocol="tcp",
+            n_workers=2,
+            threads_per_worker=1,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},  # its health page; there is no dashboard
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_processes_work_from_a_script_without_a_main_guard(dataset, expected, tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    done = subprocess.run(
+        [sys.executable, script, dataset.name], stdout=subprocess.PIPE, text=True, check=True
+    )
+    assert done.stdout.count("started") == 1
+    assert documents(dataset) == expected
+
+
+def test_a_process_that_dies_stops_the_run_and_the_next_finishes_it(dataset, expected):
+    others = set(psutil.Process().children())
+    steps = iter(Audit(dataset, **LAYOUT, num_workers=2))
+    while not next(steps).label.startswith("Scored"):
+        pass
+    for child in set(psutil.Process().children()) - others:
+        if "popen_loky" in " ".join(child.cmdline()):
+            child.kill()
+
+    with pytest.raises(fixy.FixyError, match="A worker died"):
+        list(steps)
+
+    assert not fixy.load_results(dataset, allow_incomplete=True).complete
+    assert users_part(documents(dataset)) == users_part(expected)
+    assert audit(dataset, changed_only=True).complete and documents(dataset) == expected
+
+
+def test_dask_gives_the_local_findings_and_listens_only_on_loopback(dataset, expected, client):
+    audit(dataset, dask=client.scheduler.address)
+    assert documents(dataset) == expected
+    done = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert len(done) == 2 and sum(done.values()) >= SCENES and all(done.values())
+    processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
+    assert {c.laddr.ip for process in processes for c in process.net_connections()} == {LOOPBACK}
+
+
+def test_dask_finishes_when_a_worker_dies(dataset, expected, client):
+    worker = next(iter(client.run(os.getpid).values()))
+    run = Audit(dataset, **LAYOUT, dask=client)
+    for step in run:
+        if step.label.startswith("Scored 1 of"):
+            os.kill(worker, signal.SIGKILL)
+    assert run.results.complete and documents(dataset) == expected
+
+
+def test_a_scheduler_that_does_not_answer_is_named(dataset, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr("fiftyone_fixy.audit.workers.DASK_CONNECT_TIMEOUT_S", 0.5)
+    with pytest.raises(fixy.FixyError, match="No Dask scheduler answers"):
+        audit(dataset, dask=f"tcp://{LOOPBACK}:{free_port()}", model=model())
+    assert not dataset.has_field("fixy_score")
