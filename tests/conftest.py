@@ -72,6 +72,14 @@ def dataset_name(database):
     fo.delete_datasets(f"{name}*")
 
 
+@pytest.fixture
+def small_demo(dataset_name, tmp_path):
+    """A dataset of two short simulated drives with planted errors, not yet audited."""
+    from fiftyone_fixy.demo.dataset import make_demo
+
+    return make_demo(dataset_name, drives=2, frames=15, error_rate=0.4, media_dir=tmp_path, progress=False)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of KITTI, nuScenes and Lyft data that FIXY_TEST_DATA names."""

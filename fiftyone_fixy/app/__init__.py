@@ -1,3 +1,8 @@
 """The operators and panel of the FiftyOne App."""
 
-OPERATORS: list[type] = []
+from . import review
+from .compute import ComputeFixy
+from .deletion import DeleteResults
+from .tagging import TagForRelabeling
+
+OPERATORS: list[type] = [ComputeFixy, TagForRelabeling, DeleteResults, *review.OPERATORS]

@@ -1,0 +1,37 @@
+# make demo [ARGS=--exit]     simulate drives, audit them and open the App
+# make test [ARGS=tests/loa]  run the tests
+# make lint                   check style, types and the architecture
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PROVIDE_MONGOD := $(BIN)/python -m fiftyone_fixy.store.mongod
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	@[ -n "$$FIFTYONE_DATABASE_URI" ] || $(PROVIDE_MONGOD)
+	$(BIN)/fixy demo $(ARGS)
+
+test: $(VENV)/.installed-dev
+	@$(PROVIDE_MONGOD)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml requirements.txt | $(BIN)/pip
+	@echo "Installing into $(VENV), which takes a few minutes the first time"
+	$(BIN)/pip install -qq --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml requirements.txt | $(BIN)/pip
+	@echo "Installing into $(VENV), which takes a few minutes the first time"
+	$(BIN)/pip install -qq --editable ".[dev]"
+	@touch $@ $(VENV)/.installed

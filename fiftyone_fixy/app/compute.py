@@ -1,0 +1,110 @@
+"""The operator `compute_fixy`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any
+
+import fiftyone.operators as foo
+from fiftyone.operators import types
+
+from ..audit import Audit, Results, compute_fixy
+from ..errors import FixyError
+from .arguments import from_text
+from .compute_form import DASK_VARIABLE, compute_form
+from .forms import show_message
+
+
+class ComputeFixy(foo.Operator):
+    @property
+    def config(self) -> foo.OperatorConfig:
+        return foo.OperatorConfig(
+            name="compute_fixy",
+            label="Fixy: find mistakes",
+            description="Ranks the likely mistakes in 3D labels or predictions",
+            dynamic=True,
+            execute_as_generator=True,
+            allow_delegated_execution=True,
+            disable_schema_validation=True,  # compute_fixy's own messages name the cause
+        )
+
+    def __call__(
+        self,
+        samples: Any,
+        pred_field: Any = "predictions",
+        label_field: str | None = "ground_truth",
+        *,
+        delegate: bool = False,
+        **options: Any,
+    ) -> Any:
+        """Takes `compute_fixy`'s arguments and returns its results or, with `delegate`, schedules it."""
+        params = {"pred_field": pred_field, "label_field": label_field, **options}
+        if not delegate:
+            return compute_fixy(samples, **to_arguments(params))
+        for name in ("spec", "bundler", "model"):
+            if not isinstance(params.get(name), str | None):
+                raise FixyError(f"A delegated run is stored as text, so its {name} cannot be an object")
+        Audit(samples, **to_arguments(params | {"dask": False}))  # refuses bad input now, not in the queue
+        context = {"view": samples.view(), "group_slice": samples.group_slice}
+        params["view_target"] = "CURRENT_VIEW"
+        return foo.execute_operator(self.uri, context, params=params, request_delegation=True)
+
+    def resolve_input(self, ctx: Any) -> types.Property:
+        return types.Property(compute_form(ctx), view=types.View(label=self.config.label))
+
+    def execute(self, ctx: Any) -> Iterator[Any]:
+        try:
+            audit = Audit(ctx.target_view(), **to_arguments(ctx.params))
+            with closing(iter(audit)) as steps:
+                for step in steps:
+                    if ctx.delegated:
+                        ctx.set_progress(progress=step.fraction, label=step.label)
+                    else:
+                        yield ctx.ops.set_progress(progress=step.fraction, label=step.label)
+        except FixyError as error:
+            if ctx.delegated or not ctx.request_params.get("prompt_id"):
+                raise
+            # The App would fold the message away under a traceback.
+            yield show_message(ctx, "Fixy could not run", types.Error(label=str(error)))
+            return
+        if ctx.delegated:
+            ctx.set_progress(progress=1, label=str(audit.results.summary))
+        else:
+            yield ctx.ops.reload_dataset()
+            yield show_summary(ctx, audit.results)
+
+
+def to_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
+    arguments = {**params, **(params.get("advanced") or {})}
+    for name in ("advanced", "view_target", "rerun"):
+        arguments.pop(name, None)
+    if coordinates := arguments.pop("coordinates", None):
+        arguments["in_world"] = coordinates == "world"
+    if arguments.get("min_score") in (None, ""):
+        arguments.pop("min_score", None)
+    arguments["dask"] = dask_scheduler(arguments.get("dask"))
+    return from_text(arguments)
+
+
+def dask_scheduler(wanted: Any) -> str | None:
+    """A Dask client runs what its scheduler sends, so the address never comes from a request."""
+    if not wanted:
+        return None
+    if wanted is not True or not os.environ.get(DASK_VARIABLE):
+        raise FixyError(f"To run on Dask, set {DASK_VARIABLE} where the operator runs and pass dask=True")
+    return os.environ[DASK_VARIABLE]
+
+
+def show_summary(ctx: Any, results: Results) -> Any:
+    scored, found, *remarks = str(results.summary).splitlines()
+    next_steps = (
+        f"Open the saved view “{results.queue_name}” or the Fixy review panel, "
+        f"or sort by {results.key}_score."
+    )
+    return show_message(
+        ctx,
+        "Fixy has finished",
+        types.Success(label=f"{scored} {found}"),
+        *([types.Notice(label=next_steps)] if results.findings else []),
+        *(types.Notice(label=remark.removeprefix("- ")) for remark in remarks),
+    )

@@ -1,0 +1,54 @@
+"""Pieces of operators' forms and outputs. Users' text goes in labels, since descriptions are Markdown."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fiftyone.operators import types
+
+from ..audit import list_runs
+
+THIRD, HALF = 4, 6  # of a form's twelve columns
+
+
+def choose(
+    inputs: types.Object,
+    name: str,
+    choices: Mapping[str, str] | Iterable[str],
+    *,
+    several: bool = False,
+    space: int | None = None,
+    **options: Any,
+) -> None:
+    """Adds a dropdown of values, or of labels by value."""
+    labels = choices if isinstance(choices, Mapping) else {value: value for value in choices}
+    view = types.DropdownView(multiple=several, space=space)
+    for value, label in labels.items():
+        view.add_choice(value, label=label)
+    if several:
+        inputs.list(name, types.Enum(list(labels)), view=view, **options)
+    else:
+        inputs.enum(name, list(labels), view=view, **options)
+
+
+def choose_run(ctx: Any, inputs: types.Object) -> str | None:
+    """Adds the choice of a run as `key` and returns it. With no run, the form says so and is blocked."""
+    keys = list_runs(ctx.dataset)
+    if not keys:
+        block(inputs, "This dataset has no Fixy results. Run “Fixy: find mistakes” first.")
+        return None
+    default = "fixy" if "fixy" in keys else keys[0]
+    choose(inputs, "key", keys, label="Run", default=default)
+    return str(ctx.params.get("key") or default)
+
+
+def block(inputs: types.Object, reason: str) -> None:
+    """Shows why the form cannot be submitted."""
+    inputs.view("blocked", types.Warning(label=reason), invalid=True, error_message=reason)
+
+
+def show_message(ctx: Any, title: str, *messages: types.View) -> Any:
+    outputs = types.Object()
+    outputs.view("title", types.Header(label=title))
+    for number, message in enumerate(messages):
+        outputs.view(f"message_{number}", message)
+    return ctx.ops.show_output(types.Property(outputs).to_json(), {})

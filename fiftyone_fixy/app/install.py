@@ -1,0 +1,59 @@
+"""Makes the installed package known to the App, which finds plugins only in its plugins folder."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import fiftyone as fo
+import fiftyone.operators as foo
+import fiftyone.plugins as fop
+import yaml
+
+from .. import __version__
+from ..errors import FixyError
+from . import OPERATORS
+
+PLUGIN = "@fixy/fixy"
+APP_FOLDER = Path(__file__).parent
+
+
+def install_plugin(overwrite: bool = False) -> Path:
+    """Puts the plugin in FiftyOne's plugins folder, unless this version is there. Returns where it is."""
+    present = next((plugin for plugin in fop.list_plugins(enabled="all") if plugin.name == PLUGIN), None)
+    if present is None:
+        return write_plugin(Path(fo.config.plugins_dir, PLUGIN))
+    folder = Path(present.directory)
+    if not overwrite:
+        if present.version == __version__:
+            return folder
+        raise FixyError(
+            f"{folder} holds version {present.version} of the plugin, and this package is {__version__}. "
+            "Pass --overwrite to replace that folder"
+        )
+    if folder.is_symlink():
+        folder.unlink()
+    else:
+        shutil.rmtree(folder)
+    return write_plugin(folder)
+
+
+def write_plugin(folder: Path) -> Path:
+    """Writes what FiftyOne needs on disk. The Python code stays in the package."""
+    shutil.copytree(APP_FOLDER / "review" / "panel", folder / "panel", dirs_exist_ok=True)
+    shutil.copyfile(APP_FOLDER.parent / "plugin.py", folder / "plugin.py")
+    (folder / "fiftyone.yml").write_text(yaml.safe_dump(manifest(), sort_keys=False))
+    return folder
+
+
+def manifest() -> dict[str, Any]:
+    operators = [operator() for operator in OPERATORS]
+    return {
+        "name": PLUGIN,
+        "type": "plugin",
+        "version": __version__,
+        "description": "Finds mistakes in 3D box labels on lidar sequences",
+        "py_entry": "plugin.py",
+        "js_bundle": "panel/index.js",
+        "operators": [each.name for each in operators if not isinstance(each, foo.Panel)],
+        "panels": [each.name for each in operators if isinstance(each, foo.Panel)],
+    }

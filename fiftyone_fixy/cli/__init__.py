@@ -1,0 +1,39 @@
+"""The `fixy` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..errors import FixyError
+from . import auditing, importing, starting
+from .terminal import warn
+
+cli = typer.Typer(name="fixy", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (starting.demo, starting.install, auditing.audit, auditing.findings, auditing.evaluate):
+    cli.command()(command)
+cli.add_typer(importing.cli, name="import")
+
+
+def show_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@cli.callback()
+def root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find mistakes in 3D box labels on lidar sequences."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        cli(arguments, prog_name="fixy")
+    except (FixyError, OSError) as error:
+        warn(f"Error: {error}")
+        sys.exit(1)

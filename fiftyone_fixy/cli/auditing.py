@@ -1,0 +1,180 @@
+"""`fixy audit`, `fixy findings` and `fixy evaluate`."""
+
+import sys
+from contextlib import closing
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Exit, Option
+
+from ..errors import FixyError
+from .datasets import load_samples
+from .options import Dataset, Key, Strings, View, Where, ranking, to_arguments, with_shared_options
+from .terminal import progress_bar, say, show_findings, wants_progress, warn
+
+GATE_FAILED = 3  # the exit status; 1 is bad input and 2 a wrong command line
+TABLE_ROWS = 20
+
+
+def gate(description: str, **more: Any) -> Any:
+    return Option(help=description, rich_help_panel="Gate", **more)
+
+
+def running(description: str, **more: Any) -> Any:
+    return Option(help=description, rich_help_panel="Running", **more)
+
+
+@with_shared_options
+def audit(
+    dataset: Dataset,
+    key: Key = "fixy",
+    task: Annotated[str | None, Option(metavar="labels|predictions", help="Whose mistakes to find.")] = None,
+    spec: Annotated[str | None, Option(help="The ranking: default, paper or an installed one.")] = None,
+    top: Annotated[int, Option(min=0, help="How many findings to print.")] = 10,
+    view: View = None,
+    where: Where = None,
+    fail_above: Annotated[
+        float | None, gate("Exit with status 3 if findings score this or more.", min=0, max=1)
+    ] = None,
+    allow: Annotated[int | None, gate("How many such findings still pass. 0 if left out.", min=0)] = None,
+    model: Annotated[Path | None, running("Use this saved model.", exists=True, dir_okay=False)] = None,
+    save_model: Annotated[Path | None, running("Save the model here.", dir_okay=False)] = None,
+    changed_only: Annotated[
+        bool,
+        Option("--changed-only", help="Repeat the run on scenes that changed.", rich_help_panel="Running"),
+    ] = False,
+    num_workers: Annotated[int | None, running("Local processes.", min=1)] = None,
+    dask: Annotated[str | None, running("Run on this Dask scheduler.", metavar="ADDRESS")] = None,
+    min_score: Annotated[float | None, ranking("The lowest score to keep.", min=0, max=1)] = None,
+    **options: Any,
+) -> None:
+    """Find the likely mistakes in a dataset, and store them in it."""
+    if allow is not None and fail_above is None:
+        raise FixyError("--allow counts the findings that reach --fail-above, so give that too")
+    check_folders(save_model)
+    samples = load_samples(dataset, view, where)
+
+    from ..app.arguments import FIELDS, earlier_arguments
+    from ..engine import Settings
+
+    earlier = earlier_arguments(samples, key)
+    defaults = {name: value for name, value in earlier.items() if changed_only or name in (*FIELDS, "task")}
+    arguments = to_arguments(
+        samples, options | {"task": task, "spec": spec, "min_score": min_score}, defaults
+    )
+    if fail_above is not None:  # the gate counts stored findings
+        arguments["min_score"] = min(arguments.get("min_score", Settings.min_score), fail_above)
+    running = {"model": model, "changed_only": changed_only, "num_workers": num_workers, "dask": dask}
+    results = run_audit(samples, top, key=key, **running, **arguments)
+    if save_model and results.model:
+        results.model.save(save_model)
+    if fail_above is not None:
+        apply_gate(results, fail_above, allow or 0)
+
+
+def run_audit(samples: Any, top: int, **arguments: Any) -> Any:
+    from ..audit import Audit
+
+    with progress_bar("Listing the scenes") as advance:
+        run = Audit(samples, **arguments)
+        with closing(iter(run)) as steps:
+            for step in steps:
+                advance(step.fraction, step.label)
+    say(run.results.summary)
+    if top:
+        show_findings(run.results.top(top))
+    return run.results
+
+
+def apply_gate(results: Any, threshold: float, allowed: int) -> None:
+    from ..review.tagging import undismissed
+
+    count = sum(1 for _ in undismissed(results, min_score=threshold))
+    tally = f"Findings that score {threshold:g} or more: {count:,}, with {allowed:,} allowed"
+    if count > allowed:
+        warn(f"Failed. {tally}")
+        raise Exit(GATE_FAILED)
+    say(f"Passed. {tally}")
+
+
+class Format(str, Enum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def findings(
+    dataset: Dataset,
+    key: Key = "fixy",
+    top: Annotated[int | None, Option(min=1, help="Only so many. A table has 20 by default.")] = None,
+    kind: Annotated[Strings, Option(metavar="NAME", help="Only this kind. Repeat for several.")] = None,
+    classes: Annotated[
+        Strings, Option("--class", metavar="NAME", help="Only this class. Repeat for several.")
+    ] = None,
+    scene: Annotated[Strings, Option(metavar="NAME", help="Only this scene. Repeat for several.")] = None,
+    min_score: Annotated[float | None, Option(min=0, max=1, help="Only this score or more.")] = None,
+    format: Annotated[Format | None, Option(help="By default a table, or what --output ends in.")] = None,
+    output: Annotated[Path | None, Option(dir_okay=False, help="Write a .csv or .json file.")] = None,
+    view: View = None,
+    where: Where = None,
+) -> None:
+    """List the stored findings, the likeliest first."""
+    style = format.value if format else output.suffix.lower()[1:] if output else "table"
+    if output and style not in ("csv", "json"):
+        raise FixyError("--output must end in .csv or .json, or come with --format csv or json")
+    check_folders(output)
+    samples = load_samples(dataset, view, where)
+
+    from ..audit import load_results
+    from ..review.handoff import write_findings
+    from ..review.tagging import check_kinds
+
+    results = load_results(samples, key)
+    check_kinds(results, kind)
+    chosen = results.findings.where(kinds=kind, labels=classes, scenes=scene, min_score=min_score)
+    if style == "table":
+        show_findings(chosen[: top or TABLE_ROWS])
+        if top is None and (total := len(chosen)) > TABLE_ROWS:
+            say(f"The first {TABLE_ROWS} of {total:,}. --top shows more.")
+    elif output is None:
+        write_findings(chosen[:top] if top else chosen, sys.stdout, style)
+    else:
+        with output.open("w", encoding="utf-8", newline="") as file:
+            write_findings(chosen[:top] if top else chosen, file, style)
+
+
+@with_shared_options
+def evaluate(
+    dataset: Dataset,
+    seed: Annotated[int, Option(min=0, help="Chooses the errors.")] = 0,
+    rate: Annotated[float, Option(min=0, max=1, help="The share of tracks that get an error.")] = 0.2,
+    plantings: Annotated[int, Option(min=1, help="How many times to plant and audit.")] = 3,
+    plot: Annotated[Path | None, Option(dir_okay=False, help="Draw the report in this image file.")] = None,
+    json: Annotated[Path | None, Option(dir_okay=False, help="Write the report to this file.")] = None,
+    view: View = None,
+    where: Where = None,
+    **options: Any,
+) -> None:
+    """Plant errors in a copy of the labels and measure how well they are found. Writes nothing to the dataset."""
+    check_folders(plot, json)
+    samples = load_samples(dataset, view, where)
+
+    from ..audit.evaluate import evaluate
+
+    arguments = to_arguments(samples, options, {})
+    report = evaluate(
+        samples, seed=seed, rate=rate, plantings=plantings, progress=wants_progress(), **arguments
+    )
+    say(report)
+    if json:
+        json.write_text(report.to_json(), encoding="utf-8")
+    if plot:
+        report.plot(plot)
+
+
+def check_folders(*outputs: Path | None) -> None:
+    """Before the work, not after it."""
+    for output in filter(None, outputs):
+        if not output.parent.is_dir():
+            raise FixyError(f"Cannot write {output}: there is no folder {output.parent}")
