@@ -1,0 +1,180 @@
+// Draws a picture's frame on a canvas. A shape is [x, y, z, length, width, height, yaw] in metres, in the
+// axes of the sensor at the key frame, and is drawn with x up the screen.
+import { sourceColour } from "./shared.js";
+
+const CORNERS = [[1, 1], [1, -1], [-1, -1], [-1, 1]];
+const LOW_M = 0.25; // points this near the object's floor are drawn faintly, as ground
+
+export function drawAbove(canvas, { picture, frame, points, zoom }) {
+  const { focus } = picture.frames[frame];
+  const reach = Math.max(1.5 * picture.frames[picture.key_frame].focus[3], 5) / zoom;
+  const view = fromAbove(canvas, focus, reach);
+  drawCloud(canvas, view, points, focus, 2);
+  drawPath(canvas, view, picture.frames.map((other) => other.seen && other.focus), "--path", true);
+  drawBoxes(canvas, picture, frame, (shape) => footprint(view, shape), true);
+  drawEgo(canvas, view, picture.frames[frame].ego);
+  drawScale(canvas, view.scale);
+}
+
+export function drawOverview(canvas, { picture, frame, points }) {
+  const { focus, ego } = picture.frames[frame];
+  const [x, y] = ego ?? focus;
+  const reach = Math.max(Math.abs(focus[0] - x) / 2, Math.abs(focus[1] - y) / 2, 10) * 1.25 + 4;
+  const view = fromAbove(canvas, [(focus[0] + x) / 2, (focus[1] + y) / 2], reach);
+  drawCloud(canvas, view, points, focus, 1);
+  drawPath(canvas, view, picture.frames.map((other) => other.ego), "--faint");
+  drawPath(canvas, view, picture.frames.map((other) => other.seen && other.focus), "--path");
+  drawBoxes(canvas, picture, frame, (shape) => footprint(view, shape), false);
+  drawEgo(canvas, view, ego);
+  const { pen, colour } = canvas;
+  pen.strokeStyle = colour("--text");
+  pen.lineWidth = 1;
+  pen.beginPath();
+  pen.arc(...view.place(...focus), Math.max(focus[3] * view.scale, 9), 0, 2 * Math.PI);
+  pen.stroke();
+  if (ego) write(canvas, `${Math.hypot(focus[0] - x, focus[1] - y).toFixed(0)} m from the ego`, 6, canvas.height - 7, "--faint");
+}
+
+export function drawSide(canvas, { picture, frame, points }) {
+  const { pen, width, height, colour } = canvas;
+  const { focus } = picture.frames[frame];
+  const [cos, sin] = [Math.cos(focus[6]), Math.sin(focus[6])];
+  const scale = Math.min(width / (focus[3] + 2), height / (focus[5] + 1.6));
+  const place = (along, up) => [width / 2 + along * scale, height / 2 + 6 - up * scale];
+  pen.fillStyle = colour("--point");
+  for (let index = 0; index < (points?.length ?? 0); index += 3) {
+    const [x, y, z] = [points[index] / 100, points[index + 1] / 100, points[index + 2] / 100];
+    if (Math.abs(y * cos - x * sin) < focus[4] / 2 + 0.3) pen.fillRect(...place(x * cos + y * sin, z), 1.6, 1.6);
+  }
+  const outline = ([x, y, z, length, breadth, tall, yaw], own) => {
+    const along = (x - focus[0]) * cos + (y - focus[1]) * sin;
+    const extent = Math.abs(length * Math.cos(yaw - focus[6])) + Math.abs(breadth * Math.sin(yaw - focus[6]));
+    return own && CORNERS.map(([a, b]) => place(along + (a * extent) / 2, z - focus[2] + (b * tall) / 2));
+  };
+  drawBoxes(canvas, picture, frame, outline, false);
+}
+
+function fromAbove({ width, height }, [x0, y0], reach) {
+  const scale = Math.min(width, height) / (2 * reach);
+  return { scale, place: (x, y) => [width / 2 - (y - y0) * scale, height / 2 - (x - x0) * scale] };
+}
+
+// The corners, then the middle of the front and the centre, which make the heading mark.
+function footprint(view, [x, y, , length, width, , yaw]) {
+  const [cos, sin] = [Math.cos(yaw), Math.sin(yaw)];
+  return [...CORNERS, [1, 0], [0.4, 0]].map(([a, b]) =>
+    view.place(x + (a * length * cos - b * width * sin) / 2, y + (a * length * sin + b * width * cos) / 2),
+  );
+}
+
+function drawCloud({ pen, width, height, colour }, view, points, focus, size) {
+  const floor = 100 * (LOW_M - focus[5] / 2);
+  for (const low of [true, false]) {
+    pen.fillStyle = colour(low ? "--ground" : "--point");
+    for (let index = 0; index < (points?.length ?? 0); index += 3) {
+      if (points[index + 2] < floor !== low) continue;
+      const [u, v] = view.place(focus[0] + points[index] / 100, focus[1] + points[index + 1] / 100);
+      if (u >= 0 && u < width && v >= 0 && v < height) pen.fillRect(u - size / 2, v - size / 2, size, size);
+    }
+  }
+}
+
+function trace(pen, corners) {
+  pen.beginPath();
+  corners.forEach((corner) => pen.lineTo(...corner));
+}
+
+function drawBoxes(canvas, picture, frame, outline, named) {
+  const { pen, colour } = canvas;
+  const { boxes, proposals } = picture.frames[frame];
+  const all = [
+    ...boxes.map((box) => ({ ...box, tint: sourceColour(picture.sources, box.source) })).sort((a, b) => a.own - b.own),
+    ...proposals.map((proposal) => ({ ...proposal, tint: "--proposal", own: true, dashed: true })),
+  ];
+  const captions = [];
+  for (const { shape, tint, own, suspect, dashed, name, confidence } of all) {
+    const corners = outline(shape, own);
+    if (!corners) continue;
+    pen.strokeStyle = pen.fillStyle = colour(tint);
+    pen.lineWidth = own && named ? (dashed ? 2 : 2.5) : 1.2;
+    pen.setLineDash(dashed ? [5, 5] : []);
+    trace(pen, corners.slice(0, 4));
+    pen.closePath();
+    pen.globalAlpha = 0.13;
+    if (suspect) pen.fill();
+    pen.globalAlpha = own ? 1 : 0.65;
+    pen.stroke();
+    pen.setLineDash([]);
+    trace(pen, corners.slice(4));
+    pen.stroke();
+    pen.globalAlpha = 1;
+    const text = confidence === null || confidence === undefined ? name : `${name} ${confidence.toFixed(2)}`;
+    if (named) captions.push({ text, tint, own, corners });
+  }
+  drawCaptions(canvas, captions);
+}
+
+// The object's own captions stack up on its right. Those of its neighbours go where there is room.
+function drawCaptions(canvas, captions) {
+  const extent = (corners, axis) => corners.map((corner) => corner[axis]);
+  const ownCorners = captions.filter(({ own }) => own).flatMap(({ corners }) => corners);
+  const taken = [];
+  for (const { text, tint, own, corners } of captions.sort((a, b) => b.own - a.own)) {
+    const width = canvas.pen.measureText(text).width;
+    const beside = own ? ownCorners : corners;
+    const right = Math.max(...extent(beside, 0)) + 7;
+    const u = own ? Math.min(right, canvas.width - width - 4) : right;
+    let v = Math.min(...extent(beside, 1)) + 11;
+    const clashes = () => taken.some((other) => Math.abs(other.v - v) < 15 && u < other.u + other.width && other.u < u + width);
+    if (own) v = Math.max(v, 34);
+    else if (clashes()) v += 15;
+    while (own && clashes()) v += 15;
+    if (clashes()) continue;
+    taken.push({ u, v, width });
+    canvas.pen.globalAlpha = own ? 1 : 0.7;
+    write(canvas, text, u, v, tint);
+    canvas.pen.globalAlpha = 1;
+  }
+}
+
+function drawPath({ pen, colour }, view, places, tint, dotted) {
+  const spots = places.filter(Boolean).map(([x, y]) => view.place(x, y));
+  pen.strokeStyle = pen.fillStyle = colour(tint);
+  pen.lineWidth = 1;
+  trace(pen, spots);
+  pen.stroke();
+  if (dotted) spots.forEach(([u, v]) => pen.fillRect(u - 1.5, v - 1.5, 3, 3));
+}
+
+// An arrowhead. When the ego is out of sight, it sits at the edge, on the way there.
+function drawEgo(canvas, view, ego) {
+  if (!ego) return;
+  const { pen, width, height, colour } = canvas;
+  const [u, v] = view.place(...ego).map((at, axis) => at - [width, height][axis] / 2);
+  const shrink = Math.min(1, (width / 2 - 20) / Math.abs(u), (height / 2 - 24) / Math.abs(v));
+  const spot = [width / 2 + u * shrink, height / 2 + v * shrink];
+  pen.save();
+  pen.translate(...spot);
+  pen.rotate(shrink < 1 ? Math.atan2(u, -v) : -ego[2]);
+  pen.fillStyle = colour(shrink < 1 ? "--faint" : "--text");
+  trace(pen, [[0, -7], [5, 6], [0, 3], [-5, 6]]);
+  pen.fill();
+  pen.restore();
+  if (shrink < 1) write(canvas, "to ego", Math.min(Math.max(spot[0] - 16, 3), width - 38), spot[1] + 19, "--faint");
+}
+
+function drawScale(canvas, scale) {
+  const metres = [20, 10, 5, 2, 1].find((length) => length * scale < canvas.width / 4) ?? 0.5;
+  canvas.pen.fillStyle = canvas.colour("--faint");
+  canvas.pen.fillRect(8, canvas.height - 9, metres * scale, 2);
+  write(canvas, `${metres} m`, 8, canvas.height - 14, "--faint");
+}
+
+function write({ pen, colour }, text, u, v, tint) {
+  pen.lineJoin = "round";
+  pen.lineWidth = 4;
+  pen.strokeStyle = colour("--canvas");
+  pen.strokeText(text, u, v);
+  pen.fillStyle = colour(tint);
+  pen.fillText(text, u, v);
+}

@@ -1,0 +1,29 @@
+// Keyboard shortcuts. They take precedence over the App's, but only while the panel is in plain sight.
+import { useEffect, useRef } from "./shared.js";
+
+const TYPING = "input:not([type=checkbox]), textarea, select, [contenteditable=true], [role=menu], [role=listbox]";
+
+// False when the modal, a form or another tab covers the panel.
+function inSight(panel) {
+  const { left, top, width, height } = panel.getBoundingClientRect();
+  return width > 0 && panel.contains(document.elementFromPoint(left + width / 2, top + height / 2));
+}
+
+// `actions` maps a key to its function. Only the keys in `repeating` act again while held down.
+export function useKeys(panel, actions, repeating = []) {
+  const latest = useRef();
+  latest.current = actions;
+  useEffect(() => {
+    const handle = (event) => {
+      const key = event.key?.length === 1 ? event.key.toLowerCase() : event.key;
+      const action = latest.current[key];
+      if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (event.target.closest?.(TYPING) || !panel.current || !inSight(panel.current)) return;
+      event.preventDefault();
+      event.stopImmediatePropagation();
+      if (!event.repeat || repeating.includes(key)) action();
+    };
+    window.addEventListener("keydown", handle, true);
+    return () => window.removeEventListener("keydown", handle, true);
+  }, []);
+}

@@ -1,0 +1,97 @@
+// Moves the App to a finding. Opening a sample that the view lacks would replace the App with its error
+// page, so every step waits until the App has taken up the one before.
+import { address } from "./server.js";
+
+const { __fos__: state, __fosp__: spaces, recoil } = window;
+const MODAL_SPACES = "fiftyone-modal-spaces";
+const PATIENCE_MS = 60_000;
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const stageIds = (stages) => stages.map((stage) => stage._uuid).join();
+
+async function until(condition, patienceMs = PATIENCE_MS) {
+  for (const deadline = Date.now() + patienceMs; Date.now() < deadline; await pause(40)) {
+    if (await condition()) return true;
+  }
+  return false;
+}
+
+// One move at a time, and of those waiting only the latest.
+let moves = Promise.resolve();
+let latestMove = 0;
+function enqueue(move, onError) {
+  const ticket = ++latestMove;
+  moves = moves.then(() => ticket === latestMove && move(() => ticket !== latestMove)).catch(onError);
+}
+
+// The viewer zooms on this event as on its Z key, but hears it only once its scene has loaded.
+async function zoomToSelection(overtaken) {
+  const loaded = () => document.querySelector('[data-cy="looker3d"] canvas');
+  if (!(await until(() => overtaken() || loaded(), 20_000))) return;
+  for (const delay of [200, 600, 1200]) {
+    await pause(delay);
+    if (!overtaken()) window.dispatchEvent(new CustomEvent("fo-action-zoom-to-selected"));
+  }
+}
+
+export function useNavigation(session) {
+  const read = recoil.useRecoilCallback(({ snapshot }) => (atom) => snapshot.getPromise(atom), []);
+  const setView = state.useSetView();
+  const setSlice = state.useSetGroupSlice();
+  const setSelectedLabels = state.useSetSelectedLabels();
+  const prepareModal = state.useSetModalState();
+  const openModal = state.useSetExpandedSample();
+  const closeModal = state.useClearModal();
+  const { updateSpaces } = spaces.useSpaces(MODAL_SPACES);
+
+  async function change(set, done) {
+    set();
+    if (!(await until(done))) throw new Error("The App did not change its view. Try again.");
+  }
+
+  async function leaveModal() {
+    if (await read(state.isModalActive)) await change(closeModal, async () => !(await read(state.isModalActive)));
+  }
+
+  async function show({ stages, slice }) {
+    const otherSlice = async () => slice && slice !== (await read(state.groupSlice));
+    if (stages || (await otherSlice())) await leaveModal();
+    if (stages) await change(() => setView(stages), async () => stageIds(await read(state.view)) === stageIds(stages));
+    if (await otherSlice()) await change(() => setSlice(slice), async () => !(await otherSlice()));
+  }
+
+  // In the modal the panel starts as a tab behind the viewer. A layout that the user has split is kept.
+  async function placeBesideViewer() {
+    if (!(await until(() => document.querySelector('[data-cy="modal"] [data-cy^="panel-tab-"]'), 20_000))) return;
+    updateSpaces((tree) => {
+      const panel = tree.root.children.find((node) => node.type === "review");
+      if (!panel || tree.root.children.length < 2) return;
+      tree.root.activeChild = tree.root.firstChild().id;
+      tree.splitLayout(tree.root, "horizontal", panel);
+    });
+  }
+
+  const open = (row) =>
+    enqueue(async (overtaken) => {
+      const context = { view: await read(state.view) };
+      const place = await session.ask("locate", { finding: address(row) }, context);
+      if (overtaken() || stageIds(await read(state.view)) !== stageIds(context.view)) return;
+      await show(place);
+      const wasOpen = await read(state.isModalActive);
+      session.opened = { findingId: row.id, sampleId: row.sample_id };
+      if (!wasOpen) await prepareModal();
+      await openModal({ id: row.sample_id, groupId: place.group_id ?? undefined });
+      await until(async () => (await read(state.nullableModalSampleId)) === row.sample_id);
+      setSelectedLabels(place.labels);
+      if (!wasOpen) await placeBesideViewer();
+      if (place.labels.length) zoomToSelection(overtaken);
+    }, session.fail);
+
+  const showView = (action, params) => enqueue(async () => show(await session.ask(action, params)), session.fail);
+
+  return {
+    open,
+    showTrack: (row) => showView("track_view", { finding: address(row) }),
+    showConfirmed: () => showView("relabel_view"),
+  };
+}

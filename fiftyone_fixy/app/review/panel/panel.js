@@ -1,0 +1,149 @@
+// The panel: a toolbar, then the queue beside the current finding, or the breakdown.
+import { Breakdown } from "./breakdown.js";
+import { Detail } from "./detail.js";
+import { useKeys } from "./keys.js";
+import { useNavigation } from "./navigation.js";
+import { Filters, Queue } from "./queue.js";
+import { sessionOf } from "./session.js";
+import { Button, h, useEffect, useRef, useState, useSyncExternalStore, words } from "./shared.js";
+import { Toolbar } from "./toolbar.js";
+
+const { __fos__: app, __foo__: operators, __fosp__: spaces, recoil } = window;
+
+export default function Panel() {
+  const dataset = recoil.useRecoilValue(app.datasetName);
+  return h(Review, { key: dataset, session: sessionOf(dataset) });
+}
+
+function Review({ session }) {
+  const state = useSyncExternalStore(session.subscribe, () => session.state);
+  const theme = window.__mui__.useColorScheme().mode === "light" ? "light" : "dark";
+  const inModal = spaces.usePanelContext().scope === "modal";
+  const [tab, setTab] = useState("queue");
+  const navigation = useNavigation(session);
+  const root = useRef();
+
+  // The App bumps this when an operator reloads the dataset, as a new run does.
+  const refreshes = recoil.useRecoilValue(app.refresher);
+  const workspaceKey = spaces.usePanelState()[0]?.state?.key;
+  useEffect(() => {
+    if (!state.key && workspaceKey) session.chooseRun(workspaceKey);
+    else if (session.refreshes !== refreshes || !inModal) session.reload();
+    session.refreshes = refreshes;
+  }, [refreshes]);
+
+  const body =
+    tab === "queue"
+      ? h(Work, { session, state, navigation, theme, root, inModal })
+      : h(Breakdown, { session, state, onPick: () => setTab("queue") });
+  return h(
+    "div",
+    { className: `fixy-review ${theme}`, ref: root, "data-fixy": inModal ? "modal-panel" : "panel", "data-saving": state.saving },
+    state.key && h(Toolbar, { session, state, navigation, tab, setTab }),
+    state.problem &&
+      h(
+        "div",
+        { className: "problem", role: "alert", "data-fixy": "problem" },
+        h("span", null, state.problem),
+        h(Button, { onClick: () => session.set({ problem: null }) }, "Close"),
+      ),
+    state.key ? body : h(NoRun, { session, state }),
+  );
+}
+
+function Work({ session, state, navigation, theme, root, inModal }) {
+  const row = session.current;
+  const actions = {
+    c: () => session.decide("confirmed"),
+    d: () => session.decide("dismissed"),
+    s: () => session.decide("skipped"),
+    u: () => session.undo(),
+    o: () => row && navigation.open(row),
+    g: () => row && navigation.showTrack(row),
+    ArrowDown: () => session.move(1),
+    ArrowUp: () => session.move(-1),
+  };
+  useKeys(root, actions, ["ArrowDown", "ArrowUp"]);
+  const button = (name, key, text, props) =>
+    h(Button, { name, className: name, shortcut: key.toUpperCase(), onClick: actions[key], disabled: !row, ...props }, text);
+  const ready = { disabled: !row || !session.pictures.get(row) || state.loading };
+  const last = state.history.at(-1);
+  return h(
+    "div",
+    { className: `work ${inModal ? "in-modal" : ""}` },
+    inModal && h(FollowViewer, { session, navigation, row }),
+    h(Filters, { session, state }),
+    h(Queue, { session, state }),
+    row ? h(Detail, { key: row.id, session, row, theme, root }) : h(Finished, { session, state }),
+    h(
+      "div",
+      { className: "actions" },
+      button("confirm", "c", "Confirm", { ...ready, title: "It is a mistake: tag it for relabeling" }),
+      button("dismiss", "d", "Dismiss", { ...ready, title: "It is a false alarm" }),
+      button("skip", "s", "Skip", { ...ready, title: "Decide later" }),
+      button("undo", "u", "Undo", { disabled: !last, title: last && `Take back: ${words(last.row.kind)} ${last.status}` }),
+      h("span", { className: "spacer" }),
+      button("open", "o", "Open", { title: "Open the key frame in the viewer, with the box selected" }),
+      button("track", "g", "Track", { title: "Show the whole track in the grid" }),
+    ),
+  );
+}
+
+// In the modal, the viewer follows the queue, and the queue follows a sample that the user opened.
+function FollowViewer({ session, navigation, row }) {
+  const sampleId = recoil.useRecoilValue(app.nullableModalSampleId);
+  const followed = useRef(row?.id);
+  const [elsewhere, setElsewhere] = useState(false);
+
+  useEffect(() => {
+    if (row && followed.current && row.id !== followed.current) navigation.open(row);
+    followed.current = row?.id ?? followed.current;
+  }, [row?.id]);
+
+  useEffect(() => {
+    setElsewhere(false);
+    if (!sampleId || sampleId === session.opened?.sampleId) return;
+    let wanted = true;
+    session.ask("findings_in", { sample_id: sampleId }).then(({ rows }) => {
+      if (!wanted) return;
+      session.opened = null;
+      setElsewhere(!rows.length);
+      if (!rows.length || rows.some(({ id }) => id === session.state.currentId)) return;
+      followed.current = rows[0].id;
+      session.select(rows[0]);
+    }, session.fail);
+    return () => (wanted = false);
+  }, [sampleId]);
+
+  return elsewhere && h("div", { className: "notice" }, "The open sample has no finding. The one below is elsewhere.");
+}
+
+function Finished({ session, state }) {
+  if (state.loading || state.saving) return h("div", { className: "detail empty" }, "Loading…");
+  const { filters, tally } = state;
+  if (state.problem || !tally) return h("div", { className: "detail empty" }, h(Button, { onClick: () => session.load({ problem: null }) }, "Try again"));
+  const narrowed = filters.min_score || [filters.kind, filters.label, filters.scene].some((value) => value !== null);
+  const done = filters.verdict === "unreviewed" && !narrowed;
+  const revisit = (verdict) =>
+    tally[verdict] > 0 &&
+    filters.verdict !== verdict &&
+    h(Button, { onClick: () => session.filterOnly({ verdict }) }, `Show ${tally[verdict]} ${verdict}`);
+  return h(
+    "div",
+    { className: "detail empty", "data-fixy": "finished" },
+    h("p", null, done ? "Nothing is left to review." : "Nothing more under these filters."),
+    ["skipped", "disputed", "confirmed"].map((verdict) => h("div", { key: verdict }, revisit(verdict))),
+  );
+}
+
+function NoRun({ session, state }) {
+  const prompt = operators.usePromptOperatorInput();
+  if (!state.keys) return h("div", { className: "empty" }, "Loading…");
+  return h(
+    "div",
+    { className: "empty", "data-fixy": "no-run" },
+    h("p", null, "There are no findings to review yet."),
+    h(Button, { className: "confirm", onClick: () => prompt("@fixy/fixy/compute_fixy") }, "Find label mistakes"),
+    h(Button, { onClick: session.reload }, "Look again"),
+  );
+}

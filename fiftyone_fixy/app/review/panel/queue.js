@@ -1,0 +1,66 @@
+// The filters and the list of findings.
+import { Button, Select, count, h, useEffect, useRef, words } from "./shared.js";
+
+const VERDICTS = ["unreviewed", "confirmed", "dismissed", "skipped", "disputed"];
+const MIN_SCORES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
+const MARKS = { confirmed: "✓", dismissed: "✕", skipped: "»", disputed: "!" };
+
+export function Filters({ session, state }) {
+  const { filters, summary, learn } = state;
+  const select = (name, label, options) =>
+    h(Select, { name: `filter-${name}`, label, value: filters[name], options, onChange: (value) => session.filter({ [name]: value }) });
+  const counted = (name, any, show = String) => [
+    [null, any],
+    ...(summary?.[name] ?? []).map(([value, number]) => [value, `${show(value)} (${count(number)})`]),
+  ];
+  return h(
+    "div",
+    { className: "filters" },
+    select("verdict", "Verdict", [[null, "any verdict"], ...VERDICTS.map((verdict) => [verdict, verdict])]),
+    select("kind", "Kind", counted("kind", "any kind", words)),
+    select("label", "Class", counted("label", "any class")),
+    select("scene", "Scene", counted("scene", "any scene")),
+    select("min_score", "Score", [[0, "any score"], ...MIN_SCORES.map((score) => [score, `score ≥ ${score}`])]),
+    h(
+      "label",
+      { title: "Re-rank the unreviewed findings from the verdicts so far, so that a recurring false alarm sinks" },
+      h("input", { type: "checkbox", "data-fixy": "learn", checked: learn, onChange: () => session.load({ learn: !learn, offset: 0 }) }),
+      "Learn",
+    ),
+  );
+}
+
+export function Queue({ session, state }) {
+  const { rows, currentId, offset, more, loading } = state;
+  const list = useRef();
+  useEffect(() => {
+    list.current.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest" });
+  }, [currentId, rows]);
+  return h(
+    "div",
+    { className: "queue", "aria-busy": loading },
+    h("div", { className: "rows", ref: list, role: "grid" }, rows.map((row) => h(Row, { key: row.id, row, session, selected: row.id === currentId }))),
+    (offset > 0 || more) &&
+      h(
+        "div",
+        { className: "pager" },
+        h(Button, { name: "previous-page", disabled: !offset || loading, onClick: () => session.previousPage() }, "‹ Back"),
+        h("span", { "data-fixy": "position" }, `from ${count(offset + 1)}`),
+        h(Button, { name: "next-page", disabled: !more || loading, onClick: session.nextPage }, "More ›"),
+      ),
+  );
+}
+
+function Row({ row, session, selected }) {
+  const shift = row.verdict === "unreviewed" ? row.learned_score - row.score : 0;
+  const moved = Math.abs(shift) >= 0.1 && (shift > 0 ? "↑" : "↓");
+  return h(
+    "div",
+    { className: `row ${row.verdict}`, role: "row", "aria-selected": selected, "data-fixy": "row", "data-id": row.id, onClick: () => session.select(row) },
+    h("span", { className: "score", title: moved ? `About ${row.learned_score.toFixed(2)} after the verdicts so far` : "Score" }, row.score.toFixed(2), moved),
+    h("span", { className: "kind" }, words(row.kind)),
+    h("span", { className: "class", title: row.label }, row.label),
+    h("span", { className: "scene", title: row.scene }, row.scene),
+    h("span", { className: "mark", title: row.verdict, "aria-label": row.verdict }, MARKS[row.verdict]),
+  );
+}

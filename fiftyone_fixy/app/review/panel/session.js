@@ -1,0 +1,210 @@
+// The state of one dataset's review. It lives outside React, so the grid's and the modal's panels share it.
+import { Pictures } from "./pictures.js";
+import { address, ask } from "./server.js";
+
+export const PAGE_SIZE = 25;
+const REVIEWED_ROWS_KEPT = 4; // stay in sight after their verdict, although the filter now excludes them
+const PREFETCHED = 2;
+const ANY = { kind: null, label: null, scene: null, min_score: 0, verdict: "unreviewed" };
+
+const sessions = new Map();
+export function sessionOf(dataset) {
+  if (!sessions.has(dataset)) sessions.set(dataset, new Session(dataset));
+  return sessions.get(dataset);
+}
+
+window.addEventListener("beforeunload", (event) => {
+  if ([...sessions.values()].some((session) => session.state.saving)) event.preventDefault();
+});
+
+class Session {
+  state = {
+    keys: null, // the dataset's runs; null until the first reply
+    key: null,
+    filters: ANY,
+    learn: true,
+    offset: 0,
+    rows: [],
+    more: false,
+    currentId: null,
+    tally: null,
+    summary: null,
+    history: [], // this window's verdicts, for undo
+    saving: 0,
+    loading: false,
+    problem: null,
+  };
+  #listeners = new Set();
+  #writes = Promise.resolve();
+  #loads = 0; // tells a reply that a later request has overtaken it
+  #stamp = null;
+
+  constructor(dataset) {
+    this.dataset = dataset;
+    this.#forgetPictures();
+  }
+
+  subscribe = (listener) => {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  };
+
+  ask = (action, params, context) => ask(this.dataset, action, { key: this.state.key, ...params }, context);
+
+  saved = () => this.#writes;
+
+  fail = (error) => this.set({ problem: error.message });
+
+  get current() {
+    return this.state.rows.find((row) => row.id === this.state.currentId);
+  }
+
+  set(changes) {
+    this.state = { ...this.state, ...changes };
+    this.#listeners.forEach((listener) => listener());
+  }
+
+  // Choosing what the queue shows
+
+  async load(changes = {}, select = (rows) => rows[0]) {
+    const load = ++this.#loads;
+    this.set({ ...changes, loading: true });
+    try {
+      await this.#writes;
+      const page = await this.ask("page", this.#query());
+      if (load !== this.#loads) return;
+      const { keys, key, rows = [], more, tally } = page;
+      if (page.stamp !== this.#stamp) this.#forgetPictures();
+      this.set({ keys, key, rows, more, tally, loading: false, currentId: select(rows)?.id ?? null });
+      await this.#prefetch();
+      if (key && page.stamp !== this.#stamp) {
+        const summary = await this.ask("summary"); // it counts every finding, so it comes last
+        if (key !== this.state.key) return;
+        this.#stamp = page.stamp;
+        this.set({ summary });
+      }
+    } catch (error) {
+      const { keys = this.state.keys ?? [], key = this.state.key, message: problem } = error;
+      if (load === this.#loads) this.set({ keys, key, rows: [], more: false, loading: false, problem });
+    }
+  }
+
+  reload = () => this.load({}, (rows) => rows.find((row) => row.id === this.state.currentId) ?? rows[0]);
+  chooseRun = (key) => this.load({ key, filters: ANY, offset: 0, summary: null, history: [], rows: [] });
+  filter = (changes) => this.load({ filters: { ...this.state.filters, ...changes }, offset: 0 });
+  filterOnly = (changes) => this.filter({ ...ANY, verdict: null, ...changes });
+  nextPage = () => this.load({ offset: this.state.offset + this.state.rows.filter(this.#passes).length });
+  previousPage = (select) => this.load({ offset: Math.max(this.state.offset - PAGE_SIZE, 0) }, select);
+
+  select(row) {
+    const { rows } = this.state;
+    const listed = rows.some(({ id }) => id === row.id);
+    this.set({ currentId: row.id, rows: listed ? rows : [{ ...row, guest: true }, ...rows] });
+    this.#prefetch();
+  }
+
+  move(step) {
+    const { rows, more, offset, loading } = this.state;
+    const row = rows[rows.indexOf(this.current) + step];
+    if (row) this.select(row);
+    else if (loading) return;
+    else if (step > 0 && more) this.nextPage();
+    else if (step < 0 && offset > 0) this.previousPage((page) => page.at(-1));
+  }
+
+  // Verdicts. The panel moves on at once, and they are saved in the order given.
+
+  decide(status) {
+    const row = this.current;
+    if (!row || !this.pictures.get(row) || this.state.loading) return; // no verdict on what is not yet shown
+    const id = crypto.getRandomValues(new Uint32Array(3)).reduce((hex, n) => hex + n.toString(16).padStart(8, "0"), "");
+    this.#put({ ...row, verdict: status, seen: [...row.seen, id] });
+    this.set({ history: [...this.state.history, { id, row, status }], currentId: this.#following(row)?.id ?? null });
+    this.#prefetch();
+    this.#save("decide", { finding: address(row), status, verdict: id, seen: row.seen }, () => {
+      this.set({ history: this.state.history.filter((entry) => entry.id !== id) });
+      this.#put(row);
+      this.select(row);
+    });
+  }
+
+  undo() {
+    const last = this.state.history.at(-1);
+    if (!last) return;
+    this.set({ history: this.state.history.slice(0, -1) });
+    this.#put(last.row);
+    this.select(last.row);
+    this.#save("undo", { finding: address(last.row), verdict: last.id }, () => {
+      this.set({ history: [...this.state.history, last] });
+      this.#put({ ...last.row, verdict: last.status, seen: [...last.row.seen, last.id] });
+    });
+  }
+
+  #save(action, params, rollBack) {
+    const [load, key] = [this.#loads, this.state.key];
+    this.set({ saving: this.state.saving + 1, problem: null });
+    this.#writes = this.#writes.then(async () => {
+      try {
+        const last = () => this.state.saving === 1 && load === this.#loads;
+        const reply = await this.ask(action, { ...params, key, query: last() ? this.#query() : null });
+        if (reply.page && last()) this.#merge(reply.page, reply.row);
+        if (reply.row?.verdict === "disputed") this.fail(new Error("Another auditor decided otherwise, so that finding is now disputed."));
+      } catch (error) {
+        rollBack();
+        this.set({ problem: `Not saved: ${error.message}` });
+      }
+      this.set({ saving: this.state.saving - 1 });
+    });
+  }
+
+  // Takes the fresh order, but leaves alone the rows down to the next one, whose picture has been fetched.
+  #merge(page, saved) {
+    if (page.stamp !== this.#stamp && this.state.summary) return void this.reload();
+    if (saved) this.#put(saved);
+    const { rows } = this.state;
+    const fresh = new Map(page.rows.map((row) => [row.id, row]));
+    const position = this.current ? rows.indexOf(this.current) : rows.length;
+    const kept = rows.slice(0, position + 1);
+    if (fresh.has(rows[position + 1]?.id)) kept.push(rows[position + 1]);
+    const faded = kept.slice(0, position).filter((row) => !this.#passes(row));
+    const dropped = new Set(faded.slice(0, -REVIEWED_ROWS_KEPT));
+    const head = kept.filter((row) => !dropped.has(row)).map((row) => fresh.get(row.id) ?? row);
+    const tail = page.rows.filter((row) => !head.includes(row));
+    const room = Math.max(PAGE_SIZE - head.filter(this.#passes).length, 0);
+    this.set({ rows: [...head, ...tail.slice(0, room)], more: page.more || tail.length > room, tally: page.tally });
+    if (this.current) this.#prefetch();
+    else if (tail.length && room) this.select(tail[0]);
+    else if (this.state.more) this.nextPage();
+    else if (this.state.offset && this.state.filters.verdict === "unreviewed") this.load({ offset: 0 });
+  }
+
+  #following(row) {
+    const { rows, filters } = this.state;
+    const position = rows.findIndex(({ id }) => id === row.id);
+    const earlier = filters.verdict ? rows.slice(0, position) : [];
+    return [...rows.slice(position + 1), ...earlier].find(this.#passes);
+  }
+
+  #passes = (row) => !row.guest && [null, row.verdict].includes(this.state.filters.verdict);
+
+  #put(row) {
+    this.set({ rows: this.state.rows.map((old) => (old.id === row.id ? { ...row, guest: old.guest } : old)) });
+  }
+
+  #query() {
+    const { filters, learn, offset } = this.state;
+    return { ...filters, learn, offset, limit: PAGE_SIZE };
+  }
+
+  async #prefetch() {
+    const { rows } = this.state;
+    const position = rows.indexOf(this.current);
+    if (position < 0) return;
+    await this.pictures.load([this.current]);
+    await this.pictures.load(rows.slice(position + 1).filter(this.#passes).slice(0, PREFETCHED));
+  }
+
+  #forgetPictures() {
+    this.pictures = new Pictures(this.ask, () => this.set({}));
+  }
+}

@@ -1,0 +1,34 @@
+// What every part of the panel uses. All text reaches the page through React, so it stays text.
+export const { createElement: h, useEffect, useLayoutEffect, useRef, useState, useSyncExternalStore } = window.React;
+
+export const words = (name) => name.replaceAll("_", " ");
+export const count = (number) => number.toLocaleString("en-US");
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+// The colours are in panel.css. The labels are source 0 where a run has any.
+export const sourceColour = (sources, source) =>
+  sources[source].human ? "--label" : `--prediction-${(source - sources.filter((s) => s.human).length) % 3}`;
+
+export function Button({ name, shortcut, children, ...props }) {
+  return h(
+    "button",
+    { type: "button", "data-fixy": name, "aria-keyshortcuts": shortcut, ...props },
+    children,
+    shortcut && h("kbd", { "aria-hidden": true }, shortcut),
+  );
+}
+
+// `options` are [value, text] pairs. It gives up the focus, so that the next key is a shortcut again.
+export function Select({ name, label, value, options, onChange }) {
+  const change = ({ target }) => {
+    onChange(options[target.selectedIndex][0]);
+    target.blur();
+  };
+  const position = options.findIndex(([option]) => option === value);
+  return h(
+    "select",
+    { "data-fixy": name, "aria-label": label, title: label, value: position, onChange: change },
+    options.map(([, text], index) => h("option", { key: index, value: index }, text)),
+  );
+}

@@ -1,0 +1,187 @@
+"""The one operator through which the panel reads and writes."""
+
+import base64
+import json
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import fiftyone as fo
+import fiftyone.operators as foo
+from fiftyone.operators.executor import ExecutionContext
+
+from ...errors import FixyError
+from ...geometry import Array
+from ...review import Entry, Review
+from ...scene import Finding
+from ...store.review import views
+from ...store.review.counts import count_by_attributes, groupable_fields
+from ...store.review.findings import findings_showing_in
+from ...store.runs import list_runs
+
+MAX_BREAKDOWN_ROWS = 500
+REVIEWS_KEPT = 8
+
+Plain = dict[str, Any]
+
+_reviews: dict[tuple[int, str], Review] = {}
+
+
+class ReviewRequest(foo.Operator):
+    @property
+    def config(self) -> foo.OperatorConfig:
+        return foo.OperatorConfig(name="review_request", label="Fixy: review request", unlisted=True)
+
+    def execute(self, ctx: ExecutionContext) -> Plain:
+        params = dict(ctx.params)
+        action, key, keys = params.pop("action", None), params.pop("key", None), list_runs(ctx.dataset)
+        if action == "page" and key not in keys:
+            key = "fixy" if "fixy" in keys else next(iter(keys), None)
+        try:
+            if action not in ACTIONS:
+                raise FixyError(f"The panel asked for {action!r}, which this release lacks. Reload the page")
+            if action == "locate":
+                params["shown"] = ctx.view
+            reply = ACTIONS[action](_review(ctx.dataset, key), **params) if key else {}
+        except FixyError as error:
+            reply = {"problem": str(error)}
+        # As text, since FiftyOne's encoder visits every value in Python.
+        return {"json": json.dumps(reply | {"keys": keys, "key": key}, default=str)}
+
+
+def _review(dataset: fo.Dataset, key: str) -> Review:
+    """Kept between requests, for the verdicts that it has matched and the scenes that it has listed."""
+    review = _reviews.pop((id(dataset), key), None) or Review(dataset, key)
+    _reviews[id(dataset), key] = review
+    for oldest in list(_reviews)[:-REVIEWS_KEPT]:
+        _reviews.pop(oldest, None)
+    return review
+
+
+def page(
+    review: Review, limit: int, offset: int, learn: bool, min_score: float, **filters: str | None
+) -> Plain:
+    chosen: Plain = {f"{name}s": value for name, value in filters.items()}
+    entries = review.queue(limit + 1, offset, learn=learn, min_score=min_score, **chosen)
+    rows = list(map(_row, entries[:limit]))
+    return {
+        "rows": rows,
+        "more": len(entries) > limit,
+        "tally": review.tally(),
+        "stamp": review.current_run().stamp,
+    }
+
+
+def summary(review: Review) -> Plain:
+    totals: dict[str, Counter[str]] = {name: Counter() for name in ("kind", "label", "scene")}
+    for values, count in count_by_attributes(review.dataset, review.key, list(totals)).items():
+        for total, value in zip(totals.values(), values, strict=True):
+            total[value] += count.findings
+    fields = [field for field in groupable_fields(review.dataset) if field not in ("kind", "class", "scene")]
+    return {name: sorted(total.items()) for name, total in totals.items()} | {
+        "total": totals["kind"].total(),
+        "fields": fields,
+    }
+
+
+def findings_in(review: Review, sample_id: str) -> Plain:
+    found = findings_showing_in(
+        review.dataset, review.key, sample_id, review.current_run().layout.group_slice
+    )
+    judged = {entry.finding.id: entry for entry in review.judged() if entry.still_found}
+    return {"rows": [_row(judged.get(finding.id) or Entry(finding)) for finding in found]}
+
+
+def pictures(review: Review, findings: list[Plain]) -> Plain:
+    def describe(address: Plain) -> Plain:
+        try:
+            picture = review.picture(_finding(review, address))
+        except FixyError as error:
+            return {"problem": str(error)}
+        points = picture.points(picture.key_frame)
+        return {
+            **{name: getattr(picture, name) for name in ("frames", "key_frame", "span", "is_3d")},
+            "sources": [vars(source) for source in picture.sources],
+            "factors": picture.factors(review.current_run().model),
+            "points": _packed(points),
+        }
+
+    return {"pictures": list(map(describe, findings))}
+
+
+def points(review: Review, finding: Plain, frames: list[int]) -> Plain:
+    picture = review.picture(_finding(review, finding))
+    return {"points": [_packed(picture.points(frame)) for frame in frames]}
+
+
+def decide(
+    review: Review, finding: Plain, status: str, verdict: str, seen: list[str], query: Plain | None
+) -> Plain:
+    found = _finding(review, finding)
+    review.decide(found, status, known=seen, id=str(verdict))
+    return {"row": _row(review.entry(found)), "page": query and page(review, **query)}
+
+
+def undo(review: Review, finding: Plain, verdict: str, query: Plain | None) -> Plain:
+    found = _finding(review, finding)
+    review.undo(verdict)
+    return {"row": _row(review.entry(found)), "page": query and page(review, **query)}
+
+
+def locate(review: Review, finding: Plain, shown: fo.DatasetView) -> Plain:
+    layout = review.current_run().layout
+    return views.locate(review.dataset, review.key, layout, _finding(review, finding), shown)
+
+
+def track_view(review: Review, finding: Plain) -> Plain:
+    run, found = review.current_run(), _finding(review, finding)
+    view = views.track_view(review.dataset, review.key, found, run.surroundings.scene_of(found))
+    return views.for_the_app(view, run.layout)
+
+
+def relabel_view(review: Review) -> Plain:
+    return views.for_the_app(review.relabel_view(), review.current_run().layout)
+
+
+def breakdown(review: Review, by: str) -> Plain:
+    table = review.breakdown(by)
+    rows = table.head(MAX_BREAKDOWN_ROWS).rename_axis("value").reset_index()
+    return {
+        "rows": json.loads(rows.to_json(orient="records", date_format="iso")),
+        "left_out": len(table) - len(rows),
+    }
+
+
+def export(review: Review, format: str) -> Plain:
+    return {"text": review.export_text(format)[0]}
+
+
+_HANDLERS: tuple[Callable[..., Plain], ...] = (
+    *(page, summary, findings_in, pictures, points, decide, undo),
+    *(locate, track_view, relabel_view, breakdown, export),
+)
+ACTIONS = {handler.__name__: handler for handler in _HANDLERS}
+
+
+def _finding(review: Review, address: Plain) -> Finding:
+    finding = review.finding(address["id"], address["sample_id"])
+    if finding.reason != address["reason"]:
+        raise FixyError("A new run has changed this finding. Look at it again")
+    return finding
+
+
+def _row(entry: Entry) -> Plain:
+    shown = ("id", "sample_id", "kind", "label", "scene", "score", "reason", "frames")
+    return {name: getattr(entry.finding, name) for name in shown} | {
+        "learned_score": entry.finding.score if entry.learned_score is None else entry.learned_score,
+        "verdict": entry.verdict,
+        "auditors": sorted({verdict.auditor for verdict in entry.standing}),
+        "seen": [verdict.id for verdict in entry.verdicts],
+    }
+
+
+def _packed(points: Array | None) -> str | None:
+    """Centimetres as little-endian int16, in base64."""
+    if points is None:
+        return None
+    return base64.b64encode((100 * points).round().clip(-32767, 32767).astype("<i2").tobytes()).decode()

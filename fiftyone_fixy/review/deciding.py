@@ -1,0 +1,47 @@
+"""Records and withdraws verdicts, and keeps the tags in step with those that stand."""
+
+from dataclasses import replace
+
+import fiftyone as fo
+
+from ..errors import FixyError
+from ..store.review import fields, tags
+from ..store.review.edits import applied_verdicts
+from ..store.review.verdicts import Verdict, add_verdict, remove_verdict
+from .verdicts import Entry
+
+
+def record_verdict(dataset: fo.Dataset, entry: Entry, verdict: Verdict) -> None:
+    fields.declare(dataset, verdict.key)
+    after = replace(entry, verdicts=(*entry.verdicts, verdict))
+    _check(dataset, entry, after, verdict)
+    add_verdict(dataset, verdict)  # before the tags: a crash then leaves none that nothing accounts for
+    _move_tags(dataset, entry, after)
+
+
+def withdraw_verdict(dataset: fo.Dataset, entry: Entry, verdict: Verdict) -> None:
+    after = replace(entry, verdicts=tuple(other for other in entry.verdicts if other.id != verdict.id))
+    _check(dataset, entry, after, verdict)
+    _move_tags(dataset, entry, after)
+    remove_verdict(dataset, verdict)
+
+
+def _confirmations(entry: Entry) -> dict[str, Verdict]:
+    return {verdict.id: verdict for verdict in entry.confirmations}
+
+
+def _check(dataset: fo.Dataset, before: Entry, after: Entry, verdict: Verdict) -> None:
+    fields.check_writable(dataset, list(fields.review_fields(verdict.key)))
+    confirmations = _confirmations(before)
+    if confirmations or _confirmations(after):
+        tags.check_taggable(dataset, [before.finding])
+    if confirmations and not applied_verdicts(dataset).isdisjoint(confirmations):
+        raise FixyError("This finding's proposal is in the labels. Revert it before changing the verdict")
+
+
+def _move_tags(dataset: fo.Dataset, before: Entry, after: Entry) -> None:
+    held, due = _confirmations(before), _confirmations(after)
+    for verdict in (due[name] for name in due.keys() - held.keys()):
+        tags.claim_tag(dataset, verdict)
+    for verdict in (held[name] for name in held.keys() - due.keys()):
+        tags.release_tag(dataset, verdict)

@@ -1,0 +1,66 @@
+"""Recognises a judged finding among a later run's, whose ids, key frames and boxes may all differ."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ..scene import Finding
+from ..store.review.surroundings import is_3d
+from ..store.review.verdicts import Verdict
+
+MIN_REACH_M = 0.4  # a detector's jitter, yet less than the gap between two pedestrians
+MAX_REACH_M = 1.2
+REACH_IN_IMAGE = 0.05
+
+
+def is_unchanged(verdict: Verdict, finding: Finding) -> bool:
+    judged = verdict.finding
+    return all(
+        getattr(judged, name) == getattr(finding, name) for name in ("id", "kind", "location", "span_s")
+    )
+
+
+def match_verdict(verdict: Verdict, candidates: Iterable[Finding]) -> list[Finding]:
+    """The nearest finding of the same kind on the same object, and the other pieces if it was split."""
+    judged = verdict.finding
+    path = _path(judged)
+    for seen in verdict.seen:
+        path[seen.box.sample_id].append(seen.shape)
+    reach = (
+        min(max(min(judged.dimensions[:2]) / 2, MIN_REACH_M), MAX_REACH_M)
+        if is_3d(judged)
+        else REACH_IN_IMAGE
+    )
+    near = []
+    for finding in candidates:
+        at_once = finding.scene == judged.scene and _overlap(finding, judged)
+        if finding.kind != judged.kind or not (at_once or finding.sample_id == judged.sample_id):
+            continue
+        gaps = [
+            math.dist(here[:2], there[:2])
+            for sample_id, places in _path(finding).items()
+            for here in places
+            for there in path.get(sample_id, ())
+        ]
+        # Most of the shared frames must agree: two cars that pass closely are still two cars.
+        gap = sorted(gaps)[(len(gaps) - 1) // 2] if gaps else math.inf
+        same_box = not set(finding.boxes).isdisjoint(judged.boxes)
+        if gap <= reach or same_box:
+            near.append((not same_box, gap, finding.id, finding))
+    matched: list[Finding] = []
+    for *_, finding in sorted(near, key=lambda entry: entry[:3]):
+        if not any(_overlap(finding, other) for other in matched):
+            matched.append(finding)
+    return matched
+
+
+def _path(finding: Finding) -> dict[str, list[tuple[float, ...]]]:
+    path: dict[str, list[tuple[float, ...]]] = defaultdict(list)
+    path[finding.sample_id].append(finding.location)
+    for box in finding.proposals:
+        path[box.sample_id].append(box.location)
+    return path
+
+
+def _overlap(one: Finding, other: Finding) -> bool:
+    return one.span_s[0] <= other.span_s[1] and other.span_s[0] <= one.span_s[1]

@@ -1,0 +1,314 @@
+"""Reviewing a run's findings from Python. The panel calls the same methods."""
+
+import getpass
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from io import StringIO
+from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import fiftyone as fo
+
+from ..errors import FixyError
+from ..scene import Finding
+from ..store.review import findings as stored
+from ..store.review.counts import count_by_attributes
+from ..store.review.labels import look_at
+from ..store.review.tags import samples_of
+from ..store.review.verdicts import Verdict, new_id
+from ..store.review.views import samples_view
+from ..store.runs import load_run
+from .breakdown import break_down
+from .deciding import record_verdict, withdraw_verdict
+from .fixes import FixReport, apply_fixes, boxes_concerned, revert_fixes, was_relabelled
+from .handoff import check_format, write_findings
+from .learning import Reranker
+from .picture import Picture
+from .run import ReviewedRun
+from .verdicts import CONFIRMED, DISMISSED, DISPUTED, RELABEL_TAG, SKIPPED, STATUSES, UNREVIEWED, Entry
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+Names = str | Collection[str] | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How many of the run's findings have each verdict."""
+
+    total: int
+    confirmed: int
+    dismissed: int
+    skipped: int
+    disputed: int
+
+    @property
+    def reviewed(self) -> int:
+        return self.confirmed + self.dismissed
+
+    @property
+    def share_confirmed(self) -> float | None:
+        return self.confirmed / self.reviewed if self.reviewed else None
+
+
+class Review:
+    """One auditor's handle on a run. Every call sees the latest run and everybody's verdicts."""
+
+    def __init__(
+        self, dataset: fo.Dataset, key: str, auditor: str | None = None, tag: str = RELABEL_TAG
+    ) -> None:
+        if not isinstance(tag, str) or not tag.strip():
+            raise FixyError(f"tag must be some text, not {tag!r}")
+        self.dataset, self.key, self.auditor, self.tag = dataset, key, auditor or _login(), tag
+        self._run = ReviewedRun(dataset, load_run(dataset, key))
+        self._given: list[Verdict] = []
+
+    def current_run(self) -> ReviewedRun:
+        if (record := load_run(self.dataset, self.key)) != self._run.record:
+            self._run = ReviewedRun(self.dataset, record)
+        return self._run
+
+    def queue(
+        self,
+        limit: int | None = 50,
+        offset: int = 0,
+        *,
+        verdicts: Names = UNREVIEWED,
+        kinds: Names = None,
+        labels: Names = None,
+        scenes: Names = None,
+        min_score: float = 0.0,
+        learn: bool = True,
+    ) -> list[Entry]:
+        """A page of findings, the likeliest first. Each filter takes a name, several, or None for all.
+
+        With `learn`, a list of only unreviewed findings is re-ranked from the verdicts so far.
+        """
+        wanted = set(STATUSES if verdicts is None else _names(verdicts) or ())
+        if unknown := wanted - set(STATUSES):
+            raise FixyError(f"verdicts takes any of {STATUSES}, not {sorted(unknown)}")
+        if offset < 0 or (limit is not None and limit < 0):
+            raise FixyError(f"limit and offset cannot be negative, as {min(offset, limit or 0)} is")
+        selection = stored.Selection(_names(kinds), _names(labels), _names(scenes), min_score)
+        entries = self.judged()
+        judged = {entry.finding.id: entry for entry in entries if entry.still_found}
+        reranker = Reranker(_examples(entries) if learn and wanted == {UNREVIEWED} else ())
+
+        def is_wanted(finding: Finding) -> bool:
+            return (judged[finding.id].verdict if finding.id in judged else UNREVIEWED) in wanted
+
+        ordered: Iterable[Finding]
+        if UNREVIEWED in wanted:
+            stream = stored.stream_findings(self.dataset, self.key, selection)
+            ordered = reranker.order((ceiling, filter(is_wanted, group)) for ceiling, group in stream)
+        else:
+            chosen = (
+                e.finding for e in judged.values() if e.verdict in wanted and selection.holds(e.finding)
+            )
+            ordered = sorted(chosen, key=lambda finding: (-finding.priority, finding.id))
+        page = list(islice(ordered, offset, None if limit is None else offset + limit))
+        whole = {
+            f.id: f for f in stored.findings_keyed_in(self.dataset, self.key, (f.sample_id for f in page))
+        }
+        return [
+            replace(judged.get(f.id) or Entry(whole[f.id]), learned_score=reranker.score(f))
+            for f in page
+            if f.id in whole
+        ]
+
+    def judged(self, verdicts: Names = None) -> list[Entry]:
+        """The findings that have verdicts, including those that the latest run no longer reports."""
+        wanted = _names(verdicts)
+        return [e for e in self.current_run().verdicts.entries() if wanted is None or e.verdict in wanted]
+
+    def entry(self, finding: Finding | Entry) -> Entry:
+        """The finding with its verdicts as they are now."""
+        finding = _finding(finding)
+        judged = (
+            e for e in self.judged() if (e.finding.id, e.finding.location) == (finding.id, finding.location)
+        )
+        return next(judged, None) or Entry(self.finding(finding.id, finding.sample_id))
+
+    def finding(self, finding_id: str, sample_id: str) -> Finding:
+        """The finding with this id and key frame."""
+        for finding in stored.findings_keyed_in(self.dataset, self.key, [sample_id]):
+            if finding.id == finding_id:
+                return finding
+        raise FixyError(f"The run {self.key!r} has no such finding. It may have been run again since")
+
+    def progress(self) -> Progress:
+        counts = count_by_attributes(self.dataset, self.key, ["kind"])
+        return Progress(sum(count.findings for count in counts.values()), **self.tally())
+
+    def tally(self) -> dict[str, int]:
+        """The part of `progress` that needs no pass over the findings."""
+        counts = Counter(entry.verdict for entry in self.judged() if entry.still_found)
+        return {status: counts[status] for status in (CONFIRMED, DISMISSED, SKIPPED, DISPUTED)}
+
+    def confirm(self, finding: Finding | Entry) -> Verdict:
+        """It is a mistake. Tags its samples and boxes."""
+        return self.decide(finding, CONFIRMED)
+
+    def dismiss(self, finding: Finding | Entry) -> Verdict:
+        """It is a false alarm."""
+        return self.decide(finding, DISMISSED)
+
+    def skip(self, finding: Finding | Entry) -> Verdict:
+        """Sets it aside, and learns nothing from it."""
+        return self.decide(finding, SKIPPED)
+
+    def decide(
+        self,
+        finding: Finding | Entry,
+        status: str,
+        *,
+        known: Sequence[str] | None = None,
+        id: str | None = None,
+    ) -> Verdict:
+        """Replaces the verdicts whose ids are `known`: by default an Entry's own, or all of a Finding's.
+
+        If another auditor has meanwhile decided otherwise, both verdicts stand and it is disputed.
+        """
+        if status not in (CONFIRMED, DISMISSED, SKIPPED):
+            raise FixyError(f"A verdict is {CONFIRMED!r}, {DISMISSED!r} or {SKIPPED!r}, not {status!r}")
+        entry = self.entry(finding)
+        if known is None:
+            own = {verdict.id for verdict in self._given}
+            read = {verdict.id for verdict in (finding if isinstance(finding, Entry) else entry).verdicts}
+            known = [verdict.id for verdict in entry.verdicts if verdict.id in own | read]
+        verdict = Verdict(
+            id=id or new_id(),
+            key=self.key,
+            status=status,
+            auditor=self.auditor,
+            time=datetime.now(timezone.utc),
+            tag=self.tag,
+            replaces=tuple(known),
+            subject=self._run.subject,
+            finding=entry.finding,
+            seen=look_at(self.dataset, boxes_concerned(entry.finding), self._run.layout.id_attr),
+        )
+        record_verdict(self.dataset, entry, verdict)
+        self._given.append(verdict)
+        return verdict
+
+    def undo(self, verdict: Verdict | str | None = None) -> None:
+        """Withdraws a verdict, by default the last given here, and the tags that only it accounts for."""
+        if verdict is None and not self._given:
+            raise FixyError("No verdict was given here. To undo an earlier one, pass it from review.judged()")
+        chosen = verdict or self._given[-1]
+        name = chosen if isinstance(chosen, str) else chosen.id
+        for entry, found in ((e, v) for e in self.judged() for v in e.verdicts if v.id == name):
+            withdraw_verdict(self.dataset, entry, found)
+            break
+        self._given = [other for other in self._given if other.id != name]
+
+    def to_relabel(self) -> list[Entry]:
+        """The confirmed findings by scene and time, less those that were relabelled and are found no more."""
+        confirmed = self.judged(CONFIRMED)
+        pending = (e for e in confirmed if e.still_found or not was_relabelled(self.dataset, self._run, e))
+        return sorted(
+            pending, key=lambda entry: (entry.finding.scene, entry.finding.span_s, entry.finding.id)
+        )
+
+    def export(self, path: str | PathLike[str]) -> int:
+        """Writes the confirmed findings to a .csv or .json file, and returns how many there are."""
+        path = Path(path).expanduser()
+        text, number = self.export_text(path.suffix.lower().lstrip("."))
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8", newline="")
+        except OSError as error:
+            raise FixyError(f"Cannot write {path}: {error.strerror}") from error
+        return number
+
+    def export_text(self, format: str) -> tuple[str, int]:
+        check_format(format)
+        entries = self.to_relabel()
+        findings = [entry.finding for entry in entries]
+        paths = stored.file_paths(self.dataset, chain.from_iterable(map(samples_of, findings)))
+        extras = {
+            "filepath": [paths.get(finding.sample_id) for finding in findings],
+            "auditor": [", ".join(sorted({v.auditor for v in e.confirmations})) for e in entries],
+            "still_found": [entry.still_found for entry in entries],
+        }
+        text = StringIO(newline="")
+        write_findings(findings, text, format, extras, paths)  # type: ignore[arg-type]
+        return text.getvalue(), len(findings)
+
+    def relabel_view(self) -> fo.DatasetView:
+        """The samples of the confirmed findings in order of time, ready for `annotate`."""
+        sample_ids = {sample_id for entry in self.to_relabel() for sample_id in samples_of(entry.finding)}
+        return samples_view(self.dataset, self._run.layout, sample_ids)
+
+    def apply_proposals(self, findings: Iterable[Finding | Entry] | None = None) -> FixReport:
+        """Edits the labels as the confirmed findings propose: all of them, or only these."""
+        return apply_fixes(self.dataset, self._label_run(), list(_among(self.judged(CONFIRMED), findings)))
+
+    def revert_proposals(self, findings: Iterable[Finding | Entry] | None = None) -> FixReport:
+        """Puts the labels back. A box that somebody has edited since is left as it is."""
+        return revert_fixes(self.dataset, self._label_run(), list(_among(self.judged(), findings)))
+
+    def breakdown(self, by: str = "kind") -> "pd.DataFrame":
+        """A row for each "kind", "class", "scene" or value of a sample field, the worst first."""
+        judged = [entry for entry in self.judged() if entry.still_found]
+        return break_down(self.dataset, self.key, self._run.layout, self._run.audited_field, by, judged)
+
+    def picture(self, finding: Finding | Entry) -> Picture:
+        run, finding = self.current_run(), _finding(finding)
+        return Picture(finding, run.surroundings.window(finding), run.layout.sources)
+
+    def plot(self, finding: Finding | Entry, frame: int | None = None) -> "Figure":
+        """The evidence as a matplotlib figure, in the key frame or in another of the scene's frames."""
+        from .plotting import plot_picture  # matplotlib is slow to import
+
+        picture = self.picture(finding)
+        return plot_picture(picture, picture.factors(self._run.model), frame)
+
+    def _label_run(self) -> ReviewedRun:
+        if not (run := self.current_run()).audits_labels:
+            raise FixyError(f"The run {self.key!r} does not audit labels, so it has no fixes for them")
+        return run
+
+
+def load_review(
+    dataset: fo.Dataset, key: str = "fixy", *, auditor: str | None = None, tag: str = RELABEL_TAG
+) -> Review:
+    """Opens a finished run for review. `auditor` defaults to the login name."""
+    if not isinstance(dataset, fo.Dataset):
+        raise FixyError(
+            f"load_review takes a dataset, not a {type(dataset).__name__}. To review a part, filter the queue"
+        )
+    return Review(dataset, key, auditor, tag)
+
+
+def _examples(entries: Iterable[Entry]) -> list[tuple[Finding, bool]]:
+    return [(e.finding, e.verdict == CONFIRMED) for e in entries if e.verdict in (CONFIRMED, DISMISSED)]
+
+
+def _among(entries: list[Entry], findings: Iterable[Finding | Entry] | None) -> Iterator[Entry]:
+    chosen = None if findings is None else {_finding(finding).id for finding in findings}
+    return (entry for entry in entries if chosen is None or entry.finding.id in chosen)
+
+
+def _finding(item: Finding | Entry) -> Finding:
+    if not isinstance(item, Finding | Entry):
+        raise FixyError(f"Pass a finding or an entry of the queue, not a {type(item).__name__}")
+    return item.finding if isinstance(item, Entry) else item
+
+
+def _names(names: Names) -> Collection[str] | None:
+    return (names,) if isinstance(names, str) else names
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -1,0 +1,103 @@
+"""Which verdicts stand on which of a run's findings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import fiftyone as fo
+
+from ..scene import Finding
+from ..store.review.findings import findings_during, findings_keyed_in
+from ..store.review.verdicts import Verdict, read_verdicts
+from .matching import is_unchanged, match_verdict
+
+RELABEL_TAG = "relabel"
+
+UNREVIEWED, CONFIRMED, DISMISSED, SKIPPED, DISPUTED = STATUSES = (
+    "unreviewed",
+    "confirmed",
+    "dismissed",
+    "skipped",
+    "disputed",
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A finding, with all that auditors have said about it."""
+
+    finding: Finding
+    verdicts: tuple[Verdict, ...] = field(default=(), repr=False)  # oldest first, replaced ones included
+    learned_score: float | None = None  # the score as re-ranking sees it
+    still_found: bool = True  # False if the latest run no longer reports it
+
+    @property
+    def standing(self) -> list[Verdict]:
+        """The verdicts that no later one replaced. Several, if auditors decided unaware of each other."""
+        replaced = {earlier for verdict in self.verdicts for earlier in verdict.replaces}
+        return [verdict for verdict in self.verdicts if verdict.id not in replaced]
+
+    @property
+    def confirmations(self) -> list[Verdict]:
+        return [verdict for verdict in self.standing if verdict.status == CONFIRMED]
+
+    @property
+    def verdict(self) -> str:
+        """One of STATUSES."""
+        said = {verdict.status for verdict in self.standing}
+        if {CONFIRMED, DISMISSED} <= said:
+            return DISPUTED
+        return next((status for status in (CONFIRMED, DISMISSED, SKIPPED) if status in said), UNREVIEWED)
+
+
+class VerdictBook:
+    """Reads verdicts for one state of a run. Each is matched once, since neither it nor the run changes."""
+
+    def __init__(self, dataset: fo.Dataset, key: str, subject: str) -> None:
+        self._dataset, self._key, self._subject = dataset, key, subject
+        self._verdicts: dict[str, Verdict] = {}
+        self._matches: dict[str, list[Finding]] = {}
+
+    def entries(self) -> list[Entry]:
+        """Every finding that has a verdict now, whoever gave it."""
+        self._verdicts = by_id = read_verdicts(self._dataset, self._verdicts)
+        replaced = {earlier for verdict in by_id.values() for earlier in verdict.replaces}
+        standing = [v for v in by_id.values() if v.subject == self._subject and v.id not in replaced]
+        self._match([verdict for verdict in standing if verdict.id not in self._matches])
+        findings, names = {}, defaultdict(set)
+        for verdict in standing:
+            matches = self._matches[verdict.id]
+            for finding in matches or [verdict.finding]:
+                identity = finding.id, finding.location, bool(matches)
+                findings[identity] = finding
+                names[identity] |= {verdict.id, *verdict.replaces}
+        entries = [
+            Entry(
+                finding,
+                _oldest_first(by_id[n] for n in names[identity] if n in by_id),
+                still_found=identity[-1],
+            )
+            for identity, finding in findings.items()
+        ]
+        return sorted(entries, key=lambda entry: entry.verdicts[-1].time)
+
+    def _match(self, verdicts: Sequence[Verdict]) -> None:
+        keyed: dict[str, list[Finding]] = defaultdict(list)
+        for finding in findings_keyed_in(self._dataset, self._key, (v.finding.sample_id for v in verdicts)):
+            keyed[finding.sample_id].append(finding)
+        changed = defaultdict(list)
+        for verdict in verdicts:
+            if same := [f for f in keyed[verdict.finding.sample_id] if is_unchanged(verdict, f)]:
+                self._matches[verdict.id] = same
+            else:
+                changed[verdict.finding.scene].append(verdict)
+        for scene, in_scene in changed.items():
+            times = [time for verdict in in_scene for time in verdict.finding.span_s]
+            kinds = {verdict.finding.kind for verdict in in_scene}
+            during = findings_during(self._dataset, self._key, scene, kinds, (min(times), max(times)))
+            for verdict in in_scene:
+                self._matches[verdict.id] = match_verdict(verdict, during + keyed[verdict.finding.sample_id])
+
+
+def _oldest_first(verdicts: Iterable[Verdict]) -> tuple[Verdict, ...]:
+    return tuple(sorted(verdicts, key=lambda verdict: (verdict.time, verdict.id)))

@@ -1,0 +1,62 @@
+"""Changes raw samples without overwriting what somebody else writes meanwhile."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime, timezone
+from typing import Any
+
+import bson
+import fiftyone as fo
+from bson import ObjectId
+from pymongo import UpdateOne
+
+from ...errors import FixyError
+from ..reading.values import Document, dig
+
+ATTEMPTS = 20
+BATCH_SAMPLES = 100
+
+
+def rewrite_samples(
+    dataset: fo.Dataset, sample_ids: Iterable[str], paths: Iterable[str], change: Callable[[Document], object]
+) -> None:
+    """Lets `change` edit these fields of each sample in place, and stores the result atomically.
+
+    A sample that changed after it was read is read again, so `change` must do nothing the second time.
+    """
+    collection, ids = dataset._sample_collection, sorted(map(ObjectId, set(sample_ids)))
+    fields = sorted({path.partition(".")[0] for path in paths})
+    for start in range(0, len(ids), BATCH_SAMPLES):
+        batch = {"_id": {"$in": ids[start : start + BATCH_SAMPLES]}}
+        for _ in range(ATTEMPTS):
+            updates = [_update(read, fields, change) for read in collection.find(batch, fields)]
+            wanted = [update for update in updates if update is not None]
+            if not wanted or collection.bulk_write(wanted, ordered=False).matched_count == len(wanted):
+                break
+        else:
+            raise FixyError("Something else keeps changing these samples. Try again once it has finished")
+    reload_samples(dataset, ids)
+
+
+def reload_samples(dataset: fo.Dataset, sample_ids: Iterable[Any]) -> None:
+    """Brings this process's Sample objects up to date after a raw write."""
+    fo.Sample._reload_docs(dataset._sample_collection_name, sample_ids=list(sample_ids), hard=True)
+
+
+def labels_in(document: Document, field: str) -> list[Document]:
+    """The labels of a field, be it Detections, Classifications or a single label."""
+    value = dig(document, field) or {}
+    labels = value.get("detections") or value.get("classifications") or [value]
+    return [label for label in labels if label and "_id" in label]
+
+
+def _update(read: Document, fields: list[str], change: Callable[[Document], object]) -> UpdateOne | None:
+    edited = bson.decode(bson.encode(read))  # many times quicker than deepcopy
+    change(edited)
+    # Compared as bytes, since NaN does not equal itself.
+    changed = [f for f in fields if bson.encode({f: edited.get(f)}) != bson.encode({f: read.get(f)})]
+    if not changed:
+        return None
+    as_read = {field: {"$eq": read.get(field)} for field in fields}
+    values = {field: edited.get(field) for field in changed}
+    values["last_modified_at"] = datetime.now(timezone.utc)
+    return UpdateOne({"_id": read["_id"], **as_read}, {"$set": values})

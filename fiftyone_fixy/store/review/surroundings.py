@@ -1,0 +1,98 @@
+"""Reads the frames around a finding."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import fiftyone as fo
+import numpy as np
+from bson import ObjectId
+
+from ...scene import BoxRef, Finding
+from ..names import RunFields
+from ..reading import Layout, ScenePlan, StoredScene, fetch_frames, plan_one_scene, read_scene
+from ..reading.values import dig
+from .rewriting import labels_in
+
+MAX_FRAMES = 81
+CONTEXT_FRAMES = 12
+SCENES_KEPT = 32
+
+
+class OwnLabel(NamedTuple):
+    """A label on the finding's track, or among its boxes."""
+
+    box: BoxRef
+    label: str
+
+
+@dataclass(frozen=True)
+class Window:
+    """Some frames of a scene, in order."""
+
+    sample_ids: list[str]
+    numbers: list[int]  # counted from the scene's first frame
+    time_s: list[float]
+    known: list[list[bool]]  # by frame and source: False where the field is None
+    own: list[OwnLabel]
+    stored: StoredScene | None  # None unless the finding is a 3D box
+
+
+class Surroundings:
+    """Keeps the order of the latest scenes' frames, since finding it takes a pass over the dataset."""
+
+    def __init__(self, dataset: fo.Dataset, key: str, layout: Layout) -> None:
+        self._dataset, self._track, self.layout = dataset, RunFields(key).track, layout
+        self._plans: dict[str, ScenePlan] = {}
+
+    def scene_of(self, finding: Finding) -> ScenePlan:
+        plan = self._plans.pop(finding.scene, None)
+        if plan is None or _row_of(plan, finding.sample_id) is None:
+            plan = plan_one_scene(self._dataset, self.layout, sample_id=finding.sample_id)
+        self._plans = dict(list(self._plans.items())[1 - SCENES_KEPT :]) | {finding.scene: plan}
+        return plan
+
+    def window(self, finding: Finding) -> Window:
+        plan = self.scene_of(finding)
+        rows = _rows_around(plan, finding)
+        piece, fields = plan.take(rows), [source.field for source in self.layout.sources]
+        parts = ("detections.", "classifications.", "")
+        paths = [
+            f"{f}.{part}{name}" for f in fields for part in parts for name in ("_id", "label", self._track)
+        ]
+        found = list(fetch_frames(self._dataset._sample_collection, piece, paths))
+        suspects, own = set(finding.boxes), []
+        for _, sample in found:
+            for field in fields:
+                for label in labels_in(sample, field):
+                    box = BoxRef(str(sample["_id"]), field, str(label["_id"]))
+                    if box in suspects or (finding.track and label.get(self._track) == finding.track):
+                        own.append(OwnLabel(box, str(label.get("label") or "")))
+        piece = piece.take([row for row, _ in found])
+        return Window(
+            sample_ids=[str(sample["_id"]) for _, sample in found],
+            numbers=[rows.start + row for row, _ in found],
+            time_s=piece.time_s.tolist(),
+            known=[[dig(sample, field) is not None for field in fields] for _, sample in found],
+            own=own,
+            stored=read_scene(self._dataset._sample_collection, piece) if is_3d(finding) else None,
+        )
+
+
+def is_3d(finding: Finding) -> bool:
+    return finding.dimensions[2] > 0
+
+
+def _row_of(plan: ScenePlan, sample_id: str) -> int | None:
+    ids = plan.sample_ids
+    return ids.index(ObjectId(sample_id)) if ObjectId(sample_id) in ids else None
+
+
+def _rows_around(plan: ScenePlan, finding: Finding) -> slice:
+    key = _row_of(plan, finding.sample_id) or 0
+    if not plan.sequential:
+        return slice(key, key + 1)
+    first, last = np.searchsorted(plan.time_s, finding.span_s).tolist()
+    start = max(min(first, key) - CONTEXT_FRAMES, 0)
+    stop = min(max(last, key) + CONTEXT_FRAMES + 1, len(plan))
+    start = max(start, min(key - MAX_FRAMES // 2, stop - MAX_FRAMES))
+    return slice(start, min(stop, start + MAX_FRAMES))

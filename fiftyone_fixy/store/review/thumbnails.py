@@ -1,0 +1,108 @@
+"""Pictures of point clouds from above, for the grid's tiles. FiftyOne's own need Open3D."""
+
+from pathlib import Path
+from typing import Any
+
+import fiftyone as fo
+import numpy as np
+from fiftyone.utils.utils3d import OrthographicProjectionMetadata
+from PIL import Image
+
+from ...errors import FixyError
+from ...geometry import Array
+from ..names import RunFields
+from ..reading import Layout, read_points
+from ..runs import refresh
+from .fields import review_mark, thumbnail_field
+
+MAX_THUMBNAILS = 1000
+SIZE_PX = 400
+GRID_M = 10.0  # bounds snap to this, so that tiles of consecutive frames mostly agree
+BACKGROUND, GROUND, ABOVE_GROUND = 16, 70, 225
+GROUND_CLEARANCE_M = 0.4
+
+
+def add_thumbnails(dataset: fo.Dataset, key: str, layout: Layout) -> int:
+    """Draws the likeliest samples that lack a picture, key frames first. Returns how many it drew."""
+    field = thumbnail_field(key)
+    existing = refresh(dataset).get_field_schema(embedded_doc_type=OrthographicProjectionMetadata)
+    media_type = dataset.group_media_types[layout.group_slice] if layout.group_slice else dataset.media_type
+    if existing.keys() - {field} or media_type not in ("3d", "point-cloud"):
+        return 0
+    if dataset.has_sample_field(field) and not existing:
+        raise FixyError(f"Thumbnails would overwrite your field {field!r}. Rename it, or leave them out")
+    dataset.add_sample_field(
+        field, fo.EmbeddedDocumentField, OrthographicProjectionMetadata, info=review_mark(key, field)
+    )
+    folder = Path(fo.config.default_dataset_dir, "fixy", "thumbnails", str(dataset._doc.id))
+    folder.mkdir(parents=True, exist_ok=True)
+    blank = str(folder / "blank.png")
+    Image.new("L", (SIZE_PX, SIZE_PX), BACKGROUND).save(blank)
+
+    # Once the field exists, the App fails to draw a tile that lacks it. So every sample gets a blank.
+    collection, names = dataset._sample_collection, RunFields(key)
+    slices = [
+        name for name, kind in (dataset.group_media_types or {}).items() if kind in ("3d", "point-cloud")
+    ]
+    in_3d = {f"{dataset.group_field}.name": {"$in": slices}} if slices else {}
+    collection.update_many({field: None, **in_3d}, [{"$set": {field: _metadata(layout, blank)}}])
+
+    drawn = 0
+    for score in (names.queue_score, names.score):
+        lacking = {score: {"$gt": 0}, f"{field}.filepath": blank}
+        for sample in list(
+            collection.find(lacking, ["filepath", field]).sort(score, -1).limit(10 * MAX_THUMBNAILS)
+        ):
+            if drawn < MAX_THUMBNAILS and (points := _points(sample["filepath"])) is not None:
+                path = str(folder / f"{sample['_id']}.png")
+                _draw(points, sample[field]["min_bound"], sample[field]["max_bound"]).save(path)
+                collection.update_one({"_id": sample["_id"]}, {"$set": {f"{field}.filepath": path}})
+                drawn += 1
+    dataset._reload_docs(hard=True)
+    return drawn
+
+
+def _metadata(layout: Layout, filepath: str) -> dict[str, Any]:
+    """A MongoDB expression for the square that holds a sample's boxes."""
+    locations = {
+        "$concatArrays": [{"$ifNull": [f"${s.field}.detections.location", []]} for s in layout.sources]
+    }
+
+    def edge(axis: int, extreme: str, rounding: str) -> Any:
+        values = {"$map": {"input": locations, "in": {"$arrayElemAt": ["$$this", axis]}}}
+        finite = {"$filter": {"input": values, "cond": {"$gt": ["$$this", -np.inf]}}}
+        return {"$multiply": [{rounding: {"$divide": [{"$ifNull": [{extreme: finite}, 0]}, GRID_M]}}, GRID_M]}
+
+    def corner(sign: int) -> list[Any]:
+        reach = {
+            "$multiply": [
+                sign,
+                {"$add": [{"$max": [{"$subtract": [f"$$high{a}", f"$$low{a}"]} for a in (0, 1)]}, GRID_M]},
+            ]
+        }
+        return [*({"$divide": [{"$add": [f"$$low{a}", f"$$high{a}", reach]}, 2]} for a in (0, 1)), 0.0]
+
+    edges = {f"low{a}": edge(a, "$min", "$floor") for a in (0, 1)} | {
+        f"high{a}": edge(a, "$max", "$ceil") for a in (0, 1)
+    }
+    metadata = {"_cls": "OrthographicProjectionMetadata", "filepath": {"$literal": filepath}}
+    metadata |= {"min_bound": corner(-1), "max_bound": corner(1), "width": SIZE_PX, "height": SIZE_PX}
+    return {"$let": {"vars": edges, "in": metadata}}
+
+
+def _points(filepath: str) -> Array | None:
+    try:
+        points = read_points(filepath)
+    except FixyError:
+        return None
+    return points if points is not None and len(points) else None
+
+
+def _draw(points: Array, low: list[float], high: list[float]) -> Image.Image:
+    pixels = np.floor((points[:, :2] - low[:2]) / (high[0] - low[0]) * SIZE_PX).astype(int)
+    inside = ((pixels >= 0) & (pixels < SIZE_PX)).all(axis=1)
+    raised = points[:, 2] > np.percentile(points[:, 2], 20) + GROUND_CLEARANCE_M
+    image = np.full((SIZE_PX, SIZE_PX), BACKGROUND, np.uint8)
+    for chosen, shade in ((inside, GROUND), (inside & raised, ABOVE_GROUND)):
+        image[SIZE_PX - 1 - pixels[chosen, 1], pixels[chosen, 0]] = shade
+    return Image.fromarray(image)

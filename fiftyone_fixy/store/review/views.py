@@ -1,0 +1,101 @@
+"""The views that the panel sends the App to, and the one for relabeling."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import fiftyone as fo
+from bson import ObjectId
+from fiftyone import ViewField
+
+from ...scene import BoxRef, Finding
+from ..names import RunFields
+from ..queue_view import queue_view
+from ..reading import Layout, ScenePlan
+from .tags import samples_of
+
+# Stages that choose and order samples, but neither hide boxes nor change what a tile is.
+_PLAIN_STAGES = (
+    *(fo.Exclude, fo.Exists, fo.Limit, fo.Match, fo.MatchTags, fo.Select),
+    *(fo.Shuffle, fo.Skip, fo.SortBy, fo.Take),
+)
+
+
+def track_view(dataset: fo.Dataset, key: str, finding: Finding, scene: ScenePlan) -> fo.DatasetView:
+    """The frames of the finding's object in order of time, with no boxes but its own."""
+    names, layout, in_order = RunFields(key), scene.layout, scene.sample_ids
+    on_track = dataset._sample_collection.distinct(
+        "_id", {"_id": {"$in": in_order}, names.tracks: finding.track}
+    )
+    wanted = {*map(str, on_track), *samples_of(finding)}
+    view = _audited(dataset, layout).select([str(i) for i in in_order if str(i) in wanted], ordered=True)
+    for field in (source.field for source in layout.sources if finding.track):
+        suspects = [ObjectId(box.label_id) for box in finding.boxes if box.field == field]
+        own = (ViewField(names.track) == fo.ViewExpression.literal(finding.track)) | ViewField("_id").is_in(
+            suspects
+        )
+        view = view.filter_labels(field, own, only_matches=False)
+    return view.filter_labels(
+        names.proposals, ViewField("finding") == fo.ViewExpression.literal(finding.id), False
+    )
+
+
+def samples_view(dataset: fo.Dataset, layout: Layout, sample_ids: Iterable[str]) -> fo.DatasetView:
+    """These samples with all their labels, flat, drive by drive in order of time."""
+    view = dataset.select_group_slices(layout.group_slice) if layout.group_slice else dataset.view()
+    view = view.select(sorted(sample_ids))
+    order = [(field, 1) for field in (layout.scene_field, layout.time_field) if field]
+    return view.sort_by(order, create_index=False) if order else view
+
+
+def locate(
+    dataset: fo.Dataset, key: str, layout: Layout, finding: Finding, shown: fo.DatasetView
+) -> dict[str, Any]:
+    """What the App needs to open the key frame. `stages` is None if the view on show will do."""
+    view = shown if _shows(shown, layout, finding) else queue_view(dataset, key, layout.group_slice)
+    grouped = view.media_type == "group"
+    sample = dataset._sample_collection.find_one(ObjectId(finding.sample_id), [dataset.group_field or "_id"])
+    return {
+        "stages": None if view is shown else view._serialize(),
+        "slice": layout.group_slice if grouped else None,
+        "group_id": str(sample[dataset.group_field]["_id"]) if grouped else None,
+        "labels": [
+            {"sampleId": box.sample_id, "field": box.field, "labelId": box.label_id}
+            for box in _key_boxes(dataset, key, finding)
+        ],
+    }
+
+
+def for_the_app(view: fo.DatasetView, layout: Layout) -> dict[str, Any]:
+    return {"stages": view._serialize(), "slice": layout.group_slice if view.media_type == "group" else None}
+
+
+def _audited(dataset: fo.Dataset, layout: Layout) -> fo.DatasetView:
+    view = dataset.view()
+    if layout.group_slice:
+        view.group_slice = layout.group_slice
+    return view
+
+
+def _shows(view: fo.DatasetView, layout: Layout, finding: Finding) -> bool:
+    def is_plain(stage: fo.ViewStage) -> bool:
+        return isinstance(stage, _PLAIN_STAGES) or (isinstance(stage, fo.SelectGroupSlices) and stage.flat)
+
+    if view._is_generated or not all(map(is_plain, view._stages)):
+        return False
+    if view.media_type == "group":
+        view = view.view()
+        view.group_slice = layout.group_slice
+    return bool(view.select(finding.sample_id).count())
+
+
+def _key_boxes(dataset: fo.Dataset, key: str, finding: Finding) -> list[BoxRef]:
+    """The suspect's boxes in the key frame or, where no source has one, the box proposed there."""
+    here = finding.sample_id
+    if boxes := [
+        box for box in finding.boxes if box.sample_id == here and not dataset._is_frame_field(box.field)
+    ]:
+        return boxes
+    field = RunFields(key).proposals
+    sample = dataset._sample_collection.find_one(ObjectId(here), [field])
+    proposed = (sample.get(field) or {}).get("detections") or []
+    return [BoxRef(here, field, str(box["_id"])) for box in proposed if box.get("finding") == finding.id]
