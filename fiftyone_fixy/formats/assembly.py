@@ -37,7 +37,8 @@ def result_fields(results: Any, first: str = PRED_FIELD, taken: Iterable[str] = 
         results = [] if results is None else [results]
     fields: dict[str, Any] = {}
     for number, result in enumerate(results, 1):
-        stem = str(number) if isinstance(result, pd.DataFrame) else Path(result).stem
+        path = Path(str(number) if isinstance(result, pd.DataFrame) else result)
+        stem = path.name if path.is_dir() else path.stem
         fields[unused_name(f"{first}_{stem}" if fields else first, {*taken, *fields})] = result
     return fields
 

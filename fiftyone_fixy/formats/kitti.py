@@ -136,6 +136,8 @@ class Sequences:
         size_px = image_size(images, calibration)
 
         labels = objects.get(LABEL_FIELD)
+        if labels is not None and labels.empty:
+            raise FixyError(f"{paths[LABEL_FIELD]} is empty. Remove it if the sequence is not labelled yet.")
         regions = None if labels is None else labels[is_dont_care(labels)]
 
         def ignored(rows: pd.DataFrame, corners_px: Array) -> Array | bool:
@@ -149,7 +151,7 @@ class Sequences:
             boxes = _lidar_boxes(rows, calibration, paths[field]).assign(field=field)
             if field == LABEL_FIELD:
                 image_fields[_IMAGE_LABEL_FIELD] = rows.assign(ignore=is_dont_care(rows))
-                parts.append(boxes.join(rows[["truncated", "occluded"]].astype(object)))
+                parts.append(boxes.join(rows[["truncated", "occluded"]]))
             else:
                 # Projected here, since lidar detectors often leave the 2D columns as placeholders.
                 corners_px = project(boxes[SHAPE].to_numpy(), calibration, size_px)

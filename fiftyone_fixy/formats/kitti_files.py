@@ -41,7 +41,7 @@ def read_objects(path: Path) -> pd.DataFrame:
     objects = pd.DataFrame(_numbers(path, rows, count - 1), [line for line, _ in rows], _NUMBERS[: count - 1])
     frame, identity = objects["frame"], objects["identity"]
     for problem, wrong in [
-        (f"the frame must be a whole number below {MAX_FRAMES:,}", ~frame.isin(range(MAX_FRAMES))),
+        ("the first value is not a frame number", (frame % 1 != 0) | ~frame.between(0, MAX_FRAMES - 1)),
         ("the track id must be a whole number", (identity % 1 != 0) | (identity.abs() > 2**53)),
         ("the class is missing", np.array(labels) == ""),
     ]:
@@ -92,12 +92,12 @@ def _rows(path: Path) -> Iterator[Row]:
     except OSError as error:
         raise FixyError(f"Cannot read {path}: {error.strerror}") from error
     for number, line in enumerate(text.replace('"', "").split("\n"), 1):
+        line = line.rstrip(";, \t")
         cells = line.split()
         if ";" in line or "," in line:
             # As a spreadsheet saves it. Commas are decimal marks where something else parts the cells.
             parted = ";" in line or (len(cells) > 2 and not re.search(r",\s|\s,|,\S*,", line))
             line = line.replace(",", ".") if parted else line.replace(",", ";")
-            line = line.rstrip("; \t")
             cells = [cell.strip() for cell in line.split(";")] if ";" in line else line.split()
         if cells and not cells[0].startswith("#"):
             yield number, cells

@@ -24,7 +24,7 @@ from .assembly import (
     some,
     unused_name,
 )
-from .table_columns import POSE, POSE_PLACE, POSE_QUATERNION, refuse
+from .table_columns import POSE, POSE_PLACE, POSE_QUATERNION, plain_name, refuse
 from .table_files import read_table
 
 Table = PathLike | pd.DataFrame
@@ -97,15 +97,13 @@ class BoxTables:
         if not sources:
             raise FixyError("There is nothing to import: give a table of labels, of results, or both")
         read = {field: read_table(source, columns or {}, encoding) for field, source in sources.items()}
-        tables = [rows for rows, _ in read.values()]
-        for ours, theirs in (columns or {}).items():
-            if not any(
-                ours in rows or ours.rpartition("_")[0] in rows or "rotation" in rows for rows in tables
-            ):
-                raise FixyError(f"columns names {theirs!r} as the {ours}, but there is no such column")
+        tables = [table.rows for table in read.values()]
+        headings = {plain_name(heading) for table in read.values() for heading in table.header}
+        if absent := [theirs for theirs in (columns or {}).values() if plain_name(theirs) not in headings]:
+            raise FixyError(f"columns names {absent[0]!r}, but there are only: {some(sorted(headings))}")
 
         key = _shared_key(tables, fps)
-        for field, (rows, where) in read.items():
+        for field, (rows, _, where) in read.items():
             rows["moment"] = rows[key].round(6)
             rows["field"] = _fields_by_source(rows, where, set(sources)) if field == LABEL_FIELD else field
             if "scene" not in rows:
@@ -117,6 +115,7 @@ class BoxTables:
             raise FixyError("The table has no rows")
         self._fields, self._fps, self._rows = list(rows["field"].unique()), fps, _with_typed_attributes(rows)
         self.names = sorted(rows["scene"].unique())
+        _check_spelling(self.names)
         _check_fields_meet(rows, key)
 
     def __iter__(self) -> Iterator[Drive]:
@@ -188,6 +187,15 @@ def _check_frames_agree(rows: pd.DataFrame, where: str) -> None:
     for name in (name for name in ("timestamp", *POSE_PLACE) if name in rows):
         differs = (rows[name] - frames[name].transform("first")).abs() > 1e-3
         refuse(differs, where, "differs from an earlier row of the same scene and frame", rows[name])
+
+
+def _check_spelling(scenes: list[str]) -> None:
+    first_spelling: dict[str, str] = {}
+    for name in scenes:
+        if (first := first_spelling.setdefault(name.casefold(), name)) != name:
+            raise FixyError(
+                f"The scenes {first!r} and {name!r} differ only in case. Spell them alike, or apart."
+            )
 
 
 def _check_fields_meet(rows: pd.DataFrame, key: str) -> None:

@@ -58,18 +58,20 @@ Meanings = dict[int, tuple[str, float]]  # by position: the column's name here, 
 
 
 def recognised(header: Sequence[Any], columns: Mapping[str, str]) -> int:
-    known = {*_MEANINGS, *map(_plain, columns.values())}
-    return len({_plain(cell) for cell in header} & known)
+    known = {*_MEANINGS, *map(plain_name, columns.values())}
+    return len({plain_name(cell) for cell in header} & known)
 
 
 def match_columns(header: Sequence[Any], columns: Mapping[str, str], where: str) -> Meanings:
     """The user's `columns` first, then our own names, then other usual ones; the rest are attributes."""
-    plain = [_plain(cell) for cell in header]
+    plain = [plain_name(cell) for cell in header]
     if unknown := sorted(set(columns) - set(_MEANINGS)):
         raise FixyError(
             f"columns maps our names to yours, and {unknown[0]!r} is not one of: {some(_OTHER_NAMES, 99)}"
         )
-    chosen = {_plain(theirs): _MEANINGS[ours] for ours, theirs in columns.items() if _plain(theirs) in plain}
+    chosen = {
+        plain_name(theirs): _MEANINGS[ours] for ours, theirs in columns.items() if plain_name(theirs) in plain
+    }
     meanings: Meanings = {}
     for name in _OTHER_NAMES:
         for meaning_of in (chosen, {name: (name, 1.0)}, _MEANINGS):
@@ -77,7 +79,7 @@ def match_columns(header: Sequence[Any], columns: Mapping[str, str], where: str)
             found = [at for at in free if meaning_of.get(plain[at], ("",))[0] == name]
             if len(found) > 1:
                 raise FixyError(
-                    f"{where}: the columns {some(repr(header[at]) for at in found)} could each be the {name}. "
+                    f"{where}: the columns {some(repr(header[at]) for at in found)} may each be the {name}. "
                     f"Choose one with columns={{{name!r}: ...}} (--column)."
                 )
             if found:
@@ -103,7 +105,7 @@ def _check_complete(names: set[str], header: Sequence[Any], where: str) -> None:
         )
 
 
-def _plain(cell: Any) -> str:
+def plain_name(cell: Any) -> str:
     """'Yaw (deg)' and 'trackId' as yaw_deg and track_id."""
     return unused_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(cell)), ())
 
@@ -154,7 +156,7 @@ def _tidy(cells: pd.Series, is_name: bool) -> pd.Series:
     """Text stripped, with blanks as missing. A name such as "None" or "007" stays as it is."""
     if not is_name and (pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_datetime64_any_dtype(cells)):
         return cells
-    text = cells.convert_dtypes().astype("string").str.strip()
+    text = cells.convert_dtypes().astype("string").str.strip().str.normalize("NFC")
     return text.mask(text.isin([""] if is_name and cells.name != "track" else _BLANKS))
 
 
@@ -165,12 +167,12 @@ def _numbers(cells: pd.Series, comma: bool, where: str) -> pd.Series:
         text = cells.str.replace("\N{MINUS SIGN}", "-")
         if text.str.contains(rf"[{thousands}\s']", na=False).any():
             group = rf"[{thousands}\s\xa0\u202f']"
-            grouped = text.str.fullmatch(rf"[-+]?\d{{1,3}}({group}\d{{3}})+([{decimal}]\d*)?", na=False)
-            unsure = text.str.fullmatch(rf"[-+]?\d+[{thousands}]\d+", na=False)
+            grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d*)?", na=False)
+            unsure = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{thousands}]\d{{3}}", na=False)
             problem = f"is ambiguous, as the decimal mark of the sizes is {decimal!r}. Use that mark alone."
             refuse(unsure, where, problem, cells)
             text = text.mask(grouped, text.str.replace(group, "", regex=True))
-        text = text.str.replace(",", ".") if comma else text
+        text = text.str.replace(",", ".")
     numbers = pd.to_numeric(text, errors="coerce").astype(float)
     refuse(~np.isfinite(numbers) & cells.notna(), where, "is not a number", cells)
     return numbers

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import pandas as pd
 
@@ -17,20 +17,24 @@ _LINES_TO_HEADER = 50
 _ROWS_AT_ONCE = 100_000
 
 
-def read_table(
-    table: PathLike | pd.DataFrame, columns: Mapping[str, str], encoding: str
-) -> tuple[pd.DataFrame, str]:
-    """The typed rows, indexed by line or row number, and the words with which to point at one."""
+class BoxTable(NamedTuple):
+    rows: pd.DataFrame  # typed, and indexed by line or row number
+    header: list[str]  # as the user wrote it
+    where: str  # with a number after it, points at a row
+
+
+def read_table(table: PathLike | pd.DataFrame, columns: Mapping[str, str], encoding: str) -> BoxTable:
     if isinstance(table, pd.DataFrame):
         where, folder = "The DataFrame, row", Path.cwd()
         raw = table.reset_index(drop=not any(table.index.names))
-        rows = read_cells(raw, match_columns(list(raw), columns, "The DataFrame"), where)
+        header = [str(name) for name in raw]
+        rows = read_cells(raw, match_columns(header, columns, "The DataFrame"), where)
     else:
         path = Path(table).expanduser()
         where, folder = f"{path}, line", path.absolute().parent
         try:
             with path.open(encoding=encoding, newline="") as file:
-                rows = pd.concat(_read_csv(file, str(path), columns))
+                header, rows = _read_csv(file, str(path), columns)
         except (UnicodeError, LookupError) as error:
             raise FixyError(
                 f"{path} cannot be read as text ({error}). Save it as CSV in UTF-8, or give its encoding "
@@ -39,6 +43,13 @@ def read_table(
         except OSError as error:
             raise FixyError(f"Cannot read {path}: {error.strerror}") from error
 
+    _check_rows(rows, where)
+    if "lidar" in rows:
+        rows["lidar"] = rows["lidar"].map({name: folder / name for name in rows["lidar"].dropna().unique()})
+    return BoxTable(rows, header, where)
+
+
+def _check_rows(rows: pd.DataFrame, where: str) -> None:
     # A row with no box at all stands for a frame in which there is nothing.
     has_box = rows[["label", *SHAPE]].notna().any(axis=1)
     for name in ("label", *SHAPE):
@@ -46,20 +57,36 @@ def read_table(
     for name in sorted({"scene", "timestamp", "frame"} & {*rows}):
         refuse(rows[name].isna(), where, f"{name} is empty")
     if "frame" in rows:
-        refuse(
-            (rows["frame"] % 1 != 0) | (rows["frame"].abs() > 2**53),
-            where,
-            "is not a frame number",
-            rows["frame"],
-        )
+        frame = rows["frame"]
+        refuse((frame % 1 != 0) | (frame.abs() > 2**53), where, "is not a whole number", frame)
     if "lidar" in rows:
         other = ~rows["lidar"].str.casefold().str.endswith(".pcd", na=True)
         refuse(other, where, "is not a .pcd file. Convert it, or leave this column out.", rows["lidar"])
-        rows["lidar"] = rows["lidar"].map({name: folder / name for name in rows["lidar"].dropna().unique()})
-    return rows, where
 
 
-def _read_csv(file: TextIO, path: str, columns: Mapping[str, str]) -> Iterator[pd.DataFrame]:
+def _read_csv(file: TextIO, path: str, columns: Mapping[str, str]) -> tuple[list[str], pd.DataFrame]:
+    lines = _lines_from_header(file, path, columns)
+    _, header = next(lines)
+    meanings = match_columns(header, columns, path)
+    width, parts = max(meanings) + 1, []
+    while batch := dict(islice(lines, _ROWS_AT_ONCE)):
+        for line, cells in batch.items():
+            if len(cells) < width or "".join(cells[len(header) :]).strip():
+                raise FixyError(
+                    f"{path}, line {line}: expected {len(header)} values but found {len(cells)}. "
+                    "The file is cut short, or a value holds the delimiter and is not in quotes."
+                )
+        raw = pd.DataFrame([cells[:width] for cells in batch.values()], list(batch))
+        parts.append(read_cells(raw, meanings, f"{path}, line"))
+    if not parts:
+        raise FixyError(f"{path} has no rows below its header")
+    return header, pd.concat(parts)
+
+
+def _lines_from_header(
+    file: TextIO, path: str, columns: Mapping[str, str]
+) -> Iterator[tuple[int, list[str]]]:
+    """The number and cells of the header and of each row. Blank lines, comments and repeated headers go."""
     # The header is the line, and the delimiter the character, that give the most names we know.
     candidates = [
         (recognised(next(csv.reader([line[:10_000]], delimiter=delimiter), []), columns), -number, -order)
@@ -71,30 +98,15 @@ def _read_csv(file: TextIO, path: str, columns: Mapping[str, str]) -> Iterator[p
         raise FixyError(f"{path} is empty")
     _, above, order = (abs(number) for number in max(candidates))
     file.seek(0)
-    reader = csv.reader(islice(file, above, None), delimiter=_DELIMITERS[order], skipinitialspace=True)
+    lines = islice(file, above, None)
+    reader = csv.reader(lines, delimiter=_DELIMITERS[order], skipinitialspace=True, strict=True)
     try:
         header = next(reader)
-        meanings = match_columns(header, columns, path)
-        width, rows = max(meanings) + 1, {}
+        yield above + 1, header
         for cells in reader:
-            line = above + reader.line_num
-            if (
-                cells == header
-                or not "".join(cells).strip()
-                or (cells[0].startswith("#") and len(cells) < width)
-            ):
-                continue
-            if len(cells) < width or "".join(cells[len(header) :]).strip():
-                raise FixyError(
-                    f"{path}, line {line}: expected {len(header)} values but found {len(cells)}. "
-                    "The file is cut short, or a value holds the delimiter and is not in quotes."
-                )
-            if len(rows) == _ROWS_AT_ONCE:
-                yield read_cells(pd.DataFrame(rows.values(), list(rows)), meanings, f"{path}, line")
-                rows = {}
-            rows[line] = cells[:width]
+            text = "".join(cells).strip()
+            comment = text.startswith("#") and len(cells) < len(header) / 2
+            if text and not comment and cells != header:
+                yield above + reader.line_num, cells
     except csv.Error as error:
         raise FixyError(f"{path}, line {above + reader.line_num}: {error}") from error
-    if not rows:
-        raise FixyError(f"{path} has no rows below its header")
-    yield read_cells(pd.DataFrame(rows.values(), list(rows)), meanings, f"{path}, line")

@@ -54,6 +54,7 @@ def lidar_documents(
     labels = np.array(scene.classes, object)[boxes.class_code]
     detections = _detections(boxes.label_id, labels, boxes.confidence, boxes.identity, boxes.ignored)
     for detection, shape in zip(detections, boxes.shape.tolist(), strict=True):
+        detection["bounding_box"] = []  # the App's grid fails without one
         detection.update(location=shape[:3], dimensions=shape[3:6], rotation=[0.0, 0.0, shape[6]])
     for name, values in attributes.items():
         for detection, value in zip(detections, values, strict=True):

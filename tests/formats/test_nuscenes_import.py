@@ -1,0 +1,150 @@
+import json
+
+import numpy as np
+import pytest
+from pypcd4 import PointCloud
+
+from fiftyone_fixy import FixyError
+from fiftyone_fixy.formats import import_nuscenes
+from fiftyone_fixy.formats.nuscenes import KeyFrames
+
+
+def turned(degrees):
+    return [np.cos(np.radians(degrees / 2)), 0, 0, np.sin(np.radians(degrees / 2))]
+
+
+# The ego faces north, and its lidar's x points to the right: east. The car heads north.
+BOX = {"translation": [103, 220, 1], "size": [1.8, 4.4, 1.5], "rotation": turned(90)}
+
+
+def sweep(sample, mount="top", key=True, name="a"):
+    tokens = {"sample_token": sample, "ego_pose_token": sample, "calibrated_sensor_token": mount}
+    return {"token": f"{sample}{mount}{key}", "is_key_frame": key, "filename": f"lidar/{name}.bin", **tokens}
+
+
+@pytest.fixture
+def root(tmp_path):
+    mount = {"translation": [1, 0, 2], "rotation": turned(-90)}
+    tables = {
+        "scene": [{"token": "A", "name": "scene-1"}, {"token": "B", "name": "scene-2"}],
+        "sample": [
+            {"token": "s2", "scene_token": "A", "timestamp": 1532402928000000},
+            {"token": "s1", "scene_token": "A", "timestamp": 1532402927500000},
+            {"token": "s3", "scene_token": "B", "timestamp": 1532403000000000},
+        ],
+        "sensor": [{"token": "L", "channel": "LIDAR_TOP"}, {"token": "C", "channel": "CAM_FRONT"}],
+        "calibrated_sensor": [
+            {"token": "top", "sensor_token": "L", **mount},
+            {"token": "cam", "sensor_token": "C", **mount},
+        ],
+        "sample_data": [
+            *(sweep(sample, name=sample) for sample in ("s1", "s2", "s3")),
+            sweep("s1", mount="cam"),
+            sweep("s1", key=False),
+        ],
+        "ego_pose": [
+            {"token": sample, "translation": [100, north, 0], "rotation": turned(90)}
+            for sample, north in [("s1", 200), ("s2", 205), ("s3", 0)]
+        ],
+        "category": [{"token": "c", "name": "vehicle.car"}],
+        "instance": [{"token": "i", "category_token": "c"}],
+        "sample_annotation": [
+            {"token": f"a{sample}", "sample_token": sample, "instance_token": "i", "num_lidar_pts": 9, **BOX}
+            for sample in ("s1", "s2")
+        ],
+    }
+    root = tmp_path / "data"
+    (root / "train_data").mkdir(parents=True)
+    for name, records in tables.items():
+        (root / "train_data" / f"{name}.json").write_text(json.dumps(records, indent=1))
+    return root
+
+
+def write(path, content):
+    path.write_text(json.dumps(content))
+    return path
+
+
+@pytest.mark.parametrize("lidar_folder", ["lidar", "train_lidar"])
+def test_key_frames_land_in_the_lidar_frame(root, lidar_folder, dataset_name, tmp_path):
+    (root / lidar_folder).mkdir()
+    np.array([[3, 19, -1, 40, 7]], np.float32).tofile(root / lidar_folder / "s1.bin")
+    found = {**BOX, "detection_name": "car", "detection_score": 0.8}
+    results = write(root / "net.json", {"results": {"s1": [found], "s2": [], "elsewhere": [found]}})
+    dataset = import_nuscenes(root, dataset_name, results=results, media_dir=tmp_path / "media")
+
+    assert dataset.values("sample_token") == ["s1", "s2", "s3"]
+    first, second, unlabelled = dataset
+    assert (first.scene, first.timestamp) == ("scene-1", 1532402927.5)
+    label, later = first.ground_truth.detections[0], second.ground_truth.detections[0]
+    assert label.location == pytest.approx([3, 19, -1]) and later.location == pytest.approx([3, 14, -1])
+    assert label.dimensions == [4.4, 1.8, 1.5] and label.rotation == pytest.approx([0, 0, np.pi / 2])
+    assert (label.label, label.token, label.original_id, label.num_lidar_pts) == (
+        "vehicle.car",
+        "as1",
+        "i",
+        9,
+    )
+    assert label.index == later.index is not None
+    assert second.pose.transform_matrix @ [*later.location, 1] == pytest.approx([103, 220, 1, 1])
+    assert dataset.values("predictions.detections.confidence") == [[0.8], [], None]
+    assert unlabelled.ground_truth is None
+    assert PointCloud.from_path(next(tmp_path.rglob("*.pcd"))).numpy().tolist() == [[3, 19, -1, 40]]
+
+
+def test_tracking_results_and_lyft_lists_are_read(root):
+    tracked = [{**BOX, "tracking_name": "car", "tracking_score": 0.5, "tracking_id": n} for n in ("x", "y")]
+    results = {
+        "tracker": write(root / "t.json", {"results": {"s1": tracked, "s2": tracked[1:]}}),
+        "lyft": write(root / "l.json", [{**BOX, "sample_token": "s2", "name": "bus", "score": 0.25}]),
+    }
+    (drive,) = KeyFrames(root / "train_data", results=results, scenes=["scene-1"])
+    tracker, lyft = (drive.scene.boxes.take(drive.scene.boxes.source == source) for source in (1, 2))
+    assert tracker.identity.tolist() == [0, 1, 1]
+    assert (lyft.frame[0], drive.scene.classes[lyft.class_code[0]], lyft.confidence[0]) == (1, "bus", 0.25)
+    assert drive.scene.frames.known.all()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_tables_saved_on_windows_read_the_same(root, encoding):
+    clean = next(iter(KeyFrames(root))).scene.boxes.shape
+    for path in root.rglob("*.json"):
+        path.write_text(path.read_text(), encoding, newline="\r\n")
+    assert np.array_equal(next(iter(KeyFrames(root))).scene.boxes.shape, clean)
+
+
+@pytest.mark.parametrize(
+    ("table", "spoil", "message"),
+    [
+        ("sample", lambda text: text[:70], r"sample.json, line 5, column \d+: .*cut short"),
+        (
+            "sample_annotation",
+            lambda text: text.replace("1.8,", ""),
+            r"record 1 \(token as1\): 'size' should",
+        ),
+        (
+            "sample_annotation",
+            lambda text: text.replace('"s2"', '"s9"'),
+            r"record 2 .*'s9' is not in sample.json",
+        ),
+        ("ego_pose", lambda text: text.replace("205", "NaN"), r"ego_pose.json, record 2 .*'translation'"),
+        ("category", lambda text: text.replace("name", "title"), r"category.json, record 1 .*'name' should"),
+        ("sensor", lambda text: text.replace("LIDAR_TOP", "RADAR"), r"no LIDAR_TOP key frame"),
+        ("instance", lambda text: "{}", r"instance.json should hold a list of records"),
+    ],
+)
+def test_a_broken_table_is_named_with_the_place(root, table, spoil, message):
+    path = root / "train_data" / f"{table}.json"
+    path.write_text(spoil(path.read_text()))
+    with pytest.raises(FixyError, match=message):
+        KeyFrames(root)
+
+
+def test_ambiguous_or_foreign_input_is_refused(root):
+    with pytest.raises(FixyError, match="another split"):
+        KeyFrames(root, results=write(root / "net.json", {"results": {"elsewhere": []}}))
+    (root / "test_data").mkdir()
+    write(root / "test_data/sample.json", [])
+    with pytest.raises(FixyError, match=r"several versions \(test_data, train_data\)"):
+        KeyFrames(root)
+    assert KeyFrames(root, version="train_data").names == ["scene-1", "scene-2"]
