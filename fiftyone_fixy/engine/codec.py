@@ -9,6 +9,7 @@ from ..association.alignment import Alignment
 from ..association.calibration import Calibration, Detector
 from ..finders.area import LabelledArea
 from ..finders.box_errors import Tolerances
+from ..finders.classes import ClassModel
 from ..finders.norms import Norms
 from ..finders.spread import Spread
 from ..loa.distributions import Frequencies, GridDensity, Sample, SampledDensity
@@ -18,7 +19,7 @@ from ..loa.scores import Curve
 _TYPES: dict[str, Any] = {
     known.__name__: known
     for known in (
-        *(Alignment, Calibration, Detector, LabelledArea, Tolerances, Norms, Spread),
+        *(Alignment, Calibration, ClassModel, Detector, LabelledArea, Tolerances, Norms, Spread),
         *(Frequencies, GridDensity, Sample, SampledDensity, FittedRule, Curve),
     )
 }

@@ -12,7 +12,7 @@ from ..errors import FixyError
 from ..finders import GAUGES, Finder, Norms, Rater
 from ..loa import FittedRule, Groups, Rule
 from ..loa.learning import fit_distributions, fit_weights, with_usual_values
-from ..loa.logistic import fit_rate
+from ..loa.logistic import fit_rate, fit_tail
 from ..scene import Scene, SceneResult
 from .analysis import Analysis, by_box, rate
 from .model import Model
@@ -91,7 +91,7 @@ def _fit_rule(rater: Rater, rule: Rule, candidates: list[Groups], norms: Norms) 
     values = np.concatenate([scored.values for scored in scores])
     if supervised:
         values = values[np.concatenate(targets) == (rater.learning == "hidden")]
-    if rater.learning == "rate":
+    if rater.learning in ("rate", "tail"):
         ratios = []
         for tracks, scored in zip(candidates, scores, strict=True):
             rows = tracks.first(tracks.boxes.rows)
@@ -100,6 +100,10 @@ def _fit_rule(rater: Rater, rule: Rule, candidates: list[Groups], norms: Norms) 
                 scored.total[kept][best_of_each(tracks.boxes.scene.track[rows[kept]], scored.total[kept])]
             )
         mistakes = fit_rate(np.concatenate(ratios), int(norms.label_tracks.sum()))
+    if rater.learning == "tail":
+        weight, bias = fit_tail(np.concatenate(ratios))
+        weights = {feature.name: feature.weight * weight for feature in rule.features}
+        fitted = replace(fitted, bias=min(bias, float(np.log(mistakes))), weights=weights)
     if rater.learning in ("hidden", "rate"):
         fitted = replace(fitted, bias=fitted.bias + float(np.log(mistakes)))
     return with_usual_values(rule, fitted, values)

@@ -11,10 +11,10 @@ from .missing_track import MissingTrack
 from .norms import Norms
 from .paper import PAPER_RULES
 from .plausibility import Plausibility
-from .spurious_label import Detectability, SpuriousLabel
+from .spurious_label import Detectability, Ending, SpuriousLabel
 from .wrong_class import WrongClass
 
-GAUGES: dict[str, tuple[Gauge, ...]] = {"labels": (Plausibility(), Detectability()), "predictions": ()}
+GAUGES: dict[str, tuple[Gauge, ...]] = {"labels": (Plausibility(), Detectability(), Ending()), "predictions": ()}
 
 FINDERS: dict[str, tuple[Finder, ...]] = {
     # In this order a cause comes before its symptoms: a duplicate also looks spurious, and traded

@@ -13,8 +13,9 @@ from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import TrackedScene
 from .box_errors import ACROSS, ALONG, FLIP, LONG, SIZES, TURN, UP, WIDE, Tolerances, jumps, offsets
 from .box_witnesses import Witness, weigh
-from .finder import Draft, Edits, Finder, frames_phrase, nearness
-from .norms import SIZE, Norms, label_tracks
+from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase, nearness
+from .label_tracks import SIZE, label_tracks
+from .norms import Norms
 
 _JUMP_SCALES = 3.0
 _LEAST_JUMP = np.array([0.2, 0.2, 0.15, 0.08, 0.08, 0.08, 0.12, 0.5])
@@ -54,14 +55,10 @@ def _local_jump_scale(tracks: Groups, jump: Array, usual: Array) -> Array:
     return scale
 
 
-def _fact(name: str) -> TrackFeature:
-    return TrackFeature(lambda runs: runs[name], name=name, distribution=LogScore())
-
-
 class BadBox(Finder):
     name = kind = "bad_box"
-    learning = "rate"
-    rule = Rule([_fact(name) for name in ("own track", "detector", "class", "chance of these very frames")])
+    learning = "tail"
+    rule = Rule([fact_as_log_odds(name) for name in ("own track", "detector", "class", "chance of these very frames")])
 
     def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Tolerances:
         return Tolerances.learn(scenes, norms)
@@ -117,16 +114,18 @@ class BadBox(Finder):
         noise_in, noise_out = (
             learned.box_offset[kind] ** 2 / np.minimum(w, np.sqrt(w)) for w in (weight_in, weight_out)
         )
-        lasting = learned.track_offset[kind] ** 2
+        # A detector draws its own class's idea of an object, so for a truck that it calls a car it is less sure.
+        foreign = tracks.mean(np.where(weight > 0, scene.columns["meant_class"][scene.partner[rows]] != classes, np.nan))
+        lasting = (learned.track_offset[kind] * (1 + np.nan_to_num(foreign[track, None]))) ** 2
         known = np.nan_to_num(lasting / (lasting + noise_out))
         detector = Witness(
             seen / weight_in - known * np.nan_to_num(elsewhere / weight_out),
             np.sqrt(noise_in + lasting * (1 - known)),
         )
 
-        sizes = norms.label_sizes
+        sizes = norms.classes
         established = np.where(whole & (norms.label_tracks[kind] > 3), 1, np.nan)[:, None]
-        of_class = Witness.on(SIZES, (own - sizes.centre[kind]) * established, sizes.scale[kind], 5)
+        of_class = Witness.on(SIZES, (own - sizes.log_size[kind]) * established, sizes.size_scale[kind], 5)
         size = np.exp(own)
         evidence, error = weigh([[way_in, way_out, resized], [detector], [of_class]], size)
 

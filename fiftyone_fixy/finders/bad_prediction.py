@@ -8,7 +8,8 @@ from ..loa import Contrast, Groups, ObservationFeature, Observations, Rule, Trac
 from ..scene import NONE, TrackedScene
 from .chains import chain_features, frames_seen
 from .finder import Draft, Finder, counted, frames_phrase, range_phrase
-from .norms import SIZE, Norms, median_log_size
+from .label_tracks import SIZE, median_log_size
+from .norms import Norms
 from .plausibility import box_features, confidence_level
 
 

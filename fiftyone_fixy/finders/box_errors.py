@@ -9,7 +9,8 @@ from typing_extensions import Self
 from ..geometry import YAW, Array, Z, ground_position, wrap_angle
 from ..loa import Groups
 from ..scene import NONE, TrackedScene
-from .norms import SIZE, Norms, label_tracks, median_log_size
+from .label_tracks import SIZE, label_tracks, median_log_size
+from .norms import Norms
 from .spread import Spread
 
 ALONG, ACROSS, UP, LONG, WIDE, TALL, TURN, FLIP = range(8)

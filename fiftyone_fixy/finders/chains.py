@@ -6,7 +6,7 @@ import numpy as np
 
 from ..geometry import YAW, Array, wrap_angle
 from ..loa import Contrast, Feature, Groups, TrackFeature
-from .norms import SIZE
+from .label_tracks import SIZE
 
 
 def _over_time(chains: Groups, values: Array) -> Array:

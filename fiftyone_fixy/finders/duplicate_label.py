@@ -8,7 +8,7 @@ from ..association.bundlers import overlapping_pairs
 from ..geometry import HEIGHT, Array, Z, footprint_iou
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
-from .finder import Draft, Edits, Finder, frames_phrase
+from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase
 from .norms import Norms
 
 _LEAST_IOU = 0.15
@@ -34,10 +34,12 @@ def _overlaps(scene: TrackedScene) -> Groups:
     pairs, order = Groups.of(scene, i, key), np.lexsort((i, key))
     i, j, iou = i[order], j[order], iou[order]
     return pairs.knowing(
-        overlap=pairs.mean(iou),
-        share_of_track=pairs.count / length[pairs.first(scene.track[i])],
-        both_detected=pairs.mean(1.0 * ((scene.partner[i] != NONE) & (scene.partner[j] != NONE))),
-        other=pairs.first(j),
+        **{
+            "overlap": pairs.mean(iou),
+            "share of the track": pairs.count / length[pairs.first(scene.track[i])],
+            "both detected": pairs.mean(1.0 * ((scene.partner[i] != NONE) & (scene.partner[j] != NONE))),
+            "other": pairs.first(j),
+        }
     )
 
 
@@ -46,21 +48,16 @@ def _class_pairs(pairs: Groups) -> tuple[Array, Array]:
     return np.minimum(own, other), np.maximum(own, other)
 
 
-def _fact(name: str, values: list[float], log_odds: list[float]) -> TrackFeature:
-    score = LogScore(lambda pairs: np.interp(pairs[name], values, log_odds))
-    return TrackFeature(lambda pairs: pairs[name], name=name.replace("_", " "), distribution=score)
-
-
 class DuplicateLabel(Finder):
     name = kind = "duplicate_label"
     learning = "rate"
     rule = Rule(
         [
-            _fact("overlap", [0.15, 0.3, 0.5, 0.8], [0, 4, 7, 10]),
-            _fact("share_of_track", [0, 0.3, 0.9], [-2.5, -1, 1]),
-            _fact("both_detected", [0.1, 0.7], [0, -4]),
+            fact_as_log_odds("overlap", "", (0.15, 0), (0.3, 4), (0.5, 7), (0.8, 10)),
+            fact_as_log_odds("share of the track", "", (0, -2.5), (0.3, -1), (0.9, 1)),
+            fact_as_log_odds("both detected", "", (0.1, 0), (0.7, -4)),
             # Riders overlap their bicycles, and trailers their tractors.
-            _fact("usual_for_these_classes", [0, 0.05, 0.25], [-1, -2, -10]),
+            fact_as_log_odds("usual for these classes", "", (0, -1), (0.05, -2), (0.25, -10)),
         ]
     )
 
@@ -68,7 +65,7 @@ class DuplicateLabel(Finder):
         """How many pairs of tracks overlap, for each two classes."""
         counts = np.zeros((norms.class_count, norms.class_count))
         for pairs in map(_overlaps, scenes):
-            np.add.at(counts, _class_pairs(pairs), pairs["share_of_track"])
+            np.add.at(counts, _class_pairs(pairs), pairs["share of the track"])
         return counts
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: Array) -> Groups:
@@ -78,7 +75,7 @@ class DuplicateLabel(Finder):
         usual = (learned[first, second] - 1).clip(0) / (rarer + 2)
         return pairs.knowing(
             suspect=np.ones(len(pairs), bool),
-            usual_for_these_classes=np.where(first == second, np.nan, usual),
+            **{"usual for these classes": np.where(first == second, np.nan, usual)},
         )
 
     def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:

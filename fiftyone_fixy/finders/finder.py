@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..geometry import Array, transform_boxes
-from ..loa import Groups, Rule, Scores
+from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .norms import Norms
 
@@ -55,9 +55,10 @@ class Rater:
     rule: Rule
     per_box = False
     """Whether each box gets a score of its own; a target is then the column of the rater's name + "_target"."""
-    learning: Literal["weights", "hidden", "rate", "nothing"] = "nothing"
+    learning: Literal["weights", "hidden", "rate", "tail", "nothing"] = "nothing"
     """With "hidden", mistakes are the candidates whose target is wrongly 0. With "rate", the factors
-    are likelihood ratios, and only the share of tracks that have this mistake is learned."""
+    are likelihood ratios, and only the share of tracks that have this mistake is learned.
+    With "tail", they are also toned down as far as the user's sound tracks look odder than they should."""
 
     def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Any:
         """Tolerances of its own, as arrays or dataclasses of them."""
@@ -83,9 +84,11 @@ class Finder(Rater):
     def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
         raise NotImplementedError
 
-    def rank(self, candidates: Groups, scores: Scores) -> Groups:
-        """A last look at the scored candidates, for a finder that needs their scores to draft."""
-        return candidates
+
+def fact_as_log_odds(name: str, unit: str = "", *points: tuple[float, float]) -> TrackFeature:
+    """A feature for a fact that is log odds already, or gives them by a broken line through `points`."""
+    line = LogScore(lambda tracks: np.interp(tracks[name], *np.array(points).T)) if points else LogScore()
+    return TrackFeature(lambda tracks: tracks[name], name=name, unit=unit, distribution=line)
 
 
 def frames_phrase(frames: Array) -> str:

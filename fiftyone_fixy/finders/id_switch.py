@@ -10,13 +10,14 @@ from ..association.motion import UNKNOWN_VARIANCE, Ends, link_evidence
 from ..geometry import Array, nearby_pairs
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NO_IDENTITY, NONE, TrackedScene
-from .finder import Draft, Edits, Finder
-from .norms import Norms, label_tracks
+from .finder import Draft, Edits, Finder, fact_as_log_odds
+from .label_tracks import label_tracks
+from .norms import Norms
 from .spread import log_student
 
 _LONGEST_BREAK_S = 1.5
 _PRIOR_JITTER = np.array([0.08, 0.03])  # of a label's centre in metres, and of its log size
-_LEAP = -14.0
+
 
 
 class _Labels:
@@ -88,14 +89,10 @@ class _Labels:
         return tail[apart], head[apart]
 
 
-def _fact(name: str) -> TrackFeature:
-    return TrackFeature(lambda links: links[name], name=name, distribution=LogScore())
-
-
 class IdSwitch(Finder):
     name = kind = "id_switch"
     learning = "rate"
-    rule = Rule([_fact(name) for name in ("motion", "size", "detector's track", "chance of this very frame")])
+    rule = Rule([fact_as_log_odds(name) for name in ("motion", "size", "detector's track", "chance of this very frame")])
 
     def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Array:
         """The labels' jitter in position and in size."""

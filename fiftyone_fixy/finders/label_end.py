@@ -12,10 +12,12 @@ from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .finder import Draft, Edits, Finder, counted, frames_phrase, range_phrase, to_sensor
 from .missing_track import smoothed
-from .norms import SIZE, Norms, label_tracks
+from .label_tracks import SIZE, label_tracks
+from .norms import Norms
 
 _LOOK_AHEAD_S = 1.0
 _MOST_FRAMES = 40
+_CUTS = 1
 _GOLDEN = 0.6180339887
 
 
@@ -56,18 +58,13 @@ class LabelEnd(Finder):
     def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
         tracks = label_tracks(scene)
         labels, starts, count = tracks.boxes.rows, tracks.starts, tracks.count
-        # Real starts and ends, then a cut of each track for either direction, spread evenly over tracks.
-        long = np.flatnonzero(count >= 3)
-        cut = 1 + (
-            (count[long] * _GOLDEN + scene.frame[labels[starts[long]]] * _GOLDEN**2)
-            % 1
-            * (count[long] - 1)
-            * 0.7
-        ).astype(int)
-        slot = np.concatenate(
-            [starts, starts + count - 1, starts[long] + cut, (starts + count - 1)[long] - cut]
-        )
-        direction = np.repeat([-1, 1, -1, 1], [len(starts), len(starts), len(long), len(long)])
+        # Real starts and ends, then cuts in either direction, of every order of length.
+        cut_track = np.repeat(np.flatnonzero(count >= 3), _CUTS)
+        spread = (np.arange(len(cut_track)) * _GOLDEN) % 1
+        cut = ((1 + 0.6 * count[cut_track]) ** spread).astype(int)
+        last = starts + count - 1
+        slot = np.concatenate([starts, last, starts[cut_track] + cut, last[cut_track] - cut])
+        direction = np.repeat([-1, 1, -1, 1], [len(starts), len(starts), len(cut), len(cut)])
         real = np.arange(len(slot)) < 2 * len(starts)
 
         # Only labelled frames count, so that key frames alone look like any other frame rate.
@@ -97,7 +94,7 @@ class LabelEnd(Finder):
 
         seen_near = (found[:, near] != NONE).mean(axis=1, where=inside[:, near])
         seen_behind = (found[:, behind] != NONE).mean(axis=1, where=inside[:, behind])
-        soon = open_frames[place + direction * np.minimum(left, max(window // 2, 1))]
+        soon = open_frames[place + direction * np.minimum(left, max(window // 4, 1))]
         position = ground_position(_ahead(scene, anchor, inner, soon))
         viewpoint = 1.0 if scene.has_viewpoint else np.nan
         end, step = np.nonzero((found[:, beyond] != NONE) & ~ignored[:, beyond])

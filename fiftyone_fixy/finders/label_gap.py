@@ -7,7 +7,7 @@ from ..association.joining import gap_frames
 from ..geometry import YAW, Array, ground_position, wrap_angle
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
-from .finder import Draft, Edits, Finder, counted, frames_phrase, range_phrase, to_sensor
+from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
 from .lidar import count_rays, evidence_of_object, solidity
 from .norms import Norms
 from .surroundings import Horizon
@@ -44,25 +44,18 @@ def _lidar(gaps: Groups) -> Array:
     return np.where(counts[:, 0] < 1, -4.0, np.nan_to_num(evidence_of_object(solidity(counts), 2.0)).clip(-2))
 
 
-def _fact(name: str, unit: str, values: list[float], log_odds: list[float]) -> TrackFeature:
-    score = LogScore(lambda gaps: np.interp(gaps[name], values, log_odds))
-    return TrackFeature(lambda gaps: gaps[name], name=name, unit=unit, distribution=score)
-
-
 class LabelGap(Finder):
     name, kind = "label_gap", "missing_label"
-    learning = "rate"
     rule = Rule(
         [
-            # A gap is a mistake unless the object was out of sight, so how rare gaps are cancels out.
-            TrackFeature(lambda gaps: gaps["rarity"], name="gap in a track", distribution=LogScore()),
-            _fact("share detected", "", [0, 0.1, 0.6], [0, 1, 4]),
-            _fact("duration", "s", [1, 5], [0, -2]),
-            _fact("share hidden", "", [0.2, 1], [0, -2]),
-            _fact("share outside the labelled area", "", [0, 0.7], [0, -7]),
-            _fact("share ignored", "", [0, 0.5], [0, -9]),
+            fact_as_log_odds("share detected", "", (0, 0), (0.1, 1), (0.6, 4)),
+            fact_as_log_odds("duration", "s", (1, 0), (5, -2)),
+            fact_as_log_odds("share hidden", "", (0.2, 0), (1, -2)),
+            fact_as_log_odds("share outside the labelled area", "", (0, 0), (0.7, -7)),
+            fact_as_log_odds("share ignored", "", (0, 0), (0.5, -9)),
             TrackFeature(_lidar, name="lidar", distribution=LogScore(), only_above=-4.0),
-        ]
+        ],
+        bias=2.0,  # a gap is a mistake unless the object was out of sight
     )
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
@@ -101,7 +94,7 @@ class LabelGap(Finder):
         return gaps.knowing(
             **{
                 "suspect": scene.usable[opening] | scene.usable[after[first]],
-                "rarity": np.full(len(opening), 4.0),
+                
                 "share detected": detected,
                 "duration": gaps.duration_s,
                 "share hidden": hidden * (1 - detected),

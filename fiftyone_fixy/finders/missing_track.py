@@ -9,7 +9,8 @@ from ..scene import NONE, TrackedScene
 from .chains import chain_features
 from .finder import Draft, Edits, Finder, counted, frames_phrase, range_phrase, to_sensor
 from .lidar import evidence_of_object, track_solidity
-from .norms import SIZE, Norms
+from .label_tracks import SIZE
+from .norms import Norms
 from .plausibility import confidence_level
 from .surroundings import share_inside_labels
 

@@ -11,22 +11,12 @@ from ..geometry import HEIGHT, LENGTH, Array, Z, ground_position
 from ..loa import Groups, Observations
 from ..scene import NONE, TrackedScene
 from .area import LabelledArea
+from .classes import ClassModel
+from .label_tracks import SIZE, label_tracks
 from .spread import Spread
 from .surroundings import Horizon, height_above_ground
 
-SIZE = slice(LENGTH, HEIGHT + 1)
-
 _PRIOR_CLASS_SPREAD = np.array([0.2, 0.15, 0.15])
-
-
-def label_tracks(scene: TrackedScene, usable_only: bool = False) -> Groups:
-    rows = np.flatnonzero(scene.human & scene.usable if usable_only else scene.human)
-    return Groups.of(scene, rows, scene.track[rows])
-
-
-def median_log_size(tracks: Groups) -> Array:
-    """(tracks, 3)."""
-    return np.column_stack([tracks.median(side) for side in np.log(tracks.boxes.shape[:, SIZE]).T])
 
 
 @dataclass(frozen=True)
@@ -34,9 +24,9 @@ class Norms:
     calibration: Calibration
     area: LabelledArea
     ground_m: float  # the usual height of a box's floor
-    label_sizes: Spread  # of log length, width and height, over tracks
+    classes: ClassModel
     label_tracks: Array  # how many of each class
-    predicted_sizes: Spread  # the same for predictions that match a label
+    predicted_sizes: Spread  # of log length, width and height, for predictions that match a label
     detected: Array  # bool: the label classes that some predicted class stands for
 
     @property
@@ -49,7 +39,7 @@ class Norms:
         count = len(calibration.classes) + 1
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
         classes = np.concatenate([t.boxes.scene.class_index[t.first(t.boxes.rows)] for t in tracks])
-        sizes = np.concatenate([median_log_size(t) for t in tracks])
+        
         sound = [np.flatnonzero(_solid_predictions(scene) & scene.usable) for scene in scenes]
         found = np.concatenate([s.shape[rows] for s, rows in zip(scenes, sound, strict=True)])
         found_classes = np.concatenate([s.class_index[rows] for s, rows in zip(scenes, sound, strict=True)])
@@ -60,7 +50,7 @@ class Norms:
             calibration=calibration,
             area=LabelledArea.learn(scenes),
             ground_m=float(np.median(standing[:, Z] - standing[:, HEIGHT] / 2)) if len(standing) else 0.0,
-            label_sizes=_class_sizes(sizes, classes, count),
+            classes=ClassModel.learn(scenes, calibration.stands_for.T & np.isin(np.arange(count), predicted)),
             label_tracks=np.bincount(classes, minlength=count),
             predicted_sizes=_class_sizes(np.log(found[::every, SIZE]), found_classes[::every], count),
             detected=calibration.stands_for[predicted].any(axis=0),

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit, log_expit
 
 from ..geometry import Array
-from ..loa import Contrast, Groups, LogScore, Rule, TrackFeature
+from ..loa import Contrast, Groups, LogScore, ObservationFeature, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
-from .finder import Draft, Edits, Finder, Gauge, counted, frames_phrase, nearness, range_phrase
+from .finder import Draft, Edits, Finder, Gauge, counted, fact_as_log_odds, frames_phrase, nearness, range_phrase
 from .lidar import evidence_of_object, track_solidity
-from .norms import Norms, label_tracks
+from .label_tracks import label_tracks
+from .norms import Norms
 from .spread import Spread, log_student
 from .surroundings import share_inside_labels
 
@@ -66,6 +68,38 @@ class Detectability(Gauge):
         )
 
 
+def _track_ends(tracks: Groups) -> Array:
+    """Which boxes open or close their track other than at the scene's own ends; NaN at those."""
+    scene, frame = tracks.boxes.scene, tracks.boxes.frame
+    place = (np.cumsum(scene.labelled) - 1)[frame]
+    ends = (np.diff(tracks.group, prepend=-1) != 0) | (np.diff(tracks.group, append=-1) != 0)
+    return np.where((place > 0) & (place < scene.labelled.sum() - 1) & scene.scene.sequential, ends, np.nan)
+
+
+class Ending(Gauge):
+    """The log odds that a track begins or ends at a label like this one."""
+
+    name = "ending"
+    per_box = True
+    learning = "weights"
+    rule = Rule(
+        [
+            ObservationFeature(lambda box: box.range_m, name="range", distribution=Contrast()),
+            ObservationFeature(lambda box: box["margin_m"], name="distance from the edge", distribution=Contrast()),
+            ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast()),
+        ],
+        bias=-3.0,
+    )
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+        rows = np.flatnonzero(scene.human)
+        return Groups.of(scene, rows, rows)
+
+    def targets(self, candidates: Groups, norms: Norms) -> Array:
+        tracks = label_tracks(scene := candidates.boxes.scene)
+        return np.where(scene.usable[tracks.boxes.rows], _track_ends(tracks), np.nan)[np.argsort(tracks.boxes.rows)]
+
+
 def _undetected(tracks: Groups) -> Array:
     """Minus the log chance that a real object goes undetected, or a heavy discount if it did not."""
     surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"]))
@@ -94,11 +128,8 @@ class SpuriousLabel(Finder):
                 unit="m",
                 distribution=LogScore(_afloat),
             ),
-            TrackFeature(
-                lambda t: t["inside_label"],
-                name="share inside another label",
-                distribution=LogScore(lambda t: np.interp(t["inside_label"], [0.1, 0.4], [0, 1])),
-            ),
+            fact_as_log_odds("share inside another label", "", (0.1, 0), (0.4, 1)),
+            fact_as_log_odds("comes and goes in plain view"),
             TrackFeature(
                 lambda t: -np.nan_to_num(evidence_of_object(track_solidity(t), 4.0)),
                 name="lidar",
@@ -108,14 +139,18 @@ class SpuriousLabel(Finder):
         ]
     )
 
-    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Spread:
+    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> tuple[Spread, float]:
+        """Heights above the ground, and the usual log chance that a label is the end of its track."""
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
         heights = np.concatenate([t.mean(t.boxes["above_ground_m"]) for t in tracks])
         classes = np.concatenate([t.class_index for t in tracks])
-        return Spread.fit(heights[:, None], classes, norms.class_count, np.array([0.3]), trust=10)
+        ending = expit(np.concatenate([[-3.0], *(t.boxes["ending"] for t in tracks)]))
+        ground = Spread.fit(heights[:, None], classes, norms.class_count, np.array([0.3]), trust=10)
+        return ground, float(np.log(ending.mean()))
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: Spread) -> Groups:
-        tracks = label_tracks(scene)
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: tuple[Spread, float]) -> Groups:
+        tracks, (ground, usual_ending) = label_tracks(scene), learned
+        abrupt = usual_ending - log_expit(tracks.boxes["ending"])
         share, classes = _detected_share(tracks), tracks.class_index
         suspect = share < 1.5 * _DETECTED_SHARE
         inside = np.zeros(len(tracks.group))
@@ -125,9 +160,10 @@ class SpuriousLabel(Finder):
                 "suspect": suspect,
                 "share detected": share.clip(max=1),
                 "height above ground": tracks.mean(tracks.boxes["above_ground_m"])
-                - learned.centre[classes, 0],
-                "ground spread": learned.scale[classes, 0].clip(0.1),
-                "inside_label": tracks.mean(inside),
+                - ground.centre[classes, 0],
+                "ground spread": ground.scale[classes, 0].clip(0.1),
+                "share inside another label": tracks.mean(inside),
+                "comes and goes in plain view": tracks.sum((_track_ends(tracks) == 1) * abrupt.clip(-1, 1.5)),
             }
         )
 

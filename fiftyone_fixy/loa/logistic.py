@@ -9,6 +9,10 @@ PRIOR_RATE = 0.03
 """The share of objects assumed to have a given kind of mistake, until the data says otherwise."""
 
 _PRIOR_OBJECTS = 60
+_BROADEST_RATIO = 30.0
+
+
+_PLAINEST_SHARE = 0.5
 
 
 def fit_logistic(
@@ -16,32 +20,40 @@ def fit_logistic(
 ) -> tuple[Array, float]:
     """Weights under a Gaussian prior about `start`, and the rate of mistakes.
 
-    With `hidden`, a true target turns false at that unknown rate, as a real object's does when the
-    vendor misses it. The weights then describe the truth, and are not dragged down by the mistakes.
+    With `hidden`, a true target turns false at that rate, as a real object's does when the vendor
+    misses it. Among the plainest examples nothing else makes a target false, so they reveal the rate,
+    and the weights then describe the truth instead of being dragged down by the mistakes.
     """
-    weights, rate = start.copy(), PRIOR_RATE * hidden
+    weights, rate = start, PRIOR_RATE * hidden
+    for _ in range(2 if hidden and target.any() else 0):
+        weights = _fisher_scoring(design, target, weights, start, precision, importance, rate)
+        total = design @ weights
+        plain = importance * (total >= np.quantile(total[target], 1 - _PLAINEST_SHARE))
+        rate = float((plain @ ~target + PRIOR_RATE * _PRIOR_OBJECTS) / (plain.sum() + _PRIOR_OBJECTS))
+    return _fisher_scoring(design, target, weights, start, precision, importance, rate), rate
 
-    def loss(weights: Array, truth: Array) -> float:
-        total, moved = design @ weights, weights - start
-        return float(importance @ (np.logaddexp(0, total) - truth * total) + moved @ precision @ moved / 2)
 
-    for _ in range(25):
-        chance = expit(design @ weights)
-        truth = np.where(target, 1.0, rate * chance / (rate * chance + 1 - chance + 1e-12))
-        if hidden:
-            rate = (importance @ (truth - target) + PRIOR_RATE * _PRIOR_OBJECTS) / (
-                importance @ truth + _PRIOR_OBJECTS
-            )
-        gradient = design.T @ (importance * (chance - truth)) + precision @ (weights - start)
-        scaled = design * np.sqrt(importance * chance * (1 - chance))[:, None]
+def _fisher_scoring(
+    design: Array, target: Array, weights: Array, start: Array, precision: Array, importance: Array, rate: float
+) -> Array:
+    def loss(weights: Array) -> float:
+        chance, moved = expit(design @ weights) * (1 - rate), weights - start
+        return float(moved @ precision @ moved / 2 - importance @ np.log(np.where(target, chance, 1 - chance) + 1e-15))
+
+    best = loss(weights)
+    for _ in range(30):
+        real = expit(design @ weights)
+        chance = real * (1 - rate)
+        pull = importance * (1 - real) / (1 - chance + 1e-15)
+        gradient = design.T @ (pull * (chance - target)) + precision @ (weights - start)
+        scaled = design * np.sqrt(pull * (1 - real) * chance)[:, None]
         step = np.linalg.solve(scaled.T @ scaled + precision, gradient)
-        before = loss(weights, truth)
-        while loss(weights - step, truth) > before + 1e-9:
+        while (tried := loss(weights - step)) > best and np.abs(step).max() > 1e-6:
             step /= 2
-        weights = weights - step
-        if step @ gradient < 0.01:
+        weights, best, gained = weights - step, tried, best - tried
+        if gained < 0.05:
             break
-    return weights, float(rate)
+    return weights
 
 
 def fit_rate(log_ratios: Array, objects: int) -> float:
@@ -53,3 +65,19 @@ def fit_rate(log_ratios: Array, objects: int) -> float:
             (found + PRIOR_RATE * _PRIOR_OBJECTS) / (max(objects, len(log_ratios)) + _PRIOR_OBJECTS), 0.5
         )
     return float(rate)
+
+
+def fit_tail(log_ratios: Array) -> tuple[float, float]:
+    """A weight and a bias that turn overconfident log likelihood ratios into log odds.
+
+    Were the ratios exact, sound objects would exceed x no more often than exp(-x). Real ones thin
+    out more slowly, at a pace that is learned here, while mistakes are spread over all sizes.
+    """
+    odd = log_ratios[log_ratios > 0].clip(max=_BROADEST_RATIO)
+    pace, sound, mistaken = 1.5, 1 + len(odd) / 2, 1 + len(odd) / 2
+    for _ in range(30):
+        bias = np.log(mistaken / _BROADEST_RATIO * pace / sound)
+        doubt = expit(-bias - odd / pace)
+        sound, mistaken = 1 + doubt.sum(), 1 + len(odd) - doubt.sum()
+        pace = float(np.clip((doubt @ odd + 10) / (doubt.sum() + 10), 1, 3))
+    return 1 / pace, float(bias)

@@ -76,5 +76,9 @@ class Contrast:
         size = len(curve.knots)
         if self.levels:
             return np.eye(size) / self.freedom**2
-        steps = np.diff(np.eye(size), axis=0)
-        return (0.2 * np.eye(size) + 4 * steps.T @ steps) / self.freedom**2
+        # A random walk along the values, with a pull toward keeping its slope.
+        span = np.diff(curve.knots) / max(np.ptp(curve.knots), 1e-9)
+        span = (span + 1 / size) / 2
+        steps = np.diff(np.eye(size), axis=0) / np.sqrt(span)[:, None]
+        bends = np.diff(steps / np.sqrt(span)[:, None], axis=0)
+        return (0.05 * np.eye(size) + 0.3 * steps.T @ steps + 0.3 * bends.T @ bends) / self.freedom**2

@@ -1,0 +1,19 @@
+"""The labels as tracks."""
+
+import numpy as np
+
+from ..geometry import HEIGHT, LENGTH, Array
+from ..loa import Groups
+from ..scene import TrackedScene
+
+SIZE = slice(LENGTH, HEIGHT + 1)
+
+
+def label_tracks(scene: TrackedScene, usable_only: bool = False) -> Groups:
+    rows = np.flatnonzero(scene.human & scene.usable if usable_only else scene.human)
+    return Groups.of(scene, rows, scene.track[rows])
+
+
+def median_log_size(tracks: Groups) -> Array:
+    """(tracks, 3)."""
+    return np.column_stack([tracks.median(side) for side in np.log(tracks.boxes.shape[:, SIZE]).T])
