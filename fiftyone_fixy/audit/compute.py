@@ -1,23 +1,17 @@
 """The functions that users call."""
 
-import logging
 import os
-from collections.abc import Callable
-from contextlib import closing
 from typing import Any
 
 from fiftyone.core.collections import SampleCollection
-from fiftyone.core.utils import ProgressBar
 
 from ..engine import Model
 from ..store.reading import plan_scenes
 from .learning import learn
 from .options import PredFields, split_options
+from .progress import Progress, run_steps, show_summary
 from .results import Results
 from .steps import Audit
-
-# Under FiftyOne's logger, which prints, and whose level users already know how to set.
-logger = logging.getLogger("fiftyone.fixy")
 
 
 def compute_fixy(
@@ -36,7 +30,7 @@ def compute_fixy(
     changed_only: bool = False,
     num_workers: int | None = None,
     dask: Any = None,
-    progress: bool | Callable[[ProgressBar], None] | None = None,
+    progress: Progress = None,
     **options: Any,
 ) -> Results:
     """Finds the likeliest mistakes in 3D labels, or in a model's predictions.
@@ -78,11 +72,8 @@ def compute_fixy(
     audit = Audit(
         samples, pred_field, label_field, key=key, model=model, changed_only=changed_only, **where, **options
     )
-    with ProgressBar(total=audit.n_samples, progress=progress) as bar, closing(iter(audit)) as steps:
-        for step in steps:
-            bar.set_iteration(round(step.fraction * audit.n_samples))
-    if progress is not False:
-        logger.info("%s", audit.results.summary)
+    run_steps(iter(audit), audit.n_samples, progress)
+    show_summary(audit.results.summary, progress)
     return audit.results
 
 

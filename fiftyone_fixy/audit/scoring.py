@@ -70,7 +70,7 @@ class SceneJob:
                     score(stored.scene) if score else score_scene(stored.scene, self.model, self.settings)
                 )
             self.claim.check(collection.database)
-            skipped = write_scene(collection, stored, result, key, stamp=stamp)
+            skipped = write_scene(collection, stored, result, key, stamp)
             if not skipped:
                 break
         assert stored is not None

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any
 
 from fiftyone.core.collections import SampleCollection
 
@@ -22,17 +22,13 @@ from ..store.reading import plan_scenes
 from ..store.runs import RunRecord, find_run, load_model_json
 from .learning import Learned, learn
 from .options import PredFields, describe_settings, own_code, split_options
+from .progress import Step
 from .results import Results
 from .scoring import SceneJob, Tally
 from .summary import Summary
 from .workers import Workers
 
 LEARNING_SHARE = 0.1  # of the progress bar
-
-
-class Step(NamedTuple):
-    fraction: float  # 0 to 1
-    label: str
 
 
 class Audit:

@@ -114,5 +114,5 @@ def _distributed() -> Any:
     try:
         import distributed
     except ImportError:
-        raise FixyError('Running on Dask needs an extra: pip install "fiftyone-fixy[dask]"') from None
+        raise FixyError('Running on Dask needs it installed: pip install "dask[distributed]"') from None
     return distributed

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from datetime import datetime, timezone
 from hashlib import blake2b
 from typing import Any
 
@@ -77,9 +78,11 @@ class OpenRun:
         self._check_claim()
         record, names = self.record, RunFields(self.record.key)
         runs.refresh(self._dataset)
-        queue_view.create_indexes(self._dataset, [names.score, names.queue_score, *record.extra_fields])
+        extra = [path for path in record.extra_fields if not path.startswith(fields.FRAMES)]
+        queue_view.create_indexes(self._dataset, [names.score, names.queue_score, *extra])
         queue_view.save_queue_view(self._dataset, record.key, record.layout.get("group_slice"))
-        self.record = replace(record, unfinished=self.unfinished_elsewhere, summary=summary)
+        now = datetime.now(timezone.utc).isoformat()
+        self.record = replace(record, unfinished=self.unfinished_elsewhere, finished_at=now, summary=summary)
         runs.save_record(self._dataset, self.record)
         self._dataset._reload_docs(hard=True)
 

@@ -31,6 +31,7 @@ class RunRecord:
     extra_fields: tuple[str, ...] = ()
     given_model: bool = False  # rather than learned from this data
     unfinished: tuple[str, ...] = ()  # digests of the views on which writing began and has not ended
+    finished_at: str | None = None  # ISO 8601
     summary: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -32,4 +32,7 @@ def scene_stamp(stored: StoredScene, recipe: str) -> str:
 def is_stamped(collection: Collection, stored: StoredScene, key: str, stamp: str) -> bool:
     """Whether every sample in view carries this stamp."""
     ids = [stored.sample_ids[frame] for frame in np.flatnonzero(stored.scene.frames.in_view)]
-    return collection.find_one({"_id": {"$in": ids}, RunFields(key).stamp: {"$ne": stamp}}, ["_id"]) is None
+    return (
+        collection.find_one({"_id": {"$in": ids}, RunFields(key).stamp: {"$ne": stamp}}, ["_id"], hint="_id_")
+        is None
+    )

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
+import bson
+from bson.raw_bson import RawBSONDocument
 from pymongo import UpdateOne, WriteConcern
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, DocumentTooLarge
@@ -47,7 +49,9 @@ def keyed_update(
         match[f"{path}._id"] = label_id
         changes[path] = _merge(f"${path}", {"$literal": attributes}, clear)
     changes["last_modified_at"] = datetime.now(timezone.utc)
-    return UpdateOne(match, [{"$set": changes}])
+    # Encoded now, so that the objects can go. Without the hint, the server would try the index on
+    # last_modified_at for each update, which doubles its time.
+    return UpdateOne(match, [{"$set": RawBSONDocument(bson.encode(changes))}], hint="_id_")
 
 
 def write_updates(collection: Collection, updates: Sequence[UpdateOne]) -> int:

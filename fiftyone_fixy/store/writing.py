@@ -1,16 +1,18 @@
 """Writes one scene's results: an atomic update for each sample in view."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 from bson import ObjectId
+from pymongo import UpdateOne
 from pymongo.collection import Collection
 
 from ..scene import Finding, Proposal, SceneResult
+from .collector import collector_paused
 from .names import RunFields
 from .reading import StoredScene
 from .records import Record, to_record
@@ -37,15 +39,18 @@ def write_scene(
     stored: StoredScene,
     result: SceneResult,
     key: str,
-    *,
-    stamp: str | None = None,
-    extra: Mapping[str, Sequence[float | None]] | None = None,
+    stamp: str,
 ) -> int:
-    """Replaces what the view shows and keeps the rest. Returns how many samples had been edited meanwhile.
+    """Replaces what the view shows and keeps the rest. Returns how many samples had been edited meanwhile."""
+    with collector_paused():
+        updates = _scene_updates(collection, stored, result, RunFields(key), stamp)
+    return write_updates(collection, updates)
 
-    `extra` holds more sample fields, with a value for each frame.
-    """
-    names, scene = RunFields(key), stored.scene
+
+def _scene_updates(
+    collection: Collection, stored: StoredScene, result: SceneResult, names: RunFields, stamp: str
+) -> list[UpdateOne]:
+    scene = stored.scene
     in_view = np.flatnonzero(scene.frames.in_view).tolist()
     samples = {scene.frames.sample_id[frame]: _Sample() for frame in in_view}
     labels = _label_values(stored, result, names, samples)
@@ -53,21 +58,21 @@ def write_scene(
         _add_finding(stored, stored.restore(finding), samples)
     _keep_hidden(collection, stored, result.findings, names, samples)
 
+    stale = names.on_boxes if stored.skipped else (names.issue, names.reason)  # the others are overwritten
     updates = []
     for frame, sample in zip(in_view, samples.values(), strict=True):
         stored.counts.update(_shorten(sample.records))
         values = _sample_values(names, sample) | {names.stamp: stamp}
-        values |= {name: _number(column[frame]) for name, column in (extra or {}).items()}
         updates.append(
             keyed_update(
                 stored.sample_ids[frame],
                 labels=labels[frame],
                 values=values,
-                clear=names.on_boxes,
+                clear=stale,
                 last_modified_at=stored.last_modified_at[frame],
             )
         )
-    return write_updates(collection, updates)
+    return updates
 
 
 def summary_values(
@@ -216,7 +221,3 @@ def _shorten(records: list[Record]) -> Counter[str]:
         room -= len(listed)
     after = [len(record["boxes"]) + len(record["proposals"]) for record in records]
     return Counter({SHORTENED: sum(now < was for now, was in zip(after, before, strict=True))})
-
-
-def _number(value: float | None) -> float | None:
-    return float(value) if value is not None and np.isfinite(value) else None

@@ -23,7 +23,7 @@ def test_a_view_replaces_its_own_results_and_leaves_the_rest(dataset):
     others = [document for document in documents(dataset) if document["scene"] != "drive-000"]
     assert any(finding.scene == "drive-000" for finding in findings)
 
-    assert not audit(scene(dataset, 0), min_score=1).findings
+    assert not audit(scene(dataset, 0), max_range_m=0.1).findings
 
     assert fixy.load_results(dataset).findings == [f for f in findings if f.scene != "drive-000"]
     assert [document for document in documents(dataset) if document["scene"] != "drive-000"] == others
