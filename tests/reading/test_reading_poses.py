@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from drive_forms import UTM, clean_samples, move_to_world, rigid
+from drive_forms import UTM, clean_samples, mount, move_to_world, rigid
 from raw_samples import box, detections, frames, plan, read, store, transform
 
 from fiftyone_fixy.store.reading import pose_matrix
@@ -45,6 +45,22 @@ def test_world_boxes_without_real_poses_stay_in_the_world(pose, dataset_name):
     assert any("world coordinates" in note for note in plan(dataset, **options).notes)
 
 
+def test_boxes_that_leave_the_origin_behind_are_in_the_world(dataset_name):
+    def street(n):
+        return detections(box(10.0 * n), box(10.0 * n + 30))
+
+    dataset = store(dataset_name, frames(20, step=0.5, ground_truth=street, predictions=street))
+    assert plan(dataset).layout.in_world is True
+    assert plan(dataset, in_world=False).layout.in_world is False
+
+
+def test_a_view_of_a_waiting_ego_is_read_like_the_rest_of_its_dataset(dataset_name):
+    waiting = frames(scene="a", pose=transform(rigid([0, 0, 1], [0, 0, 0])))
+    far = frames(scene="b", pose=transform(rigid([0, 0, 1], [200, 0, 0])))
+    dataset = store(dataset_name, move_to_world(waiting + far, np.eye(4)))
+    assert plan(dataset.match({"scene": "a"}), pose_field="pose").layout.in_world is True
+
+
 def test_a_convoy_is_not_taken_for_parked_cars_in_the_world(dataset_name):
     samples = frames(
         20,
@@ -53,6 +69,12 @@ def test_a_convoy_is_not_taken_for_parked_cars_in_the_world(dataset_name):
         predictions=lambda n: detections(box(20.1)),
     )
     assert plan(store(dataset_name, samples), pose_field="pose").layout.in_world is False
+
+
+def test_a_pose_may_refer_to_a_static_transform(dataset_name):
+    dataset = store(dataset_name, frames(pose={"_cls": "StaticTransformRef", "ref": "lidar::ego"}))
+    (stored,) = read(mount(dataset, lidar=turning(2)), pose_field="pose")
+    np.testing.assert_allclose(stored.scene.frames.world_from_frame, [turning(2)] * 6, atol=1e-12)
 
 
 def test_pose_matrices_are_rigid_or_nothing():

@@ -15,6 +15,13 @@ from fiftyone_fixy.store.reading import Layout, planning
 FLAT = {"location": None, "dimensions": None, "rotation": None, "bounding_box": [0.1, 0.1, 0.2, 0.2]}
 
 
+@pytest.fixture(scope="module")
+def sound(database):
+    dataset = store(None, frames())
+    yield dataset
+    dataset.delete()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -35,9 +42,9 @@ FLAT = {"location": None, "dimensions": None, "rotation": None, "bounding_box": 
         ({"group_slice": "lidar"}, "not grouped"),
     ],
 )
-def test_a_wrong_argument_is_named(options, message, dataset_name):
+def test_a_wrong_argument_is_named(options, message, sound):
     with pytest.raises(FixyError, match=message):
-        plan(store(dataset_name, frames()), **options)
+        plan(sound, **options)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +58,7 @@ def test_a_wrong_argument_is_named(options, message, dataset_name):
             {},
             "z points up",
         ),
+        ({"predictions": detections(box(dimensions=[450, 180, 150]))}, {}, "usually 150 high.*metres"),
         ({"timestamp": lambda n: n}, {}, "fps for frame numbers, or time_unit"),
         ({"frame": lambda n: 30.0 * n}, {"time_field": "frame"}, "fps for frame numbers, or time_unit"),
         ({"timestamp": lambda n: n * 0.001}, {}, "Pass time_unit"),

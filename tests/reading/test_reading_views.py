@@ -8,6 +8,7 @@ import sys
 import fiftyone as fo
 import numpy as np
 import pytest
+from bson import ObjectId
 from fiftyone import ViewField as F
 from raw_samples import box, detections, frames, plan, read, store, with_cameras
 
@@ -32,11 +33,12 @@ def two_scenes():
     return frames(4, "a", ground_truth=labels) + frames(4, "b", ground_truth=labels)
 
 
-@pytest.fixture(params=["flat", "grouped"])
-def dataset(request, dataset_name):
-    if request.param == "flat":
-        return store(dataset_name, two_scenes())
-    return store(dataset_name, with_cameras(two_scenes()), slices=SLICES)
+@pytest.fixture(scope="module", params=["flat", "grouped"])
+def dataset(request, database):
+    grouped = request.param == "grouped"
+    made = store(None, with_cameras(two_scenes()), slices=SLICES) if grouped else store(None, two_scenes())
+    yield made
+    made.delete()
 
 
 def frames_in_view(samples, **options):
@@ -120,6 +122,15 @@ def test_a_key_of_several_fields_names_the_scenes(dataset_name):
 
     assert [(piece.name, len(piece)) for piece in planned.scenes] == [("a/2", 6)]
     assert Layout.from_dict(json.loads(json.dumps(planned.layout.to_dict()))) == planned.layout
+
+
+def test_object_ids_can_name_scenes(dataset_name):
+    log_id = ObjectId()
+    dataset = store(dataset_name, frames())
+    dataset.add_sample_field("log_id", fo.ObjectIdField)
+    dataset.set_values("log_id", [str(log_id)] * 6)
+    view = dataset.limit(6).group_by("log_id", order_by="timestamp")
+    assert frames_in_view(view, scene_field=None, time_field=None) == {str(log_id): list(range(6))}
 
 
 def test_groups_of_another_field_do_not_replace_the_users_scenes(dataset_name):

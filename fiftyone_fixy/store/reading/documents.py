@@ -6,24 +6,28 @@ import numpy as np
 from bson import ObjectId
 from pymongo.collection import Collection
 
-from .plan import ScenePlan
+from .plan import ScenePlan, ViewStages
 from .values import Document, dig
 
 BATCH_BOXES = 20_000
 BOXES_A_SAMPLE_COSTS = 10
 
 
+def fetch_by_id(
+    collection: Collection, ids: list[ObjectId], stages: ViewStages, paths: Iterable[str]
+) -> dict[ObjectId, Document]:
+    """These paths of the samples that still exist, after the view's edits."""
+    pipeline = [{"$match": {"_id": {"$in": ids}}}, *stages.edits, {"$project": _projection(paths)}]
+    return {document["_id"]: document for document in collection.aggregate(pipeline, batchSize=len(ids) + 1)}
+
+
 def fetch_batches(
     collection: Collection, piece: ScenePlan, paths: Iterable[str]
 ) -> Iterator[list[tuple[int, Document]]]:
     """Batches of (row in the piece, document with these paths), in order. Deleted samples are left out."""
-    ids, projection = piece.sample_ids, _projection(paths)
+    ids, paths = piece.sample_ids, list(paths)
     for rows in _batches(piece):
-        match = {"$match": {"_id": {"$in": [ids[row] for row in rows]}}}
-        pipeline = [match, *piece.stages.edits, {"$project": projection}]
-        found = {
-            document["_id"]: document for document in collection.aggregate(pipeline, batchSize=len(rows))
-        }
+        found = fetch_by_id(collection, [ids[row] for row in rows], piece.stages, paths)
         yield [(row, found[ids[row]]) for row in rows if ids[row] in found]
 
 

@@ -9,7 +9,7 @@ from ...errors import FixyError
 from .layout import Layout
 from .listing import NO_SCENE, NO_TIME, Listing
 from .plan import Plan, ScenePlan, ViewStages
-from .schema import check_fields, choose_slice, rig_of
+from .schema import check_fields, choose_slice, rig_of, slice_query
 from .survey import survey
 from .views import samples_in_view, view_stages, with_dynamic_groups
 
@@ -51,7 +51,8 @@ def plan_scenes(
 
     if not any(scene.n_boxes for scene in scenes):
         raise FixyError(f"The samples hold no boxes in {' or '.join(repr(s.field) for s in layout.sources)}")
-    layout, notes = survey(dataset._sample_collection, scenes)
+    others = None if chosen is None else slice_query(dataset, layout.group_slice)
+    layout, notes = survey(dataset._sample_collection, scenes, others)
     if layout.group_slice is not None:
         notes.insert(0, f"Read the slice {layout.group_slice!r}.")
     rig = replace(scenes[0].rig, sensor_frame=layout.sensor_frame)

@@ -65,7 +65,7 @@ def _in_sensor_frame(points: Array, world_from_sensor: Array) -> Array:
     """Beside world boxes, a cloud is in the world too, unless it plainly lies around the origin instead."""
     ego = world_from_sensor[:3, 3]
     middle = np.median(points[:: len(points) // 1000 + 1], axis=0)
-    if np.linalg.norm(middle - ego) > max(OFF_CENTRE_M, np.linalg.norm(middle)):
+    if np.linalg.norm(middle - ego) > max(OFF_CENTRE_M, float(np.linalg.norm(middle))):
         return points
     return (points - ego) @ world_from_sensor[:3, :3]
 

@@ -3,18 +3,19 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from bson import ObjectId
 from pymongo.collection import Collection
 
 from ...errors import FixyError
-from ...geometry import Array, ground_position, transform_boxes
+from ...geometry import HEIGHT, Array, Y, Z, ground_position, transform_boxes
 from .boxes import box_paths
-from .documents import detections_of, fetch_frames
+from .documents import detections_of, fetch_by_id
 from .layout import Layout
 from .plan import ScenePlan
 from .poses import Rig
 from .scenes import BEYOND_LIDAR_M
 from .shapes import is_2d, read_shapes
-from .values import Document, attribute, dig, vectors
+from .values import Document, attribute, column, dig, vectors
 
 PAIRS = 16
 PAIR_SPAN_S = 0.5
@@ -23,6 +24,8 @@ STILL_M = 0.5
 MIN_STILL_SHARE = 0.2
 MIN_STILL_BOXES = 5
 FAR_FROM_ORIGIN_M = 50.0
+EMPTY_SURROUNDINGS_M = 150.0
+MAX_USUAL_HEIGHT_M = 20.0
 MAX_COMPARED_BOXES = 300
 
 
@@ -45,11 +48,19 @@ class _Glimpses:
         return float(np.mean(still)) if still else 0.0
 
 
-def survey(collection: Collection, scenes: list[ScenePlan]) -> tuple[Layout, list[str]]:
-    """The layout with the boxes' frame settled, and notes on it. Raises where there is nothing to audit."""
+def survey(
+    collection: Collection, scenes: list[ScenePlan], others: Document | None
+) -> tuple[Layout, list[str]]:
+    """The layout with the boxes' frame settled, and notes on it. Raises where there is nothing to audit.
+
+    `others` is a query for further samples to consult, where the scenes are only part of a dataset.
+    """
     layout, rig = scenes[0].layout, scenes[0].rig
     notes = _check_boxes(collection, scenes)
     documents = _pairs(collection, scenes)
+    if others is not None and layout.in_world is None:
+        # An ego that waits at the origin cannot show that boxes are in the world, but other drives can.
+        documents += [twin for document in _strided(collection, others, scenes[0]) for twin in [document] * 2]
     shapes = []
     for document in documents:
         found = [read_shapes(detections_of(document, source.field) or []) for source in layout.sources]
@@ -84,36 +95,43 @@ def _spread(scenes: list[ScenePlan], masks: list[Array], number: int) -> list[tu
     ]
 
 
-def _fetch(collection: Collection, frames: list[tuple[ScenePlan, int]]) -> dict[int, Document]:
-    """In one query, by position in `frames`."""
+def _fetch(collection: Collection, frames: list[tuple[ScenePlan, int]]) -> list[Document]:
+    """In one query. A sample that is gone comes as an empty document."""
     if not frames:
-        return {}
-    first = frames[0][0]
-    mixed = replace(
-        first,
-        binary_ids=np.array([scene.binary_ids[row] for scene, row in frames]),
-        box_counts=np.array([scene.box_counts[row] for scene, row in frames]),
-        time_s=np.arange(len(frames)),
-    )
-    return dict(fetch_frames(collection, mixed, [*first.rig.paths, *box_paths(first.layout)]))
+        return []
+    ids, like = [scene.take([row]).sample_ids[0] for scene, row in frames], frames[0][0]
+    found = fetch_by_id(collection, ids, like.stages, _paths(like))
+    return [found.get(sample_id, {}) for sample_id in ids]
+
+
+def _paths(scene: ScenePlan) -> list[str]:
+    return [*scene.rig.paths, *box_paths(scene.layout)]
 
 
 def _pairs(collection: Collection, scenes: list[ScenePlan]) -> list[Document]:
     frames = []
-    for scene, row in _spread(scenes, [scene.box_counts.any(axis=1) for scene in scenes], PAIRS):
+    for scene, row in _spread(scenes, [scene.box_counts.sum(axis=1) > 0 for scene in scenes], PAIRS):
         later = min(int(np.searchsorted(scene.time_s, scene.time_s[row] + 0.9 * PAIR_SPAN_S)), len(scene) - 1)
         frames += [(scene, row), (scene, later if scene.sequential else row)]
-    found = _fetch(collection, frames)
-    return [found.get(n, {}) for n in range(len(frames))]
+    return _fetch(collection, frames)
+
+
+def _strided(collection: Collection, query: Document, like: ScenePlan) -> list[Document]:
+    """Evenly spaced samples, found in one walk along the index of ids."""
+    stride, ids = collection.estimated_document_count() // (2 * PAIRS), list[ObjectId]()
+    while len(ids) < 2 * PAIRS:
+        after = {"_id": {"$gt": ids[-1]}} if ids else {}
+        if not (found := collection.find_one(query | after, {"_id": True}, sort=[("_id", 1)], skip=stride)):
+            break
+        ids.append(found["_id"])
+    return list(fetch_by_id(collection, ids, like.stages, _paths(like)).values())
 
 
 def _check_boxes(collection: Collection, scenes: list[ScenePlan]) -> list[str]:
     layout, notes, has_id_attr = scenes[0].layout, [], False
     for n, source in enumerate(layout.sources):
         frames = _spread(scenes, [scene.box_counts[:, n] > 0 for scene in scenes], PAIRS)
-        boxes = [
-            box for d in _fetch(collection, frames).values() for box in detections_of(d, source.field) or ()
-        ]
+        boxes = [box for d in _fetch(collection, frames) for box in detections_of(d, source.field) or ()]
         if not boxes:
             notes.append(f"The field {source.field!r} holds no boxes in these scenes.")
             continue
@@ -140,9 +158,13 @@ def _check_3d(collection: Collection, named: str, field: str, boxes: list[Docume
     if not usable.any() and not _any_box(collection, field, sized):
         problem = "only 2D boxes" if all(map(is_2d, boxes)) else "no usable 3D boxes"
         raise FixyError(f"{named} holds {problem}. Each box needs a 3D location and positive dimensions.")
-    angles = vectors([box.get("rotation") for box in boxes], 3, absent=0)[usable]
+    if usable.any() and (height := np.median(shapes[usable, HEIGHT])) > MAX_USUAL_HEIGHT_M:
+        raise FixyError(
+            f"{named} holds boxes that are usually {height:.0f} high. Fixy needs sizes in metres."
+        )
+    angles = vectors(column(boxes, "rotation"), 3, absent=0)[usable]
     about_y = (np.abs(angles[:, 1]) > 0.2) & (angles[:, 0] == 0) & (angles[:, 2] == 0)
-    if 2 * about_y.sum() > len(about_y) and np.ptp(shapes[usable, 2]) > 2 * np.ptp(shapes[usable, 1]):
+    if 2 * about_y.sum() > len(about_y) and np.ptp(shapes[usable, Z]) > 2 * np.ptp(shapes[usable, Y]):
         raise FixyError(
             f"{named} holds boxes that turn about the y axis, as in a camera's coordinates. "
             "Fixy needs coordinates in which z points up."
@@ -185,6 +207,8 @@ def _in_world(glimpses: _Glimpses, poses: Array) -> bool:
     from_ego = np.array([np.median(np.abs(place - ego)) for place, ego in zip(places, egos, strict=True)])
     if np.quantile(from_origin, 0.75) > BEYOND_LIDAR_M:
         return True
+    if np.isnan(egos).all():
+        return bool(np.quantile([np.abs(place).min() for place in places], 0.9) > EMPTY_SURROUNDINGS_M)
     posed, stored = glimpses.still_share(poses), glimpses.still_share(poses, moved=False)
     if _clearly_stiller(posed, stored):
         return False

@@ -97,14 +97,16 @@ def _chosen(view: fo.DatasetView, group_slice: str | None) -> set[ObjectId] | No
         shown = {row["unit"] for row in _rows(view, unit=unit)}
         keys = {repr(row.get("key")) for row in _rows(root, unit=unit, key=key) if row["unit"] in shown}
         view = root
-        rows = (row for row in _rows(root, unit=unit, key=key) if repr(row.get("key")) in keys)
+        rows: Iterator[Document] = (
+            row for row in _rows(root, unit=unit, key=key) if repr(row.get("key")) in keys
+        )
     elif _keeps_all(view._stages):
         return None
     else:
         rows = _rows(view, unit=unit)
     if not view._has_slices or view.group_slice == group_slice:
         return {row["_id"] for row in rows}
-    groups, ids = [row["unit"] for row in rows], set()
+    groups, ids = [row["unit"] for row in rows], set[ObjectId]()
     for start in range(0, len(groups), IDS_A_QUERY):
         query = {
             f"{group_field}._id": {"$in": groups[start : start + IDS_A_QUERY]},
