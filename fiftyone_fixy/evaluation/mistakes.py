@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..association.calibration import fold
 from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, ground_position, wrap_angle
 from ..scene import NO_IDENTITY, Boxes, Scene
 
@@ -87,7 +88,9 @@ def leave_frames_out(draft: Draft, rows: Array) -> Mistake | None:
 
 def misclassify(draft: Draft, rows: Array) -> Mistake | None:
     labels = draft.scene.boxes.take(draft.scene.human & ~draft.scene.boxes.ignored)
-    others = np.setdiff1d(labels.class_code, draft.boxes.class_code[rows])
+    names = np.array([fold(name) for name in draft.scene.classes])
+    others = np.unique(labels.class_code)
+    others = others[~np.isin(names[others], names[draft.boxes.class_code[rows]])]
     if not len(others):
         return None
     # Mostly a class that looks alike, and now and then a slip in the menu.

@@ -46,10 +46,7 @@ def plant_errors(
     The kinds take turns. `tracks` numbers each box's object, with NO_IDENTITY for boxes to leave
     alone; by default it is the labels' own ids. Tracks with ignored or hidden boxes are left alone.
     """
-    if not 0 <= rate <= 1:
-        raise FixyError(f"rate is the share of tracks that get an error, from 0 to 1, not {rate!r}")
-    if not kinds or set(kinds) - set(LABEL_KINDS):
-        raise FixyError(f"kinds must be some of {LABEL_KINDS}, not {kinds!r}")
+    check_planting(rate, kinds)
     rng = np.random.default_rng([seed, zlib.crc32(scene.name.encode())])
     free = _whole_tracks(scene, scene.boxes.identity if tracks is None else tracks)
     draft = Draft(
@@ -76,6 +73,13 @@ def plant_errors(
         *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(Boxes))
     )
     return replace(scene, boxes=boxes.take(np.argsort(boxes.frame, kind="stable"))), errors
+
+
+def check_planting(rate: float, kinds: Sequence[str]) -> None:
+    if not 0 <= rate <= 1:
+        raise FixyError(f"rate is the share of tracks that get an error, from 0 to 1, not {rate!r}")
+    if not kinds or set(kinds) - set(LABEL_KINDS):
+        raise FixyError(f"kinds must be some of {LABEL_KINDS}, not {kinds!r}")
 
 
 def _whole_tracks(scene: Scene, tracks: Array) -> dict[int, Array]:

@@ -1,0 +1,66 @@
+"""How well the ranking works on the user's own data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from fiftyone.core.collections import SampleCollection
+from fiftyone.core.utils import ProgressBar
+
+from ..engine import FIT_BOXES
+from ..errors import FixyError
+from ..evaluation import LABEL_KINDS, Report, evaluate_scenes
+from ..evaluation.trials import check_options
+from ..store.connection import Address
+from ..store.reading import plan_scenes, read_scene
+from .learning import sample_scenes
+from .options import PredFields, split_options
+from .progress import Progress
+
+
+def evaluate(
+    samples: SampleCollection,
+    pred_field: PredFields = "predictions",
+    label_field: str | None = "ground_truth",
+    *,
+    seed: int = 0,
+    rate: float = 0.2,
+    plantings: int = 3,
+    kinds: str | Sequence[str] = LABEL_KINDS,
+    max_boxes: int = FIT_BOXES,
+    progress: Progress = None,
+    **options: Any,
+) -> Report:
+    """Plants errors in an in-memory copy of the labels, and measures how well they are found.
+
+    Nothing is written to the dataset. Print the report, or use its `table`, `to_json` and `plot`.
+
+    Args:
+        samples: a dataset or a view
+        pred_field: one field of predictions, several, or None
+        label_field: the labels
+        seed: chooses the errors
+        rate: the share of labelled tracks that get one error each
+        plantings: how many times to plant and audit
+        kinds: the kinds of error to plant
+        max_boxes: beyond this many, a seeded sample of the scenes is used
+        progress: True, False or a callback, as in FiftyOne
+        options: as for `compute_fixy`: `scene_field`, `time_field`, `pose_field`, `spec` and so on
+    """
+    kinds = [kinds] if isinstance(kinds, str) else kinds
+    if label_field is None:
+        raise FixyError("Evaluation plants errors in labels, so it needs a label_field")
+    layout, settings = split_options(pred_field, label_field, options)
+    check_options(settings, seed, rate, plantings, kinds)
+    plan = plan_scenes(samples, layout)
+    pieces = sample_scenes(plan, max_boxes)
+    collection = Address.of_fiftyone().collection(pieces[0].database_name, pieces[0].collection_name)
+    scenes = [read_scene(collection, piece).scene for piece in pieces]
+    with ProgressBar(total=plantings, progress=progress, iters_str="plantings") as bar:
+        report = evaluate_scenes(
+            scenes, settings, seed=seed, rate=rate, plantings=plantings, kinds=kinds, progress=bar
+        )
+    notes = list(plan.notes)
+    if (total := sum(piece.n_boxes for piece in plan.scenes)) > max_boxes:
+        notes.append(f"This is a sample of the {total:,} boxes; max_boxes sets its size.")
+    return replace(report, notes=tuple(notes))

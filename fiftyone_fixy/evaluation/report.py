@@ -1,0 +1,120 @@
+"""The outcome of an evaluation, as a table, text, JSON or a plot."""
+
+import json
+import textwrap
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from ..errors import FixyError
+from .measures import ALL_KINDS, PER_CLASS, Measures
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LIKELY = 0.5
+_JSON_VERSION = 1
+_TEXT_WIDTH = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """How well each method found the planted errors."""
+
+    measures: dict[str, Measures]  # by method, the one asked for first
+    planted: dict[str, int]  # by kind, over all plantings
+    scenes: int
+    boxes: int
+    plantings: int
+    rate: float
+    seed: int
+    likely_before_planting: int  # findings of the first method that score LIKELY or more
+    notes: tuple[str, ...] = ()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each method: P@k, recall, AP over all kinds, then AP under each kind's name."""
+        rows = {
+            method: {f"P@{k}": value for k, value in measures.precision_at.items()}
+            | {"recall": measures.recall}
+            | {"AP" if kind == ALL_KINDS else kind: ap for kind, ap in measures.average_precision.items()}
+            for method, measures in self.measures.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    def __repr__(self) -> str:
+        table, kinds = self.table, list(self.planted)
+        by_kind = table[kinds].map("{:.2f}".format)
+        by_kind.loc["errors planted"] = [str(count) for count in self.planted.values()]
+        first, measures = next(iter(self.measures.items()))
+        by_class = ", ".join(f"{label} {value:.2f}" for label, value in measures.recall_by_class.items())
+        remarks = [
+            f"P@k is the precision of a scene's first k findings, recall counts the first {PER_CLASS} of "
+            "each class in each scene, and AP is the average precision of one queue over all scenes.",
+            f"Recall by class ({first}): {by_class}.",
+            f"Findings that scored {LIKELY} or more before planting: {self.likely_before_planting}. Any "
+            "real mistakes among them count as false alarms here.",
+            *self.notes,
+        ]
+        return "\n\n".join(
+            [
+                self._heading(),
+                table.drop(columns=kinds).to_string(float_format="{:.2f}".format),
+                "Average precision by kind\n" + by_kind.rename(columns=_short).to_string(),
+                "\n".join(textwrap.fill(remark, _TEXT_WIDTH) for remark in remarks),
+            ]
+        )
+
+    def to_json(self) -> str:
+        def without(record: "Report | Measures", name: str) -> dict[str, object]:
+            return {field.name: getattr(record, field.name) for field in fields(record) if field.name != name}
+
+        methods = {method: without(measures, "curve") for method, measures in self.measures.items()}
+        return json.dumps(
+            {"version": _JSON_VERSION, **without(self, "measures"), "methods": methods}, indent=2
+        )
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """Precision against recall, precision at the top, and AP by kind. Saved at `path`, if given."""
+        from matplotlib.figure import Figure  # slow to load, and most callers never plot
+
+        figure = Figure(figsize=(12, 7), layout="constrained")
+        axes = figure.subplot_mosaic([["curve", "top"], ["kinds", "kinds"]])
+        table, kinds = self.table, list(self.planted)
+        for method, measures in self.measures.items():
+            axes["curve"].plot(*measures.curve, label=method.replace("$", r"\$"))
+        axes["curve"].set(title="One queue over all scenes", xlabel="recall", ylabel="precision", xlim=(0, 1))
+        for name, title, columns in [
+            ("top", "The top of each scene's queue", table.drop(columns=[*kinds, "AP"])),
+            ("kinds", "Average precision by kind", table[kinds]),
+        ]:
+            width = 0.8 / len(columns)
+            for number, (_, values) in enumerate(columns.iterrows()):
+                axes[name].bar(
+                    [at - 0.4 + (number + 0.5) * width for at in range(len(values))], values, width
+                )
+            axes[name].set(title=title, xticks=range(columns.shape[1]), xticklabels=list(columns))
+        for panel in axes.values():
+            panel.set_ylim(0, 1.03)
+            panel.spines[["top", "right"]].set_visible(False)
+        figure.suptitle(self._heading())
+        figure.legend(loc="outside lower center", ncols=4, frameon=False)
+        if path is not None:
+            try:
+                figure.savefig(path)
+            except ValueError as error:
+                raise FixyError(f"Cannot save the plot as {path}: {error}") from error
+        return figure
+
+    def _heading(self) -> str:
+        return (
+            f"Planted errors: {sum(self.planted.values()):,} (scenes: {self.scenes}, boxes: {self.boxes:,}, "
+            f"plantings: {self.plantings}, rate: {self.rate:g}, seed: {self.seed})"
+        )
+
+
+def _short(kind: str) -> str:
+    """So that the table fits a terminal."""
+    return kind if kind.startswith("missing") else kind.removesuffix("_label")
