@@ -1,8 +1,8 @@
 """The operators and panel of the FiftyOne App."""
 
-from . import review
+from . import assertions, review
 from .compute import ComputeFixy
 from .deletion import DeleteResults
 from .tagging import TagForRelabeling
 
-OPERATORS: list[type] = [ComputeFixy, TagForRelabeling, DeleteResults, *review.OPERATORS]
+OPERATORS: list[type] = [ComputeFixy, TagForRelabeling, DeleteResults, *review.OPERATORS, *assertions.OPERATORS]

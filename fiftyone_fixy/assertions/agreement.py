@@ -37,7 +37,7 @@ def sensor_agreement(
         if output.box.shape[1] != 7:
             raise ValueError("it needs 3D boxes")
         outline = project_boxes(output.box, camera)
-        seen = np.zeros((0, 4)) if camera.output.box is None else camera.output.box
+        seen = np.zeros((0, 4)) if camera.output.box is None else camera.output.box.reshape(-1, 4)
         shared = shared_area(outline[:, None], seen)
         iou = (shared / (area(outline)[:, None] + area(seen) - shared)).max(axis=1, initial=0)
         for row in np.flatnonzero(np.isfinite(outline[:, 0]) & (iou < min_iou)).tolist():

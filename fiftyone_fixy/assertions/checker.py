@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 from zlib import crc32
 
@@ -80,13 +81,16 @@ class Checker:
         camera: Camera | None = None,
     ) -> list[Report]:
         """Takes the next frame. Returns the reports on the frames that are now `delay_s` old."""
-        if not math.isfinite(time_s):
+        if not (isinstance(time_s, Real) and math.isfinite(time_s)):
             raise FixyError(f"time_s must be a number of seconds, not {time_s!r}")
         if self._frames and time_s <= self._frames[-1].time_s:
             raise FixyError(
                 f"time_s must rise, but {time_s} follows {self._frames[-1].time_s}; "
                 "call flush() before a new sequence"
             )
+        if not len(output) and self._form and np.shape(output.box) != (0, self._form[0]):
+            # Nothing in an empty output says whether it is of 2D or 3D boxes.
+            output = Outputs([], np.zeros((0, self._form[0])), attributes=output.attributes)
         track = self._track(output, time_s, pose)
         track.flags.writeable = False
         self._frames.append(Frame(self._taken, time_s, output, track, input, pose, camera))
@@ -100,7 +104,7 @@ class Checker:
         return reports
 
     def _track(self, output: Outputs, time_s: float, pose: Array | None) -> Array:
-        if output.box is None:
+        if output.box is None or (self._tracker is None and not len(output)):
             return np.zeros(len(output), int)
         form = output.box.shape[1], pose is not None
         if self._tracker is None:

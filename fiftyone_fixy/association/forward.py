@@ -13,6 +13,7 @@ from .pairing import greedy_pairs
 _DRIFT_MPS = 6.0
 _SETTLED_VARIANCE = 10.0
 _MISS_COST = 1.0
+_MOST_MISSES_COUNTED = 5
 
 
 class _Tracks(NamedTuple):
@@ -141,7 +142,7 @@ class ForwardTracker:
         i, j = pairs_within(ends.position + ends.velocity * dt, self._space.reach(ends, dt), seen.position)
         if not len(i):
             return i, j
-        cost = _MISS_COST * (missed[i] > 0) + np.log(np.maximum(missed[i], 1))
+        cost = _MISS_COST * (missed[i] > 0) + np.log(missed[i].clip(1, _MOST_MISSES_COUNTED))
         merit = self._space.evidence(ends.take(i), seen.take(j)) - cost
         i, j, merit = (column[merit > 0] for column in (i, j, merit))
         chosen = greedy_pairs(i, j, merit)

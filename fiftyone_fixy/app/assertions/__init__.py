@@ -1,0 +1,6 @@
+"""The operators for model assertions."""
+
+from .checking import CorrectPredictions, RunAssertions
+from .selection import SelectForLabeling
+
+OPERATORS: list[type] = [RunAssertions, CorrectPredictions, SelectForLabeling]
