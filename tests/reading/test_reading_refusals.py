@@ -10,7 +10,7 @@ from fiftyone import ViewField as F
 from raw_samples import box, detections, frames, plan, store, transform, with_cameras
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.store.reading import Layout, planning
+from fiftyone_fixy.store.reading import Layout, limits, plan_scenes
 
 FLAT = {"location": None, "dimensions": None, "rotation": None, "bounding_box": [0.1, 0.1, 0.2, 0.2]}
 
@@ -111,29 +111,29 @@ def test_two_lidars_on_one_vehicle_need_a_choice(dataset_name):
 
 def test_a_frame_past_the_limit_is_refused(dataset_name):
     samples = frames()
-    samples[2]["predictions"] = detections(*[box()] * (planning.MAX_FRAME_BOXES + 1))
+    samples[2]["predictions"] = detections(*[box()] * (limits.MAX_FRAME_BOXES + 1))
     dataset = store(dataset_name, samples)
     with pytest.raises(FixyError, match=f"Sample {samples[2]['_id']} has 10,001 boxes in 'predictions'"):
         plan(dataset)
 
 
 @pytest.mark.parametrize(
-    ("limit", "message"), [("MAX_SCENE_FRAMES", "6 frames"), ("MAX_SCENE_BOXES", "12 boxes")]
+    ("limit", "message"), [("MAX_SCENE_FRAMES", "5 frames"), ("MAX_SCENE_BOXES", "5 boxes")]
 )
 def test_a_scene_past_a_limit_is_refused(limit, message, dataset_name, monkeypatch):
-    monkeypatch.setattr(planning, limit, 5)
-    with pytest.raises(FixyError, match=f"Scene 'a' has {message}, and the limit is 5"):
+    monkeypatch.setattr(limits, limit, 5)
+    with pytest.raises(FixyError, match=f"Scene 'a' is past the limit of {message}"):
         plan(store(dataset_name, frames()))
 
 
 def test_scenes_outside_the_view_never_stop_learning(dataset_name, monkeypatch):
-    monkeypatch.setattr(planning, "MAX_SCENE_FRAMES", 6)
+    monkeypatch.setattr(limits, "MAX_SCENE_FRAMES", 6)
     dataset = store(dataset_name, frames(6, "good") + frames(7, "long") + frames(6, "stuck", step=0.0))
     view = dataset.match(F("scene") == "good")
-    whole = planning.plan_scenes(view, plan(view).layout, whole_dataset=True)
+    whole = plan_scenes(view, plan(view).layout, whole_dataset=True)
     assert [piece.name for piece in whole.scenes if piece.sequential] == ["good"]
 
 
 def test_only_collections_are_planned():
     with pytest.raises(FixyError, match="dataset or view, not a Sample"):
-        planning.plan_scenes(fo.Sample("a.pcd"), Layout("ground_truth"))
+        plan_scenes(fo.Sample("a.pcd"), Layout("ground_truth"))

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from typing import Any
 
 import fiftyone as fo
@@ -13,6 +13,7 @@ from bson import ObjectId, json_util
 
 from ...errors import FixyError
 from ...geometry import Array
+from . import limits
 from .layout import TICKS_PER_SECOND, Layout
 from .plan import Pipeline, ScenePlan, ViewStages
 from .poses import Rig
@@ -40,7 +41,7 @@ class Listing:
     stages: ViewStages
     rig: Rig
     chosen: set[ObjectId] | None
-    strict: bool = True  # False makes a batch of a scene that cannot be put in order, instead of refusing it
+    strict: bool = True  # False carries on past scenes that are too long or cannot be put in order
     notes: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     _example_stamp: Any = None
@@ -113,10 +114,14 @@ class Listing:
                 yield self._batch(f"frames {number}", rows, NO_SCENE if layout.has_scenes else None)
                 rows = list(islice(group, BATCH_FRAMES))
             return
-        rows += group
-        if not self._in_view(rows).any():
+        name, longest = scene_name(key), limits.MAX_SCENE_FRAMES
+        rows += islice(group, longest if layout.has_scenes else None)
+        if layout.has_scenes and len(rows) > longest:  # refused here, before the rest of it fills the memory
+            if self.strict and any(map(self._is_chosen, chain(rows, group))):
+                raise FixyError(limits.too_long(name, longest, "frames"))
             return
-        name = scene_name(key)
+        if not any(map(self._is_chosen, rows)):
+            return
         if not layout.time_field:
             yield self._batch(name, rows)
             return
@@ -165,13 +170,13 @@ class Listing:
             rig=self.rig,
             binary_ids=np.frombuffer(b"".join(row["_id"].binary for row in rows), "V12"),
             time_s=times,
-            in_view=self._in_view(rows),
+            in_view=np.fromiter(map(self._is_chosen, rows), bool),
             box_counts=np.array([row["sizes"] for row in rows], np.int32),
             last_modified_at=np.array([int(row["modified"]) for row in rows], "datetime64[ms]"),
         )
 
-    def _in_view(self, rows: list[Document]) -> Array:
-        return np.array([self.chosen is None or row["_id"] in self.chosen for row in rows], bool)
+    def _is_chosen(self, row: Document) -> bool:
+        return self.chosen is None or row["_id"] in self.chosen
 
     def _in_seconds(self, pieces: list[ScenePlan]) -> Iterator[ScenePlan]:
         if ticks := [piece.time_s for piece in pieces if piece.sequential]:

@@ -7,15 +7,12 @@ from bson import ObjectId
 
 from ...errors import FixyError
 from .layout import Layout
+from .limits import excess
 from .listing import NO_SCENE, NO_TIME, Listing
 from .plan import Plan, ScenePlan, ViewStages
 from .schema import check_fields, choose_slice, rig_of, slice_query
 from .survey import survey
 from .views import samples_in_view, view_stages, with_dynamic_groups
-
-MAX_SCENE_FRAMES = 200_000
-MAX_SCENE_BOXES = 20_000_000
-MAX_FRAME_BOXES = 10_000
 
 
 def plan_scenes(
@@ -42,7 +39,7 @@ def plan_scenes(
     listing = Listing(dataset, layout, stages, rig_of(dataset, layout), chosen, strict=not whole_dataset)
     scenes = listing.scenes() if chosen is None or chosen else []
     if whole_dataset:  # a scene that the user's view avoids must not stop the run
-        scenes = [scene for scene in scenes if not _excess(scene)]
+        scenes = [scene for scene in scenes if not excess(scene)]
     plan = Plan(listing.layout, scenes, listing.notes, +listing.counts)
     _check_frames(plan, dataset.name if chosen is None else None)
     plan.notes.extend(_order_notes(plan))
@@ -103,29 +100,8 @@ def _check_frames(plan: Plan, whole_dataset_name: str | None) -> None:
                 f"Pass another field, or {argument}=None to check each frame on its own."
             )
     for scene in plan.scenes:
-        if excess := _excess(scene):
-            raise FixyError(excess)
-
-
-def _excess(scene: ScenePlan) -> str | None:
-    """How the scene passes a limit, if it does."""
-    for size, limit, what in (
-        (len(scene), MAX_SCENE_FRAMES, "frames"),
-        (scene.n_boxes, MAX_SCENE_BOXES, "boxes"),
-    ):
-        if size > limit:
-            return (
-                f"Scene {scene.name!r} has {size:,} {what}, and the limit is {limit:,}. "
-                "Pass a scene_field that splits it into shorter drives."
-            )
-    for source, sizes in zip(scene.layout.sources, scene.box_counts.T, strict=True):
-        if sizes.max() > MAX_FRAME_BOXES:
-            return (
-                f"Sample {scene.sample_ids[sizes.argmax()]} has {sizes.max():,} boxes in {source.field!r}, "
-                f"and the limit is {MAX_FRAME_BOXES:,} a frame. "
-                "Copy the most confident ones to a field of their own."
-            )
-    return None
+        if problem := excess(scene):
+            raise FixyError(problem)
 
 
 def _order_notes(plan: Plan) -> list[str]:

@@ -1,9 +1,6 @@
 """Reads one planned scene."""
 
-import gc
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +10,7 @@ from pymongo.collection import Collection
 
 from ...geometry import Array, ground_position
 from ...scene import NO_IDENTITY, Boxes, Frames, Scene
+from ..collector import collector_paused
 from .boxes import FieldBoxes, FieldReader, box_paths
 from .documents import detections_of, fetch_batches, fetch_frames, visible_ids
 from .identities import choose_attribute
@@ -38,7 +36,7 @@ KITTI_ZOO_BOXES = "boxes read in the KITTI zoo's axes"
 def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     """The whole scene, with what the view hides marked as out of view."""
     layout, counts = piece.layout, Counter[str]()
-    with _collector_paused():
+    with collector_paused():
         rows, filepaths, modified, poses, fields = _read_columns(collection, piece)
         counts[DELETED_SAMPLES] = int(piece.in_view.sum() - piece.in_view[rows].sum())
         piece = piece.take(rows)
@@ -208,15 +206,3 @@ def _out_of_world(frames: Frames, boxes: Boxes) -> tuple[Frames, Boxes]:
     if np.median(np.abs(ground_position(shape))) > BEYOND_LIDAR_M:
         return replace(frames, world_from_frame=None), boxes
     return frames, replace(boxes, shape=shape)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Decoding makes a dict and three lists a box, none in a cycle; collecting would only rescan them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
