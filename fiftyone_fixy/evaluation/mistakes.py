@@ -147,10 +147,19 @@ def label_nothing(draft: Draft, rows: Array) -> Mistake | None:
     frame = draft.boxes.frame[rows]
     for _ in range(10):
         shape = _shifted(draft.boxes.shape[rows], draft.between(3, 15) * draft.direction(rows))
-        if not any(_touches(boxes, frame, shape) for boxes in (draft.scene.boxes, *draft.added)):
+        free = not any(_touches(boxes, frame, shape) for boxes in (draft.scene.boxes, *draft.added))
+        if free and _where_people_label(draft.scene, shape):
             draft.add_copy(rows, shape)
             return Mistake("on empty ground", rows, shape)
     return None
+
+
+def _where_people_label(scene: Scene, shape: Array) -> bool:
+    """Within the range and bearings of the scene's labels: nobody draws where they were not asked to look."""
+    labelled, place = ground_position(scene.boxes.shape[scene.human]), ground_position(shape)
+    bearings = np.angle(labelled)
+    ahead = (np.angle(place) >= bearings.min()) & (np.angle(place) <= bearings.max())
+    return bool((ahead & (np.abs(place) <= np.abs(labelled).max())).all())
 
 
 def _touches(boxes: Boxes, frame: Array, shape: Array) -> bool:
