@@ -16,8 +16,11 @@ from ..store.review.surroundings import Window
 
 NEIGHBOURS_M = 22.0
 CURVE_STEPS = 48
+GROUND_CLEARANCE_M = 0.3
 # Rings round the object, in metres beyond its ends, and the most points that each may send.
 POINT_BUDGET = ((1.0, 4000), (12.0, 8000), (120.0, 5000))
+
+_FIX_WORDS = {"add": "add {}", "change": "{}", "delete": "delete"}
 
 Plain = dict[str, Any]
 
@@ -51,7 +54,7 @@ class Picture:
         """(n, 3) lidar points from the frame's focus, thinned out with distance from it."""
         stored = self._window.stored
         points = stored.scene.load_points(frame) if stored and stored.scene.load_points else None
-        if points is None:
+        if points is None or not len(points):
             return None
         focus, move = np.array(self.frames[frame]["focus"]), self._key_from_frame[frame]
         points = points @ move[:3, :3].T + (move[:3, 3] - focus[:3])
@@ -62,7 +65,7 @@ class Picture:
         kept = [
             random.permutation(np.flatnonzero(ring == n))[:most] for n, (_, most) in enumerate(POINT_BUDGET)
         ]
-        return points[np.concatenate(kept)]
+        return points[np.concatenate(kept)] if any(map(len, kept)) else None
 
     def factors(self, model: Model | None) -> list[Plain]:
         factors = []
@@ -89,7 +92,9 @@ class Picture:
         is_own = np.array([ref in own for ref in refs], bool)
         for proposal in self.finding.proposals:
             if proposal.sample_id in self._frame_of:
-                name = "delete" if proposal.action == "delete" else f"{proposal.action}: {proposal.label}"
+                name = f"fix: {_FIX_WORDS[proposal.action].format(proposal.label)}"
+                if proposal.identity_from in refs:
+                    name += _track_id(stored, refs.index(proposal.identity_from))
                 entry = {
                     "name": name,
                     "action": proposal.action,
@@ -133,6 +138,12 @@ class Picture:
     def _shape(self, stored: StoredScene, box: Finding | Proposal) -> Array:
         shape = stored.to_sensor(box.sample_id, np.array([[*box.location, *box.dimensions, box.yaw]]))
         return transform_boxes(shape, self._key_from_frame[self._window.sample_ids.index(box.sample_id)])[0]
+
+
+def ground_level(points: Array) -> float:
+    """The height below which a picture's points are drawn faintly. The suspect's own floor may be wrong."""
+    nearest = points[np.argsort(np.abs(ground_position(points)))[: len(points) // 3 + 1]]
+    return float(np.percentile(nearest[:, 2], 10)) + GROUND_CLEARANCE_M
 
 
 def _key_from_frame(stored: StoredScene, key_frame: int) -> Array:

@@ -11,7 +11,7 @@ from matplotlib.patches import Polygon
 
 from ..errors import FixyError
 from ..geometry import LENGTH, Array, footprint_corners
-from .picture import Picture, Plain
+from .picture import Picture, Plain, ground_level
 
 LABEL_COLOUR, PROPOSAL_COLOUR, PATH_COLOUR = "#0868c4", "#00855a", "#7455d6"
 PREDICTION_COLOURS = ("#c25e00", "#ad3a9b", "#807400")
@@ -35,7 +35,9 @@ def plot_picture(picture: Picture, factors: list[Plain], frame_number: int | Non
     finding = picture.finding
     with rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):  # names may hold $
         figure = NotebookFigure(figsize=(11, 7), layout="constrained")
-        facts = " · ".join([finding.kind.replace("_", " "), finding.label, finding.scene, f"{finding.score:.2f}"])
+        facts = " · ".join(
+            [finding.kind.replace("_", " "), finding.label, finding.scene, f"{finding.score:.2f}"]
+        )
         figure.suptitle(f"{facts}\n{textwrap.fill(finding.reason, 130)}")
         grid = figure.add_gridspec(2, 2, width_ratios=(2, 1), height_ratios=(6, 1))
         if picture.is_3d:
@@ -61,7 +63,7 @@ def _draw_above(axes: Axes, picture: Picture, frame: int) -> None:
     shown = picture.frames[frame]
     focus = np.array(shown["focus"])
     if (points := picture.points(frame)) is not None:
-        raised = points[:, 2] > 0.25 - focus[5] / 2
+        raised = points[:, 2] > ground_level(points)
         for chosen, colour in ((~raised, "0.8"), (raised, "0.15")):
             axes.plot(*_forward_up(points[chosen] + focus[:3]).T, ".", markersize=1.5, color=colour)
     if path := [other["focus"] for other in picture.frames if other["seen"]]:

@@ -35,5 +35,8 @@ class ReviewedRun:
 
     @cached_property
     def model(self) -> Model | None:
-        text = load_model_json(self._dataset, self.record.key)
-        return Model.from_json(text) if text else None
+        try:
+            text = load_model_json(self._dataset, self.record.key)
+            return Model.from_json(text) if text else None
+        except FixyError:  # it supplies only the curves, and the rest of the evidence is still worth seeing
+            return None

@@ -55,9 +55,10 @@ class ExportConfirmed(foo.Operator):
             dynamic=True,
         )
 
-    def __call__(self, dataset: fo.Dataset, path: str, key: str = "fixy", overwrite: bool = False) -> Any:
-        params = {"path": str(path), "key": key, "overwrite": overwrite}
-        return foo.execute_operator(self.uri, {"dataset": dataset}, params=params)
+    def __call__(self, dataset: fo.Dataset, path: str, key: str = "fixy", overwrite: bool = False) -> int:
+        if problem := _path_problem(path, overwrite):
+            raise FixyError(problem)
+        return load_review(dataset, key).export(path)
 
     def resolve_input(self, ctx: ExecutionContext) -> types.Property:
         inputs = types.Object()
@@ -69,7 +70,8 @@ class ExportConfirmed(foo.Operator):
                 description="A .csv or .json path on the machine that serves the App",
             )
             _checkbox(inputs, "overwrite", False, "Replace the file if it exists")
-            if problem := _path_problem(ctx):
+            path = ctx.params.get("path")
+            if path and (problem := _path_problem(path, ctx.params.get("overwrite"))):
                 field.invalid, field.error_message = True, problem
         return _form(inputs, "Export confirmed findings", "Export")
 
@@ -94,9 +96,9 @@ class ApplyProposals(foo.Operator):
             dynamic=True,
         )
 
-    def __call__(self, dataset: fo.Dataset, key: str = "fixy", revert: bool = False) -> Any:
-        params = {"key": key, "action": "revert" if revert else "apply", "agreed": True}
-        return foo.execute_operator(self.uri, {"dataset": dataset}, params=params)
+    def __call__(self, dataset: fo.Dataset, key: str = "fixy", revert: bool = False) -> FixReport:
+        review = load_review(dataset, key)
+        return review.revert_proposals() if revert else review.apply_proposals()
 
     def resolve_input(self, ctx: ExecutionContext) -> types.Property:
         inputs, reverting = types.Object(), ctx.params.get("action") == "revert"
@@ -115,8 +117,7 @@ class ApplyProposals(foo.Operator):
         return _form(inputs, "Proposed fixes", "Revert" if reverting else "Apply")
 
     def execute(self, ctx: ExecutionContext) -> dict[str, Any]:
-        review, reverting = _review(ctx), ctx.params.get("action") == "revert"
-        report: FixReport = review.revert_proposals() if reverting else review.apply_proposals()
+        report = self(ctx.dataset, _review(ctx).key, revert=ctx.params.get("action") == "revert")
         ctx.ops.reload_dataset()
         left = [f"{f.kind} in {f.scene}, frame {f.frames[0]}: {reason}" for f, reason in report.left]
         return {"done": len(report.done), "left": left}
@@ -147,15 +148,13 @@ def _choose_run(ctx: ExecutionContext, inputs: types.Object) -> Review | None:
         return None
 
 
-def _path_problem(ctx: ExecutionContext) -> str | None:
-    if not ctx.params.get("path"):
-        return None
-    path = Path(ctx.params["path"]).expanduser()
+def _path_problem(name: str, overwrite: bool) -> str | None:
+    path = Path(name).expanduser()
     try:
         check_format(path.suffix.lower().lstrip("."))
     except FixyError as error:
         return str(error)
-    return "That file exists" if path.exists() and not ctx.params.get("overwrite") else None
+    return f"{path} exists. Choose another name, or overwrite it" if path.exists() and not overwrite else None
 
 
 def _checkbox(inputs: types.Object, name: str, default: bool, label: str) -> types.Property:

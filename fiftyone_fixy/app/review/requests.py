@@ -13,6 +13,7 @@ from fiftyone.operators.executor import ExecutionContext
 from ...errors import FixyError
 from ...geometry import Array
 from ...review import Entry, Review
+from ...review.picture import ground_level
 from ...scene import Finding
 from ...store.review import views
 from ...store.review.counts import count_by_attributes, groupable_fields
@@ -180,8 +181,9 @@ def _row(entry: Entry) -> Plain:
     }
 
 
-def _packed(points: Array | None) -> str | None:
+def _packed(points: Array | None) -> Plain | None:
     """Centimetres as little-endian int16, in base64."""
     if points is None:
         return None
-    return base64.b64encode((100 * points).round().clip(-32767, 32767).astype("<i2").tobytes()).decode()
+    xyz = (100 * points).round().clip(-32767, 32767).astype("<i2")
+    return {"xyz": base64.b64encode(xyz.tobytes()).decode(), "ground": 100 * ground_level(points)}

@@ -103,7 +103,7 @@ def _position(boxes: list[Document], label_id: Any) -> int | None:
 def _apply(boxes: list[Document], proposal: Proposal, attributes: Document) -> Document | None:
     """Edits the list, and returns what undoing that needs."""
     if proposal.target is None:
-        boxes.append({"_id": ObjectId(), "_cls": "Detection", "attributes": {}, "tags": [], **attributes})
+        boxes.append({**fo.Detection().to_dict(), **attributes})
         return {"action": "add", "id": boxes[-1]["_id"], "after": attributes}
     if (position := _position(boxes, proposal.target.label_id)) is None:
         return None

@@ -31,7 +31,7 @@ def review_fields(key: str) -> ReviewFields:
 
 
 def workspace_name(key: str) -> str:
-    return f"{key} review"
+    return f"{key}-review"  # the App garbles a space when it puts the name in its address
 
 
 def thumbnail_field(key: str) -> str:

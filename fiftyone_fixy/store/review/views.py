@@ -77,7 +77,7 @@ def _audited(dataset: fo.Dataset, layout: Layout) -> fo.DatasetView:
 
 
 def _shows(view: fo.DatasetView, layout: Layout, finding: Finding) -> bool:
-    def is_plain(stage: fo.ViewStage) -> bool:
+    def is_plain(stage: object) -> bool:
         return isinstance(stage, _PLAIN_STAGES) or (isinstance(stage, fo.SelectGroupSlices) and stage.flat)
 
     if view._is_generated or not all(map(is_plain, view._stages)):

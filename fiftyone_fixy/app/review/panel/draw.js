@@ -3,11 +3,10 @@
 import { sourceColour } from "./shared.js";
 
 const CORNERS = [[1, 1], [1, -1], [-1, -1], [-1, 1]];
-const LOW_M = 0.25; // points this near the object's floor are drawn faintly, as ground
 
 export function drawAbove(canvas, { picture, frame, points, zoom }) {
   const { focus } = picture.frames[frame];
-  const reach = Math.max(1.5 * picture.frames[picture.key_frame].focus[3], 5) / zoom;
+  const reach = reachOf(picture.frames[picture.key_frame]) / zoom;
   const view = fromAbove(canvas, focus, reach);
   drawCloud(canvas, view, points, focus, 2);
   drawPath(canvas, view, picture.frames.map((other) => other.seen && other.focus), "--path", true);
@@ -54,6 +53,12 @@ export function drawSide(canvas, { picture, frame, points }) {
   drawBoxes(canvas, picture, frame, outline, false);
 }
 
+// Far enough to hold all of the finding's boxes: two objects that trade ids may be metres apart.
+function reachOf({ focus, boxes }) {
+  const ends = boxes.filter((box) => box.suspect).map(({ shape }) => Math.hypot(shape[0] - focus[0], shape[1] - focus[1]) + shape[3] / 2);
+  return Math.min(Math.max(1.3 * focus[3], 4.5, ...ends), 22);
+}
+
 function fromAbove({ width, height }, [x0, y0], reach) {
   const scale = Math.min(width, height) / (2 * reach);
   return { scale, place: (x, y) => [width / 2 - (y - y0) * scale, height / 2 - (x - x0) * scale] };
@@ -68,11 +73,10 @@ function footprint(view, [x, y, , length, width, , yaw]) {
 }
 
 function drawCloud({ pen, width, height, colour }, view, points, focus, size) {
-  const floor = 100 * (LOW_M - focus[5] / 2);
   for (const low of [true, false]) {
     pen.fillStyle = colour(low ? "--ground" : "--point");
     for (let index = 0; index < (points?.length ?? 0); index += 3) {
-      if (points[index + 2] < floor !== low) continue;
+      if (points[index + 2] < points.ground !== low) continue;
       const [u, v] = view.place(focus[0] + points[index] / 100, focus[1] + points[index + 1] / 100);
       if (u >= 0 && u < width && v >= 0 && v < height) pen.fillRect(u - size / 2, v - size / 2, size, size);
     }
@@ -96,7 +100,8 @@ function drawBoxes(canvas, picture, frame, outline, named) {
     const corners = outline(shape, own);
     if (!corners) continue;
     pen.strokeStyle = pen.fillStyle = colour(tint);
-    pen.lineWidth = own && named ? (dashed ? 2 : 2.5) : 1.2;
+    // Boxes that agree lie on one another, so the labels below get the broadest stroke.
+    pen.lineWidth = (own && named ? 1.75 : 1) * (own && tint === "--label" ? 2.2 : 1);
     pen.setLineDash(dashed ? [5, 5] : []);
     trace(pen, corners.slice(0, 4));
     pen.closePath();
@@ -117,18 +122,24 @@ function drawBoxes(canvas, picture, frame, outline, named) {
 // The object's own captions stack up on its right. Those of its neighbours go where there is room.
 function drawCaptions(canvas, captions) {
   const extent = (corners, axis) => corners.map((corner) => corner[axis]);
-  const ownCorners = captions.filter(({ own }) => own).flatMap(({ corners }) => corners);
+  const touch = (one, other) =>
+    [0, 1].every((axis) => {
+      const [a, b] = [extent(one, axis), extent(other, axis)];
+      return Math.min(...a) <= Math.max(...b) && Math.min(...b) <= Math.max(...a);
+    });
+  const screen = [[0, 0], [canvas.width, canvas.height]];
   const taken = [];
   for (const { text, tint, own, corners } of captions.sort((a, b) => b.own - a.own)) {
+    if (!touch(corners, screen)) continue;
     const width = canvas.pen.measureText(text).width;
-    const beside = own ? ownCorners : corners;
+    const beside = own ? captions.filter((other) => other.own && touch(other.corners, corners)).flatMap((other) => other.corners) : corners;
     const right = Math.max(...extent(beside, 0)) + 7;
     const u = own ? Math.min(right, canvas.width - width - 4) : right;
     let v = Math.min(...extent(beside, 1)) + 11;
     const clashes = () => taken.some((other) => Math.abs(other.v - v) < 15 && u < other.u + other.width && other.u < u + width);
     if (own) v = Math.max(v, 34);
     else if (clashes()) v += 15;
-    while (own && clashes()) v += 15;
+    while (own && clashes()) v += 1;
     if (clashes()) continue;
     taken.push({ u, v, width });
     canvas.pen.globalAlpha = own ? 1 : 0.7;

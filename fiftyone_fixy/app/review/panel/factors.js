@@ -11,7 +11,7 @@ export function Factors({ factors }) {
   return h(
     "div",
     { className: "factors", "data-fixy": "factors" },
-    h("div", null, heading("factor"), heading(""), heading("against normal"), h("span", { className: "faint scale" }, "fine ◂ ▸ mistake")),
+    h("div", null, heading("factor"), heading(""), heading("among the usual"), h("span", { className: "faint scale" }, "fine ◂ ▸ mistake")),
     factors.map((factor) => h(Factor, { key: factor.name, ...factor, strongest })),
   );
 }
@@ -23,7 +23,7 @@ function Factor({ name, value, unit, contribution, curve, strongest }) {
     "div",
     null,
     h("span", { title: words(name) }, words(name)),
-    h("span", { className: "value" }, value === null ? "" : `${number(value)} ${unit}`),
+    h("span", { className: "value" }, value === null || (value === contribution && !unit) ? "" : `${number(value)} ${unit}`),
     curve ? h(Curve, { ...curve, value, unit }) : h("span"),
     h("span", { className: "pull", title: contribution.toFixed(2) }, h("i", { className: contribution < 0 ? "against" : "for", style: bar })),
   );

@@ -4,13 +4,14 @@ import { address } from "./server.js";
 
 const { __fos__: state, __fosp__: spaces, recoil } = window;
 const MODAL_SPACES = "fiftyone-modal-spaces";
-const PATIENCE_MS = 60_000;
+const PATIENCE_MS = 120_000;
+const ZOOM_ATTEMPTS = 30;
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const stageIds = (stages) => stages.map((stage) => stage._uuid).join();
 
-async function until(condition, patienceMs = PATIENCE_MS) {
-  for (const deadline = Date.now() + patienceMs; Date.now() < deadline; await pause(40)) {
+async function until(condition) {
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await pause(40)) {
     if (await condition()) return true;
   }
   return false;
@@ -24,14 +25,21 @@ function enqueue(move, onError) {
   moves = moves.then(() => ticket === latestMove && move(() => ticket !== latestMove)).catch(onError);
 }
 
-// The viewer zooms on this event as on its Z key, but hears it only once its scene has loaded.
+// The viewer zooms on this event as on its Z key. It gives no sign of when it is ready, and resets its
+// camera then, so the event is repeated until the user takes over.
 async function zoomToSelection(overtaken) {
-  const loaded = () => document.querySelector('[data-cy="looker3d"] canvas');
-  if (!(await until(() => overtaken() || loaded(), 20_000))) return;
-  for (const delay of [200, 600, 1200]) {
-    await pause(delay);
-    if (!overtaken()) window.dispatchEvent(new CustomEvent("fo-action-zoom-to-selected"));
+  const user = new AbortController();
+  for (const type of ["pointerdown", "wheel", "keydown"]) {
+    window.addEventListener(type, () => user.abort(), { signal: user.signal, passive: true });
   }
+  const loaded = () => document.querySelector('[data-cy="looker3d"] canvas');
+  const stop = () => user.signal.aborted || overtaken();
+  await until(() => stop() || loaded());
+  for (let attempt = 0; attempt < ZOOM_ATTEMPTS && !stop(); attempt++) {
+    window.dispatchEvent(new CustomEvent("fo-action-zoom-to-selected"));
+    await pause(300);
+  }
+  user.abort();
 }
 
 export function useNavigation(session) {
@@ -62,7 +70,7 @@ export function useNavigation(session) {
 
   // In the modal the panel starts as a tab behind the viewer. A layout that the user has split is kept.
   async function placeBesideViewer() {
-    if (!(await until(() => document.querySelector('[data-cy="modal"] [data-cy^="panel-tab-"]'), 20_000))) return;
+    if (!(await until(() => document.querySelector('[data-cy="modal"] [data-cy^="panel-tab-"]')))) return;
     updateSpaces((tree) => {
       const panel = tree.root.children.find((node) => node.type === "review");
       if (!panel || tree.root.children.length < 2) return;

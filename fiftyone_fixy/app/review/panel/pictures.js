@@ -4,8 +4,13 @@ import { address } from "./server.js";
 const KEPT = 12;
 const FRAMES_A_REQUEST = 8;
 
-// Points arrive as base64 of little-endian int16 x, y, z in centimetres from the frame's centre.
-const decode = (text) => (text ? new Int16Array(Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer) : null);
+// Points arrive as base64 of little-endian int16 x, y, z in centimetres from the frame's focus.
+function decode(cloud) {
+  if (!cloud) return null;
+  const text = atob(cloud.xyz);
+  const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+  return Object.assign(new Int16Array(bytes.buffer), { ground: cloud.ground });
+}
 
 export class Pictures {
   #entries = new Map();
