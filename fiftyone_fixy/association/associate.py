@@ -10,7 +10,7 @@ from .bundlers import BoxBatch, Bundler, bundler_pairs, overlapping_pairs
 from .calibration import Calibration
 from .ego import DRIFT_MPS, estimate_poses
 from .identities import tracks_from_ids
-from .joining import adopt_in_gaps, adopt_predictions, gap_frames, settle_shared_frames
+from .joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, gap_frames, settle_shared_frames
 from .linking import link_boxes
 from .motion import Ends
 from .pairing import best_of_each, follow_to_root, greedy_pairs
@@ -54,15 +54,24 @@ class _Association:
             self.human | (leads & (partner == NONE) & self.related) | (leads & ~self.human.any())
         )
         world = transform_boxes(self.shape, poses[self.frame])
-        label_track = self._label_tracks(world, drift_mps)
+        meant = np.where(self.human, self.class_index, self.calibration.usual_label[self.class_index])
+        noise_m = np.where(self.human, _LABEL_NOISE_M, self.calibration.noise_m * (1.7 - 0.9 * self.strength))
+        boxes = Ends.of_boxes(world, self.time_s, meant, noise_m)
+        label_track = self._label_tracks(world, boxes, drift_mps)
         chain = np.full(len(leads), NONE)
-        noise_m = self.calibration.noise_m * (1.7 - 0.9 * self.strength)
-        self._link(chain, np.flatnonzero(leads), world, noise_m, drift_mps)
+        self._link(chain, np.flatnonzero(leads), world, boxes, drift_mps)
         chain = chain[leader]
 
+        def free() -> Array:
+            return np.flatnonzero(leads & self.related & (adopted == NONE))
+
         adopted = adopt_predictions(chain, label_track, partner, leads, self.time_s)
-        free = np.flatnonzero(leads & self.related & (adopted == NONE))
-        adopt_in_gaps(adopted, free, self.labels, label_track, world, self.frame, self.frame_time_s)
+        if self.scene.sequential:
+            adopt_in_gaps(adopted, free(), self.labels, label_track, world, self.frame, self.frame_time_s)
+            either = np.where(self.human, label_track, chain)
+            adopt_beyond_ends(
+                adopted, free(), self.labels, either, boxes, self.frame, self.frame_time_s, drift_mps
+            )
         beside = settle_shared_frames(adopted, partner, self.labels, label_track, world, self.frame)
         on_label = np.where(partner != NONE, partner, beside)
         bundle = np.where(leads & (on_label != NONE), on_label, self.rows)[leader]
@@ -137,7 +146,7 @@ class _Association:
             self.shape[landmarks], self.frame[landmarks], trust, self.frame_time_s
         ), DRIFT_MPS
 
-    def _label_tracks(self, world: Array, drift_mps: float) -> Array:
+    def _label_tracks(self, world: Array, boxes: Ends, drift_mps: float) -> Array:
         track, labels = np.full(len(world), NONE), self.labels
         if self.scene.sequential:
             identity, position = self.scene.boxes.identity[labels], ground_position(world[labels])
@@ -150,10 +159,10 @@ class _Association:
             elif (given == NONE).any():
                 self.counts["labels without a track id, linked by motion"] += int((given == NONE).sum())
         unlinked = labels[track[labels] == NONE]
-        self._link(track, unlinked, world, np.full(len(world), _LABEL_NOISE_M), drift_mps)
+        self._link(track, unlinked, world, boxes, drift_mps)
         return track
 
-    def _link(self, track: Array, rows: Array, world: Array, noise_m: Array, drift_mps: float) -> None:
+    def _link(self, track: Array, rows: Array, world: Array, boxes: Ends, drift_mps: float) -> None:
         """Fills in `track` for these rows."""
         if not (self.scene.sequential and len(rows)):
             track[rows] = rows
@@ -171,9 +180,7 @@ class _Association:
             parent[j[chosen]] = i[chosen]
             track[rows] = follow_to_root(parent)[rows]
             return
-        meant = np.where(self.human, self.class_index, self.calibration.usual_label[self.class_index])
-        boxes = Ends.of_boxes(world[rows], self.time_s[rows], meant[rows], noise_m[rows])
-        track[rows] = rows[link_boxes(boxes, frame[rows], self.frame_time_s[seen], drift_mps)]
+        track[rows] = rows[link_boxes(boxes.take(rows), frame[rows], self.frame_time_s[seen], drift_mps)]
 
     def _labelled_frames(self, label_track: Array) -> Array:
         """Where the label field is set, less the empty frames of a scene labelled on key frames only."""

@@ -4,6 +4,8 @@ import numpy as np
 
 from ..geometry import LENGTH, Array, ground_position, nearby_pairs
 from ..scene import NONE
+from .linking import gap_cost, reachable_pairs, states
+from .motion import Ends, link_evidence
 from .pairing import best_of_each, greedy_pairs
 
 _LONGEST_GAP_S = 10.0
@@ -74,6 +76,47 @@ def adopt_in_gaps(
     i, j, miss = i[miss < 1], j[miss < 1], miss[miss < 1]
     chosen = greedy_pairs(i, j, -miss)
     adopted[free[j[chosen]]] = label_track[before[i[chosen]]]
+
+
+def adopt_beyond_ends(
+    adopted: Array,
+    free: Array,
+    labels: Array,
+    track: Array,
+    boxes: Ends,
+    frame: Array,
+    frame_time_s: Array,
+    drift_mps: float,
+) -> None:
+    """Gives a label track the chain of `free` predictions that takes up its path at either end.
+
+    `track` holds label tracks and chains alike. Labels show the path better than the predictions
+    on them do, so this finds links that the chains alone could not.
+    """
+    rows = np.sort(np.concatenate([labels, free]))
+    if not (len(labels) and len(free) and len(frame_time_s) > 1):
+        return
+    boxes, track, frame, human = boxes.take(rows), track[rows], frame[rows], np.isin(rows, labels)
+    step_s = float(np.median(np.diff(frame_time_s)))
+    first = np.unique(track, return_index=True)[1]
+    last = len(rows) - 1 - np.unique(track[::-1], return_index=True)[1]
+    tails, heads = states(boxes, track, last, -1, step_s), states(boxes, track, first, +1, step_s)
+    owner = np.full(len(adopted), NONE)
+    for ends, starts in ((human[last], ~human[first]), (~human[last], human[first])):
+        tail, head = last[ends], first[starts]
+        before, after = tails.take(ends), heads.take(starts)
+        i, j = reachable_pairs(
+            before, frame[tail], after, frame[head], frame_time_s, int(np.clip(0.6 / step_s, 2, 20))
+        )
+        evidence = link_evidence(before.take(i), after.take(j), drift_mps) - gap_cost(
+            frame[head[j]] - frame[tail[i]] - 1
+        )
+        i, j, evidence = (column[evidence > 1] for column in (i, j, evidence))
+        chosen = greedy_pairs(i, j, evidence)
+        pair = tail[i[chosen]], head[j[chosen]]
+        label, found = np.where(human[pair[0]], *pair), np.where(human[pair[0]], *pair[::-1])
+        owner[track[found]] = track[label]
+    adopted[rows[~human]] = owner[track[~human]]
 
 
 def settle_shared_frames(

@@ -4,38 +4,65 @@ Every round is vectorised over the scene and looks both ways in time, so a fast 
 followed from its first box, and an occlusion does not end a track.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..geometry import Array, nearby_pairs
 from .motion import TOP_SPEED_MPS, UNKNOWN_VARIANCE, Ends, link_evidence
-from .pairing import clear_pairs, follow_to_root, greedy_pairs
+from .pairing import clear_pairs, follow_to_root, optimal_pairs
 
-_CLEAR_MARGIN = 2.0
-_GAPS_S = (0.35, 1.1, 5.0)
-_MOST_FRAMES_SKIPPED = 50
-_VELOCITY_WINDOW_S = 0.6
+_MOST_FRAMES_SKIPPED = 80
+_VELOCITY_WINDOW_S = 1.0
+_VELOCITY_BOXES = 5
 _SEARCH_RADIUS_M = 4.0
+_RIVAL_RADIUS_M = 2.0
+
+
+class _Round(NamedTuple):
+    gap_s: float
+    gap_frames: int  # where frames are so far apart that `gap_s` would be fewer
+    least: float = 0.0  # evidence
+    lead: float = 0.0  # over any rival
+    reconsider: bool = False  # whether links made before may be undone
+
+
+_ROUNDS = (
+    _Round(0.0, 1, least=2.0, lead=2.0),
+    _Round(0.0, 1, least=1.0, lead=1.0),
+    _Round(0.0, 1),
+    _Round(0.3, 2),
+    _Round(0.4, 3, reconsider=True),
+    _Round(1.1, 3),
+    _Round(1.1, 4, reconsider=True),
+    _Round(8.0, 8),
+)
 
 
 def link_boxes(boxes: Ends, frame: Array, frame_time_s: Array, drift_mps: float = 0.0) -> Array:
     """For boxes in order of frame, the position of the first box of each one's track."""
-    track = np.arange(len(frame))
+    rows = np.arange(len(frame))
     if len(frame) < 2 or frame[0] == frame[-1]:
-        return track
-    step_s = float(np.median(np.diff(frame_time_s)))
-    gaps = sorted({min(max(round(gap_s / step_s), 1), _MOST_FRAMES_SKIPPED) for gap_s in _GAPS_S} - {1})
-    for most_frames, margin in [(1, _CLEAR_MARGIN), (1, _CLEAR_MARGIN / 2), (1, 0), *((g, 0) for g in gaps)]:
-        first, heads = track_ends(boxes, track, last=False)
-        last, tails = track_ends(boxes, track, last=True)
-        i, j = reachable_pairs(tails, frame[last], heads, frame[first], frame_time_s, most_frames)
-        skipped = frame[first[j]] - frame[last[i]] - 1
-        evidence = link_evidence(tails.take(i), heads.take(j), drift_mps) - gap_cost(skipped)
-        i, j, evidence = (column[evidence > -margin] for column in (i, j, evidence))
-        chosen = clear_pairs(i, j, evidence, margin) if margin else greedy_pairs(i, j, evidence)
-        chosen = chosen[evidence[chosen] > margin]
-        track[first[j[chosen]]] = first[i[chosen]]
-        track = follow_to_root(track)
-    return track
+        return rows
+    previous, step_s = rows.copy(), float(np.median(np.diff(frame_time_s)))
+    for gap_s, gap_frames, least, lead, reconsider in _ROUNDS:
+        most_frames = min(max(round(gap_s / step_s), gap_frames), _MOST_FRAMES_SKIPPED)
+        track, linked = follow_to_root(previous), previous != rows
+        last = rows if reconsider else np.setdiff1d(rows, previous[linked], assume_unique=True)
+        first = rows if reconsider else rows[~linked]
+        tails, heads = states(boxes, track, last, -1, step_s), states(boxes, track, first, +1, step_s)
+        if reconsider:
+            i, j = _contested(tails, heads, frame, frame_time_s, track, previous, most_frames)
+            previous[j] = j
+        else:
+            i, j = reachable_pairs(tails, frame[last], heads, frame[first], frame_time_s, most_frames)
+        evidence = link_evidence(tails.take(i), heads.take(j), drift_mps)
+        evidence -= gap_cost(frame[first[j]] - frame[last[i]] - 1)
+        i, j, evidence = (column[evidence > least - lead] for column in (i, j, evidence))
+        chosen = clear_pairs(i, j, evidence, lead) if lead else optimal_pairs(i, j, evidence)
+        chosen = chosen[evidence[chosen] > least]
+        previous[first[j[chosen]]] = last[i[chosen]]
+    return follow_to_root(previous)
 
 
 def gap_cost(frames_skipped: Array) -> Array:
@@ -43,58 +70,81 @@ def gap_cost(frames_skipped: Array) -> Array:
     return np.where(frames_skipped > 0, 1.0 + np.log(np.maximum(frames_skipped, 1)), 0.0)
 
 
-def track_ends(boxes: Ends, track: Array, last: bool) -> tuple[Array, Ends]:
-    """The first or last box of each track, and the state there from a line through the nearest boxes."""
+def states(boxes: Ends, track: Array, rows: Array, side: int, step_s: float) -> Ends:
+    """The state at these boxes, from a line through them and the few before (-1) or after (+1) in their tracks."""
     order = np.argsort(track, kind="stable")
-    opens = np.diff(track[order], prepend=-1) != 0
-    group = np.cumsum(opens) - 1
-    end_slot = np.flatnonzero(np.roll(opens, -1) if last else opens)
-    end = order[end_slot]
-    since_s = boxes.time_s[order] - boxes.time_s[end][group]
-    steps = np.abs(np.arange(len(order)) - end_slot[group])
-    near = (np.abs(since_s) <= _VELOCITY_WINDOW_S) | (steps <= 1) | ((steps == 2) & (np.abs(since_s) < 1.2))
-    rows, group, since_s = order[near], group[near], since_s[near]
-    starts = np.flatnonzero(np.diff(group, prepend=-1))
-    weight = 1 / boxes.position_variance[rows]
-
-    def mean(values: Array) -> Array:
-        return (np.add.reduceat((values.T * weight).T, starts).T / total).T
-
-    total = np.add.reduceat(weight, starts)
-    middle_s, centre = mean(since_s), mean(boxes.position[rows])
-    lever_s = since_s - middle_s[group]
+    slot = np.empty_like(order)
+    slot[order] = np.arange(len(order))
+    frames = _VELOCITY_WINDOW_S / step_s
+    steps = np.unique(np.rint(np.linspace(0, max(frames, 2), _VELOCITY_BOXES)).astype(int).tolist() + [1])
+    wanted = slot[rows] + side * steps[:, None]
+    near = order[wanted.clip(0, len(order) - 1)]
+    since_s = boxes.time_s[near] - boxes.time_s[rows]
+    used = (wanted >= 0) & (wanted < len(order)) & (track[near] == track[rows])
+    used &= (np.abs(since_s) < 2 * _VELOCITY_WINDOW_S) | (steps <= 1)[:, None]
+    weight = used / boxes.position_variance[near]
+    total = weight.sum(axis=0)
+    weight /= total
+    middle_s, centre = (weight * since_s).sum(axis=0), (weight * boxes.position[near]).sum(axis=0)
+    lever_s = since_s - middle_s
+    leverage = (weight * lever_s**2).sum(axis=0) + 1e-12
+    velocity = (weight * lever_s * (boxes.position[near] - centre)).sum(axis=0) / leverage
     # Errors in neighbouring frames are alike, so many boxes are worth fewer independent ones.
-    worth = np.sqrt(np.bincount(group) / 2).clip(1)
-    leverage = mean(lever_s**2) + 1e-12
-    velocity = mean(lever_s * (boxes.position[rows] - centre[group])) / leverage
-    return end, boxes.take(end)._replace(
-        position=(centre - velocity * middle_s + boxes.position[end]) / 2,
+    worth = np.sqrt(used.sum(axis=0) / 2).clip(1)
+    return boxes.take(rows)._replace(
+        position=(centre - velocity * middle_s + boxes.position[rows]) / 2,
         velocity=velocity,
         velocity_variance=np.minimum(worth / (total * leverage), UNKNOWN_VARIANCE),
-        log_size=mean(boxes.log_size[rows]),
+        log_size=np.einsum("kn,kni->ni", weight, boxes.log_size[near]),
     )
+
+
+def _contested(
+    tails: Ends,
+    heads: Ends,
+    frame: Array,
+    frame_time_s: Array,
+    track: Array,
+    previous: Array,
+    most_frames: int,
+) -> tuple[Array, Array]:
+    """Pairs of boxes from two tracks that pass close by each other, and the present links that they rival."""
+    steps, count = np.arange(1, most_frames + 1), len(frame)
+    on_i, on_j = _extrapolated(tails, frame, heads, frame, frame_time_s, steps, _RIVAL_RADIUS_M)
+    back_j, back_i = _extrapolated(heads, frame, tails, frame, frame_time_s, -steps[:1], _RIVAL_RADIUS_M)
+    i, j = np.concatenate([on_i, back_i]), np.concatenate([on_j, back_j])
+    i, j = i[track[i] != track[j]], j[track[i] != track[j]]
+    linked = np.flatnonzero(previous != np.arange(count))
+    linked = linked[np.isin(linked, j) | np.isin(previous[linked], i)]
+    return np.divmod(np.unique(np.concatenate([i * count + j, previous[linked] * count + linked])), count)
 
 
 def reachable_pairs(
     tails: Ends, tail_frame: Array, heads: Ends, head_frame: Array, frame_time_s: Array, most_frames: int
 ) -> tuple[Array, Array]:
     """Pairs of a track's end and a later track's start that are worth weighing."""
+    # In the very next frame even a lone box may have gone as far as anything can, but only along its heading.
+    reach_m = 2 + TOP_SPEED_MPS * min(float(np.quantile(np.diff(frame_time_s), 0.9)), 1.0)
+    i, j = nearby_pairs(tails.position, tail_frame + 1, heads.position, head_frame, reach_m)
+    step = (heads.position[j] - tails.position[i]) * np.exp(-1j * tails.yaw[i])
+    ahead = np.abs(step.imag) < 2.5 + 0.35 * np.abs(step.real)
     if most_frames == 1:
-        reach_m = 2 + TOP_SPEED_MPS * min(float(np.quantile(np.diff(frame_time_s), 0.9)), 1.0)
-        i, j = nearby_pairs(tails.position, tail_frame + 1, heads.position, head_frame, reach_m)
-        step = (heads.position[j] - tails.position[i]) * np.exp(-1j * tails.yaw[i])
-        ahead = np.abs(step.imag) < 2.5 + 0.35 * np.abs(step.real)
         return i[ahead], j[ahead]
-    i, j = _extrapolated(tails, tail_frame, heads, head_frame, frame_time_s, np.arange(1, most_frames + 1))
-    back_j, back_i = _extrapolated(
-        heads, head_frame, tails, tail_frame, frame_time_s, -np.arange(1, most_frames + 1)
-    )
-    count = len(head_frame)
-    return np.divmod(np.union1d(i * count + j, back_i * count + back_j), count)
+    steps, count = np.arange(2, most_frames + 1), max(len(head_frame), 1)
+    on_i, on_j = _extrapolated(tails, tail_frame, heads, head_frame, frame_time_s, steps)
+    back_j, back_i = _extrapolated(heads, head_frame, tails, tail_frame, frame_time_s, -steps)
+    keys = np.concatenate([i[ahead] * count + j[ahead], on_i * count + on_j, back_i * count + back_j])
+    return np.divmod(np.unique(keys), count)
 
 
 def _extrapolated(
-    ends: Ends, end_frame: Array, others: Ends, other_frame: Array, frame_time_s: Array, steps: Array
+    ends: Ends,
+    end_frame: Array,
+    others: Ends,
+    other_frame: Array,
+    frame_time_s: Array,
+    steps: Array,
+    radius_m: float = _SEARCH_RADIUS_M,
 ) -> tuple[Array, Array]:
     """Pairs in which an end, carried on at its velocity, comes near one of the others."""
     frame = end_frame[:, None] + steps
@@ -104,5 +154,5 @@ def _extrapolated(
     frame = frame[row, column]
     trust = np.abs(ends.velocity) ** 2 > 4 * ends.velocity_variance
     position = ends.position[row] + (ends.velocity * trust)[row] * (frame_time_s[frame] - ends.time_s[row])
-    i, j = nearby_pairs(position, frame, others.position, other_frame, _SEARCH_RADIUS_M)
+    i, j = nearby_pairs(position, frame, others.position, other_frame, radius_m)
     return row[i], j

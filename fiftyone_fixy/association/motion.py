@@ -11,24 +11,25 @@ TOP_SPEED_MPS = 45.0
 UNKNOWN_VARIANCE = 1e4
 """The velocity variance of a piece that has one box."""
 
-_NEWCOMERS_PER_M2 = 1 / 1000
-_TAIL_DEGREES = 5.0
+_NEWCOMERS_PER_M2 = (1 / 500, 1 / 2500)  # people, who come in crowds, and longer objects
+_TAIL_DEGREES = 10.0
 _CLASS_CHANGE_COST = 3.0
 
 
 class _Gait(NamedTuple):
-    """A way of moving: its share of objects, and spreads along and across the heading."""
+    """A way of moving, with spreads along and across the heading."""
 
-    share: float
+    shares: tuple[float, float]  # of objects the size of a person, and of longer ones
     speed_mps: tuple[float, float]
     acceleration_mps2: tuple[float, float]
 
 
 _GAITS = (
-    _Gait(0.55, (0.15, 0.15), (0.02, 0.02)),  # standing
-    _Gait(0.15, (1.3, 1.0), (0.7, 0.7)),  # walking or creeping
-    _Gait(0.30, (11.0, 0.9), (1.8, 1.2)),  # driving
+    _Gait((0.35, 0.55), (0.15, 0.15), (0.02, 0.02)),  # standing
+    _Gait((0.64, 0.15), (1.3, 1.0), (0.4, 0.4)),  # walking or creeping
+    _Gait((0.01, 0.30), (11.0, 0.9), (1.8, 1.2)),  # driving
 )
+_PERSON_LENGTH_M = 1.3
 
 
 class Ends(NamedTuple):
@@ -82,6 +83,7 @@ def _motion_evidence(earlier: Ends, later: Ends, dt: Array, drift_mps: float) ->
     step = (later.position - earlier.position) / dt * to_local
     step_variance = (earlier.position_variance + later.position_variance) / dt**2 + drift_mps**2
     joint, apart_before, apart_after = np.zeros((3, len(dt)))
+    small = earlier.log_size[:, 0] + later.log_size[:, 0] < 2 * np.log(_PERSON_LENGTH_M)
     for gait in _GAITS:
         misfit, spread = np.zeros((2, 3, len(dt)))
         spread += 1
@@ -104,13 +106,19 @@ def _motion_evidence(earlier: Ends, later: Ends, dt: Array, drift_mps: float) ->
                 if slot < 2:
                     misfit[slot + 1] += value**2 / (prior + noise)
                     spread[slot + 1] *= prior + noise
-        density = gait.share / np.sqrt(spread) * (1 + misfit / _TAIL_DEGREES) ** -(_TAIL_DEGREES / 2 + 1.5)
+        density = (
+            np.where(small, *gait.shares)
+            / np.sqrt(spread)
+            * (1 + misfit / _TAIL_DEGREES) ** -(_TAIL_DEGREES / 2 + 1.5)
+        )
         joint, apart_before, apart_after = (
             joint + density[0],
             apart_before + density[1],
             apart_after + density[2],
         )
-    return np.log(joint / (apart_before * apart_after * 2 * np.pi * dt**2 * _NEWCOMERS_PER_M2))
+    return np.log(
+        joint / (apart_before * apart_after * 2 * np.pi * dt**2 * np.where(small, *_NEWCOMERS_PER_M2))
+    )
 
 
 def _look_evidence(earlier: Ends, later: Ends, dt: Array) -> Array:

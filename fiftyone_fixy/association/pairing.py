@@ -1,6 +1,8 @@
 """Choosing among candidate pairs (first[k], second[k]) that each have a merit."""
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from ..geometry import Array
 
@@ -21,6 +23,23 @@ def greedy_pairs(first: Array, second: Array, merit: Array) -> Array:
         taken = waiting[np.intersect1d(*leads, assume_unique=True)]
         chosen.append(taken)
         waiting = waiting[~np.isin(first[waiting], first[taken]) & ~np.isin(second[waiting], second[taken])]
+    return np.sort(np.concatenate(chosen))
+
+
+def optimal_pairs(first: Array, second: Array, merit: Array) -> Array:
+    """Positions of the one-to-one choice with the most merit in all. Pairs are distinct, and merits positive."""
+    contested = (np.bincount(first)[first] > 1) | (np.bincount(second)[second] > 1)
+    rivals = np.flatnonzero(contested)
+    chosen = [np.flatnonzero(~contested)]
+    if len(rivals):
+        row, column = (np.unique(side[rivals], return_inverse=True)[1] for side in (first, second))
+        rows, columns = row.max() + 1, column.max() + 1
+        # Each row gets a column of its own that stands for staying unpaired. Whole numbers keep the solver quick.
+        ceiling = np.rint(merit.max() * 100) + 2
+        cost = np.append(ceiling - np.ceil(merit[rivals] * 100), np.full(rows, ceiling))
+        places = np.append(row, np.arange(rows)), np.append(column, columns + np.arange(rows))
+        taken = min_weight_full_bipartite_matching(csr_array((cost, places)))[1]
+        chosen.append(rivals[taken[row] == column])
     return np.sort(np.concatenate(chosen))
 
 

@@ -2,7 +2,9 @@
 
 from .bad_box import BadBox
 from .bad_prediction import BadPrediction
+from .detectability import Detectability, Visibility
 from .duplicate_label import DuplicateLabel
+from .ending import Ending
 from .finder import Draft, Finder, Gauge, Rater
 from .id_switch import IdSwitch
 from .label_end import LabelEnd
@@ -11,10 +13,13 @@ from .missing_track import MissingTrack
 from .norms import Norms
 from .paper import PAPER_RULES
 from .plausibility import Plausibility
-from .spurious_label import Detectability, Ending, SpuriousLabel
+from .spurious_label import SpuriousLabel
 from .wrong_class import WrongClass
 
-GAUGES: dict[str, tuple[Gauge, ...]] = {"labels": (Plausibility(), Detectability(), Ending()), "predictions": ()}
+GAUGES: dict[str, tuple[Gauge, ...]] = {
+    "labels": (Plausibility(), Visibility(), Detectability(), Ending()),
+    "predictions": (),
+}
 
 FINDERS: dict[str, tuple[Finder, ...]] = {
     # In this order a cause comes before its symptoms: a duplicate also looks spurious, and traded

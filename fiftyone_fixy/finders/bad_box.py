@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, wrap_angle
-from ..loa import Groups, LogScore, Rule, TrackFeature
+from ..loa import Groups, Rule
 from ..scene import TrackedScene
 from .box_errors import ACROSS, ALONG, FLIP, LONG, SIZES, TURN, UP, WIDE, Tolerances, jumps, offsets
 from .box_witnesses import Witness, weigh
@@ -58,7 +58,9 @@ def _local_jump_scale(tracks: Groups, jump: Array, usual: Array) -> Array:
 class BadBox(Finder):
     name = kind = "bad_box"
     learning = "tail"
-    rule = Rule([fact_as_log_odds(name) for name in ("own track", "detector", "class", "chance of these very frames")])
+    rule = Rule(
+        [fact_as_log_odds(name) for name in ("own track", "detector", "class", "chance of these very frames")]
+    )
 
     def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Tolerances:
         return Tolerances.learn(scenes, norms)
@@ -115,8 +117,12 @@ class BadBox(Finder):
             learned.box_offset[kind] ** 2 / np.minimum(w, np.sqrt(w)) for w in (weight_in, weight_out)
         )
         # A detector draws its own class's idea of an object, so for a truck that it calls a car it is less sure.
-        foreign = tracks.mean(np.where(weight > 0, scene.columns["meant_class"][scene.partner[rows]] != classes, np.nan))
-        lasting = (learned.track_offset[kind] * (1 + np.nan_to_num(foreign[track, None]))) ** 2
+        foreign = tracks.mean(
+            np.where(weight > 0, scene.columns["meant_class"][scene.partner[rows]] != classes, np.nan)
+        )
+        # So is a detector that sees the object seldom or faintly.
+        faint = (0.5 - tracks.mean(weight)).clip(0) * 3
+        lasting = (learned.track_offset[kind] * (1 + np.nan_to_num(foreign) + faint)[track, None]) ** 2
         known = np.nan_to_num(lasting / (lasting + noise_out))
         detector = Witness(
             seen / weight_in - known * np.nan_to_num(elsewhere / weight_out),

@@ -46,7 +46,9 @@ class Looks(NamedTuple):
         votes[:, -1] = (0.25 * looked - votes.sum(axis=1)).clip(0) * 2
         votes /= np.maximum(votes.sum(axis=1, keepdims=True), 1e-9)
         timed = (parts.duration_s >= 0.9) & (scene.scene.frames.world_from_frame is not None)
-        paces = np.eye(len(_SPEEDS_MPS) + 1)[np.searchsorted(_SPEEDS_MPS, travel_speed(parts))] * timed[:, None]
+        paces = (
+            np.eye(len(_SPEEDS_MPS) + 1)[np.searchsorted(_SPEEDS_MPS, travel_speed(parts))] * timed[:, None]
+        )
         return cls(scene.class_index[parts.first(rows)], median_log_size(parts), votes, paces)
 
 
@@ -82,7 +84,9 @@ class ClassModel:
         return model
 
     @classmethod
-    def _estimate(cls, looks: Looks, labelled: Array, belongs: Array, typical: Array, prior_votes: Array) -> Self:
+    def _estimate(
+        cls, looks: Looks, labelled: Array, belongs: Array, typical: Array, prior_votes: Array
+    ) -> Self:
         tracks = belongs.sum(axis=0)
         # A class is defined by the tracks given its name, not by those that it takes over.
         belongs_named, typical = belongs * labelled, typical * labelled

@@ -8,7 +8,7 @@ from ..association.ego import DRIFT_MPS
 from ..association.linking import gap_cost, reachable_pairs
 from ..association.motion import UNKNOWN_VARIANCE, Ends, link_evidence
 from ..geometry import Array, nearby_pairs
-from ..loa import Groups, LogScore, Rule, TrackFeature
+from ..loa import Groups, Rule
 from ..scene import NO_IDENTITY, NONE, TrackedScene
 from .finder import Draft, Edits, Finder, fact_as_log_odds
 from .label_tracks import label_tracks
@@ -17,7 +17,6 @@ from .spread import log_student
 
 _LONGEST_BREAK_S = 1.5
 _PRIOR_JITTER = np.array([0.08, 0.03])  # of a label's centre in metres, and of its log size
-
 
 
 class _Labels:
@@ -92,7 +91,12 @@ class _Labels:
 class IdSwitch(Finder):
     name = kind = "id_switch"
     learning = "rate"
-    rule = Rule([fact_as_log_odds(name) for name in ("motion", "size", "detector's track", "chance of this very frame")])
+    rule = Rule(
+        [
+            fact_as_log_odds(name)
+            for name in ("motion", "size", "detector's track", "chance of this very frame")
+        ]
+    )
 
     def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Array:
         """The labels' jitter in position and in size."""

@@ -10,9 +10,9 @@ from scipy.special import expit
 from ..geometry import Array, ground_position
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
-from .finder import Draft, Edits, Finder, counted, frames_phrase, range_phrase, to_sensor
-from .missing_track import smoothed
+from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
 from .label_tracks import SIZE, label_tracks
+from .missing_track import smoothed
 from .norms import Norms
 
 _LOOK_AHEAD_S = 1.0
@@ -52,6 +52,8 @@ class LabelEnd(Finder):
             _fact("occlusion"),
             _fact("time left in the scene", "s"),
             _fact("direction"),
+            # Tracks end for many reasons that nothing here can see, so an end needs a witness.
+            fact_as_log_odds("sightings beyond", "", (0, -2), (0.15, 0)),
         ]
     )
 
@@ -112,6 +114,7 @@ class LabelEnd(Finder):
                 "inner": inner,
                 "next frame": frame[:, window],
                 "direction": direction,
+                "sightings beyond": chance[:, near].sum(axis=1),
                 "frames detected beyond": chance[:, beyond].sum(axis=1),
                 "share detected just beyond": chance[:, near].mean(axis=1, where=inside[:, near]),
                 "plausibility just beyond": plausibility[:, window : window + 2].max(axis=1).clip(-5),

@@ -94,7 +94,6 @@ class LabelGap(Finder):
         return gaps.knowing(
             **{
                 "suspect": scene.usable[opening] | scene.usable[after[first]],
-                
                 "share detected": detected,
                 "duration": gaps.duration_s,
                 "share hidden": hidden * (1 - detected),

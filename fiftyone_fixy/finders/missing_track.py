@@ -8,8 +8,8 @@ from ..loa import Contrast, Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .chains import chain_features
 from .finder import Draft, Edits, Finder, counted, frames_phrase, range_phrase, to_sensor
-from .lidar import evidence_of_object, track_solidity
 from .label_tracks import SIZE
+from .lidar import evidence_of_object, track_solidity
 from .norms import Norms
 from .plausibility import confidence_level
 from .surroundings import share_inside_labels
@@ -42,6 +42,12 @@ class MissingTrack(Finder):
                 distribution=Contrast(),
             ),
             *chain_features(+1),
+            # The rate of misses is learned on the plainest objects, and labellers miss the others more often.
+            TrackFeature(
+                lambda chains: np.full(len(chains), np.log(2.5)),
+                name="allowance for harder objects",
+                distribution=LogScore(),
+            ),
             TrackFeature(
                 lambda chains: chains["inside_label"],
                 name="share inside another label",

@@ -7,8 +7,8 @@ import numpy as np
 from typing_extensions import Self
 
 from ..association import Calibration
-from ..geometry import HEIGHT, LENGTH, Array, Z, ground_position
-from ..loa import Groups, Observations
+from ..geometry import HEIGHT, Array, Z, ground_position
+from ..loa import Observations
 from ..scene import NONE, TrackedScene
 from .area import LabelledArea
 from .classes import ClassModel
@@ -39,7 +39,7 @@ class Norms:
         count = len(calibration.classes) + 1
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
         classes = np.concatenate([t.boxes.scene.class_index[t.first(t.boxes.rows)] for t in tracks])
-        
+
         sound = [np.flatnonzero(_solid_predictions(scene) & scene.usable) for scene in scenes]
         found = np.concatenate([s.shape[rows] for s, rows in zip(scenes, sound, strict=True)])
         found_classes = np.concatenate([s.class_index[rows] for s, rows in zip(scenes, sound, strict=True)])

@@ -10,6 +10,14 @@ from ..scene import NONE, TrackedScene
 from .finder import Gauge
 from .norms import Norms
 
+PLACE = (
+    ObservationFeature(lambda box: box.range_m, name="range", unit="m", distribution=Contrast()),
+    ObservationFeature(
+        lambda box: box["margin_m"], name="distance from the edge", unit="m", distribution=Contrast()
+    ),
+)
+OCCLUSION = ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast())
+
 
 def detector_agreement(boxes: Observations) -> Array:
     """The share of the other detectors that see the same object; NaN with a single detector."""
@@ -44,10 +52,7 @@ def box_features(sign: int) -> list[Feature]:
         ObservationFeature(
             lambda box: box.scene.class_index[box.rows], name="class", distribution=Contrast(levels=True)
         ),
-        ObservationFeature(lambda box: box.range_m, name="range", unit="m", distribution=Contrast()),
-        ObservationFeature(
-            lambda box: box["margin_m"], name="distance from the edge", unit="m", distribution=Contrast()
-        ),
+        *PLACE,
         ObservationFeature(
             lambda box: box["size_misfit"], name="odd size", distribution=curve((1.5, 0), (6, -2))
         ),
@@ -68,10 +73,7 @@ class Plausibility(Gauge):
     per_box = True
     learning = "weights"
     rule = Rule(
-        [
-            *box_features(+1),
-            ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast()),
-        ],
+        [*box_features(+1), OCCLUSION],
         bias=1.0,
     )
 

@@ -6,106 +6,35 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from ..geometry import Array
-from ..loa import Contrast, Groups, LogScore, ObservationFeature, Rule, TrackFeature
+from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
-from .finder import Draft, Edits, Finder, Gauge, counted, fact_as_log_odds, frames_phrase, nearness, range_phrase
-from .lidar import evidence_of_object, track_solidity
+from .detectability import detected_share
+from .ending import track_ends
+from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, nearness, range_phrase
 from .label_tracks import label_tracks
+from .lidar import evidence_of_object, track_solidity
 from .norms import Norms
 from .spread import Spread, log_student
 from .surroundings import share_inside_labels
-
-_DETECTED_SHARE = 0.2
-
-
-def _detected_share(tracks: Groups) -> Array:
-    """Weak predictions fall on any box now and then, so they count for less."""
-    scene, rows = tracks.boxes.scene, tracks.boxes.rows
-    partner = scene.partner[rows]
-    weight = np.where(
-        partner != NONE, np.interp(np.nan_to_num(scene.rank[partner], nan=1), [0, 0.5], [0.5, 1]), 0
-    )
-    return tracks.sum(weight) / np.minimum(np.maximum(tracks.sum(scene.predicted[tracks.boxes.frame]), 1), 25)
-
-
-def _exposure(tracks: Groups) -> Array:
-    """Frames in which the detector had a clear view, each counting less the further away it is."""
-    boxes = tracks.boxes
-    clear = (1 - 0.8 * np.nan_to_num(boxes["occlusion"])) * boxes.scene.predicted[boxes.frame]
-    return np.log(tracks.sum(clear / (1 + (np.nan_to_num(boxes.range_m, nan=25) / 25) ** 4)) + 0.01)
-
-
-class Detectability(Gauge):
-    """The log odds that the detector sees a labelled track like this one."""
-
-    name = "detectability"
-    learning = "hidden"
-    rule = Rule(
-        [
-            TrackFeature(
-                lambda t: t["known class"], name="known class", distribution=Contrast([(0, -7), (1, 0)], 2)
-            ),
-            TrackFeature(
-                lambda t: t.class_index, name="class", distribution=Contrast(levels=True, freedom=1.5)
-            ),
-            TrackFeature(_exposure, name="exposure", distribution=Contrast([(-4, -4), (0, 0), (4, 4)], 1.5)),
-            TrackFeature(lambda t: t.min(t.boxes.range_m), name="nearest range", distribution=Contrast()),
-            TrackFeature(
-                lambda t: t.max(t.boxes["margin_m"]), name="distance from the edge", distribution=Contrast()
-            ),
-        ],
-        bias=2.0,
-    )
-
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
-        tracks = label_tracks(scene)
-        telling = tracks.any(scene.usable[tracks.boxes.rows] & scene.predicted[tracks.boxes.frame])
-        return tracks.knowing(
-            **{
-                "target": np.where(telling, _detected_share(tracks) >= _DETECTED_SHARE, np.nan),
-                "known class": 1.0 * norms.detected[tracks.class_index],
-            }
-        )
-
-
-def _track_ends(tracks: Groups) -> Array:
-    """Which boxes open or close their track other than at the scene's own ends; NaN at those."""
-    scene, frame = tracks.boxes.scene, tracks.boxes.frame
-    place = (np.cumsum(scene.labelled) - 1)[frame]
-    ends = (np.diff(tracks.group, prepend=-1) != 0) | (np.diff(tracks.group, append=-1) != 0)
-    return np.where((place > 0) & (place < scene.labelled.sum() - 1) & scene.scene.sequential, ends, np.nan)
-
-
-class Ending(Gauge):
-    """The log odds that a track begins or ends at a label like this one."""
-
-    name = "ending"
-    per_box = True
-    learning = "weights"
-    rule = Rule(
-        [
-            ObservationFeature(lambda box: box.range_m, name="range", distribution=Contrast()),
-            ObservationFeature(lambda box: box["margin_m"], name="distance from the edge", distribution=Contrast()),
-            ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast()),
-        ],
-        bias=-3.0,
-    )
-
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
-        rows = np.flatnonzero(scene.human)
-        return Groups.of(scene, rows, rows)
-
-    def targets(self, candidates: Groups, norms: Norms) -> Array:
-        tracks = label_tracks(scene := candidates.boxes.scene)
-        return np.where(scene.usable[tracks.boxes.rows], _track_ends(tracks), np.nan)[np.argsort(tracks.boxes.rows)]
 
 
 def _undetected(tracks: Groups) -> Array:
     """Minus the log chance that a real object goes undetected, or a heavy discount if it did not."""
     surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"]))
     witnessed = tracks.any(tracks.boxes.scene.predicted[tracks.boxes.frame])
-    share = tracks["share detected"] / _DETECTED_SHARE
-    return witnessed * (surprise * (1 - share).clip(0) - 3 * share)
+    share = tracks["share detected"]
+    return witnessed * np.where(
+        share > 0, np.minimum(surprise, 6) - np.interp(share, [0, 0.1, 0.25], [1, 4, 9]), surprise
+    )
+
+
+def _sudden(tracks: Groups, usual_ending: float) -> Array:
+    """A stray label may come and go in plain view, and in no time; or it may be carried on like any other."""
+    ends = track_ends(tracks)
+    abrupt = tracks.sum((ends == 1) * (usual_ending - log_expit(tracks.boxes["ending"])).clip(-1, 1.5))
+    whole_life = ~tracks.any(np.isnan(ends))
+    brief = np.interp(tracks.duration_s + tracks.boxes.scene.step_s, [0.3, 1.5], [2, 0]) * whole_life
+    return np.logaddexp(0, np.logaddexp(abrupt, brief) - np.log(2)) - np.log(2)
 
 
 def _afloat(tracks: Groups) -> Array:
@@ -150,9 +79,8 @@ class SpuriousLabel(Finder):
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: tuple[Spread, float]) -> Groups:
         tracks, (ground, usual_ending) = label_tracks(scene), learned
-        abrupt = usual_ending - log_expit(tracks.boxes["ending"])
-        share, classes = _detected_share(tracks), tracks.class_index
-        suspect = share < 1.5 * _DETECTED_SHARE
+        share, classes = detected_share(tracks), tracks.class_index
+        suspect = share < 0.25
         inside = np.zeros(len(tracks.group))
         inside[suspect[tracks.group]] = share_inside_labels(scene, tracks.boxes.rows[suspect[tracks.group]])
         return tracks.knowing(
@@ -163,7 +91,7 @@ class SpuriousLabel(Finder):
                 - ground.centre[classes, 0],
                 "ground spread": ground.scale[classes, 0].clip(0.1),
                 "share inside another label": tracks.mean(inside),
-                "comes and goes in plain view": tracks.sum((_track_ends(tracks) == 1) * abrupt.clip(-1, 1.5)),
+                "comes and goes in plain view": _sudden(tracks, usual_ending),
             }
         )
 

@@ -16,7 +16,12 @@ _CHANGE_LOG_ODDS = 5.0
 
 class WrongClass(Finder):
     name = kind = "wrong_class"
-    rule = Rule([fact_as_log_odds(name) for name in ("size", "detector's class", "speed", _CONFUSION, "rest of the track")])
+    rule = Rule(
+        [
+            fact_as_log_odds(name)
+            for name in ("size", "detector's class", "speed", _CONFUSION, "rest of the track")
+        ]
+    )
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
         parts = class_parts(scene)
@@ -43,12 +48,12 @@ class WrongClass(Finder):
             for name, table in evidence.items()
         }
         with np.errstate(invalid="ignore"):
-            facts[_CONFUSION] += (
-                np.nan_to_num(logsumexp(others, axis=1) - others[each, better]) * ~mixed
-            )
+            facts[_CONFUSION] += np.nan_to_num(logsumexp(others, axis=1) - others[each, better]) * ~mixed
         so_far = sum(facts.values())
         facts["rest of the track"] = np.where(mixed, _CHANGE_LOG_ODDS - np.minimum(so_far, 0), 0.0)
-        suspect = (better != given) & (mixed | ((norms.label_tracks[better] > 0) & (norms.label_tracks[given] > 0)))
+        suspect = (better != given) & (
+            mixed | ((norms.label_tracks[better] > 0) & (norms.label_tracks[given] > 0))
+        )
         return parts.knowing(
             **facts, suspect=suspect, better=better, mixed=mixed, votes=looks.votes, log_size=looks.log_size
         )

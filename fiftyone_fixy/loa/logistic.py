@@ -34,11 +34,19 @@ def fit_logistic(
 
 
 def _fisher_scoring(
-    design: Array, target: Array, weights: Array, start: Array, precision: Array, importance: Array, rate: float
+    design: Array,
+    target: Array,
+    weights: Array,
+    start: Array,
+    precision: Array,
+    importance: Array,
+    rate: float,
 ) -> Array:
     def loss(weights: Array) -> float:
         chance, moved = expit(design @ weights) * (1 - rate), weights - start
-        return float(moved @ precision @ moved / 2 - importance @ np.log(np.where(target, chance, 1 - chance) + 1e-15))
+        return float(
+            moved @ precision @ moved / 2 - importance @ np.log(np.where(target, chance, 1 - chance) + 1e-15)
+        )
 
     best = loss(weights)
     for _ in range(30):

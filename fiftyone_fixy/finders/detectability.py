@@ -1,0 +1,92 @@
+"""Where and what the detector can see, learned from the labels that it does and does not match."""
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from ..association.bundlers import affinity
+from ..geometry import Array
+from ..loa import Contrast, Groups, ObservationFeature, Rule, TrackFeature
+from ..scene import NONE, TrackedScene
+from .finder import Gauge
+from .label_tracks import label_tracks
+from .norms import Norms
+from .plausibility import OCCLUSION, PLACE
+from .surroundings import share_inside_labels
+
+_A_BRUSH = 0.015
+
+
+def detected_share(tracks: Groups) -> Array:
+    """Ghosts brush against any box now and then, so doubtful and ill-fitting predictions count for less."""
+    scene, rows = tracks.boxes.scene, tracks.boxes.rows
+    partner = scene.partner[rows]
+    fit = np.interp(affinity(scene.shape[rows], scene.shape[partner]), [0.15, 0.55], [0.2, 1])
+    weight = np.where(partner != NONE, fit * np.sqrt(expit(scene.columns["plausibility"][partner])), 0)
+    return tracks.sum(weight) / tracks.sum(scene.predicted[tracks.boxes.frame]).clip(1, 25)
+
+
+class Visibility(Gauge):
+    """The log odds that the detector sees a label in one frame, given that it knows the object."""
+
+    name = "visibility"
+    per_box = True
+    learning = "weights"
+    rule = Rule(
+        [
+            ObservationFeature(lambda box: box.class_index, name="class", distribution=Contrast(levels=True)),
+            *PLACE,
+            OCCLUSION,
+        ],
+        bias=1.5,
+    )
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+        return label_tracks(scene)
+
+    def targets(self, candidates: Groups, norms: Norms) -> Array:
+        scene, rows = candidates.boxes.scene, candidates.boxes.rows
+        seen = scene.partner[rows] != NONE
+        telling = (
+            scene.usable[rows]
+            & scene.predicted[candidates.boxes.frame]
+            & candidates.any(seen)[candidates.group]
+        )
+        return np.where(telling, seen, np.nan)
+
+
+def _exposure(tracks: Groups) -> Array:
+    """How surprising it would be to miss it in every frame, were frames independent; as a logarithm."""
+    boxes = tracks.boxes
+    return np.log(0.01 - tracks.sum(log_expit(-boxes["visibility"]) * boxes.scene.predicted[boxes.frame]))
+
+
+class Detectability(Gauge):
+    """The log odds that the detector sees a labelled track like this one at all."""
+
+    name = "detectability"
+    learning = "hidden"
+    rule = Rule(
+        [
+            TrackFeature(
+                lambda t: t["known class"], name="known class", distribution=Contrast([(0, -10), (1, 0)], 2)
+            ),
+            TrackFeature(lambda t: t.class_index, name="class", distribution=Contrast(levels=True)),
+            TrackFeature(_exposure, name="exposure", distribution=Contrast([(-4, -5), (0, -2), (6, 3)], 0.7)),
+            TrackFeature(
+                lambda t: t.max(t.boxes["visibility"]),
+                name="best view",
+                distribution=Contrast([(-3, -2), (6, 3)], 0.7),
+            ),
+        ],
+        bias=3.0,
+    )
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+        tracks = label_tracks(scene)
+        telling = tracks.any(scene.usable[tracks.boxes.rows] & scene.predicted[tracks.boxes.frame])
+        seen = detected_share(tracks) > _A_BRUSH
+        # Of two labels on one object, only one can have the prediction.
+        crowded, unseen = np.zeros(len(tracks.group)), ~seen[tracks.group]
+        crowded[unseen] = share_inside_labels(scene, tracks.boxes.rows[unseen])
+        target = np.where(telling & (tracks.mean(crowded) < 0.3), seen, np.nan)
+        return tracks.knowing(**{"target": target, "known class": 1.0 * norms.detected[tracks.class_index]})
