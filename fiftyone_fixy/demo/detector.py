@@ -96,6 +96,6 @@ class Detector:
 def _lasting_noise(rng: np.random.Generator, thing: Array, time_s: Array) -> Array:
     """About standard normal: part fixed for a thing, part drifting over a second or so, part fresh."""
     count = thing.max(initial=0) + 1
-    rate, phase = rng.uniform([[1], [0]], [[4], [2 * np.pi]], (2, count))[:, thing]
+    rate, phase = rng.uniform([[1], [0]], [[4.0], [2 * np.pi]], (2, count))[:, thing]
     drift = np.sqrt(2) * np.sin(rate * time_s + phase)
     return 0.5 * rng.normal(size=count)[thing] + 0.6 * drift + 0.62 * rng.normal(size=len(thing))

@@ -65,5 +65,5 @@ def _suspect(scene: TrackedScene, kind: str, rows: Array, priority: float) -> Su
     key = rows[np.nan_to_num(scene.rank[rows]).argmax()]
     sample_id = scene.scene.frames.sample_id[scene.frame[key]]
     return Suspect(
-        kind, scene.class_name(key), float(np.nan_to_num(priority)), sample_id, scene.shape[key, :3]
+        kind, scene.class_name(key), float(np.nan_to_num(priority)), sample_id, scene.shape[key, :3].tolist()
     )

@@ -48,8 +48,9 @@ class Trial:
         for suspect in self.queue:
             shown = [error for error in waiting[suspect.sample_id] if error.shown_by(suspect)]
             best = max(shown, key=lambda error: error.kind == suspect.kind, default=None)
-            for sample_id in set(best.sample_id) if best else ():
-                waiting[sample_id].remove(best)
+            if best is not None:
+                for sample_id in set(best.sample_id):
+                    waiting[sample_id].remove(best)
             found.append(best)
         return found
 
@@ -96,7 +97,7 @@ def measure(plantings: Sequence[Sequence[Trial]]) -> Measures:
         curves = [_curve(planting) for planting in chosen if any(trial.errors for trial in planting)]
         if curves:
             average_precision[kind] = _mean(
-                np.diff(recall, prepend=0) @ precision for recall, precision in curves
+                float(np.diff(recall, prepend=0) @ precision) for recall, precision in curves
             )
     return Measures(
         precision_at,

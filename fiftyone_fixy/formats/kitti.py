@@ -22,6 +22,7 @@ from .assembly import (
     binary_clouds,
     choose,
     folder_at,
+    logger,
     result_fields,
 )
 from .kitti_camera import build_camera, image_size, inside_regions, is_dont_care, project
@@ -136,8 +137,8 @@ class Sequences:
         size_px = image_size(images, calibration)
 
         labels = objects.get(LABEL_FIELD)
-        if labels is not None and labels.empty:
-            raise FixyError(f"{paths[LABEL_FIELD]} is empty. Remove it if the sequence is not labelled yet.")
+        if labels is not None:
+            _check_labels_reach_the_end(labels, frames, paths[LABEL_FIELD])
         regions = None if labels is None else labels[is_dont_care(labels)]
 
         def ignored(rows: pd.DataFrame, corners_px: Array) -> Array | bool:
@@ -186,6 +187,14 @@ class Sequences:
                     f"{len(poses)} rows. That file is cut short, or the two are of different sequences."
                 )
         return poses, len(poses)
+
+
+def _check_labels_reach_the_end(labels: pd.DataFrame, frames: int, path: Path) -> None:
+    """A frame without rows holds nothing, so a file cut at the end of a line is still a valid one."""
+    if labels.empty:
+        raise FixyError(f"{path} is empty. Remove it if the sequence is not labelled yet.")
+    if (last := labels["frame"].max()) < frames - _FPS:
+        logger.warning("%s has no labels after frame %d of %d. Is it cut short?", path, last, frames)
 
 
 def _lidar_boxes(objects: pd.DataFrame, calibration: Calibration, path: Path) -> pd.DataFrame:

@@ -24,7 +24,7 @@ def image_size(paths: Sequence[Path], calibration: Calibration) -> tuple[int, in
 
 
 def is_dont_care(objects: pd.DataFrame) -> Array:
-    return np.array([label.casefold() == "dontcare" for label in objects["label"]], bool)
+    return np.array([label.casefold() == "dontcare" for label in objects["label"].tolist()], bool)
 
 
 def project(shape: Array, calibration: Calibration, size_px: tuple[int, int]) -> Array:

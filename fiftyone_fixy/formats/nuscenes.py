@@ -106,7 +106,7 @@ class KeyFrames:
                 {field: covered[samples] for field, (_, covered) in self._fields.items()},
                 parts,
                 self._poses[samples],
-                binary_clouds([self._cloud(row) for row in samples], 5) if self._lidar else None,
+                binary_clouds([self._cloud(row) for row in samples.tolist()], 5) if self._lidar else None,
                 sample_fields={"sample_token": self._tokens[samples]},
             )
 

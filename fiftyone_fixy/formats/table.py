@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import fiftyone as fo
 import numpy as np
@@ -27,7 +27,7 @@ from .assembly import (
 from .table_columns import POSE, POSE_PLACE, POSE_QUATERNION, plain_name, refuse
 from .table_files import read_table
 
-Table = PathLike | pd.DataFrame
+Table: TypeAlias = PathLike | pd.DataFrame
 
 _HUMAN_SOURCES = {
     LABEL_FIELD,

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from ..errors import FixyError
+from ..store.ingest import RESERVED_ATTRIBUTES
 from .assembly import some, unused_name
 
 _OTHER_NAMES = {
@@ -23,7 +24,7 @@ _OTHER_NAMES = {
     "width": "w",
     "height": "h",
     "yaw": "heading",
-    "track": "track_id object_id instance instance_id",
+    "track": "track_id tracking_id object_id instance instance_id",
     "confidence": "score",
     "source": "",
     "ignore": "",
@@ -46,9 +47,7 @@ _MEANINGS = {
     for spelling in (name, *others.split())
     for suffix, scale in [("", 1.0), *((f"_{unit}", scale) for unit, scale in _UNITS.get(name, {}).items())]
 }
-# What a box has already, in FiftyOne or on its way there.
-_TAKEN = {*_OTHER_NAMES, "id", "index", "tags", "attributes", "mask", "mask_path", "bounding_box", "location"}
-_TAKEN |= {"dimensions", "rotation", "quaternion", "field", "identity", "original_id", "moment"}
+_TAKEN = {*_OTHER_NAMES, *RESERVED_ATTRIBUTES, "field", "identity", "original_id", "moment"}
 _FLAGS = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
     ["false", "no", "n", "0", "0.0"], False
 )

@@ -17,11 +17,22 @@ from bson import ObjectId
 
 from ..errors import FixyError
 from ..scene import Scene
+from .collector import collector_paused
 from .ingest_documents import Camera, Document, camera_documents, lidar_documents
 from .ingest_media import MediaFolder
 
 LIDAR_SLICE, CAMERA_SLICE = "lidar", "camera"
-RESERVED_FIELDS = {"id", "filepath", "tags", "metadata", "created_at", "last_modified_at", "media_type"}
+RESERVED_ATTRIBUTES = {*dir(fo.Detection), "location", "dimensions", "rotation", "quaternion", "instance"}
+RESERVED_FIELDS = {
+    *dir(fo.Sample),
+    "id",
+    "filepath",
+    "tags",
+    "metadata",
+    "created_at",
+    "last_modified_at",
+    "media_type",
+}
 RESERVED_FIELDS |= {"scene", "frame", "frames", "timestamp", "pose", "sample_token"}
 RESERVED_FIELDS |= {"group", "intrinsics", "extrinsics"}
 
@@ -57,7 +68,8 @@ def ingest_scenes(
     with _all_or_nothing(name, overwrite, media_dir) as (dataset, media):
         with fou.ProgressBar(total=count, progress=progress, iters_str="scenes") as bar:
             for scene in bar(scenes):
-                _insert(dataset, media, scene if isinstance(scene, Drive) else Drive(scene))
+                with collector_paused():
+                    _insert(dataset, media, scene if isinstance(scene, Drive) else Drive(scene))
         dataset.info.update(info or {})
         dataset.save()
         dataset.reload()
@@ -169,7 +181,7 @@ def _declare(dataset: fo.Dataset, drive: Drive, shared: list[Document]) -> None:
 
     # Only declared attributes get a filter in the App's sidebar.
     for position, source in enumerate(scene.sources):
-        rows = np.flatnonzero(scene.boxes.source == position)
+        rows = np.flatnonzero(scene.boxes.source == position).tolist()
         declare(f"{source.field}.detections.ignore", [True] if scene.boxes.ignored[rows].any() else [])
         for name, values in drive.box_attributes.items():
             declare(f"{source.field}.detections.{name}", (values[row] for row in rows))

@@ -1,5 +1,6 @@
 """Scenes and camera frames as the documents that FiftyOne would store."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from ..geometry import Array
 from ..scene import NO_IDENTITY, Scene
 
 Document = dict[str, Any]
+
+_OBJECT_ID = re.compile("[0-9a-f]{24}")
 
 
 class ImageBoxes(NamedTuple):
@@ -120,7 +123,7 @@ def _detections(
 
 
 def _object_id(wanted: Any) -> ObjectId:
-    return ObjectId(wanted) if ObjectId.is_valid(wanted) else ObjectId()
+    return ObjectId(wanted if _OBJECT_ID.fullmatch(str(wanted)) else None)
 
 
 def _transforms(matrices: Array, source_frame: str, target_frame: str) -> list[Document]:

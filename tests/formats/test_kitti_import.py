@@ -176,3 +176,9 @@ def test_a_cloud_that_is_cut_short_is_reported_and_left_out(kitti, caplog):
     (drive,) = read_sequences(kitti)
     assert drive.scene.load_points(1) is None
     assert "000001.bin is cut short at byte 29" in caplog.text
+
+
+def test_labels_that_stop_long_before_the_drive_does_are_reported(kitti, caplog):
+    (kitti / "training/oxts/0003.txt").write_text(OXTS * 5)
+    read(kitti)
+    assert "0003.txt has no labels after frame 2 of 20" in caplog.text

@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, compute_fixy
+from fiftyone_fixy.demo import simulate_drive
+from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.formats import import_table
 from fiftyone_fixy.formats.table import BoxTables
+from fiftyone_fixy.store.ingest import ingest_scenes
 
 CLEAN = """scene,frame,timestamp,track_id,label,x,y,z,length,width,height,yaw
 007,10,100.5,1,car,1234.5,-3.25,0.8,4.4,1.85,1.5,0.5
@@ -48,7 +51,7 @@ def boxes(**columns):
 
 
 def test_a_table_becomes_a_dataset(save, dataset_name, tmp_path):
-    results = boxes(scene="007", frame=[11, 12], time=[100.6, 100.7], score=0.75, id=[5, 6], note="$x")
+    results = boxes(scene="007", frame=[11, 12], time=[100.6, 100.7], score=0.75, id=[5, 6], clean="$x")
     dataset = import_table(save(CLEAN), dataset_name, results=results, media_dir=tmp_path)
     assert dataset.values("scene") == ["007", "007", "007", "south"]
     assert dataset.values(["frame", "timestamp"]) == ([10, 11, 12, 0], [100.5, 100.6, 100.7, 3])
@@ -61,7 +64,7 @@ def test_a_table_becomes_a_dataset(save, dataset_name, tmp_path):
         [0.7, 0.65, 1.72],
     )
     assert walker.rotation == [0, 0, -1.5]
-    assert dataset.count_values("predictions.detections.note")["$x"] == 2
+    assert dataset.count_values("predictions.detections.table_clean")["$x"] == 2
     for sample in dataset:
         sample.save()
 
@@ -185,3 +188,27 @@ def test_a_broken_file_is_named_with_the_place(save, text, message):
 def test_ambiguous_tables_are_refused(table, options, message):
     with pytest.raises(FixyError, match=message):
         content(table, **options)
+
+
+def test_a_drive_gives_the_same_findings_by_way_of_a_spreadsheet(save, dataset_name):
+    scene, _ = plant_errors(simulate_drive(frames=20, lidar=False), rate=0.4)
+    rows, poses = scene.boxes, scene.frames.world_from_frame[scene.boxes.frame]
+    table = pd.DataFrame(rows.shape, columns=["X", "Y", "Z", "Length", "Width", "Height", "Yaw"]).assign(
+        Scene=scene.name,
+        Time=scene.frames.time_s[rows.frame],
+        Class=np.array(scene.classes)[rows.class_code],
+        Track=rows.identity,
+        Score=rows.confidence,
+        Source=np.where(scene.human, "human", "model"),
+        ego_x=poses[:, 0, 3],
+        ego_y=poses[:, 1, 3],
+        ego_yaw=np.arctan2(poses[:, 1, 0], poses[:, 0, 0]),
+    )
+
+    def findings(dataset):
+        found = compute_fixy(dataset, scene_field="scene", time_field="timestamp", pose_field="pose").findings
+        return sorted((finding.kind, finding.frames, finding.reason) for finding in found)
+
+    expected = findings(ingest_scenes([scene]))
+    assert len(expected) > 5
+    assert findings(import_table(save(table.to_csv(sep=";", decimal=",")), dataset_name)) == expected
