@@ -46,7 +46,8 @@ def sample_scenes(plan: Plan, max_boxes: int) -> list[ScenePlan]:
     if sum(piece.n_boxes for piece in plan.scenes) <= max_boxes:
         return list(plan.scenes)
     longest = max_boxes // min(MIN_SCENES, len(plan.scenes))
-    chosen, room = [], max_boxes
+    chosen: list[ScenePlan] = []
+    room = max_boxes
     for piece in sorted(plan.scenes, key=lambda piece: (_sources_lacking(piece), _draw(piece))):
         piece = _stretch(piece, longest)
         if chosen and piece.n_boxes > room:

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from .. import __version__
 from ..engine import Model, Settings, score_scene
+from ..errors import FixyError
 from ..scene import Scene, SceneResult
 from ..store.claims import Claim
 from ..store.connection import Address
@@ -49,7 +51,13 @@ class SceneJob:
     recipe: str  # a digest of the model, settings and layout
     changed_only: bool
 
-    def __call__(
+    def check_worker(self, piece: ScenePlan, version: str) -> None:
+        """Fails where this job could not be done, or would give other results."""
+        if version != __version__:
+            raise FixyError(f"they have fiftyone-fixy {__version__}, and this process has {version}")
+        self.claim.check(self.address.collection(piece.database_name, piece.collection_name).database)
+
+    def audit_scene(
         self,
         piece: ScenePlan,
         stored: StoredScene | None = None,

@@ -26,7 +26,7 @@ from .progress import Step
 from .results import Results
 from .scoring import SceneJob, Tally
 from .summary import Summary
-from .workers import Workers
+from .workers import Pool, Workers
 
 LEARNING_SHARE = 0.1  # of the progress bar
 
@@ -75,14 +75,15 @@ class Audit:
             label_fields=tuple(source.field for source in layout.sources),
             given_model=self._model is not None,
         )
-        with open_run(self._samples, record) as run:
+        workers = self._workers.start(self._plan, bool(own_code(self._settings)))
+        with open_run(self._samples, record) as run, workers as pool:
             model, learned = self._model or self._kept_model(run), None
             if model is None:
                 yield Step(0.0, "Learning what is normal")
                 learned = learn(self._samples, self._plan, self._settings)
                 model = learned.fitted.model
             model.check(self._settings, layout.sources)
-            tally = yield from self._score(run, model, learned)
+            tally = yield from self._score(run, pool, model, learned)
             run.finish(self._summary(run, tally, model, learned).to_dict())
         self.results = Results(self._samples, run.record)
         yield Step(1.0, "Done")
@@ -95,7 +96,9 @@ class Audit:
         run.record = replace(run.record, given_model=earlier is not None and earlier.given_model)
         return Model.from_json(text)
 
-    def _score(self, run: OpenRun, model: Model, learned: Learned | None) -> Generator[Step, None, Tally]:
+    def _score(
+        self, run: OpenRun, pool: Pool, model: Model, learned: Learned | None
+    ) -> Generator[Step, None, Tally]:
         model_json, scenes = model.to_json(), self._plan.scenes
         recipe = json.dumps([__version__, json.loads(model_json), run.record.settings], sort_keys=True)
         job = SceneJob(
@@ -106,20 +109,19 @@ class Audit:
             blake2b(recipe.encode()).hexdigest(),
             self._changed_only,
         )
-        with self._workers.start(self._plan.n_boxes, len(scenes), bool(own_code(self._settings))) as pool:
-            run.begin(model_json)
-            if learned is not None and pool.shares_memory:
-                tasks = [
-                    partial(job, piece, learned.read.get(piece), learned.fitted.score) for piece in scenes
-                ]
-            else:
-                tasks = [partial(job, piece) for piece in scenes]
-            tally = Tally()
-            with closing(pool.run(tasks)) as tallies:
-                for done, scene_tally in enumerate(tallies, start=1):
-                    tally += scene_tally
-                    fraction = LEARNING_SHARE + (1 - LEARNING_SHARE) * done / (len(scenes) + 1)
-                    yield Step(fraction, f"Scored {done:,} of {len(scenes):,} scenes")
+        pool.check(partial(job.check_worker, scenes[0], __version__))
+        run.begin(model_json)
+        if learned is not None and pool.shares_memory:
+            read, score = learned.read, learned.fitted.score
+            tasks = (partial(job.audit_scene, piece, read.pop(piece, None), score) for piece in scenes)
+        else:
+            tasks = (partial(job.audit_scene, piece) for piece in scenes)
+        tally = Tally()
+        with closing(pool.run(tasks)) as tallies:
+            for done, scene_tally in enumerate(tallies, start=1):
+                tally += scene_tally
+                fraction = LEARNING_SHARE + (1 - LEARNING_SHARE) * done / (len(scenes) + 1)
+                yield Step(fraction, f"Scored {done:,} of {len(scenes):,} scenes")
         return tally
 
     def _summary(self, run: OpenRun, tally: Tally, model: Model, learned: Learned | None) -> Summary:

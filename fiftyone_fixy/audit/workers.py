@@ -13,6 +13,8 @@ from joblib import cpu_count
 from joblib.externals import loky
 
 from ..errors import FixyError
+from ..store.reading import Plan
+from .scoring import Tally
 
 T = TypeVar("T")
 
@@ -30,6 +32,18 @@ class Pool:
     size: int
     shares_memory: bool = False
     deaths: tuple[type[BaseException], ...] = (futures.BrokenExecutor,)
+
+    def check(self, trial: Callable[[], None]) -> None:
+        """Tries a task, so that workers who cannot do the job are refused before anything is written."""
+        if self.shares_memory:
+            return
+        try:
+            self.executor.submit(trial).result()
+        except Exception as error:
+            raise FixyError(
+                f"The workers cannot run this job: {error}. They need the same packages, any code of "
+                "your own in a form that pickles, and the database at the address that this process uses"
+            ) from error
 
     def run(self, tasks: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
         """Gives results as they come. Only a few tasks are out at a time, which bounds the memory."""
@@ -72,10 +86,10 @@ class Workers:
             raise FixyError(f"dask must be a distributed.Client or a scheduler's address, not {self.dask!r}")
 
     @contextmanager
-    def start(self, boxes: int, scenes: int, own_code: bool) -> Iterator[Pool]:
+    def start(self, plan: Plan, own_code: bool) -> Iterator[Pool]:
         """A user's own code may not pickle, so it goes to other processes only on request."""
-        processes = self.num_workers or (1 if own_code else _worthwhile_processes(boxes))
-        processes = min(int(processes), scenes)
+        processes = self.num_workers or (1 if own_code else _worthwhile_processes(plan.n_boxes))
+        processes = min(int(processes), len(plan.scenes))
         with ExitStack() as stack:
             if self.dask is not None:
                 yield _dask_pool(self.dask, stack)
@@ -83,6 +97,8 @@ class Workers:
                 # Unlike multiprocessing, loky does not run the user's script again in each process.
                 executor = loky.ProcessPoolExecutor(processes, timeout=IDLE_TIMEOUT_S, env=_ONE_THREAD)
                 stack.callback(executor.shutdown, kill_workers=True)
+                for _ in range(processes):  # they load the engine while the model is being fitted
+                    executor.submit(Tally)
                 yield Pool(executor, processes)
             else:
                 yield Pool(

@@ -41,7 +41,7 @@ class FindingQuery:
         best = {
             "$group": {"_id": f"${per}", "best": {"$topN": {"n": n, "sortBy": ORDER, "output": "$$ROOT"}}}
         }
-        unpack = [{"$unwind": "$best"}, {"$replaceWith": "$best"}, {"$sort": ORDER}]
+        unpack: Pipeline = [{"$unwind": "$best"}, {"$replaceWith": "$best"}, {"$sort": ORDER}]
         return map(from_record, self._run([*self._records(), best, *unpack]))
 
     def count_kinds(self) -> dict[str, int]:

@@ -40,9 +40,11 @@ def to_record(finding: Finding) -> Record:
 def from_record(record: Mapping[str, Any]) -> Finding:
     """The long lists (boxes, proposals, evidence) may have been projected away."""
     check_version("finding", record.get("version"), RECORD_VERSION)
+    values: Record = {name: record[name] for name in _SCALARS} | {
+        name: tuple(record[name]) for name in _VECTORS
+    }
     return Finding(
-        **{name: record[name] for name in _SCALARS},
-        **{name: tuple(record[name]) for name in _VECTORS},
+        **values,
         evidence=tuple(Evidence(*row) for row in record.get("evidence", ())),
         boxes=tuple(BoxRef(*row) for row in record.get("boxes", ())),
         proposals=tuple(_proposal(*row) for row in record.get("proposals", ())),

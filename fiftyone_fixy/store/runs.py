@@ -46,7 +46,8 @@ class RunRecord:
     def from_json(cls, text: str) -> "RunRecord":
         values = json.loads(text)
         check_version("run", values.pop("version", None), RUN_VERSION)
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()})
+        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+        return cls(**values)
 
 
 # Stored runs name these two classes by their import path, so they cannot move.

@@ -21,7 +21,7 @@ from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy.audit import Audit
-from fiftyone_fixy.store import writing
+from fiftyone_fixy.store import sample_results, writing
 
 
 @pytest.fixture(scope="module")
@@ -193,8 +193,27 @@ def test_labels_alone_and_one_frame(dataset):
     assert audit(dataset.limit(1), key="one").summary.samples == dataset.exists("one_score").count() == 1
 
 
+def test_a_grouped_dataset_has_its_queue_on_the_lidar_slice(run, dataset_name):
+    flat, findings = make_dataset(f"{dataset_name}-flat", count=1), run[2]
+    dataset = fo.Dataset(dataset_name)
+    dataset.add_group_field("group", default="camera")
+    for sample in flat:
+        group = fo.Group()
+        lidar = fo.Sample(sample.filepath, group=group.element("lidar"))
+        lidar.update_fields({name: sample[name] for name in (*LAYOUT.values(), *FIELDS)})
+        dataset.add_samples([fo.Sample("/none.png", group=group.element("camera")), lidar], progress=False)
+
+    results = audit(dataset, model=run[1].model)
+
+    assert [f.reason for f in results.findings] == [f.reason for f in findings if f.scene == "drive-000"]
+    for queue in (results.queue, dataset.load_saved_view("fixy queue")):
+        assert queue.first().id == results.findings[0].sample_id
+    assert fixy.load_results(dataset.limit(100)).findings == results.findings
+    assert dataset.group_slice == "camera" and dataset.count("fixy_score") == 0
+
+
 def test_findings_too_long_for_a_sample_are_cut_and_counted(run, dataset, monkeypatch):
-    monkeypatch.setattr(writing, "MAX_LISTED_ON_SAMPLE", 10)
+    monkeypatch.setattr(sample_results, "MAX_LISTED", 10)
     results = audit(dataset)
     assert results.summary.counts[writing.SHORTENED] > 0
     assert [(f.id, f.boxes[:1]) for f in results.findings] == [(f.id, f.boxes[:1]) for f in run[2]]

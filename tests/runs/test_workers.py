@@ -4,13 +4,17 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
 from audited import LAYOUT, audit, documents, make_dataset, model, users_part
+from fiftyone.operators import get_operator
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy.audit import Audit
+from fiftyone_fixy.cli import main
+from fiftyone_fixy.loa import TrackFeature
 from servers import LOOPBACK, free_port
 
 SCENES = 8
@@ -56,6 +60,10 @@ def client(database):
         yield client
 
 
+def tasks_done(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
 def test_processes_work_from_a_script_without_a_main_guard(dataset, expected, tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run(
@@ -89,6 +97,41 @@ def test_dask_gives_the_local_findings_and_listens_only_on_loopback(dataset, exp
     assert len(done) == 2 and sum(done.values()) >= SCENES and all(done.values())
     processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
     assert {c.laddr.ip for process in processes for c in process.net_connections()} == {LOOPBACK}
+
+
+def test_dask_from_the_command_line(dataset, expected, client):
+    before = tasks_done(client)
+    with pytest.raises(SystemExit, match="0"):
+        main(["audit", dataset.name, "--dask", client.scheduler.address])
+    assert documents(dataset) == expected and tasks_done(client) >= before + SCENES
+
+
+def test_dask_from_a_delegated_operator(dataset, expected, client, monkeypatch):
+    monkeypatch.setenv("FIFTYONE_ALLOW_LEGACY_ORCHESTRATORS", "true")
+    monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", client.scheduler.address)
+    before = tasks_done(client)
+    get_operator("@fixy/fixy/compute_fixy")(dataset, **LAYOUT, dask=True, delegate=True)
+    work = "from fiftyone.operators.delegated import DelegatedOperationService as Service\n"
+    work += f"Service().execute_queued_operations(dataset_name={dataset.name!r})"
+    subprocess.run([sys.executable, "-c", work], check=True)
+    assert documents(dataset) == expected and tasks_done(client) >= before + SCENES
+
+
+def test_a_spec_of_ones_own_goes_to_workers_if_it_pickles_and_is_refused_if_not(dataset, client):
+    class Height(TrackFeature):
+        def feature(self, tracks):
+            return tracks.mean(tracks.boxes.height)
+
+    spec = fixy.Spec.default("tall").adding("missing_track", Height())
+    local = audit(dataset, spec=spec)
+    assert audit(dataset, key="far", spec=spec, dask=client).findings == local.findings
+    with pytest.raises(fixy.FixyError, match=r"your own spec \(tall\)"):
+        local.rerun()
+
+    Height.lock = threading.Lock()
+    with pytest.raises(fixy.FixyError, match="workers cannot run this job"):
+        local.rerun(spec=spec, dask=client, changed_only=True)
+    assert fixy.load_results(dataset).complete
 
 
 def test_dask_finishes_when_a_worker_dies(dataset, expected, client):
