@@ -16,7 +16,7 @@ _EXPORTS = {
         "exclude_flagged",
         "Monitor",
     ],
-    "review": ["load_review"],
+    "review": ["load_review", "tag_for_relabeling"],
     "association": ["Bundler", "OverlapBundler", "compute_iou"],
     "engine": ["Model", "Spec", "load_model"],
     "errors": ["FixyError"],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..geometry import (
+    HEIGHT,
     LENGTH,
     WIDTH,
     YAW,
@@ -40,7 +41,7 @@ class Alignment:
         transform = np.eye(4)
         transform[:2, :2], transform[:3, 3] = [[cos, -sin], [sin, cos]], self.shift_m
         moved = transform_boxes(boxes, transform)
-        moved[:, Z] += self.lift * moved[:, Z + 3]
+        moved[:, Z] += self.lift * moved[:, HEIGHT]
         moved[:, YAW] += self.heading_rad
         if self.swap_sides:
             moved[:, [LENGTH, WIDTH]] = moved[:, [WIDTH, LENGTH]]
@@ -63,13 +64,11 @@ class Alignment:
             "given with length and width swapped": self.swap_sides,
         }
         found = " and ".join(fault for fault, present in faults.items() if present)
+        if not found:
+            return None
         return (
-            found
-            and (
-                f"Predictions in {field!r} are misaligned with the labels as a whole: {found}. "
-                "They were moved back before comparing."
-            )
-            or None
+            f"Predictions in {field!r} are misaligned with the labels as a whole: {found}. "
+            "They were moved back before comparing."
         )
 
 
@@ -95,8 +94,7 @@ def estimate_alignment(labels: Array, label_frame: Array, found: Array, found_fr
                 break
             ours, theirs = source[i] - source[i].mean(), target[j] - target[j].mean()
             turn = float(np.angle((theirs * np.conj(ours)).sum() + 50 * np.exp(1j * turn)))
-            miss = target[j] - source[i] * np.exp(1j * turn)
-            shift = complex(np.median(miss.real), np.median(miss.imag))
+            shift = _median(target[j] - source[i] * np.exp(1j * turn))
         return turn, shift, len(i)
 
     as_given = len(matches(0, 0)[0])
@@ -114,7 +112,9 @@ def estimate_alignment(labels: Array, label_frame: Array, found: Array, found_fr
     i, j = matches(turn, shift)
     if len(np.unique(np.round(labels[j, LENGTH] * 20))) < 2 and np.ptp(labels[j, 1]) < 1:
         return Alignment()  # one object cannot tell a misaligned detector from a misplaced label
-    turn, shift = (turn if abs(turn) > 0.01 else 0.0), (shift if abs(shift) > 0.25 else 0j)
+    turn = turn if abs(turn) > 0.01 else 0.0
+    shift = _median(target[j] - source[i] * np.exp(1j * turn))
+    shift = shift if abs(shift) > 0.25 else 0j
     return _with_box_conventions(turn, shift, found[i], labels[j])
 
 
@@ -128,6 +128,10 @@ def _guesses(
     return [(_commonest(turns, 0.02).real, 0j), (0.0, _commonest(target[j] - source[i], 0.4))]
 
 
+def _median(values: Array) -> complex:
+    return complex(np.median(values.real), np.median(values.imag))
+
+
 def _commonest(values: Array, cell: float) -> complex:
     cells, counts = np.unique(np.round(values / cell), return_counts=True)
     return complex(cells[counts.argmax()] * cell) if len(cells) else 0j
@@ -135,7 +139,7 @@ def _commonest(values: Array, cell: float) -> complex:
 
 def _with_box_conventions(turn: float, shift: complex, found: Array, labels: Array) -> Alignment:
     """Adds what differs in the matched boxes themselves: height, heading and the order of sides."""
-    drop, height = labels[:, Z] - found[:, Z], found[:, Z + 3]
+    drop, height = labels[:, Z] - found[:, Z], found[:, HEIGHT]
     rise, lift = float(np.median(drop)), float(np.median(drop / height))
     if abs(abs(lift) - 0.5) < 0.08:
         rise, lift = 0.0, float(np.copysign(0.5, lift))

@@ -4,11 +4,13 @@ import numpy as np
 
 from ..geometry import LENGTH, Array, ground_position, nearby_pairs
 from ..scene import NONE
+from .bundlers import affinity
 from .linking import gap_cost, reachable_pairs, states
 from .motion import Ends, link_evidence
 from .pairing import best_of_each, greedy_pairs
 
 _LONGEST_GAP_S = 10.0
+_LONGEST_ABSENCE_S = 1.7
 
 
 def adopt_predictions(chain: Array, label_track: Array, partner: Array, leads: Array, time_s: Array) -> Array:
@@ -27,6 +29,10 @@ def adopt_predictions(chain: Array, label_track: Array, partner: Array, leads: A
     of_chain = together[pair] / np.bincount(chain[rows])[chain[matched]]
     of_track = together[pair] / np.bincount(owner)[owner]
     anchors = np.isin(rows, matched[(of_chain > 0.2) | (of_track > 0.3)])
+    # After a long absence the chain itself may have gone astray, so adoption stops there.
+    stretch = np.cumsum(
+        (np.diff(chain[rows], prepend=NONE) != 0) | (np.diff(time_s[rows], prepend=0) > _LONGEST_ABSENCE_S)
+    )
     slot = np.arange(len(rows))
     nearest_s = np.full(len(rows), np.inf)
     for anchor in (
@@ -34,7 +40,7 @@ def adopt_predictions(chain: Array, label_track: Array, partner: Array, leads: A
         np.minimum.accumulate(np.where(anchors, slot, len(rows) - 1)[::-1])[::-1],
     ):
         apart_s = np.abs(time_s[rows[anchor]] - time_s[rows])
-        nearer = anchors[anchor] & (chain[rows[anchor]] == chain[rows]) & (apart_s < nearest_s)
+        nearer = anchors[anchor] & (stretch[anchor] == stretch) & (apart_s < nearest_s)
         adopted[rows[nearer]] = label_track[partner[rows[anchor[nearer]]]]
         nearest_s[nearer] = apart_s[nearer]
     adopted[matched] = owner
@@ -125,7 +131,7 @@ def settle_shared_frames(
     """Deals with adopted predictions that missed their track's label in the same frame.
 
     Where that label matches nothing and is near, one of the two is misplaced and they become partners.
-    Returns the label that each other such prediction lies beside, or NONE; far ones are let go.
+    Returns the label that each other such prediction touches, or NONE; the rest are let go.
     """
     beside = np.full(len(adopted), NONE)
     rows = np.flatnonzero((adopted != NONE) & (partner == NONE))
@@ -141,8 +147,11 @@ def settle_shared_frames(
     near = apart < 1.5 + world[label, LENGTH] * 0.75
     adopted[rows[~near]] = NONE
     rows, label, apart = rows[near], label[near], apart[near]
-    beside[rows] = label
+    touching = affinity(world[rows], world[label]) > 0.1
+    beside[rows[touching]] = label[touching]
+
     nearest = best_of_each(label, -apart)
     nearest = nearest[partner[label[nearest]] == NONE]
     partner[rows[nearest]], partner[label[nearest]] = label[nearest], rows[nearest]
+    adopted[rows[~touching & (partner[rows] == NONE)]] = NONE
     return beside

@@ -35,7 +35,7 @@ _ROUNDS = (
     _Round(0.4, 3, reconsider=True),
     _Round(1.1, 3),
     _Round(1.1, 4, reconsider=True),
-    _Round(8.0, 8),
+    _Round(8.0, 8, least=-1.0),
 )
 
 
@@ -59,7 +59,7 @@ def link_boxes(boxes: Ends, frame: Array, frame_time_s: Array, drift_mps: float 
         evidence = link_evidence(tails.take(i), heads.take(j), drift_mps)
         evidence -= gap_cost(frame[first[j]] - frame[last[i]] - 1)
         i, j, evidence = (column[evidence > least - lead] for column in (i, j, evidence))
-        chosen = clear_pairs(i, j, evidence, lead) if lead else optimal_pairs(i, j, evidence)
+        chosen = clear_pairs(i, j, evidence, lead) if lead else optimal_pairs(i, j, evidence - least)
         chosen = chosen[evidence[chosen] > least]
         previous[first[j[chosen]]] = last[i[chosen]]
     return follow_to_root(previous)

@@ -12,6 +12,7 @@ from ..finders.box_errors import Tolerances
 from ..finders.classes import ClassModel
 from ..finders.norms import Norms
 from ..finders.spread import Spread
+from ..finders.spurious_label import Habits
 from ..loa.distributions import Frequencies, GridDensity, Sample, SampledDensity
 from ..loa.rule import FittedRule
 from ..loa.scores import Curve
@@ -19,7 +20,7 @@ from ..loa.scores import Curve
 _TYPES: dict[str, Any] = {
     known.__name__: known
     for known in (
-        *(Alignment, Calibration, ClassModel, Detector, LabelledArea, Tolerances, Norms, Spread),
+        *(Alignment, Calibration, ClassModel, Detector, Habits, LabelledArea, Tolerances, Norms, Spread),
         *(Frequencies, GridDensity, Sample, SampledDensity, FittedRule, Curve),
     )
 }

@@ -45,7 +45,7 @@ class Recorder:
         apart = np.abs(ground_position(scene.shape[rows]) - ground_position(draft.shape[key]))
         rows = rows[np.argsort(np.where(scene.frame[rows] == frame, apart, np.inf), kind="stable")]
         x, y, z, length, width, height, yaw = draft.shape[key].tolist()
-        score = min(score, _HIGHEST_SCORE)
+        score = min(float(score), _HIGHEST_SCORE)
         finding = Finding(
             id=_short_hash(f"{scene.scene.name}/{kind}/{frame}/{rows[0]}/{len(self.findings)}", 10),
             kind=kind,
@@ -116,7 +116,7 @@ class Recorder:
         if "near" in wanted and scene.has_viewpoint:
             urgency /= 1 + (np.abs(ground_position(draft.shape)).min() / _NEAR_M) ** 2
         if "moving" in wanted:
-            first, last = np.flatnonzero(scene.track == scene.track[row])[[0, -1]]
+            first, last = scene.track_of(row)[[0, -1]]
             travelled = np.linalg.norm(scene.world[last, :2] - scene.world[first, :2])
             speed = travelled / (scene.time_s[last] - scene.time_s[first] + 0.5)
             urgency *= 1 - 0.8 / (1 + (speed / _MOVING_MPS) ** 2)

@@ -51,7 +51,6 @@ class Spec:
 def resolve_spec(spec: object) -> Spec:
     if spec is None or spec in ("default", "paper"):
         return Spec.paper() if spec == "paper" else Spec.default()
-    # Compared by shape, since the plugin and the installed package may each have a class of this name.
-    if not hasattr(spec, "finders"):
+    if not isinstance(spec, Spec):
         raise FixyError(f"spec must be None, 'paper' or a Spec, not {spec!r}")
-    return spec  # type: ignore[return-value]
+    return spec

@@ -1,9 +1,11 @@
 """A ghost, or a misplaced or misclassified prediction. Labels serve only for learning."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..association.bundlers import affinity
-from ..geometry import YAW, Array, wrap_angle
+from ..geometry import YAW, Array, ground_position, nearby_pairs, wrap_angle
 from ..loa import Contrast, Groups, ObservationFeature, Observations, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .chains import chain_features, frames_seen
@@ -11,6 +13,10 @@ from .finder import Draft, Finder, counted, frames_phrase, range_phrase
 from .label_tracks import SIZE, median_log_size
 from .norms import Norms
 from .plausibility import box_features, confidence_level
+from .surroundings import Horizon
+
+_SHARES = np.linspace(0, 1, 21)
+_NEIGHBOURHOOD_M = 6.0
 
 
 def _column(name: str, unit: str = "", *prior: tuple[float, float]) -> ObservationFeature:
@@ -49,6 +55,21 @@ def _against_own_chain(chains: Groups) -> dict[str, Array]:
     }
 
 
+def _among_surer_boxes(scene: TrackedScene, leads: Array) -> dict[str, Array]:
+    """From predictions alone, so that labelled and unlabelled scenes look alike."""
+    position, nearest = ground_position(scene.shape), np.full(len(scene), _NEIGHBOURHOOD_M)
+    i, j = (
+        leads[side]
+        for side in nearby_pairs(
+            position[leads], scene.frame[leads], position[leads], scene.frame[leads], _NEIGHBOURHOOD_M
+        )
+    )
+    i, j = i[scene.rank[j] > scene.rank[i]], j[scene.rank[j] > scene.rank[i]]
+    np.minimum.at(nearest, i, np.abs(position[i] - position[j]))
+    hidden = Horizon(scene, scene.leads & ~(scene.rank < 0.3)).occlusion(scene.shape, scene.frame)
+    return {"distance to a surer box": nearest[scene.leader], "hidden by surer boxes": hidden}
+
+
 def _second_box(boxes: Observations) -> Array:
     """Whether the same detector has a more confident box on the object."""
     source, leader = boxes.scene.scene.boxes.source, boxes.scene.leader[boxes.rows]
@@ -84,6 +105,14 @@ class BadPrediction(Finder):
             _column("class against its track", "", (0, 0), (0.5, 1), (1, 4)),
             _column("neighbours' confidence"),
             _column("time from an end", "s"),
+            _column("hidden by surer boxes"),
+            _column("distance to a surer box", "m"),
+            _column("confidence within its class"),
+            TrackFeature(
+                lambda c: c.mean(c.boxes["confidence within its class"]),
+                name="track's confidence within its class",
+                distribution=Contrast(),
+            ),
             ObservationFeature(
                 _second_box, name="second box on an object", distribution=Contrast([(0, 0), (1, 1)])
             ),
@@ -94,8 +123,26 @@ class BadPrediction(Finder):
         bias=-1.5,
     )
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Array:
+        """Each class's confidence ranks at _SHARES."""
+        rank, classes = (
+            np.concatenate(c)
+            for c in zip(*((s.rank[s.usable], s.class_index[s.usable]) for s in scenes), strict=True)
+        )
+        each = [
+            np.append(rank[(classes == number) & ~np.isnan(rank)], _SHARES)
+            for number in range(norms.class_count)
+        ]
+        return np.array([np.quantile(ranks, _SHARES) for ranks in each])
+
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: Array) -> Groups:
         leads = np.flatnonzero(scene.leads)
+        within = np.full(len(scene), np.nan)
+        for number in np.unique(scene.class_index):
+            within[scene.class_index == number] = np.interp(
+                scene.rank[scene.class_index == number], learned[number], _SHARES
+            )
+        scene.columns.update({"confidence within its class": within, **_among_surer_boxes(scene, leads)})
         led = Groups.of(scene, leads, scene.chain[leads])
         for name, values in _against_own_chain(led).items():
             column = np.full(len(scene), np.nan)

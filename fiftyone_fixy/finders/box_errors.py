@@ -19,7 +19,7 @@ SIZES = slice(LONG, TALL + 1)
 _PRIOR_JUMP = np.array([0.1, 0.1, 0.06, 0.03, 0.03, 0.03, 0.04, 0.05])
 _LEAST_JUMP = np.array([0.04, 0.04, 0.03, 0.012, 0.012, 0.012, 0.015, 0.03])
 _PRIOR_OFFSET = np.array([0.2, 0.12, 0.1, 0.08, 0.06, 0.06, 0.08, 0.3])
-_LEAST_OFFSET = np.array([0.05, 0.04, 0.04, 0.025, 0.025, 0.025, 0.02, 0.25])
+_LEAST_OFFSET = np.array([0.05, 0.04, 0.04, 0.025, 0.025, 0.025, 0.02, 0.1])
 _MOST_VALUES = 12_000
 
 
@@ -80,6 +80,15 @@ def jumps(tracks: Groups) -> Array:
     return np.where(arrives[:, None], np.column_stack(channels), np.nan)
 
 
+def jump_growth(tracks: Groups) -> Array:
+    """(boxes, 8): how each box's tolerance compares with its class's. Far boxes hold few points to place them by."""
+    growth = np.ones((len(tracks.group), 8))
+    growth[:, [ALONG, ACROSS, UP, TURN]] = np.nan_to_num(0.7 + tracks.boxes.range_m.clip(max=80) / 70, nan=1)[
+        :, None
+    ]
+    return growth
+
+
 def offsets(tracks: Groups) -> tuple[Array, Array]:
     """(boxes, 8) label less prediction, along the label's axes, and the weight of each: 0 without one."""
     scene, rows = tracks.boxes.scene, tracks.boxes.rows
@@ -112,12 +121,8 @@ class Tolerances:
         parts: list[list[tuple[Array, Array]]] = [[], [], []]
         for scene in scenes:
             tracks = label_tracks(scene, usable_only=True)
-            classes, jump = tracks.boxes.class_index, jumps(tracks)
-            jump[:, SIZES] += (
-                np.log(tracks.boxes.shape[:, SIZE])
-                - median_log_size(tracks)[tracks.group]
-                - np.nan_to_num(jump[:, SIZES])
-            )
+            classes, jump = tracks.boxes.class_index, jumps(tracks) / jump_growth(tracks)
+            jump[:, SIZES] = np.log(tracks.boxes.shape[:, SIZE]) - median_log_size(tracks)[tracks.group]
             offset, weight = offsets(tracks)
             mean = track_means(tracks, offset, weight)
             several = (tracks.sum(weight > 0) > 2)[tracks.group] & (weight > 0)

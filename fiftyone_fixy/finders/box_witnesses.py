@@ -14,6 +14,7 @@ _STEPS = np.arange(-1.5, 2.6, 0.5)
 _MULTIPLES = np.concatenate([np.exp(0.6 * _STEPS), -np.exp(0.6 * _STEPS)])
 _LOG_SHARES = np.tile(-(_STEPS**2) / 2 - np.log(2 * np.exp(-(_STEPS**2) / 2).sum()), 2)
 _BLUR = 0.15
+_FADING = 0.05
 _CHANNEL_CHANCE = np.array([0.3, 0.3, 0.1, 0.25, 0.2, 0.15, 0.25, 0.1])
 
 
@@ -35,13 +36,17 @@ def weigh(panels: list[list[Witness]], size: Array) -> tuple[list[Array], Array]
     """What each panel of witnesses adds to the log odds of a mistake, and the (m, 8) error they point to."""
     typical = np.full((len(size), 8), 0.33)
     typical[:, :UP] = np.maximum(0.3 * np.sqrt(size[:, 0] * size[:, 1]), 0.45)[:, None]
-    typical[:, UP], typical[:, TURN] = np.maximum(0.35 * size[:, 2], 0.4), 0.5
+    typical[:, UP], typical[:, TURN] = (
+        np.maximum(0.35 * size[:, 2], 0.4),
+        np.where(size[:, 0] > 1.5 * size[:, 1], 0.5, 0.9),
+    )
     error = (typical[..., None] * _MULTIPLES).astype(np.float32)
     error[:, TURN] = error[:, TURN].clip(-np.pi / 2, np.pi / 2)
     error[:, FLIP] = 1
     ratio = np.zeros_like(error) + _LOG_SHARES.astype(np.float32)
     totals, pull, precision = [np.zeros(len(size))], np.zeros_like(typical), np.full_like(typical, 1e-9)
     for panel in panels:
+        before = ratio.copy()
         for value, scale, degrees in panel:
             heard = np.nonzero(~np.isnan(value + scale))
             reading, noise, truth = (
@@ -54,6 +59,11 @@ def weigh(panels: list[list[Witness]], size: Array) -> tuple[list[Array], Array]
             miss[turning] = (miss[turning] + np.pi / 2) % np.pi - np.pi / 2
             mistaken = log_student(miss, np.hypot(noise[:, None], _BLUR * truth), degrees)
             ratio[heard] += mistaken - log_student(reading, noise, degrees)[:, None]
+        if panel is panels[0]:
+            # A mistake that fades in and out leaves the track itself with nothing to say.
+            ratio = np.logaddexp(
+                ratio + np.float32(np.log(1 - _FADING)), before + np.float32(np.log(_FADING))
+            )
         peak = ratio.max(axis=2)
         by_channel = (
             peak

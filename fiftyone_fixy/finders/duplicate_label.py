@@ -86,11 +86,11 @@ class DuplicateLabel(Finder):
             f"This {label} overlaps another label ({scene.class_name(other)}) in {frames_phrase(boxes.frame)}, "
             f"with a mean IoU of {pair['overlap']:.2f}."
         )
-        own = scene.human & (scene.track == scene.track[rows[0]])
+
         edits = [Edits("delete", boxes.frame, boxes.shape, boxes.label, rows)]
         # Whichever of the two the detector did not match looks spurious, and that has the same cause.
-        twin = np.flatnonzero(scene.human & (scene.track == scene.track[other]))
+        twin = scene.labels_of(other)
         shared = np.isin(scene.frame[twin], boxes.frame)
-        explains = np.concatenate([np.flatnonzero(own), twin if shared.mean() > 0.7 else twin[:0]])
+        explains = np.concatenate([scene.labels_of(rows[0]), twin if shared.mean() > 0.7 else twin[:0]])
         middle = -np.abs(np.arange(len(rows)) - len(rows) / 2)
         return Draft.on_boxes(scene, rows, middle, reason, label, explains=explains, edits=tuple(edits))

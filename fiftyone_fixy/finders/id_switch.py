@@ -144,7 +144,7 @@ class IdSwitch(Finder):
     def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
         link = candidates.one(position)
         scene, (tail, head) = link.boxes.scene, link.boxes.rows
-        old, new = (np.flatnonzero(scene.human & (scene.track == scene.track[row])) for row in (tail, head))
+        old, new = (scene.labels_of(row) for row in (tail, head))
         frame, label = scene.frame[head], scene.class_name(tail)
         rows, strayed = new[scene.frame[new] >= frame], old[scene.frame[old] >= frame]
         earlier = new[scene.frame[new] < frame]

@@ -7,6 +7,7 @@ tells those cuts from the places where tracks really end.
 import numpy as np
 from scipy.special import expit
 
+from ..association.bundlers import affinity
 from ..geometry import Array, ground_position
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
@@ -46,6 +47,8 @@ class LabelEnd(Finder):
             _fact("share detected just beyond", "", (0, -0.5), (1, 1)),
             _fact("plausibility just beyond", "", (-4, -0.5), (4, 0.5)),
             _fact("change in plausibility"),
+            _fact("change in the very next frame"),
+            _fact("fit to the track's path", "", (0, -0.5), (0.6, 0.5)),
             _fact("detector lost it too", "", (0, 0), (1, -2)),
             _fact("range", "m"),
             _fact("distance from the edge", "m", (-1, -3), (2, 0)),
@@ -98,6 +101,7 @@ class LabelEnd(Finder):
         seen_behind = (found[:, behind] != NONE).mean(axis=1, where=inside[:, behind])
         soon = open_frames[place + direction * np.minimum(left, max(window // 4, 1))]
         position = ground_position(_ahead(scene, anchor, inner, soon))
+        fit = affinity(_ahead(scene, anchor, inner, frame[:, window]), scene.shape[found[:, window]])
         viewpoint = 1.0 if scene.has_viewpoint else np.nan
         end, step = np.nonzero((found[:, beyond] != NONE) & ~ignored[:, beyond])
         ends = Groups.of(
@@ -119,6 +123,10 @@ class LabelEnd(Finder):
                 "share detected just beyond": chance[:, near].mean(axis=1, where=inside[:, near]),
                 "plausibility just beyond": plausibility[:, window : window + 2].max(axis=1).clip(-5),
                 "change in plausibility": level(near) - level(behind),
+                "change in the very next frame": np.diff(plausibility[:, window - 1 : window + 1].clip(-5))[
+                    :, 0
+                ],
+                "fit to the track's path": np.where(found[:, window] != NONE, fit, 0),
                 "detector lost it too": seen_behind * (1 - seen_near),
                 "range": np.abs(position) * viewpoint,
                 "distance from the edge": norms.area.margin_m(position) * viewpoint,
@@ -131,7 +139,7 @@ class LabelEnd(Finder):
         end = candidates.one(position)
         scene, anchor, direction = end.boxes.scene, int(end["anchor"]), int(end["direction"])
         label = scene.class_name(anchor)
-        rows = np.flatnonzero(scene.track == scene.track[anchor])
+        rows = scene.track_of(anchor)
         rows = rows[scene.leads[rows] & scene.usable[rows] & scene.labelled[scene.frame[rows]]]
         rows = rows[(scene.frame[rows] - scene.frame[anchor]) * direction > 0][::direction]
         change = f"{'ends' if direction > 0 else 'starts'} at frame {scene.frame[anchor]}"

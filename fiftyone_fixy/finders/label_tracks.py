@@ -10,8 +10,8 @@ SIZE = slice(LENGTH, HEIGHT + 1)
 
 
 def label_tracks(scene: TrackedScene, usable_only: bool = False) -> Groups:
-    rows = np.flatnonzero(scene.human & scene.usable if usable_only else scene.human)
-    return Groups.of(scene, rows, scene.track[rows])
+    rows = scene.by_track[(scene.human & scene.usable if usable_only else scene.human)[scene.by_track]]
+    return Groups.in_order(scene, rows, scene.track[rows])
 
 
 def median_log_size(tracks: Groups) -> Array:

@@ -16,10 +16,15 @@ from .surroundings import share_inside_labels
 
 
 def _best_boxes(chains: Groups) -> Array:
-    """The mean plausibility of the better boxes: an object is labelled if it is ever plain to see."""
+    """The mean plausibility of the better boxes: an object is labelled if it is ever plain to see.
+
+    One box can be lucky, so the mean of few is drawn toward even odds.
+    """
     plausibility = chains.boxes["plausibility"]
     weight = expit(plausibility) + 1e-3
-    return chains.sum(weight * plausibility) / chains.sum(weight)
+    return (chains.sum(weight * plausibility) + 0.5 * np.minimum(chains.mean(plausibility), 0)) / (
+        chains.sum(weight) + 0.5
+    )
 
 
 class MissingTrack(Finder):

@@ -24,6 +24,7 @@ class Norms:
     calibration: Calibration
     area: LabelledArea
     ground_m: float  # the usual height of a box's floor
+    standing: Spread  # of a label track's height above the ground
     classes: ClassModel
     label_tracks: Array  # how many of each class
     predicted_sizes: Spread  # of log length, width and height, for predictions that match a label
@@ -44,12 +45,19 @@ class Norms:
         found = np.concatenate([s.shape[rows] for s, rows in zip(scenes, sound, strict=True)])
         found_classes = np.concatenate([s.class_index[rows] for s, rows in zip(scenes, sound, strict=True)])
         every = 1 + len(found) // 10_000
-        standing = np.concatenate([found, *(t.boxes.shape for t in tracks)])
+        solid = np.concatenate([found, *(t.boxes.shape for t in tracks)])
+        ground_m = float(np.median(solid[:, Z] - solid[:, HEIGHT] / 2)) if len(solid) else 0.0
+        heights = [
+            t.mean(height_above_ground(s, s.human, ground_m)[t.boxes.rows])
+            for s, t in zip(scenes, tracks, strict=True)
+        ]
+        standing = Spread.fit(np.concatenate(heights)[:, None], classes, count, np.array([0.3]), trust=10)
         predicted = np.unique(np.concatenate([scene.class_index[~scene.human] for scene in scenes]))
         return cls(
             calibration=calibration,
             area=LabelledArea.learn(scenes),
-            ground_m=float(np.median(standing[:, Z] - standing[:, HEIGHT] / 2)) if len(standing) else 0.0,
+            ground_m=ground_m,
+            standing=Spread(standing.centre, standing.scale.clip(0.1)),
             classes=ClassModel.learn(scenes, calibration.stands_for.T & np.isin(np.arange(count), predicted)),
             label_tracks=np.bincount(classes, minlength=count),
             predicted_sizes=_class_sizes(np.log(found[::every, SIZE]), found_classes[::every], count),

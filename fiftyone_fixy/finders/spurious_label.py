@@ -1,6 +1,7 @@
 """A label on nothing: a track that the detector, the lidar and the ground all disown."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -14,8 +15,20 @@ from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phra
 from .label_tracks import label_tracks
 from .lidar import evidence_of_object, track_solidity
 from .norms import Norms
-from .spread import Spread, log_student
+from .spread import log_student
 from .surroundings import share_inside_labels
+
+_LIVES = (1, 3, 7)  # in frames
+_STRAY_LIVES = np.array([0.2, 0.25, 0.25, 0.3])
+_STRAYS_AFLOAT = 0.2
+
+
+@dataclass(frozen=True)
+class Habits:
+    """Of the user's label tracks."""
+
+    ending: float  # the usual log chance that a label is an end of its track
+    lives: Array  # the share of each length
 
 
 def _undetected(tracks: Groups) -> Array:
@@ -28,19 +41,25 @@ def _undetected(tracks: Groups) -> Array:
     )
 
 
-def _sudden(tracks: Groups, usual_ending: float) -> Array:
+def _life(tracks: Groups) -> Array:
+    """Each track's length as a position in _LIVES; the last where the scene itself cuts it short."""
+    return np.where(
+        tracks.any(np.isnan(track_ends(tracks))), len(_LIVES), np.searchsorted(_LIVES, tracks.count)
+    )
+
+
+def _sudden(tracks: Groups, usual: Habits) -> Array:
     """A stray label may come and go in plain view, and in no time; or it may be carried on like any other."""
-    ends = track_ends(tracks)
-    abrupt = tracks.sum((ends == 1) * (usual_ending - log_expit(tracks.boxes["ending"])).clip(-1, 1.5))
-    whole_life = ~tracks.any(np.isnan(ends))
-    brief = np.interp(tracks.duration_s + tracks.boxes.scene.step_s, [0.3, 1.5], [2, 0]) * whole_life
-    return np.logaddexp(0, np.logaddexp(abrupt, brief) - np.log(2)) - np.log(2)
+    surprise = (usual.ending - log_expit(tracks.boxes["ending"])).clip(-1, 1.5)
+    abrupt = tracks.sum((track_ends(tracks) == 1) * surprise)
+    brief = np.log(_STRAY_LIVES / usual.lives)[_life(tracks)]
+    return np.logaddexp(0, abrupt + brief) - np.log(2)
 
 
 def _afloat(tracks: Groups) -> Array:
     usual = log_student(tracks["height above ground"], tracks["ground spread"])
-    careless = np.logaddexp(usual, log_student(tracks["height above ground"], 1 + tracks["ground spread"]))
-    return careless - np.log(2) - usual
+    careless = log_student(tracks["height above ground"], 1 + tracks["ground spread"])
+    return np.log1p(_STRAYS_AFLOAT * np.expm1(careless - usual))
 
 
 class SpuriousLabel(Finder):
@@ -63,22 +82,24 @@ class SpuriousLabel(Finder):
                 lambda t: -np.nan_to_num(evidence_of_object(track_solidity(t), 4.0)),
                 name="lidar",
                 distribution=LogScore(),
-                only_above=-6.0,
+                only_above=-7.0,
             ),
         ]
     )
 
-    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> tuple[Spread, float]:
-        """Heights above the ground, and the usual log chance that a label is the end of its track."""
+    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Habits:
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
-        heights = np.concatenate([t.mean(t.boxes["above_ground_m"]) for t in tracks])
-        classes = np.concatenate([t.class_index for t in tracks])
         ending = expit(np.concatenate([[-3.0], *(t.boxes["ending"] for t in tracks)]))
-        ground = Spread.fit(heights[:, None], classes, norms.class_count, np.array([0.3]), trust=10)
-        return ground, float(np.log(ending.mean()))
+        lives = np.bincount(np.concatenate([_life(t) for t in tracks]), minlength=len(_STRAY_LIVES)) + [
+            0.3,
+            0.7,
+            1.5,
+            17.5,
+        ]
+        return Habits(float(np.log(ending.mean())), lives / lives.sum())
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: tuple[Spread, float]) -> Groups:
-        tracks, (ground, usual_ending) = label_tracks(scene), learned
+    def candidates(self, scene: TrackedScene, norms: Norms, learned: Habits) -> Groups:
+        tracks, ground = label_tracks(scene), norms.standing
         share, classes = detected_share(tracks), tracks.class_index
         suspect = share < 0.25
         inside = np.zeros(len(tracks.group))
@@ -89,9 +110,9 @@ class SpuriousLabel(Finder):
                 "share detected": share.clip(max=1),
                 "height above ground": tracks.mean(tracks.boxes["above_ground_m"])
                 - ground.centre[classes, 0],
-                "ground spread": ground.scale[classes, 0].clip(0.1),
+                "ground spread": ground.scale[classes, 0],
                 "share inside another label": tracks.mean(inside),
-                "comes and goes in plain view": _sudden(tracks, usual_ending),
+                "comes and goes in plain view": _sudden(tracks, learned),
             }
         )
 

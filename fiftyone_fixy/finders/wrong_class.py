@@ -61,7 +61,7 @@ class WrongClass(Finder):
     def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
         part = candidates.one(position)
         scene, rows, boxes = part.boxes.scene, part.boxes.rows, part.boxes
-        label, track = str(part.label), np.flatnonzero(scene.human & (scene.track == scene.track[rows[0]]))
+        label, track = str(part.label), scene.labels_of(rows[0])
         if part["mixed"]:
             rest = track[scene.class_index[track] == part["better"]]
             better = scene.class_name(rest[0])

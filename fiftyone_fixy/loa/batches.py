@@ -60,7 +60,7 @@ class Observations:
 
     @property
     def time_s(self) -> Array:
-        return self.scene.frame_time_s[self.frame]
+        return self.scene.time_s[self.rows]
 
     @property
     def confidence(self) -> Array:
@@ -103,9 +103,14 @@ class Groups:
     def of(cls, scene: TrackedScene, rows: Array, key: Array) -> Self:
         """These rows, grouped by their keys in ascending order."""
         order = np.lexsort((rows, key))
+        return cls.in_order(scene, rows[order], key[order])
+
+    @classmethod
+    def in_order(cls, scene: TrackedScene, rows: Array, key: Array) -> Self:
+        """The same for rows that are group by group already."""
         opens = np.ones(len(rows), bool)
-        opens[1:] = key[order[1:]] != key[order[:-1]]
-        return cls(Observations(scene, rows[order]), np.cumsum(opens) - 1, np.flatnonzero(opens))
+        opens[1:] = key[1:] != key[:-1]
+        return cls(Observations(scene, rows), np.cumsum(opens) - 1, np.flatnonzero(opens))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -149,7 +154,7 @@ class Groups:
         return self._reduce(np.add, values * 1)
 
     def mean(self, values: Array) -> Array:
-        """Leaves out NaN, as `min` and `max` do, and gives NaN where nothing is left."""
+        """Leaves out NaN, as `min`, `max` and `median` do, and gives NaN where nothing is left."""
         known = ~np.isnan(values)
         with np.errstate(invalid="ignore"):
             return self.sum(np.where(known, values, 0.0)) / self.sum(known)
@@ -171,7 +176,7 @@ class Groups:
 
     def median(self, values: Array) -> Array:
         ordered = values[np.lexsort((values, self.group))]
-        count = np.diff(self.starts, append=len(self.group))
+        count = np.bincount(self.group, ~np.isnan(values), len(self)).astype(int).clip(1)
         return self._each((ordered[self.starts + (count - 1) // 2] + ordered[self.starts + count // 2]) / 2)
 
     def best(self, merit: Array) -> Array:

@@ -37,31 +37,37 @@ class TrackedScene:
     has_viewpoint: bool  # whether the origin of `shape` is the sensor
     columns: dict[str, Array] = field(default_factory=dict)  # measurements that finders share
 
+    # These follow from the above.
+    frame: Array = field(init=False)
+    time_s: Array = field(init=False)
+    step_s: float = field(init=False)  # the usual time between frames
+    leads: Array = field(init=False)  # bool: a prediction that stands for its bundle
+    usable: Array = field(init=False)  # bool: may be learned from and reported
+    by_track: Array = field(init=False)  # all rows, track by track
+
+    def __post_init__(self) -> None:
+        boxes, steps = self.scene.boxes, np.diff(self.frame_time_s)
+        vars(self).update(
+            frame=boxes.frame,
+            time_s=self.frame_time_s[boxes.frame],
+            step_s=float(np.median(steps)) if len(steps) else 1.0,
+            leads=~self.human & (self.leader == np.arange(len(self))),
+            usable=boxes.in_view & ~boxes.ignored,
+            by_track=np.argsort(self.track, kind="stable"),
+        )
+
     def __len__(self) -> int:
         return len(self.human)
 
-    @property
-    def frame(self) -> Array:
-        return self.scene.boxes.frame
+    def track_of(self, row: int) -> Array:
+        """The rows of this box's track, in order of time."""
+        start, stop = np.searchsorted(self.track, self.track[row] + np.arange(2), sorter=self.by_track)
+        return self.by_track[start:stop]
 
-    @property
-    def time_s(self) -> Array:
-        return self.frame_time_s[self.frame]
-
-    @property
-    def step_s(self) -> float:
-        """The usual time between frames."""
-        return float(np.median(np.diff(self.frame_time_s))) if len(self.frame_time_s) > 1 else 1.0
-
-    @property
-    def leads(self) -> Array:
-        """Which boxes are predictions that stand for their bundle."""
-        return ~self.human & (self.leader == np.arange(len(self)))
-
-    @property
-    def usable(self) -> Array:
-        """Which boxes may be learned from and reported."""
-        return self.scene.boxes.in_view & ~self.scene.boxes.ignored
+    def labels_of(self, row: int) -> Array:
+        """The same, without the predictions."""
+        rows = self.track_of(row)
+        return rows[self.human[rows]]
 
     def class_name(self, row: int) -> str:
         """As the user spells it."""
