@@ -11,10 +11,10 @@ from ...geometry import Array
 from .identities import Identities
 from .layout import Layout
 from .shapes import SHAPE_ATTRIBUTES, Axes, is_2d, read_cuboids, undo_kitti_zoo, usable
-from .values import Document, attribute, column, rows_where, vectors
+from .values import Document, attribute, column, is_set, rows_where, vectors
 
 NO_CLASS = "unnamed"
-_UNSET = ("", "0", "false", "no")
+_is_set = is_set
 
 
 @dataclass(frozen=True)
@@ -103,10 +103,5 @@ class FieldReader:
     def _ignored(self, boxes: list[Document]) -> Array:
         ignored = np.zeros(len(boxes), bool)
         values = attribute(boxes, self._ignore_attr) if self._ignore_attr else []
-        ignored[[row for row in rows_where(values) if _is_set(values[row])]] = True
+        ignored[[row for row in rows_where(values) if is_set(values[row])]] = True
         return ignored
-
-
-def _is_set(value: Any) -> bool:
-    """Annotation tools hand flags back as text, and tables turn a blank into NaN."""
-    return value.strip().lower() not in _UNSET if isinstance(value, str) else value == value

@@ -59,3 +59,10 @@ def attribute(detections: list[Document], name: str) -> list[Any]:
         if values[row] is None:
             values[row] = dig(detections[row], f"attributes.{name}.value")
     return values
+
+
+def is_set(value: Any) -> bool:
+    """Annotation tools hand flags back as text, and tables turn a blank into NaN."""
+    if isinstance(value, str):
+        return value.strip().lower() not in ("", "0", "false", "no")
+    return bool(value) and value == value
