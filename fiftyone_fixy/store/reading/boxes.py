@@ -14,7 +14,6 @@ from .shapes import SHAPE_ATTRIBUTES, Axes, is_2d, read_cuboids, undo_kitti_zoo,
 from .values import Document, attribute, column, is_set, rows_where, vectors
 
 NO_CLASS = "unnamed"
-_is_set = is_set
 
 
 @dataclass(frozen=True)
