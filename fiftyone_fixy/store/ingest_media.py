@@ -24,14 +24,9 @@ class MediaFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._scenes = 0
-        # Filling in a template is many times quicker than building a fo.Scene for each frame.
-        view = fo.Scene(camera=fo.PerspectiveCamera(up="Z"))
-        self._empty_view = json.dumps(view.as_dict())
-        view.add(fo.PointCloud("lidar", _CLOUD_PLACEHOLDER, flag_for_projection=True))
-        self._cloud_view = json.dumps(view.as_dict())
 
     def write_views(self, scene: Scene, cloud_paths: Sequence[Path | None]) -> list[str]:
-        """A .fo3d file for each frame. Without points it is empty, so that the App still shows the boxes."""
+        """A .fo3d file for each frame. The App shows no boxes if it names a cloud that is absent."""
         # The name is the user's text: the number keeps it unique once it is made safe for a path.
         name = f"{self._scenes}-" + re.sub(r"[^\w-]+", "_", scene.name, flags=re.ASCII)[:80]
         (self._path / name).mkdir()
@@ -39,15 +34,22 @@ class MediaFolder:
         if absent := {path for path in cloud_paths if path and not path.is_file()}:
             logger.warning("Scene %r lacks %d point clouds, such as %s", scene.name, len(absent), min(absent))
 
+        # Filling in a template is many times quicker than building a fo.Scene for each frame.
+        view = fo.Scene(camera=_overlooking(scene))
+        view.add(fo.SphereGeometry("origin", radius=0.2))  # the viewer ignores the camera of an empty scene
+        empty_view = json.dumps(view.as_dict())
+        view.add(fo.PointCloud("lidar", _CLOUD_PLACEHOLDER, flag_for_projection=True))
+        cloud_view = json.dumps(view.as_dict())
+
         paths = [self._path / name / f"{name}-{frame:06}.fo3d" for frame in range(len(scene.frames))]
         for frame, path in enumerate(paths):
             cloud = (
                 cloud_paths[frame] if cloud_paths else _write_cloud(scene, frame, path.with_suffix(".pcd"))
             )
             if cloud is None or cloud in absent:
-                path.write_text(self._empty_view)
+                path.write_text(empty_view)
             else:
-                path.write_text(self._cloud_view.replace(f'"{_CLOUD_PLACEHOLDER}"', json.dumps(str(cloud))))
+                path.write_text(cloud_view.replace(f'"{_CLOUD_PLACEHOLDER}"', json.dumps(str(cloud))))
         return [str(path) for path in paths]
 
     def find_images(self, paths: Sequence[Path], size_px: tuple[int, int]) -> list[str]:
@@ -57,6 +59,15 @@ class MediaFolder:
         if blank in found and not blank.exists():
             Image.new("RGB", size_px, "dimgray").save(blank)
         return [str(path) for path in found]
+
+
+def _overlooking(scene: Scene) -> fo.PerspectiveCamera:
+    """The viewer frames points but not boxes, so without a cloud it would open on nothing."""
+    centres = scene.boxes.shape[:, :3] if len(scene.boxes) else np.zeros((1, 3))
+    middle = np.median(centres, axis=0)
+    reach_m = max(np.quantile(np.linalg.norm(centres - middle, axis=1), 0.8), 15.0)
+    position = middle + reach_m * np.array([-1.6, 0, 1.4])
+    return fo.PerspectiveCamera(position=position.tolist(), look_at=middle.tolist(), up="Z")
 
 
 def _write_cloud(scene: Scene, frame: int, path: Path) -> Path | None:

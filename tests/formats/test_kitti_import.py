@@ -62,7 +62,7 @@ def test_boxes_poses_and_points_land_in_the_lidar_frame(kitti, dataset_name, tmp
     assert dataset.values("predictions.detections.ignore") == [[None, True], [None], [], []]
     assert first.predictions_other_net.detections[0].confidence == 7.5
 
-    assert [len(fo.Scene.from_fo3d(sample.filepath).children) for sample in dataset] == [0, 1, 0, 0]
+    assert [len(fo.Scene.from_fo3d(sample.filepath).get_asset_paths()) for sample in dataset] == [0, 1, 0, 0]
     assert np.array_equal(PointCloud.from_path(next(tmp_path.rglob("*.pcd"))).numpy(), POINTS)
 
 
