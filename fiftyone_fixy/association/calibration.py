@@ -24,6 +24,12 @@ def fold(name: str) -> str:
     return normalize("NFKC", name).casefold().strip()
 
 
+def folded_map(class_map: ClassMap | None) -> dict[str, tuple[str, ...]]:
+    return {
+        fold(predicted): tuple(map(fold, _listed(meant))) for predicted, meant in (class_map or {}).items()
+    }
+
+
 @dataclass(frozen=True)
 class Detector:
     """One field of predictions."""
@@ -107,7 +113,7 @@ def calibrate(scenes: Sequence[Scene], class_map: ClassMap | None = None) -> Cal
     rough = Calibration(
         classes, tuple(map(spelling.__getitem__, classes)), detectors, same, same.argmax(1), _PRIOR_NOISE_M
     )
-    return _with_matches(rough, scenes, class_map or {})
+    return _with_matches(rough, scenes, folded_map(class_map))
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:
@@ -166,8 +172,8 @@ def _with_matches(rough: Calibration, scenes: Sequence[Scene], class_map: ClassM
     )
     for predicted, meant in class_map.items():
         row, columns = (
-            rough.classes.index(fold(predicted)),
-            [rough.classes.index(fold(n)) for n in _listed(meant)],
+            rough.classes.index(predicted),
+            list(map(rough.classes.index, meant)),
         )
         stands_for[row] = np.isin(np.arange(size), columns)
         usual_label[row] = columns[0] if columns else row

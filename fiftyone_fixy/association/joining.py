@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import LENGTH, Array, ground_position, nearby_pairs
+from ..geometry import LENGTH, Array, expand_ranges, ground_position, nearby_pairs
 from ..scene import NONE
 from .bundlers import affinity
 from .linking import gap_cost, reachable_pairs, states
@@ -55,12 +55,8 @@ def gap_frames(labels: Array, track: Array, frame: Array, frame_time_s: Array) -
     brief = frame_time_s[frame[after]] - frame_time_s[frame[before]] <= _LONGEST_GAP_S
     gap = (track[before] == track[after]) & (skipped > 0) & brief
     before, after, skipped = before[gap], after[gap], skipped[gap]
-    within = np.arange(skipped.sum()) - np.repeat(np.cumsum(skipped) - skipped, skipped)
-    return (
-        np.repeat(before, skipped),
-        np.repeat(after, skipped),
-        np.repeat(frame[before], skipped) + 1 + within,
-    )
+    which, missed = expand_ranges(frame[before] + 1, skipped)
+    return before[which], after[which], missed
 
 
 def adopt_in_gaps(

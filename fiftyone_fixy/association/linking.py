@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import Array, nearby_pairs
+from ..geometry import Array, expand_ranges, nearby_pairs
 from .motion import TOP_SPEED_MPS, UNKNOWN_VARIANCE, Ends, link_evidence
 from .pairing import clear_pairs, follow_to_root, optimal_pairs
 
@@ -109,12 +109,18 @@ def _contested(
     most_frames: int,
 ) -> tuple[Array, Array]:
     """Pairs of boxes from two tracks that pass close by each other, and the present links that they rival."""
-    steps, count = np.arange(1, most_frames + 1), len(frame)
-    on_i, on_j = _extrapolated(tails, frame, heads, frame, frame_time_s, steps, _RIVAL_RADIUS_M)
-    back_j, back_i = _extrapolated(heads, frame, tails, frame, frame_time_s, -steps[:1], _RIVAL_RADIUS_M)
+    count, rows = len(frame), np.arange(len(frame))
+    linked = rows[previous != rows]
+    # A box need not look much further ahead than the one that it leads to now.
+    reach = np.full(count, most_frames)
+    reach[previous[linked]] = np.minimum(frame[linked] - frame[previous[linked]] + 2, most_frames)
+    on_i, on_j = _extrapolated(tails, frame, heads, frame, frame_time_s, 1, reach, _RIVAL_RADIUS_M)
+    back_j, back_i = _extrapolated(
+        heads, frame, tails, frame, frame_time_s, -1, np.ones(count, int), _RIVAL_RADIUS_M
+    )
     i, j = np.concatenate([on_i, back_i]), np.concatenate([on_j, back_j])
     i, j = i[track[i] != track[j]], j[track[i] != track[j]]
-    linked = np.flatnonzero(previous != np.arange(count))
+
     linked = linked[np.isin(linked, j) | np.isin(previous[linked], i)]
     return np.divmod(np.unique(np.concatenate([i * count + j, previous[linked] * count + linked])), count)
 
@@ -130,9 +136,9 @@ def reachable_pairs(
     ahead = np.abs(step.imag) < 2.5 + 0.35 * np.abs(step.real)
     if most_frames == 1:
         return i[ahead], j[ahead]
-    steps, count = np.arange(2, most_frames + 1), max(len(head_frame), 1)
-    on_i, on_j = _extrapolated(tails, tail_frame, heads, head_frame, frame_time_s, steps)
-    back_j, back_i = _extrapolated(heads, head_frame, tails, tail_frame, frame_time_s, -steps)
+    count = max(len(head_frame), 1)
+    on_i, on_j = _extrapolated(tails, tail_frame, heads, head_frame, frame_time_s, 2, most_frames - 1)
+    back_j, back_i = _extrapolated(heads, head_frame, tails, tail_frame, frame_time_s, -2, most_frames - 1)
     keys = np.concatenate([i[ahead] * count + j[ahead], on_i * count + on_j, back_i * count + back_j])
     return np.divmod(np.unique(keys), count)
 
@@ -143,15 +149,16 @@ def _extrapolated(
     others: Ends,
     other_frame: Array,
     frame_time_s: Array,
-    steps: Array,
+    first_step: int,
+    steps: Array | int,
     radius_m: float = _SEARCH_RADIUS_M,
 ) -> tuple[Array, Array]:
-    """Pairs in which an end, carried on at its velocity, comes near one of the others."""
-    frame = end_frame[:, None] + steps
+    """Pairs in which an end, carried on at its velocity for some frames from `first_step`, comes near one of the others."""
     # One box alone says too little to be carried far.
-    wanted = (ends.velocity_variance < UNKNOWN_VARIANCE)[:, None] | (np.abs(steps) <= 3)
-    row, column = np.nonzero(wanted & (frame >= 0) & (frame < len(frame_time_s)))
-    frame = frame[row, column]
+    steps = np.where(ends.velocity_variance < UNKNOWN_VARIANCE, steps, np.minimum(steps, 4 - abs(first_step)))
+    room = (len(frame_time_s) - end_frame if first_step > 0 else end_frame + 1) - abs(first_step)
+    row, step = expand_ranges(np.full(len(end_frame), abs(first_step)), np.minimum(steps, room).clip(0))
+    frame = end_frame[row] + step * np.sign(first_step)
     trust = np.abs(ends.velocity) ** 2 > 4 * ends.velocity_variance
     position = ends.position[row] + (ends.velocity * trust)[row] * (frame_time_s[frame] - ends.time_s[row])
     i, j = nearby_pairs(position, frame, others.position, other_frame, radius_m)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..association import calibrate
-from ..association.calibration import fold
+from ..association.calibration import fold, folded_map
 from ..association.pairing import best_of_each
 from ..errors import FixyError
 from ..finders import GAUGES, Finder, Norms, Rater
@@ -68,7 +68,16 @@ def fit(scenes: Sequence[Scene], settings: Settings) -> Fit:
         rules[finder.name] = _fit_rule(finder, rule, candidates, norms)
 
     features = {finder.name: tuple(feature.name for feature in rule.features) for finder, rule in finders}
-    model = Model(settings.task, spec.name, features, norms, tolerances, rules, _notes(norms, settings))
+    model = Model(
+        settings.task,
+        spec.name,
+        features,
+        norms,
+        tolerances,
+        rules,
+        _notes(norms, settings),
+        folded_map(settings.class_map),
+    )
     return Fit(model, settings, {id(s): (s, analysis) for s, analysis in zip(scenes, analyses, strict=True)})
 
 

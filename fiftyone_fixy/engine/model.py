@@ -10,6 +10,7 @@ from typing import Any
 
 from typing_extensions import Self
 
+from ..association.calibration import folded_map
 from ..errors import FixyError
 from ..finders import FINDERS, Norms
 from ..geometry import Array
@@ -34,6 +35,7 @@ class Model:
     tolerances: dict[str, Any]  # by finder
     rules: dict[str, FittedRule]  # by finder and gauge
     remarks: tuple[str, ...]
+    class_map: dict[str, tuple[str, ...]]  # as declared, with names folded
 
     def __repr__(self) -> str:
         return f"<Model for task={self.task!r}, spec {self.spec_name!r}>"
@@ -65,6 +67,10 @@ class Model:
         if wanted != self.features:
             raise FixyError(
                 f"The model was fitted with other features, those of spec {self.spec_name!r}; pass that spec too"
+            )
+        if settings.class_map and folded_map(settings.class_map) != self.class_map:
+            raise FixyError(
+                "class_map is part of the model, and this model was fitted with another. Fit again with it."
             )
         given, known = (
             [source.field for source in sources if not source.human],

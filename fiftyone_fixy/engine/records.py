@@ -8,7 +8,7 @@ import numpy as np
 from ..finders import Draft
 from ..finders.finder import Edits
 from ..geometry import YAW, Array, ground_position, wrap_angle
-from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult
+from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis
 
 _NEAR_M = 20.0
@@ -20,6 +20,19 @@ def _short_hash(text: str, size: int) -> str:
     return b32encode(blake2b(text.encode(), digest_size=size).digest()).decode().lower()
 
 
+def _track_names(scene: TrackedScene) -> Array:
+    """By scene, first frame and place in it, so that relabeling one object leaves the others' names alone."""
+    _, first, number = np.unique(scene.track, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    frame = scene.frame[first[order]]
+    place = np.arange(len(frame)) - np.searchsorted(frame, frame)
+    prefix, names = _short_hash(scene.scene.name, 5), np.empty(len(first), object)
+    names[order] = [
+        f"{prefix}-{opens}.{nth}" for opens, nth in zip(frame.tolist(), place.tolist(), strict=True)
+    ]
+    return names[number]
+
+
 class Recorder:
     """Collects one scene's findings, keeping to the view and to what the user declared."""
 
@@ -28,9 +41,7 @@ class Recorder:
         self.usable = self.scene.usable
         self.findings: list[tuple[Finding, Array]] = []
         self.own_scores = np.full(len(self.scene), np.nan)
-        tracks, number = np.unique(self.scene.track, return_inverse=True)
-        self.prefix = _short_hash(self.scene.scene.name, 5)
-        self.track_names = np.array([f"{self.prefix}-{n + 1}" for n in range(len(tracks))], object)[number]
+        self.track_names = _track_names(self.scene)
 
     def add(self, kind: str, draft: Draft, score: float, evidence: tuple[Evidence, ...]) -> bool:
         """Whether any of the draft could be reported."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import YAW, Array
+from ..geometry import YAW, Array, expand_ranges
 from ..loa import Groups
 from ..scene import TrackedScene
 from .box_errors import ACROSS, ALONG, FLIP, SIZES, TURN, UP, Tolerances, jump_growth, jumps, offsets
@@ -102,12 +102,8 @@ class Runs:
         return inside, summed[self.first + self.total] - summed[self.first] - inside
 
     def as_groups(self) -> Groups:
-        slots = np.arange(self.length.sum()) + np.repeat(
-            self.start - (np.cumsum(self.length) - self.length), self.length
-        )
-        return Groups.in_order(
-            self.scene, self.rows[slots], np.repeat(np.arange(len(self.start)), self.length)
-        )
+        run, slots = expand_ranges(self.start, self.length)
+        return Groups.in_order(self.scene, self.rows[slots], run)
 
     def log_chance(self) -> Array:
         """That a mistake on this track covers just these frames."""

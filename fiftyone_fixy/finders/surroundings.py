@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..association.bundlers import overlapping_pairs
-from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, aligned_iou, ground_position
+from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, aligned_iou, expand_ranges, ground_position
 from ..scene import TrackedScene
 
 _BEARINGS = 360
@@ -20,11 +20,10 @@ class Horizon:
         rows = np.flatnonzero(solid & (scene.shape[:, HEIGHT] > _SCREENING_HEIGHT_M))
         distance, bearing, half = _silhouettes(scene.shape[rows])
         first, count = np.rint(bearing - half).astype(int), np.rint(2 * half).astype(int).clip(1)
-        box = np.repeat(np.arange(len(rows)), count)
-        cell = (first[box] + np.arange(len(box)) - (np.cumsum(count) - count)[box]) % _BEARINGS
+        box, cell = expand_ranges(first, count)
         np.minimum.at(
             self.nearest_m.ravel(),
-            scene.frame[rows][box] * _BEARINGS + cell,
+            scene.frame[rows][box] * _BEARINGS + cell % _BEARINGS,
             distance.astype(np.float32)[box],
         )
 

@@ -15,7 +15,7 @@ from .boxes import (
     transform_boxes,
     wrap_angle,
 )
-from .neighbours import nearby_pairs
+from .neighbours import expand_ranges, nearby_pairs
 from .overlap import aligned_iou, footprint_iou
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "Z",
     "aligned_iou",
     "count_points",
+    "expand_ranges",
     "footprint_corners",
     "footprint_iou",
     "ground_position",

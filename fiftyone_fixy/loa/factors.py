@@ -7,7 +7,7 @@ import numpy as np
 from typing_extensions import Self
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import Array, expand_ranges
 from .batches import Batch, Groups, Observations, Transitions
 from .distributions import Distribution
 from .features import Feature
@@ -120,11 +120,8 @@ def _bundles(tracks: Groups, source: str | None) -> _Level:
     rows = rows[np.argsort(scene.bundle[rows], kind="stable")]
     wanted = scene.bundle[frames.key_box.rows]
     start, stop = (np.searchsorted(scene.bundle[rows], wanted, side) for side in ("left", "right"))
-    factors, count = np.arange(len(frames)), stop - start
-    starts, group = np.cumsum(count) - count, np.repeat(factors, count)
-    bundles = Groups(
-        Observations(scene, rows[np.arange(len(group)) + (start - starts)[group]]), group, starts
-    )
+    group, slot = expand_ranges(start, stop - start)
+    bundles, factors = Groups.in_order(scene, rows[slot], group), np.arange(len(frames))
     return bundles, (factors, frames.first(tracks.group)), (frames.group, np.arange(len(frames.group)))
 
 

@@ -19,6 +19,7 @@ from .scores import Contrast, Curve
 
 _MOST_EXAMPLES = 20_000
 _BIAS_FREEDOM = 2.0
+_ENOUGH_TRACKS = 20
 
 
 def fit_distributions(rule: Rule, scenes: Sequence[TrackedScene]) -> FittedRule:
@@ -101,7 +102,7 @@ def fit_weights(
         np.hstack(columns),
         target > 0.5,
         np.concatenate(starts),
-        block_diag(*precisions),
+        block_diag(*precisions) * _caution(examples, per_box),
         np.concatenate(importance) if importance else np.ones(len(target)),
         hidden,
     )
@@ -117,6 +118,14 @@ def fit_weights(
         else:
             single[feature.name] = float(part[0])
     return replace(fitted, bias=float(bias[0]), learned=learned, weights=single), rate
+
+
+def _caution(examples: Sequence[tuple[Groups, Array]], per_box: bool) -> float:
+    """How much firmer to hold the prior. With few tracks on one side, a fit would explain each of them
+    away by its own quirks, and those may be the very mistakes that we seek."""
+    sides = [tracks.mean(target) if per_box else target for tracks, target in examples]
+    sides = np.concatenate([np.zeros(0), *sides])
+    return 1 + (_ENOUGH_TRACKS / max(min(np.nansum(sides), np.nansum(1 - sides)), 1)) ** 1.5
 
 
 class _Pooled:
