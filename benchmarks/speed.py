@@ -69,22 +69,23 @@ def end_to_end(scenes: list[Scene], _: argparse.Namespace) -> None:
 def floor(dataset: fo.Dataset) -> None:
     """Reads what an audit needs and writes two attributes on each box and three fields on each sample."""
     wanted = ("_id", "label", "location", "dimensions", "rotation", "confidence", "index")
-    projection = [f"{field}.detections.{name}" for field in FIELDS for name in wanted]
-    collection, ids = dataset._sample_collection, dataset.values("_id")
+    paths = [f"{field}.detections.{name}" for name in wanted for field in FIELDS]
+    paths += ["scene", "timestamp", "pose.translation", "pose.quaternion"]
+    ids = dataset.values("id")
     for start in range(0, len(ids), 250):
         updates = []
-        batch = {"_id": {"$in": ids[start : start + 250]}}
-        for sample in collection.find(batch, [*projection, "scene", "timestamp", "pose"]):
+        for sample_id, *columns in zip(
+            *dataset.select(ids[start : start + 250]).values(["_id", *paths]), strict=True
+        ):
             changes: dict = {"score": 0.5, "issues": [], "tracks": []}
-            for field in FIELDS:
-                label_ids = [box["_id"] for box in sample[field]["detections"]]
+            for field, label_ids in zip(FIELDS, columns, strict=False):
                 marks = [{"score": 0.5, "track": f"track-{n}"} for n in range(len(label_ids))]
                 mark = {"$arrayElemAt": [{"$literal": marks}, {"$indexOfArray": [label_ids, "$$this._id"]}]}
                 path = f"{field}.detections"
                 changes[path] = {"$map": {"input": f"${path}", "in": {"$mergeObjects": ["$$this", mark]}}}
                 changes["tracks"] = [mark["track"] for mark in marks]
-            updates.append(UpdateOne({"_id": sample["_id"]}, [{"$set": changes}]))
-        collection.bulk_write(updates, ordered=False)
+            updates.append(UpdateOne({"_id": sample_id}, [{"$set": changes}]))
+        dataset._sample_collection.bulk_write(updates, ordered=False)
 
 
 def engine(scenes: list[Scene], args: argparse.Namespace) -> None:
@@ -95,7 +96,7 @@ def engine(scenes: list[Scene], args: argparse.Namespace) -> None:
     cases = [(f"{'KITTI' if args.kitti else 'Simulated'}, 15 s", typical, model)]
     for name, options in {
         "Long": [{"frames": 1_000, "objects": 10}, {"frames": 10_000, "objects": 10}],
-        "Crowded": [{"frames": 100, "objects": n, "range_m": 60, "occlusion": False} for n in (66, 660)],
+        "Crowded": [{"frames": 100, "objects": n, "range_m": 60, "occlusion": False} for n in (74, 740)],
     }.items():
         drives = (simulate_drive(**drive, lidar=False) for drive in options)
         cases += [(name, plant_errors(drive, rate=ERROR_RATE)[0], simulated_model) for drive in drives]

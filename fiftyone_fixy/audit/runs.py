@@ -40,6 +40,9 @@ def delete_results(samples: SampleCollection, key: str = "fixy", verdicts: str |
     """
     if verdicts not in (None, "keep", "delete"):
         raise FixyError(f'verdicts must be "keep", "delete" or None, not {verdicts!r}')
+    if verdicts == "delete" and key not in list_runs(samples) and count_verdicts(samples, key):
+        delete_review(samples, key)  # they were kept when their run was deleted
+        return
     with deleting_run(samples, key) as dataset:
         held = count_verdicts(dataset, key)
         if held and verdicts is None:

@@ -18,6 +18,7 @@ from ..errors import FixyError
 from ..store.connection import Address
 from ..store.lifecycle import OpenRun, open_run
 from ..store.names import RunFields
+from ..store.queries import pin_view
 from ..store.reading import plan_scenes
 from ..store.runs import RunRecord, find_run, load_model_json
 from .learning import Learned, learn
@@ -85,7 +86,7 @@ class Audit:
             model.check(self._settings, layout.sources)
             tally = yield from self._score(run, pool, model, learned)
             run.finish(self._summary(run, tally, model, learned).to_dict())
-        self.results = Results(self._samples, run.record)
+        self.results = Results(pin_view(self._samples, self._plan, self._key), run.record)
         yield Step(1.0, "Done")
 
     def _kept_model(self, run: OpenRun) -> Model | None:

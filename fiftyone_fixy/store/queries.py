@@ -9,8 +9,9 @@ from pymongo.collection import Collection
 
 from ..scene import Finding
 from .names import RunFields
-from .reading import Layout, flatten_view
+from .reading import Layout, Plan, flatten_view
 from .records import from_record
+from .runs import serialize_stages
 
 Pipeline = list[dict[str, Any]]
 
@@ -70,6 +71,14 @@ class FindingQuery:
     def _run(self, pipeline: Pipeline) -> Iterator[dict[str, Any]]:
         with self.collection.aggregate(pipeline, allowDiskUse=True, batchSize=BATCH) as cursor:
             yield from cursor
+
+
+def pin_view(samples: SampleCollection, plan: Plan, key: str) -> SampleCollection:
+    """The samples that a run scored. A view such as "not scored yet" no longer holds them once it ends."""
+    if not any(f"{key}_" in stage for stage in serialize_stages(samples)):
+        return samples
+    scored = [str(sample_id) for piece in plan.scenes for sample_id in piece.take(piece.in_view).sample_ids]
+    return flatten_view(samples._root_dataset, plan.layout).select(scored)
 
 
 def _shown(samples: SampleCollection, key: str, layout: Layout) -> Pipeline | None:

@@ -31,6 +31,12 @@ def test_a_view_replaces_its_own_results_and_leaves_the_rest(dataset):
         assert scene(dataset, 0).count(path) == 0
 
 
+def test_scoring_what_is_not_scored_yet_returns_its_findings(dataset):
+    audit(scene(dataset, 0), model=model())
+    results = audit(dataset.exists("fixy_score", False), model=model())
+    assert {finding.scene for finding in results.findings} == {"drive-001", "drive-002"}
+
+
 def test_hidden_boxes_keep_their_results(dataset):
     findings = list(audit(dataset, model=model()).findings)
     before = documents(dataset)
@@ -170,5 +176,6 @@ def test_verdicts_are_deleted_only_on_request(dataset):
     audit(dataset, model=model())
     assert dataset.count("fixy_verdicts") == 1
 
+    fixy.delete_results(dataset, verdicts="keep")
     fixy.delete_results(dataset, verdicts="delete")
     assert everything(dataset) == before
