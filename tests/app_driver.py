@@ -73,7 +73,7 @@ class App:
 
     def screenshot(self, name):
         path = self.screenshots / (re.sub(r"[^\w.-]", "_", name) + ".png")
-        self.page.screenshot(path=path)
+        self.page.screenshot(path=path, animations="disabled")
         return path
 
     def close(self):

@@ -5,4 +5,10 @@ from .compute import ComputeFixy
 from .deletion import DeleteResults
 from .tagging import TagForRelabeling
 
-OPERATORS: list[type] = [ComputeFixy, TagForRelabeling, DeleteResults, *review.OPERATORS, *assertions.OPERATORS]
+OPERATORS: list[type] = [
+    ComputeFixy,
+    TagForRelabeling,
+    DeleteResults,
+    *review.OPERATORS,
+    *assertions.OPERATORS,
+]

@@ -1,18 +1,18 @@
 """The operator `compute_fixy`."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 import fiftyone.operators as foo
 from fiftyone.operators import types
 
 from ..audit import Audit, Results, compute_fixy
+from ..audit.steps import Step
 from ..errors import FixyError
 from .arguments import from_text
 from .compute_form import DASK_VARIABLE, compute_form
-from .forms import show_message
+from .outcome import perform
 
 
 class ComputeFixy(foo.Operator):
@@ -53,25 +53,12 @@ class ComputeFixy(foo.Operator):
         return types.Property(compute_form(ctx), view=types.View(label=self.config.label))
 
     def execute(self, ctx: Any) -> Iterator[Any]:
-        try:
+        def steps() -> Generator[Step, None, Results]:
             audit = Audit(ctx.target_view(), **to_arguments(ctx.params))
-            with closing(iter(audit)) as steps:
-                for step in steps:
-                    if ctx.delegated:
-                        ctx.set_progress(progress=step.fraction, label=step.label)
-                    else:
-                        yield ctx.ops.set_progress(progress=step.fraction, label=step.label)
-        except FixyError as error:
-            if ctx.delegated or not ctx.request_params.get("prompt_id"):
-                raise
-            # The App would fold the message away under a traceback.
-            yield show_message(ctx, "Fixy could not run", types.Error(label=str(error)))
-            return
-        if ctx.delegated:
-            ctx.set_progress(progress=1, label=str(audit.results.summary))
-        else:
-            yield ctx.ops.reload_dataset()
-            yield show_summary(ctx, audit.results)
+            yield from audit
+            return audit.results
+
+        return perform(ctx, steps, "Fixy has finished", describe)
 
 
 def to_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,16 +82,7 @@ def dask_scheduler(wanted: Any) -> str | None:
     return os.environ[DASK_VARIABLE]
 
 
-def show_summary(ctx: Any, results: Results) -> Any:
-    scored, found, *remarks = str(results.summary).splitlines()
-    next_steps = (
-        f"Open the saved view “{results.queue_name}” or the Fixy review panel, "
-        f"or sort by {results.key}_score."
-    )
-    return show_message(
-        ctx,
-        "Fixy has finished",
-        types.Success(label=f"{scored} {found}"),
-        *([types.Notice(label=next_steps)] if results.findings else []),
-        *(types.Notice(label=remark.removeprefix("- ")) for remark in remarks),
-    )
+def describe(results: Results) -> str:
+    if not results.findings:
+        return str(results.summary)
+    return f"{results.summary}\n- Next: open the saved view “{results.queue_name}” or the Fixy review panel."

@@ -61,13 +61,14 @@ def advanced_options(earlier: dict[str, Any], slices: list[str]) -> types.Object
     inputs = types.Object()
     values = {"use_lidar": Settings.use_lidar, "min_score": Settings.min_score, "ignore_attr": "ignore"}
     values |= earlier
+    values["ignore_attr"] = values["ignore_attr"] or ""  # None would be left out, and mean the default
 
     def add(kind: Any, name: str, label: str, hint: str | None = None, space: int = HALF) -> None:
         view = types.View(label=label, placeholder=hint, space=space)
         inputs.define_property(name, kind, view=view, default=values.get(name))
 
-    def add_names(name: str, label: str, hint: str) -> None:
-        view = types.AutocompleteView(label=label, placeholder=hint, multiple=True, space=HALF)
+    def add_names(name: str, label: str) -> None:
+        view = types.AutocompleteView(label=label, space=HALF)
         inputs.list(name, types.String(), view=view, default=values.get(name) or [])
 
     def add_choice(name: str, label: str, choices: dict[str, str]) -> None:
@@ -76,8 +77,8 @@ def advanced_options(earlier: dict[str, Any], slices: list[str]) -> types.Object
     number, text = types.Number(float=True), types.String()
     add(number, "max_range_m", "Range, in metres", "any")
     add(text, "region", "Region, as corners in metres", "0,0 50,-30 50,30")
-    add_names("classes", "Only these label classes", "Type one and press Enter")
-    add_names("class_map", "Classes that correspond", "predicted=label, then Enter")
+    add_names("classes", "Only these label classes")
+    add_names("class_map", "Classes that correspond, as predicted=label")
     first = {"label": "Put first", "default": values.get("prioritize", []), "space": HALF}
     choose(inputs, "prioritize", {"near": "Near objects", "moving": "Moving objects"}, several=True, **first)
     add(number, "min_score", "Lowest score to keep")

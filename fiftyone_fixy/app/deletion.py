@@ -6,8 +6,10 @@ import fiftyone.operators as foo
 from fiftyone.operators import types
 
 from ..audit import delete_results
+from ..errors import FixyError
 from ..store.review.fields import count_verdicts
 from .forms import choose, choose_run
+from .outcome import refusal
 
 FATES = {"keep": "Keep them for a later run", "delete": "Delete them too"}
 
@@ -39,8 +41,14 @@ class DeleteResults(foo.Operator):
 
     def execute(self, ctx: Any) -> None:
         key = ctx.params.get("key") or "fixy"
-        delete_results(ctx.dataset, key, ctx.params.get("verdicts"))
+        try:
+            delete_results(ctx.dataset, key, ctx.params.get("verdicts"))
+        except FixyError as error:
+            refusal(ctx, error)
+            return
         # A view or filter on a field that has gone would replace the App with an error page.
-        ctx.ops.clear_view()
-        ctx.ops.clear_sidebar_filters()
+        if f"{key}_" in str(ctx.request_params.get("view")):
+            ctx.ops.clear_view()
+        if f"{key}_" in str(ctx.request_params.get("filters")):
+            ctx.ops.clear_sidebar_filters()
         ctx.ops.reload_dataset()

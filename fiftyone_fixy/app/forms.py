@@ -19,9 +19,11 @@ def choose(
     space: int | None = None,
     **options: Any,
 ) -> None:
-    """Adds a dropdown of values, or of labels by value."""
+    """Adds a choice among values, or of labels by value."""
     labels = choices if isinstance(choices, Mapping) else {value: value for value in choices}
-    view = types.DropdownView(multiple=several, space=space)
+    view = types.DropdownView(space=space)
+    if several:
+        view = types.AutocompleteView(space=space, allow_user_input=False, allow_duplicates=False)
     for value, label in labels.items():
         view.add_choice(value, label=label)
     if several:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import fiftyone as fo
-import fiftyone.operators as foo
 import fiftyone.plugins as fop
 import yaml
 
@@ -46,7 +45,6 @@ def write_plugin(folder: Path) -> Path:
 
 
 def manifest() -> dict[str, Any]:
-    operators = [operator() for operator in OPERATORS]
     return {
         "name": PLUGIN,
         "type": "plugin",
@@ -54,6 +52,6 @@ def manifest() -> dict[str, Any]:
         "description": "Finds mistakes in 3D box labels on lidar sequences",
         "py_entry": "plugin.py",
         "js_bundle": "panel/index.js",
-        "operators": [each.name for each in operators if not isinstance(each, foo.Panel)],
-        "panels": [each.name for each in operators if isinstance(each, foo.Panel)],
+        "operators": [operator().name for operator in OPERATORS],
+        "panels": ["review"],
     }

@@ -10,7 +10,9 @@ from ..errors import FixyError
 from ..review.tagging import tag_for_relabeling
 from ..review.verdicts import RELABEL_TAG
 from ..scene import Finding
+from ..store.names import RunFields
 from .forms import HALF, block, choose, choose_run
+from .outcome import refusal, report
 
 
 class TagForRelabeling(foo.Operator):
@@ -36,27 +38,37 @@ class TagForRelabeling(foo.Operator):
             except FixyError as error:
                 block(inputs, str(error))
             else:
-                add_conditions(inputs, counts)
+                add_conditions(inputs, counts, filtered_kinds(ctx, key))
         view = types.PromptView(label=self.config.label, submit_button_label="Tag")
         return types.Property(inputs, view=view)
 
-    def execute(self, ctx: Any) -> dict[str, Any]:
+    def execute(self, ctx: Any) -> None:
         given = {name: ctx.params.get(name) for name in ("key", "top", "min_score", "kinds", "tag")}
         options = {name: value for name, value in given.items() if value not in (None, "", [])}
-        findings = tag_for_relabeling(ctx.target_view(), **options)
+        try:
+            findings = tag_for_relabeling(ctx.target_view(), **options)
+        except FixyError as error:
+            refusal(ctx, error)
+            return
+        boxes = {box for finding in findings for box in finding.boxes}
         ctx.ops.reload_dataset()
-        return {"findings": len(findings), "boxes": len({box for each in findings for box in each.boxes})}
+        report(
+            ctx,
+            "Tagged for relabeling",
+            f"Findings tagged: {len(findings):,}. Boxes tagged: {len(boxes):,}."
+            "\n- To see them, filter by sample tags or label tags in the sidebar.",
+        )
 
-    def resolve_output(self, ctx: Any) -> types.Property:
-        outputs = types.Object()
-        outputs.int("findings", label="Findings tagged", view=types.View(space=HALF))
-        outputs.int("boxes", label="Boxes tagged", view=types.View(space=HALF))
-        return types.Property(outputs, view=types.View(label=self.config.label))
+
+def filtered_kinds(ctx: Any, key: str) -> list[str]:
+    """Those chosen in the sidebar. The frames that it shows hold findings of other kinds too."""
+    chosen = (ctx.request_params.get("filters") or {}).get(RunFields(key).issues, {})
+    return [] if chosen.get("exclude") else [kind for kind in chosen.get("values", ()) if kind]
 
 
-def add_conditions(inputs: types.Object, counts: dict[str, int]) -> None:
+def add_conditions(inputs: types.Object, counts: dict[str, int], chosen: list[str]) -> None:
     kinds = {kind: f"{kind} ({count:,})" for kind, count in counts.items()}
-    choose(inputs, "kinds", kinds, several=True, label="Kinds", description="All, if none is chosen")
+    choose(inputs, "kinds", kinds, several=True, label="Kinds (all, if none is chosen)", default=chosen)
     inputs.int("top", label="At most", default=10, view=types.View(space=HALF, placeholder="all"))
     inputs.float("min_score", label="Lowest score", view=types.View(space=HALF, placeholder="any"))
     inputs.str("tag", label="Tag", default=RELABEL_TAG)

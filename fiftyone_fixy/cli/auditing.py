@@ -15,6 +15,7 @@ from .terminal import progress_bar, say, show_findings, wants_progress, warn
 
 GATE_FAILED = 3  # the exit status; 1 is bad input and 2 a wrong command line
 TABLE_ROWS = 20
+PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 
 
 def gate(description: str, **more: Any) -> Any:
@@ -150,19 +151,23 @@ def evaluate(
     seed: Annotated[int, Option(min=0, help="Chooses the errors.")] = 0,
     rate: Annotated[float, Option(min=0, max=1, help="The share of tracks that get an error.")] = 0.2,
     plantings: Annotated[int, Option(min=1, help="How many times to plant and audit.")] = 3,
+    kind: Annotated[Strings, Option(metavar="NAME", help="Plant only this kind. Repeat for several.")] = None,
+    max_boxes: Annotated[int | None, Option(min=1, help="Use a sample of about this many boxes.")] = None,
     plot: Annotated[Path | None, Option(dir_okay=False, help="Draw the report in this image file.")] = None,
     json: Annotated[Path | None, Option(dir_okay=False, help="Write the report to this file.")] = None,
     view: View = None,
     where: Where = None,
     **options: Any,
 ) -> None:
-    """Plant errors in a copy of the labels and measure how well they are found. Writes nothing to the dataset."""
+    """Plant errors in a copy of the labels, and measure how well they are found."""
+    if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
+        raise FixyError(f"--plot must end in one of {', '.join(PLOT_SUFFIXES)}")
     check_folders(plot, json)
     samples = load_samples(dataset, view, where)
 
     from ..audit.evaluate import evaluate
 
-    arguments = to_arguments(samples, options, {})
+    arguments = to_arguments(samples, options | {"kinds": kind, "max_boxes": max_boxes}, {})
     report = evaluate(
         samples, seed=seed, rate=rate, plantings=plantings, progress=wants_progress(), **arguments
     )
