@@ -12,7 +12,9 @@ from .verdicts import Entry
 
 
 def record_verdict(dataset: fo.Dataset, entry: Entry, verdict: Verdict) -> None:
+    """Doing it again finishes an attempt that failed halfway."""
     fields.declare(dataset, verdict.key)
+    entry = _without(entry, verdict)
     after = replace(entry, verdicts=(*entry.verdicts, verdict))
     _check(dataset, entry, after, verdict)
     add_verdict(dataset, verdict)  # before the tags: a crash then leaves none that nothing accounts for
@@ -20,10 +22,14 @@ def record_verdict(dataset: fo.Dataset, entry: Entry, verdict: Verdict) -> None:
 
 
 def withdraw_verdict(dataset: fo.Dataset, entry: Entry, verdict: Verdict) -> None:
-    after = replace(entry, verdicts=tuple(other for other in entry.verdicts if other.id != verdict.id))
+    after = _without(entry, verdict)
     _check(dataset, entry, after, verdict)
     _move_tags(dataset, entry, after)
     remove_verdict(dataset, verdict)
+
+
+def _without(entry: Entry, verdict: Verdict) -> Entry:
+    return replace(entry, verdicts=tuple(other for other in entry.verdicts if other.id != verdict.id))
 
 
 def _confirmations(entry: Entry) -> dict[str, Verdict]:

@@ -105,12 +105,14 @@ class Picture:
         near = np.abs(ground_position(shapes) - ground_position(focus)[boxes.frame]) < NEIGHBOURS_M
         for row in np.flatnonzero(near | is_own):
             human, confidence = self.sources[boxes.source[row]].human, boxes.confidence[row]
+            name = scene.classes[boxes.class_code[row]] + _track_id(stored, row)
             self.frames[boxes.frame[row]]["boxes"].append(
                 {
                     "source": int(boxes.source[row]),
-                    "name": scene.classes[boxes.class_code[row]] + _track_id(stored, row),
+                    "name": f"{name} (ignored)" if boxes.ignored[row] else name,
                     "confidence": None if human or np.isnan(confidence) else round(float(confidence), 2),
                     "shape": _rounded(shapes[row]),
+                    "ignored": bool(boxes.ignored[row]),
                     "own": bool(is_own[row]),
                     "suspect": refs[row] in suspects,
                 }

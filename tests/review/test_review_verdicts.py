@@ -124,6 +124,16 @@ def test_an_edit_between_reading_and_tagging_is_kept(drives, review, monkeypatch
     assert tagged(drives) == targets([finding])
 
 
+def test_a_verdict_sent_again_after_a_failure_is_stored_once_and_tags(drives, review, monkeypatch):
+    entry = review.queue(1)[0]
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(rewriting, "_update", lambda *_: 1 / 0)
+        review.decide(entry, "confirmed", id="same")
+    review.decide(entry, "confirmed", id="same", known=[])
+    assert [verdict.id for verdict in review.entry(entry).verdicts] == ["same"]
+    assert tagged(drives) == targets([entry.finding])
+
+
 def test_progress_counts_reviewed_and_the_share_confirmed(review):
     entries = review.queue(None)
     for entry, decide in zip(entries, [review.confirm] * 3 + [review.dismiss, review.skip], strict=False):

@@ -1,16 +1,14 @@
 """The fields that reviewing adds to a dataset. Runs never touch them."""
 
-from threading import Lock
 from typing import Any, NamedTuple
 
 import fiftyone as fo
+import fiftyone.core.odm as foo
 from pymongo import IndexModel
 
 from ...errors import FixyError
 from ..fields import MARK
 from ..runs import refresh
-
-_declaring = Lock()  # the App's server answers from several threads
 
 
 class ReviewFields(NamedTuple):
@@ -38,7 +36,7 @@ def thumbnail_field(key: str) -> str:
     return f"{key}_thumbnail"
 
 
-def review_mark(key: str, name: str) -> dict[str, Any]:
+def _mark(key: str, name: str) -> dict[str, Any]:
     """A field's `info`. A copy of the field keeps it under another name, and is then the user's."""
     return {MARK: {"review": key, "name": name}}
 
@@ -58,18 +56,36 @@ def reviewed_keys(dataset: fo.Dataset) -> list[str]:
 
 
 def declare(dataset: fo.Dataset, key: str) -> None:
-    names, schema = review_fields(key), stored_schema(dataset)
-    for name in names:
-        if name in schema and not _is_ours(schema, key, name):
-            raise FixyError(f"Reviewing {key!r} would overwrite your field {name!r}. Rename that field")
-    if all(name in schema and dataset.has_sample_field(name) for name in names):
-        return
-    with _declaring:
-        refresh(dataset)
-        for name, text in zip(names, _DESCRIPTIONS, strict=True):
-            mark = review_mark(key, name)
-            dataset.add_sample_field(name, fo.ListField, subfield=fo.DictField, description=text, info=mark)
+    lists = {
+        name: {"ftype": fo.ListField, "subfield": fo.DictField, "description": text}
+        for name, text in zip(review_fields(key), _DESCRIPTIONS, strict=True)
+    }
+    if add_fields(dataset, key, lists):
+        names = review_fields(key)
         ensure_indexes(dataset, [f"{names.verdicts}.id", f"{names.applied}.verdict"])
+
+
+def add_fields(dataset: fo.Dataset, key: str, options: dict[str, dict[str, Any]]) -> bool:
+    """Declares those that are missing, and says whether any was.
+
+    Each is one atomic update: `add_sample_field` can lose a field while another thread reloads the
+    dataset, as the App's server does at every request.
+    """
+    schema = stored_schema(dataset)
+    for name in options.keys() & schema.keys():
+        if not _is_ours(schema, key, name):
+            raise FixyError(f"Reviewing {key!r} would overwrite your field {name!r}. Rename that field")
+    missing = [name for name in options if name not in schema]
+    for name in missing:
+        field = foo.create_field(name, info=_mark(key, name), **options[name])
+        document = foo.SampleFieldDocument.from_field(field).to_dict()
+        dataset._sample_collection.database.datasets.update_one(
+            {"_id": dataset._doc.id, "sample_fields.name": {"$ne": name}},
+            {"$push": {"sample_fields": document}},
+        )
+    if missing or not all(map(dataset.has_sample_field, options)):
+        refresh(dataset)
+    return bool(missing)
 
 
 def ensure_indexes(dataset: fo.Dataset, paths: list[str]) -> None:
@@ -109,4 +125,4 @@ def delete_review(dataset: fo.Dataset, key: str) -> None:
 
 
 def _is_ours(schema: dict[str, dict[str, Any]], key: str, name: str) -> bool:
-    return bool(schema.get(name, {}).get(MARK) == review_mark(key, name)[MARK])
+    return bool(schema.get(name, {}).get(MARK) == _mark(key, name)[MARK])

@@ -13,7 +13,7 @@ from ...geometry import Array
 from ..names import RunFields
 from ..reading import Layout, read_points
 from ..runs import refresh
-from .fields import review_mark, thumbnail_field
+from .fields import add_fields, thumbnail_field
 
 MAX_THUMBNAILS = 1000
 SIZE_PX = 400
@@ -29,10 +29,10 @@ def add_thumbnails(dataset: fo.Dataset, key: str, layout: Layout) -> int:
     media_type = dataset.group_media_types[layout.group_slice] if layout.group_slice else dataset.media_type
     if existing.keys() - {field} or media_type not in ("3d", "point-cloud"):
         return 0
-    if dataset.has_sample_field(field) and not existing:
-        raise FixyError(f"Thumbnails would overwrite your field {field!r}. Rename it, or leave them out")
-    dataset.add_sample_field(
-        field, fo.EmbeddedDocumentField, OrthographicProjectionMetadata, info=review_mark(key, field)
+    add_fields(
+        dataset,
+        key,
+        {field: {"ftype": fo.EmbeddedDocumentField, "embedded_doc_type": OrthographicProjectionMetadata}},
     )
     folder = Path(fo.config.default_dataset_dir, "fixy", "thumbnails", str(dataset._doc.id))
     folder.mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,7 @@ export function drawSide(canvas, { picture, frame, points }) {
   const { pen, width, height, colour } = canvas;
   const { focus } = picture.frames[frame];
   const [cos, sin] = [Math.cos(focus[6]), Math.sin(focus[6])];
-  const scale = Math.min(width / (focus[3] + 2), height / (focus[5] + 1.6));
+  const scale = Math.min(width / (focus[3] + 3), height / (focus[5] + 1.6));
   const place = (along, up) => [width / 2 + along * scale, height / 2 + 6 - up * scale];
   pen.fillStyle = colour("--point");
   for (let index = 0; index < (points?.length ?? 0); index += 3) {
@@ -56,7 +56,7 @@ export function drawSide(canvas, { picture, frame, points }) {
 // Far enough to hold all of the finding's boxes: two objects that trade ids may be metres apart.
 function reachOf({ focus, boxes }) {
   const ends = boxes.filter((box) => box.suspect).map(({ shape }) => Math.hypot(shape[0] - focus[0], shape[1] - focus[1]) + shape[3] / 2);
-  return Math.min(Math.max(1.3 * focus[3], 4.5, ...ends), 22);
+  return Math.min(Math.max(1.3 * focus[3], 3.5, ...ends), 22);
 }
 
 function fromAbove({ width, height }, [x0, y0], reach) {
@@ -114,7 +114,7 @@ function drawBoxes(canvas, picture, frame, outline, named) {
     pen.stroke();
     pen.globalAlpha = 1;
     const text = confidence === null || confidence === undefined ? name : `${name} ${confidence.toFixed(2)}`;
-    if (named) captions.push({ text, tint, own, corners });
+    if (named && (own || tint === "--label")) captions.push({ text, tint, own, corners });
   }
   drawCaptions(canvas, captions);
 }
@@ -177,8 +177,9 @@ function drawEgo(canvas, view, ego) {
 function drawScale(canvas, scale) {
   const metres = [20, 10, 5, 2, 1].find((length) => length * scale < canvas.width / 4) ?? 0.5;
   canvas.pen.fillStyle = canvas.colour("--faint");
-  canvas.pen.fillRect(8, canvas.height - 9, metres * scale, 2);
-  write(canvas, `${metres} m`, 8, canvas.height - 14, "--faint");
+  const left = canvas.width - 8 - metres * scale;
+  canvas.pen.fillRect(left, 20, metres * scale, 2);
+  write(canvas, `${metres} m`, left, 15, "--faint");
 }
 
 function write({ pen, colour }, text, u, v, tint) {

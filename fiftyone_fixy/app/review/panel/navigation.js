@@ -4,8 +4,10 @@ import { address } from "./server.js";
 
 const { __fos__: state, __fosp__: spaces, recoil } = window;
 const MODAL_SPACES = "fiftyone-modal-spaces";
+const CAMERAS_WIDTH = "group-modal-split-view-width";
 const PATIENCE_MS = 120_000;
 const ZOOM_ATTEMPTS = 30;
+const BACK_OFF = 2000; // of the wheel, since the viewer's zoom leaves nothing around the box
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const stageIds = (stages) => stages.map((stage) => stage._uuid).join();
@@ -30,16 +32,23 @@ function enqueue(move, onError) {
 async function zoomToSelection(overtaken) {
   const user = new AbortController();
   for (const type of ["pointerdown", "wheel", "keydown"]) {
-    window.addEventListener(type, () => user.abort(), { signal: user.signal, passive: true });
+    window.addEventListener(type, (event) => event.isTrusted && user.abort(), { signal: user.signal, passive: true });
   }
   const loaded = () => document.querySelector('[data-cy="looker3d"] canvas');
   const stop = () => user.signal.aborted || overtaken();
   await until(() => stop() || loaded());
   for (let attempt = 0; attempt < ZOOM_ATTEMPTS && !stop(); attempt++) {
     window.dispatchEvent(new CustomEvent("fo-action-zoom-to-selected"));
+    await pause(0);
+    loaded()?.dispatchEvent(new WheelEvent("wheel", { deltaY: BACK_OFF, bubbles: true, cancelable: true }));
     await pause(300);
   }
   user.abort();
+}
+
+// A group's cameras get 800 pixels unless the user has chosen, which beside the panel would leave none.
+function leaveRoomFor3d() {
+  if (localStorage.getItem(CAMERAS_WIDTH) === null) localStorage.setItem(CAMERAS_WIDTH, "300");
 }
 
 export function useNavigation(session) {
@@ -69,13 +78,14 @@ export function useNavigation(session) {
   }
 
   // In the modal the panel starts as a tab behind the viewer. A layout that the user has split is kept.
-  async function placeBesideViewer() {
+  async function placeBesideViewer(share) {
     if (!(await until(() => document.querySelector('[data-cy="modal"] [data-cy^="panel-tab-"]')))) return;
     updateSpaces((tree) => {
       const panel = tree.root.children.find((node) => node.type === "review");
       if (!panel || tree.root.children.length < 2) return;
       tree.root.activeChild = tree.root.firstChild().id;
       tree.splitLayout(tree.root, "horizontal", panel);
+      tree.root.sizes = [1 - share, share];
     });
   }
 
@@ -87,11 +97,12 @@ export function useNavigation(session) {
       await show(place);
       const wasOpen = await read(state.isModalActive);
       session.opened = { findingId: row.id, sampleId: row.sample_id };
+      if (place.group_id) leaveRoomFor3d();
       if (!wasOpen) await prepareModal();
       await openModal({ id: row.sample_id, groupId: place.group_id ?? undefined });
       await until(async () => (await read(state.nullableModalSampleId)) === row.sample_id);
       setSelectedLabels(place.labels);
-      if (!wasOpen) await placeBesideViewer();
+      if (!wasOpen) await placeBesideViewer(place.group_id ? 0.42 : 0.48);
       if (place.labels.length) zoomToSelection(overtaken);
     }, session.fail);
 

@@ -93,6 +93,7 @@ function Work({ session, state, navigation, theme, root, inModal }) {
 function FollowViewer({ session, navigation, row }) {
   const sampleId = recoil.useRecoilValue(app.nullableModalSampleId);
   const followed = useRef(row?.id);
+  const mounted = useRef(false);
   const [elsewhere, setElsewhere] = useState(false);
 
   useEffect(() => {
@@ -102,7 +103,9 @@ function FollowViewer({ session, navigation, row }) {
 
   useEffect(() => {
     setElsewhere(false);
-    if (!sampleId || sampleId === session.opened?.sampleId) return;
+    const ours = sampleId === session.opened?.sampleId && (mounted.current || session.opened.findingId === row?.id);
+    mounted.current = true;
+    if (!sampleId || ours) return;
     let wanted = true;
     session.ask("findings_in", { sample_id: sampleId }).then(({ rows }) => {
       if (!wanted) return;

@@ -1,5 +1,5 @@
 // The filters and the list of findings.
-import { Button, Select, count, h, useEffect, useRef, words } from "./shared.js";
+import { Button, Select, clamp, count, h, useEffect, useRef, words } from "./shared.js";
 
 const VERDICTS = ["unreviewed", "confirmed", "dismissed", "skipped", "disputed"];
 const MIN_SCORES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
@@ -34,7 +34,11 @@ export function Queue({ session, state }) {
   const { rows, currentId, offset, more, loading } = state;
   const list = useRef();
   useEffect(() => {
-    list.current.querySelector('[aria-selected="true"]')?.scrollIntoView({ block: "nearest" });
+    // Not scrollIntoView, which would shift the App's own frame too.
+    const row = list.current.querySelector('[aria-selected="true"]');
+    if (!row) return;
+    const { scrollTop, clientHeight } = list.current;
+    list.current.scrollTop = clamp(scrollTop, row.offsetTop + 2 * row.offsetHeight - clientHeight, row.offsetTop - row.offsetHeight);
   }, [currentId, rows]);
   return h(
     "div",

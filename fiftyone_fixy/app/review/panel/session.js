@@ -123,8 +123,7 @@ class Session {
     this.#prefetch();
     this.#save("decide", { finding: address(row), status, verdict: id, seen: row.seen }, () => {
       this.set({ history: this.state.history.filter((entry) => entry.id !== id) });
-      this.#put(row);
-      this.select(row);
+      this.#put(row); // but not selected: the auditor's next key is meant for the finding on show
     });
   }
 
@@ -142,16 +141,17 @@ class Session {
 
   #save(action, params, rollBack) {
     const [load, key] = [this.#loads, this.state.key];
-    this.set({ saving: this.state.saving + 1, problem: null });
+    this.set({ saving: this.state.saving + 1 });
     this.#writes = this.#writes.then(async () => {
       try {
         const last = () => this.state.saving === 1 && load === this.#loads;
-        const reply = await this.ask(action, { ...params, key, query: last() ? this.#query() : null });
+        const send = () => this.ask(action, { ...params, key, query: last() ? this.#query() : null });
+        const reply = await send().catch(send); // safe, since the verdict keeps its id
         if (reply.page && last()) this.#merge(reply.page, reply.row);
         if (reply.row?.verdict === "disputed") this.fail(new Error("Another auditor decided otherwise, so that finding is now disputed."));
       } catch (error) {
         rollBack();
-        this.set({ problem: `Not saved: ${error.message}` });
+        this.set({ problem: `${action === "undo" ? "The undo" : "A verdict"} was not saved. ${error.message}` });
       }
       this.set({ saving: this.state.saving - 1 });
     });

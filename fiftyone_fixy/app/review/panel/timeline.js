@@ -34,14 +34,16 @@ export function Timeline({ picture, frame, onStep }) {
   );
 }
 
-// The shade changes wherever the class or id does, and two boxes in one frame split the cell.
+// The shade changes wherever the class or id does, two boxes in one frame split the cell, and an ignored one is hollow.
 function Lane({ colour, boxes, known }) {
-  const names = [...new Set(boxes.flat().map((box) => box.name))];
+  const all = boxes.flat().filter((box) => !box.ignored).map((box) => box.name);
+  const uses = (name) => all.filter((other) => other === name).length;
+  const names = [...new Set(all)].sort((a, b) => uses(b) - uses(a));
   const cell = (inFrame, index) =>
     h(
       "div",
       { key: index, className: known?.[index] === false ? "unknown" : "", title: inFrame.map((box) => box.name).join(", ") },
-      inFrame.map((box, place) => h("i", { key: place, className: names.indexOf(box.name) % 2 ? "other" : "" })),
+      inFrame.map((box, place) => h("i", { key: place, className: box.ignored ? "ignored" : names.indexOf(box.name) % 2 ? "other" : "" })),
     );
   return h("div", { className: "lane", style: { color: `var(${colour})` } }, boxes.map(cell));
 }
