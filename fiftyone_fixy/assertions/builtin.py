@@ -9,11 +9,12 @@ from ..geometry import Array
 from .frames import Frame, Window
 from .hits import Assertion, Drop, Hit
 from .overlap import box_iou, near_pairs
-from .presence import BRIEF_S, Blip, blips, box_seen_from, fill, gaps
+from .presence import BRIEF_S, Blip, Gap, blips, box_seen_from, fill, gaps
 
 _SAME_PLACE_IOU = 0.3
 _DUPLICATE_IOU = 0.5
 _IMAGE_MARGIN = 0.005
+_IMAGE_STEP_S = 0.25  # between images further apart, a box that moves cannot be followed
 
 
 def flicker(max_gap_s: float = BRIEF_S, fill_from: float = 0.7, name: str = "flicker") -> Assertion:
@@ -28,6 +29,8 @@ def flicker(max_gap_s: float = BRIEF_S, fill_from: float = 0.7, name: str = "fli
         for gap in gaps(window, "track", max_gap_s):
             added = fill(gap, window.now)
             if added.box is None or _occupied(np.asarray(added.box), window.now):
+                continue
+            if _jumps(window) and not _stayed(gap):
                 continue
             last_s, next_s = gap.before[0].time_s, gap.after[0].time_s
             held = [
@@ -54,7 +57,7 @@ def appear(max_life_s: float = BRIEF_S, name: str = "appear") -> Assertion:
     def check(window: Window) -> Iterator[Hit]:
         output = window.now.output
         for blip in blips(window, "track", max_life_s):
-            if blip.alone and output.box is not None and _from_nowhere(blip):
+            if blip.alone and output.box is not None and _from_nowhere(blip, _jumps(window)):
                 reason = f"{output.label[blip.rows[0]]} appears for only {blip.duration_s:.2g} s"
                 yield Hit(1 / len(blip.frames), blip.rows, reason, [Drop(row) for row in blip.rows])
 
@@ -70,12 +73,26 @@ def _occupied(box: Array, frame: Frame) -> bool:
     return bool(len(near)) and box_iou(np.tile(box, (len(near), 1)), near).max() > _SAME_PLACE_IOU
 
 
-def _from_nowhere(blip: Blip) -> bool:
+def _jumps(window: Window) -> bool:
+    """Whether these are images, and too few a second for the tracker's word alone."""
+    box, frames = window.now.output.box, window.frames
+    span_s = frames[-1].time_s - frames[0].time_s
+    return box is not None and box.shape[1] == 4 and span_s > _IMAGE_STEP_S * (len(frames) - 1)
+
+
+def _stayed(gap: Gap) -> bool:
+    before, after = (np.asarray(frame.output.box)[[row]] for frame, row in (gap.before, gap.after))
+    return bool(box_iou(before, after)[0] > _SAME_PLACE_IOU)
+
+
+def _from_nowhere(blip: Blip, jumps: bool) -> bool:
     for own, beside in ((blip.frames[0], blip.before), (blip.frames[-1], blip.after)):
         box = box_seen_from(beside, (own, own.rows_by()[blip.identity][0]))
         if box is None or _occupied(box, beside):
             return False
         if len(box) == 4 and min(*box[:2], *(1 - box[:2] - box[2:])) < _IMAGE_MARGIN:
+            return False
+        if jumps and beside.rows_by().keys() - own.rows_by().keys():  # a lost track may be this object
             return False
     return True
 

@@ -76,7 +76,7 @@ def _boxes(values: Any, count: int) -> Array | None:
 def usable_boxes(box: Array) -> Array:
     """Which 2D or 3D boxes are finite and have a size."""
     size = box[:, 2:] if box.shape[1] == 4 else box[:, 3:6]
-    return np.isfinite(box).all(axis=1) & (size > 0).all(axis=1)
+    return np.asarray(np.isfinite(box).all(axis=1) & (size > 0).all(axis=1))
 
 
 @dataclass(frozen=True)

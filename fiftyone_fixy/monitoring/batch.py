@@ -9,13 +9,14 @@ import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
 
 from ..audit import Results, load_results
+from ..audit.progress import Progress, logger, show_summary
 from ..audit.summary import Summary
 from ..errors import FixyError
 from ..store.assertions.marks import severity_fields, write_marks
 from ..store.lifecycle import open_run
 from ..store.names import RunFields
 from ..store.runs import RunRecord, list_runs, load_run
-from .feed import EDITED, Feed, Progress, Steps, logger, with_progress
+from .feed import EDITED, Feed, Steps, with_progress
 from .findings import UNLISTED, Marker
 
 TASK = "assertions"
@@ -67,8 +68,7 @@ def run_assertions(
     options |= {"camera_field": camera_field, "camera_slice": camera_slice, "input_fields": input_fields}
     steps = assertion_steps(samples, field, assertions, key=key, min_confidence=min_confidence, **options)
     results = with_progress(steps, progress)
-    if progress is not False:
-        logger.info("%s", results.summary)
+    show_summary(results.summary, progress)
     return results
 
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from fiftyone.core.collections import SampleCollection
 
+from ..audit.progress import Progress, logger
 from ..store.assertions.corrected import CorrectedField
 from ..store.lifecycle import explain_lost_database
 from ..store.updates import write_updates
-from .feed import EDITED, Feed, Progress, Steps, logger, with_progress
+from .feed import EDITED, Feed, Steps, with_progress
 
 USUAL_RULES = ("flicker", "appear")
 
@@ -26,9 +27,9 @@ class Corrections:
     notes: list[str]
 
     def __str__(self) -> str:
-        head = f"Wrote {self.field}: {self.added:,} labels added, {self.dropped:,} dropped, {self.changed:,} changed."
+        edits = f"{self.added:,} labels added, {self.dropped:,} dropped, {self.changed:,} changed"
         failures = [f"The rule {name} {error}" for name, error in self.errors.items()]
-        return "\n- ".join([head, *failures, *self.notes])
+        return "\n- ".join([f"Wrote {self.field}: {edits}.", *failures, *self.notes])
 
 
 def correct_predictions(
@@ -41,7 +42,7 @@ def correct_predictions(
     progress: Progress = None,
     **options: Any,
 ) -> Corrections:
-    """Copies a field to a new one, with the corrections that the rules propose. The field itself is left alone.
+    """Copies a field to a new one, with the corrections that the rules propose.
 
     Labels that were added or changed name their rule in the attribute `correction`.
 

@@ -1,8 +1,7 @@
 """Feeds a dataset to the checker, for assertions and corrections alike."""
 
-import logging
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import fields
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ from fiftyone.core.collections import SampleCollection
 from fiftyone.core.utils import ProgressBar
 
 from ..assertions import Checker, Frame, Outputs, Report
-from ..audit.steps import Step
+from ..audit.progress import Progress, Step
 from ..errors import FixyError
 from ..store.assertions.cameras import CameraReader
 from ..store.assertions.labels import LabelReader
@@ -21,13 +20,10 @@ from ..store.assertions.target import find_target
 from ..store.reading import Layout
 from .catalog import attributes_of, resolve, usual_names
 
-logger = logging.getLogger("fiftyone.fixy")
-
 EDITED = "frames skipped because they were edited during the run"
 
 Result = TypeVar("Result")
 Steps = Generator[Step, None, Result]
-Progress = bool | Callable[[ProgressBar], None] | None
 
 _NOT_OPTIONS = ("label_field", "pred_fields", "id_attr", "scene_expression")
 _OPTIONS = [field.name for field in fields(Layout) if field.name not in _NOT_OPTIONS]

@@ -10,10 +10,12 @@ from ..assertions.hits import Sighting
 from ..scene import BoxRef, Finding, Proposal
 from ..store.assertions.marks import Marks
 from ..store.assertions.sequences import StoredFrame, StoredSequence
+from ..store.fields import FRAMES
 
 # A sample holds 16 MB, and a video's findings all go on one sample.
 MOST_FINDINGS_ON_SAMPLE = 1_000
-MOST_BOXES_LISTED = 50
+MOST_BOXES_LISTED = 2_000
+MOST_BOXES_LISTED_IN_VIDEO = 50
 UNLISTED = "findings left out of the queue, past the 1,000 highest of a sample"
 
 Spell = list[tuple[Frame, Hit]]
@@ -82,6 +84,7 @@ class Marker:
         if added is not None and not len(hit.rows):
             label, box = added.label, added.box
         location, dimensions, yaw = _place(box)
+        listed = MOST_BOXES_LISTED_IN_VIDEO if self.field.startswith(FRAMES) else MOST_BOXES_LISTED
         score = hit.severity / (1 + hit.severity)
         return Finding(
             id=_digest(stored.document["_id"], hit.assertion, *self._subject(now, hit)),
@@ -92,7 +95,7 @@ class Marker:
             scene=self.sequence.name,
             track=track,
             label=str(label),
-            boxes=tuple(self._ref(*sighting) for sighting in sightings[:MOST_BOXES_LISTED]),
+            boxes=tuple(self._ref(*sighting) for sighting in sightings[:listed]),
             sample_id=str(stored.sample_id),
             location=location,
             dimensions=dimensions,
@@ -100,7 +103,7 @@ class Marker:
             time_s=stored.time_s,
             span_s=(first.time_s, last.time_s),
             frames=(first.number, last.number),
-            proposals=tuple(self._proposals(spell[:MOST_BOXES_LISTED])),
+            proposals=tuple(self._proposals(spell[:listed])),
         )
 
     def _proposals(self, spell: Spell) -> Iterator[Proposal]:

@@ -8,12 +8,12 @@ from typing import Any
 import fiftyone as fo
 
 from ..assertions import Camera, Checker, Report
+from ..audit.progress import logger
 from ..errors import FixyError
 from ..store.assertions.cameras import projection
 from ..store.assertions.labels import LabelReader
 from ..store.reading import pose_matrix
 from .catalog import attributes_of, resolve, usual_names
-from .feed import logger
 
 
 class Monitor:

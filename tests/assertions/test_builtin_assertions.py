@@ -105,3 +105,12 @@ def test_sensor_agreement_flags_only_what_the_camera_could_have_seen():
     assert [hit.rows for hit in with_camera.hits] == [[1]]
     assert without.hits == []
     assert fired(check([sensor_agreement(classes=["person"])], [lidar], camera=[camera])) == "."
+
+
+def test_between_sparse_images_a_box_that_leaps_is_not_trusted_to_the_tracker():
+    leaps = [boxes(patch(x)) for x in (0.1, 0.8, 0.1)]
+    assert fired(check([appear()], leaps, fps=10)) == ".!."
+    assert fired(check([appear()], leaps, fps=2)) == "..."
+    for end, expected in ((0.21, ".!."), (0.32, "...")):
+        outputs = [boxes(patch(0.2)), boxes(width=4), boxes(patch(end))]
+        assert fired(check([flicker()], outputs, fps=2)) == expected

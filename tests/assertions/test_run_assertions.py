@@ -26,6 +26,9 @@ def test_hits_become_severities_findings_and_marks(dataset_name, make):
         "appear": ids[BLIP],
     }
     assert [box.sample_id for box in found["flicker"].boxes] == [ids[GAP - 1], ids[GAP + 1]]
+    assert dataset.values("assertions_proposals.detections.location")[GAP] == (
+        [[12, 0, -1]] if make is cuboid else None
+    )
     steady, ghost = dataset[ids[BLIP]].predictions.detections
     assert (steady.assertions_score, steady.assertions_track) == (0, found["flicker"].track)
     assert (ghost.assertions_issue, ghost.assertions_reason) == ("appear", "car appears for only 0.1 s")
@@ -252,3 +255,21 @@ def test_sensor_agreement_finds_the_calibration_wherever_fiftyone_keeps_it(datas
 def test_a_camera_that_cannot_be_placed_is_refused(dataset_name):
     with pytest.raises(FixyError, match="No transform places the camera 'front'"):
         run_assertions(rig(dataset_name, None), camera_field="seen", **ORDER)
+
+
+@pytest.mark.parametrize("make", [cuboid, rectangle, None], ids=["lidar", "images", "videos"])
+def test_hits_can_be_reviewed_and_keep_their_verdicts_through_a_rerun(dataset_name, make):
+    def at_start(window):
+        return window.now.time_s == 0
+
+    dataset = sequences(dataset_name, make) if make else videos(dataset_name)
+    arguments = {"assertions": ["flicker", "appear", at_start], **(ORDER if make else {"progress": False})}
+    results = run_assertions(dataset, **arguments)
+    review = fixy.load_review(dataset, "assertions")
+    assert all(review.plot(finding).axes for finding in results.findings[:3])
+    review.confirm(review.queue(kinds=["appear"])[0].finding)
+    run_assertions(dataset, **arguments)
+    assert dataset.count_sample_tags() == {"relabel": 1}
+    entries = fixy.load_review(dataset, "assertions").queue(verdicts=None)
+    assert len(entries) == len(results.findings)
+    assert [entry.finding.kind for entry in entries if entry.verdicts] == ["appear"]

@@ -13,8 +13,8 @@ from ...monitoring.catalog import usual_names
 from ...monitoring.corrections import USUAL_RULES, correction_steps
 from ...store.fields import FRAMES
 from ..forms import HALF
+from ..outcome import perform
 from .form import add_assertions, add_reading, add_sections, to_arguments
-from .outcome import perform
 
 _LONG_JOB = {
     "dynamic": True,

@@ -11,7 +11,7 @@ from ...monitoring import Round, select_for_labeling
 from ...monitoring.batch import assertion_keys
 from ...store.assertions.target import checkable_fields
 from ..forms import HALF, choose
-from .outcome import refusal, report
+from ..outcome import refusal, report
 
 SAMPLING = {"random": "Random", "uncertainty": "Uncertainty"}
 STRATEGIES = {"bal": "BAL: the assertions that improve most", "uniform": "Uniform over assertions"} | SAMPLING

@@ -146,7 +146,7 @@ class CameraReader:
         return self.target.collection.find_one({"_id": document["_id"]}, paths) or {}
 
     def _placement(self, lidar: fo.Sample, image: fo.Sample) -> tuple[Array, bool]:
-        """Lidar from camera, directly or by a frame that both are placed in, and whether that is the world."""
+        """Lidar from camera, directly or by way of a common frame, and whether that is the world."""
         links = [parse_link(key) for key in self._dataset.static_transforms or ()]
         own = [_links(image), _links(lidar)]
         cameras = [self.target.group_slice, *(source for source, _ in own[0] if "cam" in source.casefold())]
@@ -164,8 +164,8 @@ class CameraReader:
                 if from_camera is not None and from_lidar is not None and lidar_name != camera_name:
                     return np.linalg.solve(from_lidar, from_camera), common == _WORLD
         raise FixyError(
-            f"No transform places the camera {self.target.group_slice!r} against {self._lidar_slice!r}. Add a "
-            "StaticTransform between those frames, or from each to a common one, on the samples or the dataset"
+            f"No transform places the camera {self.target.group_slice!r} against {self._lidar_slice!r}. "
+            "Add a StaticTransform between those frames, or from each to a common one"
         )
 
 

@@ -14,9 +14,8 @@ from ...assertions.frames import usable_boxes
 from ...errors import FixyError
 from ..reading import read_shapes
 from ..reading.boxes import NO_CLASS
-from ..reading.boxes import _is_set as is_set
 from ..reading.shapes import SHAPE_ATTRIBUTES, is_2d
-from ..reading.values import Document, attribute, vectors
+from ..reading.values import Document, attribute, is_set, vectors
 
 LIST_NAMES = {fo.Detections: "detections", fo.Classifications: "classifications", fo.Classification: None}
 
@@ -51,7 +50,7 @@ class LabelReader:
     def read(
         self, labels: list[Document], dimensions: int, hidden: Sequence[bool] | None = None
     ) -> tuple[Outputs, list[int]]:
-        """The sound labels that are confident enough, and their positions. Classifications have 0 dimensions."""
+        """The sound labels that are confident enough, and their positions in the list."""
         box, kept = None, ~self.too_weak(labels)
         if dimensions == 3:
             box, usable = read_shapes(labels)

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import fiftyone as fo
+import numpy as np
 from pymongo import UpdateOne
 
-from ...scene import Finding
+from ...scene import Finding, Proposal
 from ..fields import FRAMES
 from ..names import RunFields
+from ..reading.shapes import Axes
 from ..records import from_record
 from ..updates import keyed_update, write_updates
 from ..writing import summary_values
@@ -97,7 +100,26 @@ def _summary(names: RunFields, frames: list[Marks], kept: list[Finding]) -> dict
     keyed = [*kept, *(finding for marks in frames for finding in marks.keyed)]
     tracks = [track for marks in frames for track in marks.tracks if track]
     score = max((finding.score for finding in concerned), default=0.0)
-    return summary_values(names, keyed, score, [finding.kind for finding in concerned], tracks)
+    values = summary_values(names, keyed, score, [finding.kind for finding in concerned], tracks)
+    sample_id = str(frames[0].frame.sample_id)
+    proposed = [
+        _detection(finding, proposal)
+        for finding in concerned
+        for proposal in finding.proposals
+        if proposal.sample_id == sample_id and proposal.action != "delete"
+    ]
+    return values | {names.proposals: fo.Detections(detections=proposed).to_dict() if proposed else None}
+
+
+def _detection(finding: Finding, proposal: Proposal) -> fo.Detection:
+    return fo.Detection(
+        label=proposal.label,
+        confidence=finding.score,
+        action=proposal.action,
+        finding=finding.id,
+        target=proposal.target and proposal.target.label_id,
+        **Axes().attributes(np.array([*proposal.location, *proposal.dimensions, proposal.yaw])),
+    )
 
 
 def _findings_on_hidden_boxes(

@@ -1,4 +1,4 @@
-"""Rounds of labeling. They are kept in two sample fields, so they follow the dataset through clones and exports."""
+"""Rounds of labeling. They are kept in two sample fields, so that they survive clones and exports."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
