@@ -51,8 +51,9 @@ class Alignment:
         """One sentence for the run's summary, or None where all is well."""
         if self.unrelated:
             return (
-                f"Predictions in {field!r} are misaligned with the labels: hardly any lies on a label, and no "
-                "turn or shift mends that, so they were left out. Check their coordinate frame and timing."
+                f"Predictions in {field!r} are misaligned with the labels: hardly any lies on a label, "
+                "and no turn or shift mends that, so they were left out. Check their coordinate frame "
+                "and timing."
             )
         x, y, z = self.shift_m
         faults = {

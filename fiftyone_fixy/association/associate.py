@@ -169,7 +169,7 @@ class _Association:
             return
         # Frames that a source never saw are no gaps in its tracks.
         sources = np.unique(self.scene.boxes.source[rows])
-        seen = self.scene.frames.known[:, sources].any(axis=1)
+        seen = self._known(sources)
         if self.human[rows[0]]:
             seen = np.bincount(self.frame[self.labels], minlength=len(seen)) > 0
         frame = (np.cumsum(seen) - 1)[self.frame]
@@ -184,7 +184,7 @@ class _Association:
 
     def _labelled_frames(self, label_track: Array) -> Array:
         """Where the label field is set, less the empty frames of a scene labelled on key frames only."""
-        known = self.scene.frames.known[:, [source.human for source in self.scene.sources]].any(axis=1)
+        known = self._known([source.human for source in self.scene.sources])
         filled = np.bincount(self.frame[self.labels], minlength=len(known)) > 0
         skipped = np.unique(gap_frames(self.labels, label_track, self.frame, self.frame_time_s)[2])
         blank = skipped[known[skipped] & ~filled[skipped]]
@@ -199,4 +199,8 @@ class _Association:
             not source.human and not self.calibration.detector(self.scene, number).alignment.unrelated
             for number, source in enumerate(self.scene.sources)
         ]
-        return self.scene.frames.known[:, useful].any(axis=1)
+        return self._known(useful)
+
+    def _known(self, sources: Array | list[bool]) -> Array:
+        """The frames in which any of these sources is set."""
+        return self.scene.frames.known[:, sources].sum(axis=1) > 0

@@ -110,7 +110,7 @@ def affinity(first: Array, second: Array) -> Array:
 
 
 def overlapping_pairs(shape: Array, frame: Array, first: Array, second: Array) -> tuple[Array, Array, Array]:
-    """The rows, from `first` and from `second`, whose padded boxes overlap in one frame, and their affinity."""
+    """The rows of `first` and of `second` whose padded boxes overlap in one frame, and their affinity."""
     position = ground_position(shape)
     i, j = nearby_pairs(position[first], frame[first], position[second], frame[second], 4.5)
     i, j = first[i], second[j]

@@ -104,7 +104,7 @@ def calibrate(scenes: Sequence[Scene], class_map: ClassMap | None = None) -> Cal
             for code in np.unique(scene.boxes.class_code[scene.human == human]):
                 spelling.setdefault(fold(scene.classes[code]), scene.classes[code])
     for predicted, meant in (class_map or {}).items():
-        for name in _listed(meant) + [predicted]:
+        for name in [*_listed(meant), predicted]:
             spelling.setdefault(fold(name), name)
     classes = tuple(sorted(spelling))
     sources = scenes[0].sources if scenes else ()
@@ -171,10 +171,7 @@ def _with_matches(rough: Calibration, scenes: Sequence[Scene], class_map: ClassM
         (votes * stands_for).any(axis=1), (votes * stands_for).argmax(axis=1), rough.usual_label
     )
     for predicted, meant in class_map.items():
-        row, columns = (
-            rough.classes.index(predicted),
-            list(map(rough.classes.index, meant)),
-        )
+        row, columns = rough.classes.index(predicted), list(map(rough.classes.index, meant))
         stands_for[row] = np.isin(np.arange(size), columns)
         usual_label[row] = columns[0] if columns else row
     noise_m = max(float(np.median(np.concatenate(errors))), 0.08)

@@ -26,7 +26,7 @@ def estimate_poses(boxes: Array, frame: Array, trust: Array, frame_time_s: Array
     turn, shift = np.zeros(len(dt)), np.zeros(len(dt), complex)
     if len(dt) and len(boxes):
         kept = _top_of_each(frame, trust, _LANDMARKS)[0]
-        turn, shift = _steps(*_pair_table(boxes[kept], frame[kept], trust[kept], dt), dt)
+        turn, shift = _steps(dt, *_pair_table(boxes[kept], frame[kept], trust[kept], dt))
     heading = np.append(0, np.cumsum(turn))
     position = np.append(0, np.cumsum(shift * np.exp(1j * heading[:-1])))
     poses = np.tile(np.eye(4), (len(frame_time_s), 1, 1))
@@ -60,7 +60,7 @@ def _pair_table(boxes: Array, frame: Array, trust: Array, dt: Array) -> tuple[Ar
     return tuple(tables)
 
 
-def _steps(before: Array, after: Array, turn: Array, weight: Array, dt: Array) -> tuple[Array, Array]:
+def _steps(dt: Array, before: Array, after: Array, turn: Array, weight: Array) -> tuple[Array, Array]:
     """The turn and shift of each step, such that before = after * exp(i turn) + shift."""
     shift = before - after * np.exp(1j * turn)
     before, after, pair_weight = before[:, None], after[:, None], weight[:, None]

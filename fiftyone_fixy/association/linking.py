@@ -71,12 +71,12 @@ def gap_cost(frames_skipped: Array) -> Array:
 
 
 def states(boxes: Ends, track: Array, rows: Array, side: int, step_s: float) -> Ends:
-    """The state at these boxes, from a line through them and the few before (-1) or after (+1) in their tracks."""
+    """The state at these boxes, from a line through each and a few before (-1) or after (+1) it."""
     order = np.argsort(track, kind="stable")
     slot = np.empty_like(order)
     slot[order] = np.arange(len(order))
     frames = _VELOCITY_WINDOW_S / step_s
-    steps = np.unique(np.rint(np.linspace(0, max(frames, 2), _VELOCITY_BOXES)).astype(int).tolist() + [1])
+    steps = np.union1d(np.rint(np.linspace(0, max(frames, 2), _VELOCITY_BOXES)).astype(int), [1])
     wanted = slot[rows] + side * steps[:, None]
     near = order[wanted.clip(0, len(order) - 1)]
     since_s = boxes.time_s[near] - boxes.time_s[rows]
@@ -153,7 +153,7 @@ def _extrapolated(
     steps: Array | int,
     radius_m: float = _SEARCH_RADIUS_M,
 ) -> tuple[Array, Array]:
-    """Pairs in which an end, carried on at its velocity for some frames from `first_step`, comes near one of the others."""
+    """Pairs in which an end, carried on for some frames from `first_step`, comes near one of the others."""
     # One box alone says too little to be carried far.
     steps = np.where(ends.velocity_variance < UNKNOWN_VARIANCE, steps, np.minimum(steps, 4 - abs(first_step)))
     room = (len(frame_time_s) - end_frame if first_step > 0 else end_frame + 1) - abs(first_step)

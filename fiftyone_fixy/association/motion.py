@@ -88,7 +88,7 @@ def _motion_evidence(earlier: Ends, later: Ends, dt: Array, drift_mps: float) ->
         misfit, spread = np.zeros((2, 3, len(dt)))
         spread += 1
         for axis, part in enumerate((np.real, np.imag)):
-            prior = gait.speed_mps[axis] ** 2 + drift_mps**2
+            prior: Array | float = gait.speed_mps[axis] ** 2 + drift_mps**2
             if axis:  # a heading that is a little off turns speed into sideways motion
                 prior = prior + (0.08 * step.real) ** 2 * (gait is _GAITS[-1])
             change = (gait.acceleration_mps2[axis] * (dt / 2 + 0.15)) ** 2
@@ -97,7 +97,7 @@ def _motion_evidence(earlier: Ends, later: Ends, dt: Array, drift_mps: float) ->
                 (part(after), later.velocity_variance + change),
                 (part(step), step_variance),
             )
-            mean, variance = 0.0, prior
+            mean, variance = np.zeros(len(dt)), prior
             for slot, (value, noise) in enumerate(readings):
                 total = variance + noise
                 misfit[0] += (value - mean) ** 2 / total

@@ -19,22 +19,22 @@ def greedy_pairs(first: Array, second: Array, merit: Array) -> Array:
     chosen = [waiting[:0]]
     while len(waiting):
         # A pair that leads on both of its sides is one that a one-by-one pass would take.
-        leads = [np.unique(side[waiting], return_index=True)[1] for side in (first, second)]
-        taken = waiting[np.intersect1d(*leads, assume_unique=True)]
+        left, right = (np.unique(side[waiting], return_index=True)[1] for side in (first, second))
+        taken = waiting[np.intersect1d(left, right, assume_unique=True)]
         chosen.append(taken)
         waiting = waiting[~np.isin(first[waiting], first[taken]) & ~np.isin(second[waiting], second[taken])]
     return np.sort(np.concatenate(chosen))
 
 
 def optimal_pairs(first: Array, second: Array, merit: Array) -> Array:
-    """Positions of the one-to-one choice with the most merit in all. Pairs are distinct, and merits positive."""
+    """Positions of the one-to-one choice with the most merit. Pairs are distinct, and merits positive."""
     contested = (np.bincount(first)[first] > 1) | (np.bincount(second)[second] > 1)
     rivals = np.flatnonzero(contested)
     chosen = [np.flatnonzero(~contested)]
     if len(rivals):
         row, column = (np.unique(side[rivals], return_inverse=True)[1] for side in (first, second))
         rows, columns = row.max() + 1, column.max() + 1
-        # Each row gets a column of its own that stands for staying unpaired. Whole numbers keep the solver quick.
+        # Each row has a column of its own for staying unpaired. Whole numbers keep the solver quick.
         ceiling = np.rint(merit.max() * 100) + 2
         cost = np.append(ceiling - np.ceil(merit[rivals] * 100), np.full(rows, ceiling))
         places = np.append(row, np.arange(rows)), np.append(column, columns + np.arange(rows))

@@ -121,11 +121,12 @@ def _fit_rule(rater: Rater, rule: Rule, candidates: list[Groups], norms: Norms) 
 def _notes(norms: Norms, settings: Settings) -> tuple[str, ...]:
     calibration = norms.calibration
     notes = calibration.notes() + norms.area.notes()
-    unknown = np.flatnonzero((norms.label_tracks > 0) & ~norms.detected)
+    unknown = np.flatnonzero((norms.label_tracks > 0) & ~norms.detected).tolist()
     if calibration.detectors and len(unknown):
         names = ", ".join(map(norms.class_name, unknown))
         notes.append(
-            f"No predicted class stands for these label classes, so a miss is no evidence against them: {names}."
+            "No predicted class stands for these label classes, "
+            f"so a miss is no evidence against them: {names}."
         )
     if absent := [name for name in settings.classes or () if fold(name) not in calibration.classes]:
         notes.append(f"These classes were asked for but not seen in fitting: {', '.join(absent)}.")

@@ -66,7 +66,8 @@ class Model:
         }
         if wanted != self.features:
             raise FixyError(
-                f"The model was fitted with other features, those of spec {self.spec_name!r}; pass that spec too"
+                f"The model was fitted with other features, those of spec {self.spec_name!r}; "
+                "pass that spec too"
             )
         if settings.class_map and folded_map(settings.class_map) != self.class_map:
             raise FixyError(

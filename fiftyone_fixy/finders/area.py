@@ -67,7 +67,7 @@ class LabelledArea:
         return self._room_m(position)[:, 1].clip(-5, 15)
 
     def excludes(self, position: Array) -> Array:
-        return (self._room_m(position)[:, self.binding] < -_SLACK_M).any(axis=1)
+        return self._room_m(position)[:, self.binding].min(axis=1, initial=0) < -_SLACK_M
 
     def notes(self) -> list[str]:
         facing, half = np.degrees([self.facing_rad, self.limits[1]])

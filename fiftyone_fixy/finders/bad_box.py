@@ -11,7 +11,7 @@ import numpy as np
 from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, wrap_angle
 from ..loa import Groups, Rule
 from ..scene import TrackedScene
-from .box_errors import ACROSS, ALONG, FLIP, LONG, SIZES, TURN, UP, WIDE, Tolerances
+from .box_errors import ACROSS, ALONG, FLIP, LONG, SIZES, TALL, TURN, UP, WIDE, Tolerances
 from .box_runs import Runs
 from .box_witnesses import weigh
 from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase, nearness
@@ -19,6 +19,7 @@ from .label_tracks import SIZE
 from .norms import Norms
 
 _FACTS = ("own track", "detector", "class, ground and travel", "chance of these very frames")
+_SIDES = {LONG: ("Length", LENGTH), WIDE: ("Width", WIDTH), TALL: ("Height", HEIGHT)}
 
 
 class BadBox(Finder):
@@ -52,9 +53,8 @@ class BadBox(Finder):
             mended[:, SIZE] = np.where(
                 error[SIZES] != 0, np.median(scene.shape[rest, SIZE], axis=0), mended[:, SIZE]
             )
-        reason = _reason(
-            boxes.shape, mended, error, frames_phrase(boxes.frame), bool(run["whole"]), run["detector"] > 0.5
-        )
+        whole, detector_agrees = bool(run["whole"]), bool(run["detector"] > 0.5)
+        reason = _reason(boxes.shape, mended, error, frames_phrase(boxes.frame), whole, detector_agrees)
         slot = np.searchsorted(track, rows[0])
         return Draft.on_boxes(
             scene,
@@ -84,27 +84,18 @@ def _reason(
     sense = "its direction of travel" if channel == FLIP else "the ground suggests"
     against = "the rest of this track" if not whole else "the detector's" if detector_agrees else sense
     also = ", and the detector agrees" if detector_agrees and not whole else ""
-    if LONG <= channel < TURN:
-        name, axis = (
-            ("Length", LENGTH)
-            if channel == LONG
-            else ("Width", WIDTH)
-            if channel == WIDE
-            else ("Height", HEIGHT)
-        )
-        source = (
-            "this track's median is"
-            if not whole
-            else "the detector has"
-            if detector_agrees
-            else "its class suggests"
-        )
-        return f"{name} {np.median(drawn[:, axis]):.1f} m in {frames}; {source} {np.median(mended[:, axis]):.1f} m{also}."
+    if channel in _SIDES:
+        name, axis = _SIDES[channel]
+        source = "the detector has" if detector_agrees else "its class suggests"
+        source = source if whole else "this track's median is"
+        given, meant = np.median(drawn[:, axis]), np.median(mended[:, axis])
+        return f"{name} {given:.1f} m in {frames}; {source} {meant:.1f} m{also}."
     if channel >= TURN:
         turned = abs(np.degrees(wrap_angle(drawn[0, YAW] - mended[0, YAW])))
         return f"Heading in {frames} is {turned:.0f}° off from {against}{also}."
     if channel == UP:
         rise = drawn[0, Z] - mended[0, Z]
-        return f"Box in {frames} lies {abs(rise):.1f} m {'higher' if rise > 0 else 'lower'} than {against}{also}."
+        side = "higher" if rise > 0 else "lower"
+        return f"Box in {frames} lies {abs(rise):.1f} m {side} than {against}{also}."
     path = "the detector's" if whole else "this track's path"
     return f"Centre in {frames} is {shift_m:.1f} m off {path}{also}."

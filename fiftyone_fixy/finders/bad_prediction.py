@@ -17,6 +17,7 @@ from .surroundings import Horizon
 
 _SHARES = np.linspace(0, 1, 21)
 _NEIGHBOURHOOD_M = 6.0
+_ORDINARY_MISFIT = 7.8  # chi-squared in three dimensions, at 95%
 
 
 def _column(name: str, unit: str = "", *prior: tuple[float, float]) -> ObservationFeature:
@@ -155,9 +156,17 @@ class BadPrediction(Finder):
     def targets(self, candidates: Groups, norms: Norms) -> Array:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         label = scene.partner[scene.leader[rows]]
-        right = (label != NONE) & (affinity(scene.shape[rows], scene.shape[label]) > 0.35)
-        right &= norms.calibration.stands_for[scene.class_index[rows], scene.class_index[label]]
-        telling = (scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"])[rows]
+        placed = (label != NONE) & (affinity(scene.shape[rows], scene.shape[label]) > 0.35)
+        right = placed & norms.calibration.stands_for[scene.class_index[rows], scene.class_index[label]]
+        # A big car may pass for a small truck. The label may then be what is off, so it teaches nothing.
+        arguable = placed & ~right
+        misfit = norms.classes.misfit(np.log(scene.shape[label[arguable], SIZE]))
+        arguable[arguable] = (
+            misfit[np.arange(len(misfit)), candidates.boxes.class_index[arguable]] < _ORDINARY_MISFIT
+        )
+        telling = (scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"])[
+            rows
+        ] & ~arguable
         return np.where(telling & scene.predicted[candidates.boxes.frame], ~right, np.nan)
 
     def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
@@ -166,24 +175,23 @@ class BadPrediction(Finder):
         worst = score >= score.max() / 2
         boxes = Observations(scene, chain.boxes.rows[worst])
         key = boxes.one(int(score[worst].argmax()))
-        signs = {
-            f"its class differs from {key['class against its track']:.0%} of its track": key[
-                "class against its track"
-            ]
-            > 0.5,
-            f"it is {key['off its path']:.1f} m off its path": key["off its path"] > 0.8,
-            f"its size is {np.expm1(key['size against its track']):.0%} off its track's": key[
-                "size against its track"
-            ]
-            > 0.25,
-            f"it lies {abs(key['above_ground_m']):.1f} m off the ground": abs(key["above_ground_m"]) > 0.7,
-            "a surer box covers the same object": _second_box(key) > 0,
-            f"its confidence is {key.confidence:.2f}": not np.isnan(key.confidence),
-        }
-        if not np.isnan(seen := frames_seen(chain)):
-            signs[f"its track has {counted(int(seen), 'frame')}"] = True
-        told = [sign for sign, shows in signs.items() if shows][:3] or [
-            "it is unlike those that labels confirm"
-        ]
-        reason = f"Doubtful {key.label} in {frames_phrase(boxes.frame)}{range_phrase(scene, boxes.shape)}: {', '.join(told)}."
+        told = _signs(key, frames_seen(chain))[:3] or ["it is unlike those that labels confirm"]
+        place = frames_phrase(boxes.frame) + range_phrase(scene, boxes.shape)
+        reason = f"Doubtful {key.label} in {place}: {', '.join(told)}."
         return Draft.on_boxes(scene, boxes.rows, score[worst], reason, str(key.label))
+
+
+def _signs(box: Observations, frames: Array) -> list[str]:
+    """What speaks against one box, the most telling first."""
+    other_class, astray_m = box["class against its track"], box["off its path"]
+    resized, afloat_m = box["size against its track"], abs(box["above_ground_m"])
+    signs = {
+        f"its class differs from {other_class:.0%} of its track": other_class > 0.5,
+        f"it is {astray_m:.1f} m off its path": astray_m > 0.8,
+        f"its size is {np.expm1(resized):.0%} off its track's": resized > 0.25,
+        f"it lies {afloat_m:.1f} m off the ground": afloat_m > 0.7,
+        "a surer box covers the same object": _second_box(box) > 0,
+        f"its confidence is {box.confidence:.2f}": not np.isnan(box.confidence),
+    }
+    told = [sign for sign, shows in signs.items() if shows]
+    return told if np.isnan(frames) else [*told, f"its track has {counted(int(frames), 'frame')}"]

@@ -39,7 +39,7 @@ def _unexpected(steps: Array, dt: Array, group: Array) -> Array:
     known = (~np.isnan(neighbours[:, 0])).sum(axis=-1)
     each = np.arange(count)
     usual = (neighbours[each, :, (known - 1) // 2] + neighbours[each, :, known // 2]) / 2
-    # With so few steps the neighbours may be the mistake. Only heading and height have a rate to assume: none.
+    # So few neighbours may be the mistake themselves. Heading and height can be assumed to hold still.
     usual[known < 3] = np.where(np.arange(steps.shape[1]) % 4 < 2, np.nan, 0)
     return steps - usual * dt[:, None]
 
@@ -81,7 +81,7 @@ def jumps(tracks: Groups) -> Array:
 
 
 def jump_growth(tracks: Groups) -> Array:
-    """(boxes, 8): how each box's tolerance compares with its class's. Far boxes hold few points to place them by."""
+    """(boxes, 8): each box's tolerance against its class's. Far boxes hold few points to place them by."""
     growth = np.ones((len(tracks.group), 8))
     growth[:, [ALONG, ACROSS, UP, TURN]] = np.nan_to_num(0.7 + tracks.boxes.range_m.clip(max=80) / 70, nan=1)[
         :, None

@@ -17,7 +17,7 @@ _DRIVING_MPS = 3.0
 
 
 class Runs:
-    """Every stretch between a track's ends and the places where it jumps or strays, as slots in `tracks.boxes`."""
+    """Every stretch between a track's ends and where it jumps or strays, as slots in `tracks.boxes`."""
 
     def __init__(self, scene: TrackedScene, tolerances: Tolerances) -> None:
         self.scene, self.tolerances, self.tracks = scene, tolerances, label_tracks(scene)
@@ -44,7 +44,7 @@ class Runs:
         self.size = self._sums(self.log_size)[0] / self.length[:, None]
 
     def _jump_scale(self, usual: Array) -> Array:
-        """(boxes, 8): the class's tolerance, widened for a track that is unsteady throughout, and after a gap."""
+        """(boxes, 8): the class's tolerance, widened for an unsteady track, and after a gap."""
         tracks, scale = self.tracks, usual.copy()
         for channels in ([ALONG, ACROSS], [UP], [TURN]):
             size = np.sqrt(np.square(np.nan_to_num(self.jump[:, channels])).mean(axis=1))
@@ -150,7 +150,11 @@ class Runs:
         lasting = (self.tolerances.track_offset[self.kind] * (1 + doubt)[self.track, None]) ** 2
         known = np.nan_to_num(lasting / (lasting + noise_out))
         elsewhere = np.nan_to_num(np.where(self.minor, self.usual_offset[self.track], outside / weights[1]))
-        return Witness(inside / weights[0] - known * elsewhere, np.sqrt(noise_in + lasting * (1 - known)))
+        # A prediction in a few frames of many may be of something else.
+        often = np.where(4 * self._sums(weight[:, None] > 0)[0] >= self.length[:, None], 1, np.nan)
+        return Witness(
+            often * inside / weights[0] - known * elsewhere, np.sqrt(noise_in + lasting * (1 - known))
+        )
 
     def common_sense(self, norms: Norms) -> Witness:
         """Objects are the size of their class, stand on the ground, and drive forward."""

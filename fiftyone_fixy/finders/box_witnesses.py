@@ -86,9 +86,7 @@ def weigh(panels: list[list[Witness]], size: Array) -> tuple[list[Array], Array]
     estimate = likeliest + pull / precision
     # Where one of a pair is off, a smaller error in the other is part of the same mistake.
     wrong[:, :UP] = wrong[:, :UP].any(axis=1, keepdims=True)
-    readings = [np.nan_to_num(w.value / w.scale**2) for panel in panels for w in panel]
-    plain = sum(readings) / (
-        1e-9 + sum(np.nan_to_num(0 * w.value + w.scale**-2.0) for panel in panels for w in panel)
-    )
-    estimate[:, :UP] = plain[:, :UP]
+    shifts = np.array([[w.value[:, :UP], w.scale[:, :UP]] for panel in panels for w in panel])
+    weight = np.nan_to_num(0 * shifts[:, 0] + shifts[:, 1] ** -2.0)
+    estimate[:, :UP] = (weight * np.nan_to_num(shifts[:, 0])).sum(axis=0) / (1e-9 + weight.sum(axis=0))
     return list(np.diff(totals, axis=0)), np.where(wrong, estimate, 0.0)

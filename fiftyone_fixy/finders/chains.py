@@ -33,7 +33,8 @@ def steadiness(chains: Groups) -> Array:
 
 def size_flicker(chains: Groups) -> Array:
     log_size = np.log(chains.boxes.shape[:, SIZE])
-    return np.nan_to_num(chains.mean(sum(np.abs(_steps(chains, side)) for side in log_size.T) / 3), nan=0.1)
+    change = np.abs([_steps(chains, side) for side in log_size.T]).mean(axis=0)
+    return np.nan_to_num(chains.mean(change), nan=0.1)
 
 
 def heading_flicker(chains: Groups) -> Array:

@@ -8,7 +8,7 @@ from ..geometry import Array
 from ..loa import Contrast, Groups, ObservationFeature, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .finder import Gauge
-from .label_tracks import label_tracks
+from .label_tracks import label_tracks, median_log_size
 from .norms import Norms
 from .plausibility import OCCLUSION, PLACE
 from .surroundings import share_inside_labels
@@ -70,8 +70,20 @@ class Detectability(Gauge):
             TrackFeature(
                 lambda t: t["known class"], name="known class", distribution=Contrast([(0, -10), (1, 0)], 2)
             ),
-            TrackFeature(lambda t: t.class_index, name="class", distribution=Contrast(levels=True)),
-            TrackFeature(_exposure, name="exposure", distribution=Contrast([(-4, -5), (0, -2), (6, 3)], 0.7)),
+            TrackFeature(
+                lambda t: t.class_index, name="class", distribution=Contrast(levels=True, freedom=2)
+            ),
+            TrackFeature(
+                lambda t: t["strange size"], name="strange size", distribution=Contrast([(3, 0), (8, -3)])
+            ),
+            TrackFeature(
+                lambda t: t.mean(t.boxes["occlusion"]),
+                name="occlusion",
+                distribution=Contrast([(0.6, 0), (1, -2)]),
+            ),
+            TrackFeature(
+                _exposure, name="exposure", distribution=Contrast([(-4, -5), (0, -2), (6, 4.5)], 0.7)
+            ),
             TrackFeature(
                 lambda t: t.max(t.boxes["visibility"]),
                 name="best view",
@@ -89,4 +101,15 @@ class Detectability(Gauge):
         crowded, unseen = np.zeros(len(tracks.group)), ~seen[tracks.group]
         crowded[unseen] = share_inside_labels(scene, tracks.boxes.rows[unseen])
         target = np.where(telling & (tracks.mean(crowded) < 0.3), seen, np.nan)
-        return tracks.knowing(**{"target": target, "known class": 1.0 * norms.detected[tracks.class_index]})
+        sizes = norms.predicted_sizes
+        unlike = np.sqrt(
+            np.square((median_log_size(tracks)[:, None] - sizes.centre) / sizes.scale).mean(axis=2)
+        )
+        strange = unlike.min(axis=1, where=sizes.centre.any(axis=1), initial=10)
+        return tracks.knowing(
+            **{
+                "target": target,
+                "strange size": strange,
+                "known class": 1.0 * norms.detected[tracks.class_index],
+            }
+        )

@@ -83,8 +83,8 @@ class DuplicateLabel(Finder):
         scene, rows, boxes, other = pair.boxes.scene, pair.boxes.rows, pair.boxes, int(pair["other"])
         label = str(pair.label)
         reason = (
-            f"This {label} overlaps another label ({scene.class_name(other)}) in {frames_phrase(boxes.frame)}, "
-            f"with a mean IoU of {pair['overlap']:.2f}."
+            f"This {label} overlaps another label ({scene.class_name(other)}) "
+            f"in {frames_phrase(boxes.frame)}, with a mean IoU of {pair['overlap']:.2f}."
         )
 
         edits = [Edits("delete", boxes.frame, boxes.shape, boxes.label, rows)]

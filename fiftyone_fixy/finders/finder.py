@@ -18,7 +18,7 @@ class Edits(NamedTuple):
     action: Literal["add", "change", "delete"]
     frame: Array
     shape: Array
-    label: Sequence[str]
+    label: Sequence[str] | Array
     target: Array | None = None  # rows of the labels to change or delete
     identity_from: int = NONE
 
@@ -35,7 +35,6 @@ class Draft:
     plainness: Array  # ...and how well each shows the mistake
     explains: Array  # rows whose oddities have this one cause
     edits: tuple[Edits, ...] = ()
-    track: int = NONE  # that of its first box, unless given
 
     @classmethod
     def on_boxes(
@@ -54,7 +53,7 @@ class Rater:
     name: str
     rule: Rule
     per_box = False
-    """Whether each box gets a score of its own; a target is then the column of the rater's name + "_target"."""
+    """Whether each box gets a score, and a target, of its own."""
     learning: Literal["weights", "hidden", "rate", "tail", "nothing"] = "nothing"
     """With "hidden", mistakes are the candidates whose target is wrongly 0. With "rate", the factors
     are likelihood ratios, and only the share of tracks that have this mistake is learned.

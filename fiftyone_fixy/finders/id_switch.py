@@ -42,7 +42,7 @@ class _Labels:
         return boxes._replace(
             velocity=(boxes.position[other] - boxes.position) / dt,
             velocity_variance=np.where(other == slot, UNKNOWN_VARIANCE, 2 * boxes.position_variance / dt**2),
-            log_size=sum(boxes.log_size[np.clip(slot + direction * n, first, last)] for n in range(3)) / 3,
+            log_size=boxes.log_size[np.clip(slot + direction * np.arange(3)[:, None], first, last)].mean(0),
         )
 
     def evidence(self, tail: Array, head: Array) -> Array:
@@ -50,6 +50,8 @@ class _Labels:
         before, after = self.tails.take(tail), self.heads.take(head)
         skipped = self.frame[head] - self.frame[tail] - 1
         motion = link_evidence(before, after, self.drift_mps) - gap_cost(skipped)
+        # Past a point, a wilder step is no surer a sign of another object: boxes get misplaced too.
+        motion = motion.clip(-9)
         # A size carried over is as telling as the labels are steady; one drawn anew says little.
         resized = after.log_size - before.log_size
         carried, drawn = (
@@ -117,7 +119,7 @@ class IdSwitch(Finder):
         linked = scene.scene.sequential and len(labels.rows) and scene.labelled.sum() > 1
         tail, head = labels.crossings() if linked else np.zeros((2, 0), int)
         goes_on, came = labels.continues[tail], labels.continued[head]
-        # What is gained by linking the two, less the links that this breaks, plus a link between the leftovers.
+        # The gain from linking the two, less the links that this breaks, plus one between the leftovers.
         gain = labels.evidence(tail, head)
         gain[goes_on] -= labels.evidence(tail[goes_on], tail[goes_on] + 1)
         gain[came] -= labels.evidence(head[came] - 1, head[came])

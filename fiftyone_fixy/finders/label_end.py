@@ -18,7 +18,7 @@ from .norms import Norms
 
 _LOOK_AHEAD_S = 1.0
 _MOST_FRAMES = 40
-_CUTS = 1
+
 _GOLDEN = 0.6180339887
 
 
@@ -64,7 +64,7 @@ class LabelEnd(Finder):
         tracks = label_tracks(scene)
         labels, starts, count = tracks.boxes.rows, tracks.starts, tracks.count
         # Real starts and ends, then cuts in either direction, of every order of length.
-        cut_track = np.repeat(np.flatnonzero(count >= 3), _CUTS)
+        cut_track = np.flatnonzero(count >= 3)
         spread = (np.arange(len(cut_track)) * _GOLDEN) % 1
         cut = ((1 + 0.6 * count[cut_track]) ** spread).astype(int)
         last = starts + count - 1

@@ -106,7 +106,7 @@ class MissingTrack(Finder):
 
 
 def smoothed(scene: TrackedScene, rows: Array, weight: Array) -> Array:
-    """One object's predictions with one size, one front end, and each centre averaged with its neighbours'."""
+    """One object's predictions with one size and front end, each centre averaged with its neighbours'."""
     world, time_s = scene.world[rows], scene.frame_time_s[scene.frame[rows]]
     world[:, SIZE] = np.average(world[:, SIZE], axis=0, weights=weight + 1e-9)
     heading = np.unwrap(world[:, 6], period=np.pi)

@@ -19,6 +19,13 @@ PLACE = (
 OCCLUSION = ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast())
 
 
+APPARENT_SIZE = ObservationFeature(
+    lambda box: np.log(np.sqrt(box.width * box.height) / (box.range_m + 1)),
+    name="apparent size",
+    distribution=Contrast(),
+)
+
+
 def detector_agreement(boxes: Observations) -> Array:
     """The share of the other detectors that see the same object; NaN with a single detector."""
     scene = boxes.scene

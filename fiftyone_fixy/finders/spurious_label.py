@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..geometry import Array
+from ..geometry import Array, ground_position
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .detectability import detected_share
@@ -20,7 +20,9 @@ from .surroundings import share_inside_labels
 
 _LIVES = (1, 3, 7)  # in frames
 _STRAY_LIVES = np.array([0.2, 0.25, 0.25, 0.3])
+_PRIOR_LIVES = np.array([0.3, 0.7, 1.5, 17.5])  # in tracks
 _STRAYS_AFLOAT = 0.2
+_EGO_RADIUS_M = 0.7
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,7 @@ def _undetected(tracks: Groups) -> Array:
     surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"]))
     witnessed = tracks.any(tracks.boxes.scene.predicted[tracks.boxes.frame])
     share = tracks["share detected"]
-    return witnessed * np.where(
-        share > 0, np.minimum(surprise, 6) - np.interp(share, [0, 0.1, 0.25], [1, 4, 9]), surprise
-    )
+    return witnessed * (np.minimum(surprise, 7) - np.interp(share, [0, 0.02, 0.1, 0.25], [0, 1.5, 4.5, 10]))
 
 
 def _life(tracks: Groups) -> Array:
@@ -76,7 +76,8 @@ class SpuriousLabel(Finder):
                 unit="m",
                 distribution=LogScore(_afloat),
             ),
-            fact_as_log_odds("share inside another label", "", (0.1, 0), (0.4, 1)),
+            # A rider stays on a bicycle, but nothing solid is driven through.
+            fact_as_log_odds("share that others pass through", "", (0.15, 0), (0.5, 2)),
             fact_as_log_odds("comes and goes in plain view"),
             TrackFeature(
                 lambda t: -np.nan_to_num(evidence_of_object(track_solidity(t), 4.0)),
@@ -90,12 +91,7 @@ class SpuriousLabel(Finder):
     def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Habits:
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
         ending = expit(np.concatenate([[-3.0], *(t.boxes["ending"] for t in tracks)]))
-        lives = np.bincount(np.concatenate([_life(t) for t in tracks]), minlength=len(_STRAY_LIVES)) + [
-            0.3,
-            0.7,
-            1.5,
-            17.5,
-        ]
+        lives = _PRIOR_LIVES + np.bincount(np.concatenate([_life(t) for t in tracks]), minlength=4)
         return Habits(float(np.log(ending.mean())), lives / lives.sum())
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: Habits) -> Groups:
@@ -104,6 +100,13 @@ class SpuriousLabel(Finder):
         suspect = share < 0.25
         inside = np.zeros(len(tracks.group))
         inside[suspect[tracks.group]] = share_inside_labels(scene, tracks.boxes.rows[suspect[tracks.group]])
+        boxes = tracks.boxes
+        ego = -ground_position(boxes.shape) * np.exp(-1j * boxes.yaw)
+        inside[
+            (np.abs(ego.real) < boxes.length / 2 + _EGO_RADIUS_M)
+            & (np.abs(ego.imag) < boxes.width / 2 + _EGO_RADIUS_M)
+            & scene.has_viewpoint
+        ] = 1
         return tracks.knowing(
             **{
                 "suspect": suspect,
@@ -111,7 +114,7 @@ class SpuriousLabel(Finder):
                 "height above ground": tracks.mean(tracks.boxes["above_ground_m"])
                 - ground.centre[classes, 0],
                 "ground spread": ground.scale[classes, 0],
-                "share inside another label": tracks.mean(inside),
+                "share that others pass through": tracks.max(inside) - tracks.median(inside),
                 "comes and goes in plain view": _sudden(tracks, learned),
             }
         )
@@ -124,6 +127,8 @@ class SpuriousLabel(Finder):
             signs.append(f"the detector sees it in {np.count_nonzero(scene.partner[rows] != NONE)}")
         if abs(height := track["height above ground"]) > 2.5 * track["ground spread"]:
             signs.append(f"it lies {abs(height):.1f} m {'above' if height > 0 else 'below'} the ground")
+        if track["share that others pass through"] > 0.3:
+            signs.append("another object passes through it")
         if (stopped := track_solidity(candidates.where(candidates.group == position)[0])[0]) < 0.3:
             signs.append(f"{1 - stopped:.0%} of the lidar rays that reach it pass through")
         reason = (

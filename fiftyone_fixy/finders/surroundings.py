@@ -8,31 +8,31 @@ from ..scene import TrackedScene
 
 _BEARINGS = 360
 _RAYS = (-0.7, 0.0, 0.7)
-_SCREENING_HEIGHT_M = 1.2
+_SCREEN_HEIGHT_M = 1.2
+_WALL_HEIGHT_M = 2.2
 
 
 class Horizon:
-    """The range of the nearest tall box on each bearing of each frame."""
+    """On each bearing of each frame, the range of the nearest low screen and of the nearest high wall."""
 
     def __init__(self, scene: TrackedScene, solid: Array) -> None:
         self.known = scene.has_viewpoint
-        self.nearest_m = np.full((len(scene.frame_time_s), _BEARINGS), np.inf, np.float32)
-        rows = np.flatnonzero(solid & (scene.shape[:, HEIGHT] > _SCREENING_HEIGHT_M))
-        distance, bearing, half = _silhouettes(scene.shape[rows])
-        first, count = np.rint(bearing - half).astype(int), np.rint(2 * half).astype(int).clip(1)
-        box, cell = expand_ranges(first, count)
-        np.minimum.at(
-            self.nearest_m.ravel(),
-            scene.frame[rows][box] * _BEARINGS + cell % _BEARINGS,
-            distance.astype(np.float32)[box],
-        )
+        self.nearest_m = np.full((2, len(scene.frame_time_s), _BEARINGS), np.inf, np.float32)
+        for nearest_m, least_height_m in zip(self.nearest_m, (_SCREEN_HEIGHT_M, _WALL_HEIGHT_M), strict=True):
+            rows = np.flatnonzero(solid & (scene.shape[:, HEIGHT] > least_height_m))
+            distance, bearing, half = _silhouettes(scene.shape[rows])
+            box, cell = expand_ranges(
+                np.rint(bearing - half).astype(int), np.rint(2 * half).astype(int).clip(1)
+            )
+            place = scene.frame[rows][box] * _BEARINGS + cell % _BEARINGS
+            np.minimum.at(nearest_m.ravel(), place, distance.astype(np.float32)[box])
 
     def occlusion(self, shape: Array, frame: Array) -> Array:
-        """The share of each box that lies behind another, seen from the sensor."""
+        """How hidden each box is, from 0 to 1. A roof lidar sees partly over a car, but not over a bus."""
         distance, bearing, half = _silhouettes(shape)
         cells = np.floor(bearing[:, None] + half[:, None] * _RAYS).astype(int) % _BEARINGS
-        hidden = self.nearest_m[frame[:, None], cells] < (distance - 1 - shape[:, LENGTH] / 4)[:, None]
-        return hidden.mean(axis=1) * (1.0 if self.known else np.nan)
+        hidden = self.nearest_m[:, frame[:, None], cells] < (distance - 1 - shape[:, LENGTH] / 4)[:, None]
+        return [0.7, 0.3] @ hidden.mean(axis=2) * (1.0 if self.known else np.nan)
 
 
 def _silhouettes(shape: Array) -> tuple[Array, Array, Array]:
@@ -46,7 +46,7 @@ def _silhouettes(shape: Array) -> tuple[Array, Array, Array]:
 
 
 def height_above_ground(scene: TrackedScene, solid: Array, ground_m: float) -> Array:
-    """How far each box's floor lies above a plane through the floors of the other solid boxes in its frame."""
+    """How far each box's floor lies above a plane through those of the other solid boxes in its frame."""
     floor = scene.shape[:, Z] - scene.shape[:, HEIGHT] / 2
     place = scene.shape[:, :2]
     if not scene.has_viewpoint and len(scene):

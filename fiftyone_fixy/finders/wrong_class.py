@@ -7,7 +7,7 @@ from ..geometry import Array
 from ..loa import Groups, Rule
 from ..scene import TrackedScene
 from .classes import Looks, class_parts
-from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase, nearness
+from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, nearness
 from .norms import Norms
 
 _CONFUSION = "how often the two are confused"
@@ -65,7 +65,10 @@ class WrongClass(Finder):
         if part["mixed"]:
             rest = track[scene.class_index[track] == part["better"]]
             better = scene.class_name(rest[0])
-            reason = f"Labelled {label} in {frames_phrase(boxes.frame)}, but {better} in {len(rest)} other frames of this track."
+            reason = (
+                f"Labelled {label} in {frames_phrase(boxes.frame)}, "
+                f"but {better} in {counted(len(rest), 'other frame')} of this track."
+            )
         else:
             better = norms.class_name(int(part["better"]))
             size, usual = np.exp(part["log_size"]), np.exp(norms.classes.log_size[part.class_index])
@@ -75,7 +78,8 @@ class WrongClass(Finder):
             )
             called = int(part["votes"][:-2].argmax())
             if part["detector's class"] > 0.5 and part["votes"][called] > 0.3:
-                reason += f", and the detector calls it {norms.class_name(called)} {part['votes'][called]:.0%} of the time"
+                name, share = norms.class_name(called), part["votes"][called]
+                reason += f", and the detector calls it {name} {share:.0%} of the time"
             reason += "."
         edits = (Edits("change", boxes.frame, boxes.shape, [better] * len(rows), rows),)
         return Draft.on_boxes(scene, rows, nearness(scene, rows), reason, label, explains=track, edits=edits)

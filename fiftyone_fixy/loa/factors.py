@@ -46,7 +46,7 @@ class Factors:
         if self.values.dtype.kind != "f":
             return np.ones(len(self.values), bool)
         finite = np.isfinite(self.values)
-        return finite if finite.ndim == 1 else finite.all(axis=1)
+        return finite if finite.ndim == 1 else np.logical_and.reduce(finite, axis=1)
 
     def log_values(self, learned: Learned) -> Array:
         """Each factor's logarithm: NaN where it abstains, and -inf where it rules out."""

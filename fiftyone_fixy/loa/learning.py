@@ -71,11 +71,8 @@ def fit_weights(
         if per_box
     ]
 
-    columns, starts, precisions = (
-        [np.ones((len(target), 1))],
-        [np.array([rule.bias])],
-        [[[_BIAS_FREEDOM**-2]]],
-    )
+    columns, starts = [np.ones((len(target), 1))], [np.array([rule.bias])]
+    precisions = [np.array([[_BIAS_FREEDOM**-2]])]
     learned = dict(fitted.learned)
     for feature in features:
         samples = [_Pooled(feature, tracks, units, per_box) for tracks, _, units in chosen]
@@ -95,7 +92,7 @@ def fit_weights(
                 for s, log in zip(samples, logs, strict=True)
             ]
             starts.append(np.array([feature.weight]))
-            precisions.append([[2.0]])
+            precisions.append(np.array([[2.0]]))
         columns.append(np.vstack([np.zeros((0, len(starts[-1]))), *blocks]))
 
     weights, rate = fit_logistic(
@@ -123,8 +120,8 @@ def fit_weights(
 def _caution(examples: Sequence[tuple[Groups, Array]], per_box: bool) -> float:
     """How much firmer to hold the prior. With few tracks on one side, a fit would explain each of them
     away by its own quirks, and those may be the very mistakes that we seek."""
-    sides = [tracks.mean(target) if per_box else target for tracks, target in examples]
-    sides = np.concatenate([np.zeros(0), *sides])
+    each = [tracks.mean(target) if per_box else target for tracks, target in examples]
+    sides = np.concatenate([np.zeros(0), *each])
     return 1 + (_ENOUGH_TRACKS / max(min(np.nansum(sides), np.nansum(1 - sides)), 1)) ** 1.5
 
 
@@ -143,7 +140,7 @@ class _Pooled:
 
 
 def with_usual_values(rule: Rule, fitted: FittedRule, values: Array) -> FittedRule:
-    """Keeps a histogram of each feature from the (m, k) values of normal examples, to plot findings against."""
+    """Keeps a histogram of each feature from normal examples' (m, k) values, to plot findings against."""
     usual = {}
     for feature, column in zip(rule.features, values.T, strict=True):
         column = column[np.isfinite(column)]

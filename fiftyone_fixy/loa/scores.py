@@ -19,7 +19,7 @@ class HandWritten:
 
 @dataclass(frozen=True)
 class LogScore:
-    """A hand-written factor on the log scale, such as log odds of a mistake: `score(batch)`, or the values."""
+    """A hand-written factor on the log scale, such as log odds: `score(batch)`, or the values."""
 
     score: Callable[..., Array] | None = None
 
