@@ -88,8 +88,9 @@ def real_data():
     return Path(folder).resolve(strict=True)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def browser():
+    """For one test only: while Playwright's event loop runs, `execute_operator` merely schedules a task."""
     from app_driver import chromium, find_chromium
 
     if not (executable := find_chromium()):
