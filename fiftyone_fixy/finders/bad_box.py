@@ -18,14 +18,22 @@ from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase, nearn
 from .label_tracks import SIZE
 from .norms import Norms
 
-_FACTS = ("own track", "detector", "class, ground and travel", "chance of these very frames")
+_WITNESSES = ("own track", "detector", "class, ground and travel")
 _SIDES = {LONG: ("Length", LENGTH), WIDE: ("Width", WIDTH), TALL: ("Height", HEIGHT)}
 
 
 class BadBox(Finder):
     name = kind = "bad_box"
     learning = "tail"
-    rule = Rule([fact_as_log_odds(name) for name in _FACTS])
+    rule = Rule(
+        [
+            # A track's jumps have heavier tails than any other reading, and its class and ground lighter.
+            *(fact_as_log_odds(name, weight=w) for name, w in zip(_WITNESSES, (0.8, 1.0, 1.25), strict=True)),
+            fact_as_log_odds("chance of these very frames"),
+            # A slip can be certain and yet too small for anyone to send back.
+            fact_as_log_odds("share of the box that is wrong", "", (0.1, -3.5), (0.3, 0)),
+        ]
+    )
 
     def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Tolerances:
         return Tolerances.learn(scenes, norms)
@@ -34,9 +42,15 @@ class BadBox(Finder):
         runs = Runs(scene, learned)
         panels = [[*runs.edges(), runs.resizing()], [runs.detector()], [runs.common_sense(norms)]]
         evidence, error = weigh(panels, np.exp(runs.size))
-        facts = dict(zip(_FACTS, [*evidence, runs.log_chance()], strict=True))
         return runs.as_groups().knowing(
-            **facts, suspect=np.ones(len(error), bool), error=error, whole=runs.whole
+            **dict(zip(_WITNESSES, evidence, strict=True)),
+            **{
+                "chance of these very frames": runs.log_chance(),
+                "share of the box that is wrong": _share_wrong(error, np.exp(runs.size)),
+            },
+            suspect=np.ones(len(error), bool),
+            error=error,
+            whole=runs.whole,
         )
 
     def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
@@ -65,6 +79,13 @@ class BadBox(Finder):
             explains=track[max(slot - 1, 0) : slot + len(rows) + 1],
             edits=(Edits("change", boxes.frame, mended, boxes.label, rows),),
         )
+
+
+def _share_wrong(error: Array, size: Array) -> Array:
+    """Roughly one less the IoU of each box with its mended self; all of it for one that faces backward."""
+    shifted = (1 - np.abs(error[:, :LONG]) / size).clip(0).prod(axis=1)
+    turned = np.abs(error[:, TURN]) * np.where(size[:, 0] > 1.5 * size[:, 1], 1.2, 0.4)
+    return 1 - shifted * np.exp(-np.abs(error[:, SIZES]).sum(axis=1) - turned) * (error[:, FLIP] <= 0)
 
 
 def _reason(

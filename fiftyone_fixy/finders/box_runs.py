@@ -106,11 +106,10 @@ class Runs:
         return Groups.in_order(self.scene, self.rows[slots], run)
 
     def log_chance(self) -> Array:
-        """That a mistake on this track covers just these frames."""
+        """That a mistake on this track covers just these frames, against its covering them all."""
         open_ended = (self.start == self.first) | (self.stop == self.first + self.total)
-        return np.where(
-            self.whole, -1.5, -np.log(self.length + 1) - np.where(open_ended, 1.0, np.log(self.total) - 1)
-        )
+        placing = np.log(self.length + 1) + np.where(open_ended, 1.0, np.log(self.total) - 1)
+        return np.where(self.whole, 0.0, -placing)
 
     def edges(self) -> list[Witness]:
         """The jump in, and the jump out that undoes it, along the run's own axes."""

@@ -24,6 +24,8 @@ _PRIOR_COVARIANCE = 0.12**2 * np.eye(3) + 0.1**2
 _PRIOR_TRACKS = 3.0
 _SPEEDS_MPS = (0.5, 3.0, 8.0)
 _ROUNDS = 12
+_VOTES_WORTH = 1.5  # independent opinions: a detector errs alike along a track, but not wholly so
+_PACE_WORTH = 0.5  # traffic sets the pace as much as the class does
 
 
 class Looks(NamedTuple):
@@ -141,7 +143,7 @@ class ClassModel:
         prior[own] = np.log(self.tracks[looks.given] + 0.5)
         return {
             "size": size,
-            "detector's class": looks.votes @ np.log(self.votes).T,
-            "speed": looks.paces @ np.log(self.paces).T,
+            "detector's class": _VOTES_WORTH * looks.votes @ np.log(self.votes).T,
+            "speed": _PACE_WORTH * looks.paces @ np.log(self.paces).T,
             "how often the two are confused": prior,
         }

@@ -5,12 +5,12 @@ from scipy.special import expit, log_expit
 
 from ..association.bundlers import affinity
 from ..geometry import Array
-from ..loa import Contrast, Groups, ObservationFeature, Rule, TrackFeature
+from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .finder import Gauge
 from .label_tracks import label_tracks, median_log_size
 from .norms import Norms
-from .plausibility import OCCLUSION, PLACE
+from .plausibility import CLASS, OCCLUSION, PLACE
 from .surroundings import share_inside_labels
 
 _A_BRUSH = 0.015
@@ -31,14 +31,7 @@ class Visibility(Gauge):
     name = "visibility"
     per_box = True
     learning = "weights"
-    rule = Rule(
-        [
-            ObservationFeature(lambda box: box.class_index, name="class", distribution=Contrast(levels=True)),
-            *PLACE,
-            OCCLUSION,
-        ],
-        bias=1.5,
-    )
+    rule = Rule([CLASS, *PLACE, OCCLUSION], bias=1.5)
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
         return label_tracks(scene)
@@ -81,9 +74,7 @@ class Detectability(Gauge):
                 name="occlusion",
                 distribution=Contrast([(0.6, 0), (1, -2)]),
             ),
-            TrackFeature(
-                _exposure, name="exposure", distribution=Contrast([(-4, -5), (0, -2), (6, 4.5)], 0.7)
-            ),
+            TrackFeature(_exposure, name="exposure", distribution=Contrast([(-4, -5), (0, -2), (6, 7)], 0.7)),
             TrackFeature(
                 lambda t: t.max(t.boxes["visibility"]),
                 name="best view",

@@ -8,7 +8,7 @@ from ..scene import TrackedScene
 from .finder import Gauge
 from .label_tracks import label_tracks
 from .norms import Norms
-from .plausibility import APPARENT_SIZE, OCCLUSION, PLACE
+from .plausibility import APPARENT_SIZE, CLASS, OCCLUSION, PLACE
 
 
 def track_ends(tracks: Groups) -> Array:
@@ -25,7 +25,7 @@ class Ending(Gauge):
     name = "ending"
     per_box = True
     learning = "weights"
-    rule = Rule([*PLACE, APPARENT_SIZE, OCCLUSION], bias=-3.0)
+    rule = Rule([CLASS, *PLACE, APPARENT_SIZE, OCCLUSION], bias=-3.0)
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
         rows = np.flatnonzero(scene.human)

@@ -84,10 +84,12 @@ class Finder(Rater):
         raise NotImplementedError
 
 
-def fact_as_log_odds(name: str, unit: str = "", *points: tuple[float, float]) -> TrackFeature:
+def fact_as_log_odds(
+    name: str, unit: str = "", *points: tuple[float, float], weight: float = 1.0
+) -> TrackFeature:
     """A feature for a fact that is log odds already, or gives them by a broken line through `points`."""
     line = LogScore(lambda tracks: np.interp(tracks[name], *np.array(points).T)) if points else LogScore()
-    return TrackFeature(lambda tracks: tracks[name], name=name, unit=unit, distribution=line)
+    return TrackFeature(lambda tracks: tracks[name], name=name, unit=unit, distribution=line, weight=weight)
 
 
 def frames_phrase(frames: Array) -> str:

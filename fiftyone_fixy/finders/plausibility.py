@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import Array
+from ..geometry import HEIGHT, WIDTH, Array, ground_position
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule
 from ..scene import NONE, TrackedScene
 from .finder import Gauge
@@ -16,11 +16,17 @@ PLACE = (
         lambda box: box["margin_m"], name="distance from the edge", unit="m", distribution=Contrast()
     ),
 )
+CLASS = ObservationFeature(lambda box: box.class_index, name="class", distribution=Contrast(levels=True))
 OCCLUSION = ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast())
 
 
+def apparent_size(shape: Array) -> Array:
+    """The logarithm of the angle that each box fills, seen from the origin."""
+    return np.log(np.sqrt(shape[:, WIDTH] * shape[:, HEIGHT]) / (np.abs(ground_position(shape)) + 1))
+
+
 APPARENT_SIZE = ObservationFeature(
-    lambda box: np.log(np.sqrt(box.width * box.height) / (box.range_m + 1)),
+    lambda box: apparent_size(box.shape) * (1.0 if box.scene.has_viewpoint else np.nan),
     name="apparent size",
     distribution=Contrast(),
 )

@@ -21,6 +21,7 @@ from .surroundings import share_inside_labels
 _LIVES = (1, 3, 7)  # in frames
 _STRAY_LIVES = np.array([0.2, 0.25, 0.25, 0.3])
 _PRIOR_LIVES = np.array([0.3, 0.7, 1.5, 17.5])  # in tracks
+_STRAYS_SUDDEN = 0.3
 _STRAYS_AFLOAT = 0.2
 _EGO_RADIUS_M = 0.7
 
@@ -53,7 +54,7 @@ def _sudden(tracks: Groups, usual: Habits) -> Array:
     surprise = (usual.ending - log_expit(tracks.boxes["ending"])).clip(-1, 1.5)
     abrupt = tracks.sum((track_ends(tracks) == 1) * surprise)
     brief = np.log(_STRAY_LIVES / usual.lives)[_life(tracks)]
-    return np.logaddexp(0, abrupt + brief) - np.log(2)
+    return np.log1p(_STRAYS_SUDDEN * np.expm1(abrupt + brief))
 
 
 def _afloat(tracks: Groups) -> Array:
