@@ -106,8 +106,8 @@ def app_server(database):
 
 
 @pytest.fixture
-def app(browser, app_server, request):
-    """A fresh browser window on the App. What it shows last is saved in build/screenshots."""
+def app(browser, app_server, dataset_name, request):
+    """A fresh window on the App, closed before the test's datasets go. Its last screenshot is kept."""
     from app_driver import App
 
     window = App(browser, app_server.url, CHECKOUT / "build" / "screenshots")

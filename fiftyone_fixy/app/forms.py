@@ -1,5 +1,6 @@
-"""Pieces of operators' forms and outputs. Users' text goes in labels, since descriptions are Markdown."""
+"""Pieces of operators' forms and outputs."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -43,14 +44,20 @@ def choose_run(ctx: Any, inputs: types.Object) -> str | None:
     return str(ctx.params.get("key") or default)
 
 
+def literal(text: str) -> str:
+    """Alerts and descriptions are read as Markdown, and users' text must stay text."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
+
+
 def block(inputs: types.Object, reason: str) -> None:
     """Shows why the form cannot be submitted."""
-    inputs.view("blocked", types.Warning(label=reason), invalid=True, error_message=reason)
+    inputs.view("blocked", types.Warning(label=literal(reason)), invalid=True, error_message=reason)
 
 
-def show_message(ctx: Any, title: str, *messages: types.View) -> Any:
+def show_message(ctx: Any, title: str, *messages: tuple[type, str]) -> Any:
+    """Each message is a kind of alert and its text."""
     outputs = types.Object()
     outputs.view("title", types.Header(label=title))
-    for number, message in enumerate(messages):
-        outputs.view(f"message_{number}", message)
+    for number, (alert, text) in enumerate(messages):
+        outputs.view(f"message_{number}", alert(label=literal(text)))
     return ctx.ops.show_output(types.Property(outputs).to_json(), {})

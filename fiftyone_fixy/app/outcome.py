@@ -47,10 +47,10 @@ def refusal(ctx: Any, error: Exception) -> Any:
     if not isinstance(error, FixyError):
         logger.error("The operator failed", exc_info=error)
         error = FixyError(f"{error!r}. The App's log has the traceback")
-    return show_message(ctx, "Fixy could not run", types.Error(label=str(error)))
+    return show_message(ctx, "Fixy could not run", (types.Error, str(error)))
 
 
 def report(ctx: Any, title: str, text: str) -> Any:
     """The text is a headline, then remarks that each start a line with a dash."""
     headline, *remarks = text.split("\n- ")
-    return show_message(ctx, title, types.Success(label=headline), *(types.Notice(label=r) for r in remarks))
+    return show_message(ctx, title, (types.Success, headline), *((types.Notice, r) for r in remarks))

@@ -10,7 +10,9 @@ def tagged(dataset):
 
 
 def test_audit_sort_filter_and_tag(app, small_demo):
-    page = app.page
+    page, kind = app.page, "missing_track"
+    # Frames that are not labelled yet lack nothing, so the filter has something to hide.
+    small_demo.limit(3).clear_sample_field("ground_truth")
     app.open(small_demo)
 
     form = app.open_operator("Fixy: find mistakes")
@@ -23,19 +25,19 @@ def test_audit_sort_filter_and_tag(app, small_demo):
     assert results.layout.pred_fields == ("predictions",)
     assert {name: getattr(results.layout, name) for name in FIELDS} == FIELDS
     expect(page.get_by_text(f"{len(results.findings)} findings")).to_be_visible()
+    app.screenshot("summary")
     page.get_by_role("button", name="Done").click()
+    shown = small_demo.match({"fixy_issues": kind})
+    assert 0 < len(shown) < len(small_demo)
 
     app.cy("selector-Sort by").click()
     app.cy("selector-result-fixy_score").click()
     page.get_by_title("Ascending").click()
     expect(page.get_by_title("Descending")).to_be_visible()
 
-    kind = "missing_track"
     app.cy("sidebar-field-arrow-enabled-fixy_issues").click()
     app.cy("selector-sidebar-search-fixy_issues").fill(kind)
-    app.cy("selector-results-container").get_by_text(kind).click()
-    shown = small_demo.match({"fixy_issues": kind})
-    assert 0 < len(shown) < len(small_demo)
+    page.locator('[data-cy^="selector-results-container"]').get_by_text(kind).click()
     expect(app.cy("entry-counts")).to_contain_text(f"{len(shown)} ")
 
     form = app.open_operator("Fixy: tag for relabeling")
@@ -52,7 +54,7 @@ def test_audit_sort_filter_and_tag(app, small_demo):
     page.get_by_role("button", name="Done").click()
 
     app.cy("looker").first.click()
-    expect(app.cy("modal")).to_be_visible()
+    expect(app.cy("looker3d")).to_be_visible()
     page.wait_for_url("**id=*")
     first = small_demo[page.url.partition("id=")[2][:24]]
     assert first.fixy_score == shown.bounds("fixy_score")[1]

@@ -55,9 +55,11 @@ def test_the_form_repeats_every_option_of_a_run(small_demo):
     options = {"region": [[0, 0], [50.5, -30], [50, 30]], "classes": ["car"], "prioritize": ["near"]}
     options |= {"spec": "paper", "use_lidar": False, "min_score": 0, "ignore_attr": None}
     before = fixy.compute_fixy(small_demo, progress=False, **options, **FIELDS).record
+    small_demo.clear_sample_field("fixy_score")
     execute(
         "compute_fixy", small_demo, {n: each.default for n, each in form("compute_fixy", small_demo).items()}
     )
+    assert len(scored(small_demo)) == len(small_demo)
     after = fixy.load_results(small_demo).record
     assert (after.layout, after.settings) == (before.layout, before.settings)
 
@@ -86,7 +88,7 @@ def test_the_target_chooses_what_is_written(small_demo, target):
         ({"label_field": "nowhere"}, "nowhere"),
         ({"spec": "os:system"}, "No installed package offers 'os:system'"),
         ({"advanced": {"class_map": ["car"]}}, "NAME=VALUE"),
-        ({"dask": "tcp://127.0.0.1:1"}, "DASK_SCHEDULER_ADDRESS"),
+        ({"dask": 1.5}, "DASK_SCHEDULER_ADDRESS"),
     ],
 )
 def test_bad_input_is_named_before_anything_is_written(small_demo, params, cause):
