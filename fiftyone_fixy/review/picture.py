@@ -20,8 +20,6 @@ GROUND_CLEARANCE_M = 0.3
 # Rings round the object, in metres beyond its ends, and the most points that each may send.
 POINT_BUDGET = ((1.0, 4000), (12.0, 8000), (120.0, 5000))
 
-_FIX_WORDS = {"add": "add {}", "change": "{}", "delete": "delete"}
-
 Plain = dict[str, Any]
 
 
@@ -92,7 +90,7 @@ class Picture:
         is_own = np.array([ref in own for ref in refs], bool)
         for proposal in self.finding.proposals:
             if proposal.sample_id in self._frame_of:
-                name = f"fix: {_FIX_WORDS[proposal.action].format(proposal.label)}"
+                name = f"fix: {_fix_words(self.finding.kind, proposal)}"
                 if proposal.identity_from in refs:
                     name += _track_id(stored, refs.index(proposal.identity_from))
                 entry = {
@@ -153,6 +151,11 @@ def _key_from_frame(stored: StoredScene, key_frame: int) -> Array:
     if poses is None:
         return np.tile(np.eye(4), (len(stored.scene.frames), 1, 1))
     return np.linalg.inv(poses[key_frame]) @ poses
+
+
+def _fix_words(kind: str, proposal: Proposal) -> str:
+    change = "redraw" if kind == "bad_box" else f"make it {proposal.label}"
+    return {"add": f"add {proposal.label}", "change": change, "delete": "delete"}[proposal.action]
 
 
 def _track_id(stored: StoredScene, row: int) -> str:

@@ -100,7 +100,11 @@ def test_the_whole_loop(app, request, layout, hand):
     expect(app.cy("view-stage-container").first).to_contain_text("Select")
     expect(app.cy("entry-counts")).not_to_contain_text("60")
     panel.choose("filter-scene", SCENES[1])
-    finding = findings[panel.do("open")]
+    with page.expect_request(lambda sent: "setSelectedLabelsMutation" in (sent.post_data or "")) as selection:
+        finding = findings[panel.do("open")]
+    # A Python session that cannot read the selection reconnects, which closes the modal.
+    selected = selection.value.post_data_json["variables"]["selectedLabels"]
+    assert {label["type"] for label in selected} == {"default"}
     expect(app.cy("looker3d").locator("canvas")).to_be_visible()
     expect(app.cy("sidebar-entry-id")).to_have_text(finding.sample_id)
     expect(app.cy("looker3d")).to_have_attribute("data-cy-selected-label-count", re.compile("[1-9]"))

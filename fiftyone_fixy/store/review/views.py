@@ -59,7 +59,8 @@ def locate(
         "slice": layout.group_slice if grouped else None,
         "group_id": str(sample[dataset.group_field]["_id"]) if grouped else None,
         "labels": [
-            {"sampleId": box.sample_id, "field": box.field, "labelId": box.label_id}
+            # Without a type, a Python session drops its connection, and resets the App on coming back.
+            {"sampleId": box.sample_id, "field": box.field, "labelId": box.label_id, "type": "default"}
             for box in _key_boxes(dataset, key, finding)
         ],
     }

@@ -1,8 +1,9 @@
 // Draws a picture's frame on a canvas. A shape is [x, y, z, length, width, height, yaw] in metres, in the
 // axes of the sensor at the key frame, and is drawn with x up the screen.
-import { sourceColour } from "./shared.js";
+import { clamp, sourceColour } from "./shared.js";
 
 const CORNERS = [[1, 1], [1, -1], [-1, -1], [-1, 1]];
+const OVERVIEW_MARGIN = 32; // pixels, which keep the object and the ego clear of the captions
 
 export function drawAbove(canvas, { picture, frame, points, zoom }) {
   const { focus } = picture.frames[frame];
@@ -18,7 +19,8 @@ export function drawAbove(canvas, { picture, frame, points, zoom }) {
 export function drawOverview(canvas, { picture, frame, points }) {
   const { focus, ego } = picture.frames[frame];
   const [x, y] = ego ?? focus;
-  const reach = Math.max(Math.abs(focus[0] - x) / 2, Math.abs(focus[1] - y) / 2, 10) * 1.25 + 4;
+  const side = Math.min(canvas.width, canvas.height);
+  const reach = (Math.max(Math.abs(focus[0] - x) / 2, Math.abs(focus[1] - y) / 2, 12) * side) / Math.max(side - 2 * OVERVIEW_MARGIN, 1);
   const view = fromAbove(canvas, [(focus[0] + x) / 2, (focus[1] + y) / 2], reach);
   drawCloud(canvas, view, points, focus, 1);
   drawPath(canvas, view, picture.frames.map((other) => other.ego), "--faint");
@@ -119,7 +121,7 @@ function drawBoxes(canvas, picture, frame, outline, named) {
   drawCaptions(canvas, captions);
 }
 
-// The object's own captions stack up on its right. Those of its neighbours go where there is room.
+// The object's own captions stack up on its right. Those of its neighbours face away from it, where there is room.
 function drawCaptions(canvas, captions) {
   const extent = (corners, axis) => corners.map((corner) => corner[axis]);
   const touch = (one, other) =>
@@ -134,7 +136,8 @@ function drawCaptions(canvas, captions) {
     const width = canvas.pen.measureText(text).width;
     const beside = own ? captions.filter((other) => other.own && touch(other.corners, corners)).flatMap((other) => other.corners) : corners;
     const right = Math.max(...extent(beside, 0)) + 7;
-    const u = own ? Math.min(right, canvas.width - width - 4) : right;
+    const outward = right < canvas.width / 2 ? Math.min(...extent(beside, 0)) - 7 - width : right;
+    const u = clamp(own ? right : outward, 4, canvas.width - width - 4);
     let v = Math.min(...extent(beside, 1)) + 11;
     const clashes = () => taken.some((other) => Math.abs(other.v - v) < 15 && u < other.u + other.width && other.u < u + width);
     if (own) v = Math.max(v, 34);

@@ -7,7 +7,7 @@ const MODAL_SPACES = "fiftyone-modal-spaces";
 const CAMERAS_WIDTH = "group-modal-split-view-width";
 const PATIENCE_MS = 120_000;
 const ZOOM_ATTEMPTS = 30;
-const BACK_OFF = 2000; // of the wheel, since the viewer's zoom leaves nothing around the box
+const BACK_OFF_NOTCHES = 20; // of the wheel, 5% each, since the viewer's zoom leaves nothing around the box
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const stageIds = (stages) => stages.map((stage) => stage._uuid).join();
@@ -38,12 +38,21 @@ async function zoomToSelection(overtaken) {
   const stop = () => user.signal.aborted || overtaken();
   await until(() => stop() || loaded());
   for (let attempt = 0; attempt < ZOOM_ATTEMPTS && !stop(); attempt++) {
+    await new Promise(requestAnimationFrame); // so that all three steps fall between two paints
+    turnWheel(loaded(), -1); // if the viewer ignores the event, the two turns cancel out
     window.dispatchEvent(new CustomEvent("fo-action-zoom-to-selected"));
     await pause(0);
-    loaded()?.dispatchEvent(new WheelEvent("wheel", { deltaY: BACK_OFF, bubbles: true, cancelable: true }));
+    turnWheel(loaded(), 1);
     await pause(300);
   }
   user.abort();
+}
+
+function turnWheel(canvas, deltaY) {
+  if (!canvas) return;
+  const { left, top, width, height } = canvas.getBoundingClientRect();
+  const notch = { deltaY, clientX: left + width / 2, clientY: top + height / 2, bubbles: true, cancelable: true };
+  for (let turned = 0; turned < BACK_OFF_NOTCHES; turned++) canvas.dispatchEvent(new WheelEvent("wheel", notch));
 }
 
 // A group's cameras get 800 pixels unless the user has chosen, which beside the panel would leave none.

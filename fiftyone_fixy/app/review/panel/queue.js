@@ -38,7 +38,8 @@ export function Queue({ session, state }) {
     const row = list.current.querySelector('[aria-selected="true"]');
     if (!row) return;
     const { scrollTop, clientHeight } = list.current;
-    list.current.scrollTop = clamp(scrollTop, row.offsetTop + 2 * row.offsetHeight - clientHeight, row.offsetTop - row.offsetHeight);
+    const margin = clamp((clientHeight - row.offsetHeight) / 2, 0, row.offsetHeight);
+    list.current.scrollTop = clamp(scrollTop, row.offsetTop + row.offsetHeight + margin - clientHeight, row.offsetTop - margin);
   }, [currentId, rows]);
   return h(
     "div",
