@@ -1,12 +1,15 @@
 """BAL against random, uncertainty and uniform-over-assertions selection, in a real retraining loop.
 
 The model is a random forest that rescores the lidar detector's boxes from their confidence,
-shape, place and track. Each round labels some frames
- of the even sequences, retrains it, and runs the assertions on the boxes it accepts there.
-Its mean average precision is measured on the odd sequences.
+shape, place and track. Each round labels some frames of the even sequences, retrains it, and runs
+the assertions on the boxes it accepts there. Its mean average precision is measured on the odd ones.
+
+The detector's confidence leaves little to learn. With --blind the forest does not see it, and the
+loop starts from a forest trained on one round of random frames instead of from the detector's scores.
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -35,7 +38,7 @@ def track_features(clip):
 class Table:
     """The boxes of some clips, a row for each."""
 
-    def __init__(self, clips):
+    def __init__(self, clips, blind):
         self.clips = clips
         outputs, labels = (
             [frame for c in clips for frame in getattr(c, name)] for name in ("outputs", "labels")
@@ -52,6 +55,8 @@ class Table:
         place = np.c_[distance, np.abs(box[:, 1]), box[:, 2] - box[:, 5] / 2]
         tracks = np.vstack([track_features(clip) for clip in clips])
         self.features = np.c_[self.label[:, None] == CLASSES, self.logit, place, box[:, 3:6], tracks]
+        if blind:
+            self.features = np.c_[self.label[:, None] == CLASSES, place, box[:, 3:6], tracks[:, 2:]]
 
     def mean_ap(self, chance):
         own = {name: self.label == name for name in CLASSES}
@@ -69,9 +74,18 @@ class Table:
 
 
 class Loop:
-    def __init__(self, clips, budget, rounds):
-        self.pool, self.test, self.budget, self.rounds = Table(clips[::2]), Table(clips[1::2]), budget, rounds
-        self.first_severities = self.pool.severities(expit(self.pool.logit))
+    def __init__(self, clips, budget, rounds, blind):
+        self.pool, self.test = Table(clips[::2], blind), Table(clips[1::2], blind)
+        self.budget, self.rounds, self.blind = budget, rounds, blind
+        self.start = cache(self._start)
+
+    def _start(self, seed):
+        """The frames labelled before the first round, and the chances and severities that they give."""
+        frames, chance = [], expit(self.pool.logit)
+        if self.blind:
+            frames = np.random.default_rng([seed, 1]).permutation(len(self.pool.cuts) + 1)[: self.budget]
+            chance = self.retrain(frames)[0]
+        return tuple(frames), chance, self.pool.severities(chance)
 
     def retrain(self, frames):
         """Each box's chance of being right, in the pool and in the test set."""
@@ -81,8 +95,8 @@ class Loop:
         return [model.predict_proba(t.features)[:, 1] for t in (self.pool, self.test)]
 
     def run(self, strategy, seed):
-        random, chance = np.random.default_rng(seed), expit(self.pool.logit)
-        severity, earlier, labelled, curve = self.first_severities, None, [], []
+        frames, chance, severity = self.start(seed if self.blind else None)
+        random, earlier, labelled, curve = np.random.default_rng(seed), None, list(frames), []
         for number in range(self.rounds):
             if number and strategy in ("bal", "uniform"):
                 severity = self.pool.severities(chance)
@@ -103,8 +117,9 @@ def main():
     arguments.add_argument("--rounds", type=int, default=5)
     arguments.add_argument("--seeds", type=int, default=5)
     arguments.add_argument("--strategies", nargs="*", default=STRATEGIES, choices=STRATEGIES)
+    arguments.add_argument("--blind", action="store_true", help="hide the detector's confidence")
     options = arguments.parse_args()
-    loop = Loop(read_clips(options)[0], options.budget, options.rounds)
+    loop = Loop(read_clips(options)[0], options.budget, options.rounds, options.blind)
     print(f"The detector's own scores: {100 * loop.test.mean_ap(loop.test.logit):.1f}")
     print(f"With every frame labelled: {100 * loop.test.mean_ap(loop.retrain(loop.pool.frame)[1]):.1f}")
 
@@ -115,8 +130,8 @@ def main():
             f"{mean:.1f} ± {e:.1f}" for mean, e in zip(curves.mean(axis=0), error, strict=True)
         )
 
-    frames = [f"{options.budget * number} frames" for number in range(1, options.rounds + 1)]
-    print_table(["Strategy", *frames], map(row_for, options.strategies))
+    rounds = [f"Round {number}" for number in range(1, options.rounds + 1)]
+    print_table(["Strategy", *rounds], map(row_for, options.strategies))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from kitti import CAMERA_CLASSES, on_object, parser, print_table, read_clips
+from kitti import CAMERA_CLASSES, NEIGHBOUR_CLASS, on_object, parser, print_table, read_clips
 
 from fiftyone_fixy.assertions import appear, flicker, multibox, sensor_agreement
 
@@ -39,6 +39,13 @@ def judge_sensor_agreement(hit, now, clip, camera):
     labelled = on_object(now.output.box[hit.rows[0]], clip.labels[now.number])
     if labelled is None:
         return FALSE_BOX
+    said, real = now.output.label[hit.rows[0]], clip.labels[now.number].label[labelled]
+    if real in NEIGHBOUR_CLASS[said]:
+        return None
+    if real != said:
+        return FALSE_BOX
+    if real not in CAMERA_CLASSES:  # the lidar is right, and the camera was never meant to see it
+        return FALSE_ALARM
     drawn = camera.labels[now.number]
     (box,) = drawn.box[drawn.attributes["id"] == clip.labels[now.number].attributes["id"][labelled]]
     return MISS if on_object(box, now.camera.output) is None else FALSE_ALARM
@@ -49,24 +56,34 @@ JUDGES = {
     "appear": judge_appear,
     "multibox": judge_multibox,
     "sensor_agreement": judge_sensor_agreement,
+    "with_classes": judge_sensor_agreement,
 }
+TITLES = {"with_classes": "`sensor_agreement(classes=...)`"}
 
 
 def rows_for(name, clips, cameras):
     # With fill_from=0 every flicker carries the box that is missing. The hits are the same.
     assertions = [flicker(fill_from=0), appear(), multibox()]
     if clips[0].cameras[0] is not None:
-        assertions.append(sensor_agreement(classes=CAMERA_CLASSES))
+        assertions += [sensor_agreement(classes=CAMERA_CLASSES, name="with_classes"), sensor_agreement()]
     verdicts = defaultdict(Counter)
     for clip, camera in zip(clips, cameras, strict=True):
         for report in clip.check(assertions):
             for hit in report.hits:
-                verdicts[hit.assertion][JUDGES[hit.assertion](hit, report.frame, clip, camera)] += 1
+                if verdict := JUDGES[hit.assertion](hit, report.frame, clip, camera):
+                    verdicts[hit.assertion][verdict] += 1
     for check in assertions:
         count = verdicts[check.name]
         shares = (count[MISS] + count[FALSE_BOX], count[MISS], count[FALSE_BOX])
         cells = [f"{share / count.total():.1%}" if count else "" for share in shares]
-        yield name, f"`{check.name}`", f"{count.total():,}", *cells
+        yield name, TITLES.get(check.name, f"`{check.name}`"), f"{count.total():,}", *cells
+    false = [
+        on_object(box, labels) is None
+        for clip in clips
+        for output, labels in zip(clip.outputs, clip.labels, strict=True)
+        for box in output.box[~output.ignored]
+    ]
+    yield name, "Any box, for comparison", f"{len(false):,}", "", "", f"{sum(false) / len(false):.1%}"
 
 
 def main():

@@ -13,6 +13,7 @@ from .presence import BRIEF_S, Blip, Gap, blips, box_seen_from, fill, gaps
 
 _SAME_PLACE_IOU = 0.3
 _DUPLICATE_IOU = 0.5
+_SAME_DEPTH_SHARE = 1 / 3  # of the taller box's height
 _IMAGE_MARGIN = 0.005
 _IMAGE_STEP_S = 0.25  # between images further apart, a box that moves cannot be followed
 
@@ -100,8 +101,8 @@ def _from_nowhere(blip: Blip, jumps: bool) -> bool:
 def multibox(min_iou: float = 0.3, name: str = "multibox") -> Assertion:
     """Three or more boxes that each overlap the others by `min_iou`.
 
-    The severity is their mean IoU. The correction drops those that overlap the most confident one
-    by half or more.
+    In images their bottom edges must be close too, since a row of parked cars overlaps in earnest.
+    The severity is their mean IoU. The correction drops each that a surer one overlaps by half or more.
     """
     if not 0 < min_iou <= 1:
         raise FixyError(f"min_iou must lie above 0 and at most at 1, not {min_iou!r}")
@@ -111,7 +112,8 @@ def multibox(min_iou: float = 0.3, name: str = "multibox") -> Assertion:
         if output.box is None or len(output) < 3:
             return
         first, second = near_pairs(output.box, output.box)
-        first, second = first[first < second], second[first < second]
+        paired = (first < second) & _at_one_depth(output.box[first], output.box[second])
+        first, second = first[paired], second[paired]
         if len(first) < 3:
             return
         overlaps: dict[int, dict[int, float]] = {}
@@ -119,7 +121,8 @@ def multibox(min_iou: float = 0.3, name: str = "multibox") -> Assertion:
             if iou >= min_iou:
                 overlaps.setdefault(int(i), {})[int(j)] = overlaps.setdefault(int(j), {})[int(i)] = iou
         free = set(overlaps)
-        for best in np.argsort(-output.confidence, kind="stable").tolist():
+        surest_first = np.argsort(-output.confidence, kind="stable").tolist()
+        for best in surest_first:
             if best not in free:
                 continue
             around = free & overlaps[best].keys()
@@ -129,7 +132,18 @@ def multibox(min_iou: float = 0.3, name: str = "multibox") -> Assertion:
                 reason = (
                     f"{len(extra) + 1} boxes lie on one {output.label[best]}, with a mean IoU of {iou:.2f}"
                 )
-                duplicates = [Drop(row) for row in extra if overlaps[best][row] >= _DUPLICATE_IOU]
-                yield Hit(iou, [best, *extra], reason, duplicates)
+                kept = [best]
+                for row in sorted(extra, key=surest_first.index):
+                    if all(overlaps[row].get(surer, 0) < _DUPLICATE_IOU for surer in kept):
+                        kept.append(row)
+                yield Hit(iou, [best, *extra], reason, [Drop(row) for row in extra if row not in kept])
 
     return Assertion(check, name)
+
+
+def _at_one_depth(first: Array, second: Array) -> Array:
+    """Row by row. In an image, an object further away meets the ground higher up."""
+    if first.shape[1] != 4:
+        return np.ones(len(first), bool)
+    apart = np.abs(first[:, 1] + first[:, 3] - second[:, 1] - second[:, 3])
+    return apart <= _SAME_DEPTH_SHARE * np.maximum(first[:, 3], second[:, 3])

@@ -94,6 +94,7 @@ def assertion_steps(
     )
     kinds: Counter[str] = Counter()
     counts: Counter[str] = Counter()
+    disputed: set[str] = set()
     n_samples = n_boxes = 0
     with open_run(samples, record) as run:
         run.begin()
@@ -103,6 +104,7 @@ def assertion_steps(
             counts[EDITED] += write_marks(target, key, run.record.extra_fields, marks)
             shown = [m for m in marks if m.frame.in_view]
             kinds.update(finding.kind for m in shown for finding in m.keyed)
+            disputed.update(f.label for m in shown for f in m.keyed if f.kind == "sensor_agreement")
             counts[UNLISTED] += len({f.id for m in shown for f in m.concerned}) - sum(
                 len(m.keyed) for m in shown
             )
@@ -114,11 +116,22 @@ def assertion_steps(
             yield feed.step(done)
         failures = [f"The assertion {name} {error}" for name, error in feed.checker.errors.items()]
         seconds = round(time.perf_counter() - started, 2)
-        counts, notes = counts + sequences.counts, failures + sequences.notes
+        counts, notes = counts + sequences.counts, failures + sequences.notes + _camera_notes(feed, disputed)
         run.finish(Summary(n_samples, len(sequences.all), n_boxes, seconds, kinds, counts, notes).to_dict())
     for failure in failures:
         logger.warning("%s", failure)
     return Results(samples, run.record)
+
+
+def _camera_notes(feed: Feed, disputed: set[str]) -> list[str]:
+    cameras = feed.sequences.cameras
+    unknown = sorted(label for label in disputed if cameras and label.casefold() not in cameras.classes)
+    if not unknown:
+        return []
+    return [
+        f"sensor_agreement flagged {', '.join(unknown)}, which the camera's detections never name. "
+        "If its detector does not look for them, give sensor_agreement the classes that it knows."
+    ]
 
 
 def assertion_keys(samples: SampleCollection) -> list[str]:

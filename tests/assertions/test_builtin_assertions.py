@@ -86,6 +86,17 @@ def test_multibox_needs_three_boxes_that_all_overlap(place):
     assert edits(reports[0]) == [Drop(0), Drop(2)]
 
 
+def test_multibox_drops_a_duplicate_of_a_lesser_box_too():
+    pile = boxes(car(10), car(11.8), car(12), confidence=[0.9, 0.4, 0.5])
+    assert edits(check([multibox()], [pile])[0]) == [Drop(1)]
+
+
+def test_cars_parked_one_behind_another_are_no_pile_in_an_image():
+    beside = boxes(patch(0.2), patch(0.22), patch(0.24))
+    behind = boxes(patch(0.2), patch(0.2, 0.37), patch(0.2, 0.34))
+    assert fired(check([multibox()], [beside, behind])) == "!."
+
+
 def test_boxes_on_three_decks_do_not_overlap():
     decks = np.array([car(10)] * 3)
     decks[:, 2] = 0, 3, 6

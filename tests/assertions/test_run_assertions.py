@@ -1,7 +1,6 @@
 import fiftyone as fo
-import numpy as np
 import pytest
-from checked_datasets import BLIP, FRAMES, GAP, ORDER, cuboid, rectangle, sequences, videos, where
+from checked_datasets import BLIP, FRAMES, GAP, ORDER, cuboid, rectangle, rig, sequences, videos, where
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
@@ -62,7 +61,7 @@ def test_videos_are_timed_by_their_frame_rate(dataset_name):
     assert dataset.values("assertions_appear") == [1, 1]
     assert (
         sorted((f.kind, f.frames) for f in results.findings)
-        == [("appear", (8, 8))] * 2 + [("flicker", (4, 4))] * 2
+        == [("appear", (9, 9))] * 2 + [("flicker", (5, 5))] * 2
     )
     assert dataset.first().frames[BLIP + 1].predictions.detections[1].assertions_issue == "appear"
 
@@ -203,51 +202,13 @@ def test_bad_input_is_refused_before_anything_is_written(dataset_name, arguments
     assert dataset.list_runs() == []
 
 
-CAMERA_AXES = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float)
-
-
-def rig(name, calibration):
-    """The lidar sees a car ahead and one to the left. The camera sees only the first."""
-    dataset = fo.Dataset(name)
-    dataset.add_group_field("group", default="front")
-    intrinsics = fo.PinholeCameraIntrinsics(fx=500, fy=500, cx=500, cy=250)
-    for n in range(3):
-        group = fo.Group()
-        lidar = fo.Sample(f"/data/{n}.pcd", group=group.element("top"), scene="a", timestamp=n / 10)
-        lidar["predictions"] = fo.Detections(detections=[cuboid(20), cuboid(20, 10), cuboid(-20)])
-        image = fo.Sample(
-            f"/data/{n}.jpg", group=group.element("front"), metadata=fo.ImageMetadata(width=1000, height=500)
-        )
-        image["seen"] = (
-            fo.Detections(detections=[fo.Detection(bounding_box=[0.475, 0.51, 0.05, 0.09])]) if n else None
-        )
-        if calibration == "samples":
-            image["lens"] = intrinsics
-            image["mount"] = fo.StaticTransform.from_matrix(CAMERA_AXES, "front", "top")
-        elif calibration == "world":
-            moved = fo.StaticTransform(source_frame="top", target_frame="world", translation=[50.0 * n, 9, 0])
-            lidar["mount"] = moved
-            image["mount"] = fo.StaticTransform.from_matrix(
-                moved.transform_matrix @ CAMERA_AXES, "front", "world"
-            )
-        dataset.add_samples([lidar, image], progress=False)
-    if calibration != "samples":
-        dataset.camera_intrinsics = {"front": intrinsics}
-    if calibration == "ego":
-        mount = fo.StaticTransform(source_frame="top", target_frame="ego", translation=[1, 5, 2])
-        dataset.add_static_transform(mount)
-        dataset.add_static_transform(
-            fo.StaticTransform.from_matrix(mount.transform_matrix @ CAMERA_AXES, "front", "ego")
-        )
-    return dataset
-
-
 @pytest.mark.parametrize("calibration", ["samples", "ego", "world"])
 def test_sensor_agreement_finds_the_calibration_wherever_fiftyone_keeps_it(dataset_name, calibration):
     dataset = rig(dataset_name, calibration)
     results = run_assertions(dataset, camera_field="seen", **ORDER)
     (finding,) = results.findings
     assert (finding.kind, finding.location, finding.frames) == ("sensor_agreement", (20, 10, -1), (1, 2))
+    assert any("flagged car, which the camera's detections never name" in n for n in results.summary.notes)
     assert dataset.group_slice == "front"
     assert dataset.count("assertions_score") == 0
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fiftyone.operators import types
 
-from ...assertions import consistency
+from ...assertions import consistency, sensor_agreement
 from ...monitoring.catalog import assertion_names
 from ...store.assertions.target import checkable_fields
 from ...store.fields import FRAMES
@@ -41,18 +41,19 @@ def add_reading(ctx: Any, inputs: types.Object, verb: str) -> str | None:
 def add_assertions(ctx: Any, inputs: types.Object, name: str, label: str, usual: Sequence[str]) -> None:
     choose(inputs, name, assertion_names(), several=True, label=label, default=list(usual))
     if "sensor_agreement" in (ctx.params.get(name) or ()):
-        images = [
-            slice_ for slice_, media in (ctx.dataset.group_media_types or {}).items() if media == "image"
-        ]
-        choose(
-            inputs,
-            "camera_field",
-            field_choices(ctx.dataset)["boxes"],
-            label="Camera's detections",
-            space=HALF,
-        )
-        slices = INFERRED | {slice_: slice_ for slice_ in images}
-        choose(inputs, "camera_slice", slices, label="Camera slice", default="", space=HALF)
+        _add_camera(ctx, inputs)
+
+
+def _add_camera(ctx: Any, inputs: types.Object) -> None:
+    media, fields = ctx.dataset.group_media_types or {}, field_choices(ctx.dataset)["boxes"]
+    slices = INFERRED | {name: name for name in media if media[name] == "image"}
+    likely = next(
+        (name for name in fields if "pred" in name.lower() and name != ctx.params.get("field")), None
+    )
+    choose(inputs, "camera_field", fields, label="Camera's detections", default=likely, space=HALF)
+    choose(inputs, "camera_slice", slices, label="Camera slice", default="", space=HALF)
+    classes = types.AutocompleteView(label="Classes that the camera detects, if not all")
+    inputs.list("camera_classes", types.String(), view=classes)
 
 
 def add_sections(ctx: Any, inputs: types.Object) -> None:
@@ -61,9 +62,7 @@ def add_sections(ctx: Any, inputs: types.Object) -> None:
         "identifier",
         view=types.View(label="Identifier", placeholder="track, label or an attribute", space=THIRD),
     )
-    names = types.AutocompleteView(
-        label="Must agree on", placeholder="An attribute, then Enter", multiple=True, space=THIRD
-    )
+    names = types.AutocompleteView(label="Attributes that must agree", space=THIRD)
     rule.list("attributes", types.String(), view=names)
     rule.float("within_s", view=types.View(label="One change at most in", placeholder="seconds", space=THIRD))
     inputs.define_property("consistency", rule, view=types.ObjectView(label="Consistency", collapsible=True))
@@ -92,6 +91,10 @@ def to_arguments(params: Mapping[str, Any], name: str) -> dict[str, Any]:
     arguments = _filled(
         {key: value for key, value in given.items() if key not in (*_SECTIONS, "view_target")}
     )
+    classes = arguments.pop("camera_classes", None)
+    if classes and isinstance(chosen := arguments.get(name), list):
+        agreement = sensor_agreement(classes=classes)
+        arguments[name] = [agreement if each == agreement.name else each for each in chosen]
     if rule := _filled(
         {key: value for key, value in (params.get("consistency") or {}).items() if value != []}
     ):

@@ -73,6 +73,7 @@ class CameraReader:
         self._transform_fields = fields_that(dataset, holds_transforms)
         self._calibration = [*self._transform_fields, *fields_that(dataset, _holds_intrinsics)]
         self.lidar_paths = [self._group_id, *self._transform_fields]
+        self.classes: set[str] = set()  # of the detections read so far, in lower case
         self._known: tuple[list[object], Projection] | None = None
         self._check()
 
@@ -94,6 +95,7 @@ class CameraReader:
         except FixyError:
             return None
         output = self._reader.read(labels, 2)[0]
+        self.classes.update(label.casefold() for label in output.label)
         if not self._layout.in_world:
             return Camera(output, project)
         if pose is None:

@@ -40,7 +40,7 @@ class StoredFrame:
 
     sample_id: ObjectId
     document: Document
-    number: int  # from 0 within its sequence
+    number: int  # from 0 within a scene; in a video, FiftyOne's frame number
     time_s: float
     in_view: bool
     labels: list[Document] | None  # None where the field is None
@@ -198,7 +198,7 @@ class Sequences:
             given = {"sample_id": str(video["_id"]), "filepath": video["filepath"], "frame_number": number}
             in_view = shown is None or document["_id"] in shown
             yield StoredFrame(
-                video["_id"], document, number - 1, (number - 1) / fps, in_view, labels, hidden, given
+                video["_id"], document, number, (number - 1) / fps, in_view, labels, hidden, given
             )
 
     def _shown_in_video(
