@@ -7,7 +7,7 @@ from math import comb
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import Array, ground_position, wrap_angle
+from ..geometry import Array, ground_position, half_angle, wrap_angle
 from ..scene import NONE, TrackedScene
 
 _STRAY_SHARE = 0.003
@@ -26,10 +26,10 @@ class LabelledArea:
     @classmethod
     def learn(cls, scenes: Sequence[TrackedScene]) -> Self:
         scenes = [scene for scene in scenes if scene.has_viewpoint]
-        labels = np.concatenate([[], *(ground_position(s.shape[s.human & s.usable]) for s in scenes)])
+        labels = np.concatenate([np.zeros((0, 7)), *(s.shape[s.human & s.usable] for s in scenes)])
         if not len(labels):
             return cls(0.0, np.full(len(_SIDES), 1e6), np.zeros(len(_SIDES), bool))
-        facing, all_round = _facing(np.angle(labels))
+        facing, all_round = _facing(np.angle(ground_position(labels)))
         limits = np.quantile(_extents(labels, facing), 1 - _STRAY_SHARE, axis=0, method="higher")
         limits[1] = 1e6 if all_round else limits[1]
         area = cls(facing, limits, np.zeros(len(_SIDES), bool))
@@ -52,22 +52,23 @@ class LabelledArea:
         """For each, which limits it lies mostly beyond, and whether it ever matches a label."""
         rows = np.flatnonzero(scene.leads & scene.usable & scene.labelled[scene.frame] & ~(scene.rank < 0.35))
         _, chain, count = np.unique(scene.chain[rows], return_inverse=True, return_counts=True)
-        past = self._room_m(ground_position(scene.shape[rows])) < -_SLACK_M
+        past = self._room_m(scene.shape[rows]) < -_SLACK_M
         share = np.column_stack([np.bincount(chain, side, len(count)) for side in past.T]) / count[:, None]
         steady = count >= min(3, scene.labelled.sum() if scene.scene.sequential else 1)
         return share[steady] > 0.5, np.bincount(chain, scene.partner[rows] != NONE, len(count))[steady] > 0
 
-    def _room_m(self, position: Array) -> Array:
-        room = self.limits - _extents(position, self.facing_rad)
-        room[:, 1] = np.minimum(room[:, 1], 1.5) * np.abs(position) if self.limits[1] < np.pi else 1e6
+    def _room_m(self, shape: Array) -> Array:
+        extents = _extents(shape, self.facing_rad)
+        room = self.limits - extents
+        room[:, 1] = np.minimum(room[:, 1], 1.5) * extents[:, 0] if self.limits[1] < np.pi else 1e6
         return room
 
-    def margin_m(self, position: Array) -> Array:
-        """How far inside the wedge of labelled bearings these complex positions lie, up to 15 m."""
-        return self._room_m(position)[:, 1].clip(-5, 15)
+    def margin_m(self, shape: Array) -> Array:
+        """How far these boxes reach into the wedge of labelled bearings, up to 15 m."""
+        return self._room_m(shape)[:, 1].clip(-5, 15)
 
-    def excludes(self, position: Array) -> Array:
-        return self._room_m(position)[:, self.binding].min(axis=1, initial=0) < -_SLACK_M
+    def excludes(self, shape: Array) -> Array:
+        return self._room_m(shape)[:, self.binding].min(axis=1, initial=0) < -_SLACK_M
 
     def notes(self) -> list[str]:
         facing, half = np.degrees([self.facing_rad, self.limits[1]])
@@ -94,7 +95,9 @@ def _facing(bearing: Array) -> tuple[float, bool]:
     return float(wrap_angle(ordered[widest] + empty[widest] / 2 + np.pi)), bool(empty[widest] < np.pi / 6)
 
 
-def _extents(position: Array, facing_rad: float) -> Array:
-    off_axis = np.abs(np.angle(position * np.exp(-1j * facing_rad)))
+def _extents(shape: Array, facing_rad: float) -> Array:
+    position = ground_position(shape)
+    # An object is labelled for as long as a part of it is in view.
+    off_axis = np.abs(np.angle(position * np.exp(-1j * facing_rad))) - half_angle(shape)
     x, y = position.real, position.imag
     return np.column_stack([np.abs(position), off_axis, x, -x, y, -y])

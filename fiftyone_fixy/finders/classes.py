@@ -24,7 +24,7 @@ _PRIOR_COVARIANCE = 0.12**2 * np.eye(3) + 0.1**2
 _PRIOR_TRACKS = 3.0
 _SPEEDS_MPS = (0.5, 3.0, 8.0)
 _ROUNDS = 12
-_VOTES_WORTH = 1.5  # independent opinions: a detector errs alike along a track, but not wholly so
+_MOST_OPINIONS = 1.6
 _PACE_WORTH = 0.5  # traffic sets the pace as much as the class does
 
 
@@ -34,6 +34,7 @@ class Looks(NamedTuple):
     given: Array  # the labelled class
     log_size: Array  # (n, 3)
     votes: Array  # (n, classes + 1): the shares in which the detector calls it each class, or misses it
+    opinions: Array  # what its votes are worth: a detector errs alike along a track, but not wholly so
     paces: Array  # (n, paces) one-hot; all zero for a part too brief to tell
 
     @classmethod
@@ -51,7 +52,13 @@ class Looks(NamedTuple):
         paces = (
             np.eye(len(_SPEEDS_MPS) + 1)[np.searchsorted(_SPEEDS_MPS, travel_speed(parts))] * timed[:, None]
         )
-        return cls(scene.class_index[parts.first(rows)], median_log_size(parts), votes, paces)
+        return cls(
+            scene.class_index[parts.first(rows)],
+            median_log_size(parts),
+            votes,
+            _MOST_OPINIONS * looked / (looked + 1),
+            paces,
+        )
 
 
 def class_parts(scene: TrackedScene, usable_only: bool = False) -> Groups:
@@ -143,7 +150,7 @@ class ClassModel:
         prior[own] = np.log(self.tracks[looks.given] + 0.5)
         return {
             "size": size,
-            "detector's class": _VOTES_WORTH * looks.votes @ np.log(self.votes).T,
+            "detector's class": looks.opinions[:, None] * looks.votes @ np.log(self.votes).T,
             "speed": _PACE_WORTH * looks.paces @ np.log(self.paces).T,
             "how often the two are confused": prior,
         }

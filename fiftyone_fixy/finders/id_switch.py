@@ -51,7 +51,7 @@ class _Labels:
         skipped = self.frame[head] - self.frame[tail] - 1
         motion = link_evidence(before, after, self.drift_mps) - gap_cost(skipped)
         # Past a point, a wilder step is no surer a sign of another object: boxes get misplaced too.
-        motion = motion.clip(-9)
+        motion = motion.clip(-7.5)
         # A size carried over is as telling as the labels are steady; one drawn anew says little.
         resized = after.log_size - before.log_size
         carried, drawn = (

@@ -9,13 +9,13 @@ from scipy.special import expit
 
 from ..association.bundlers import affinity
 from ..geometry import Array, ground_position
-from ..loa import Contrast, Groups, Observations, Rule, TrackFeature
+from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
 from .label_tracks import SIZE, label_tracks
 from .missing_track import smoothed
 from .norms import Norms
-from .plausibility import apparent_size, confidence_level
+from .plausibility import apparent_size
 from .surroundings import Horizon
 
 _LOOK_AHEAD_S = 1.0
@@ -45,7 +45,7 @@ class LabelEnd(Finder):
     learning = "hidden"
     rule = Rule(
         [
-            _fact("share detected just beyond", "", (0, -1.5), (1, 3)),
+            _fact("share detected just beyond", "", (0, -1.5), (0.9, 3)),
             _fact("plausibility just beyond", "", (-4, -0.5), (4, 0.5)),
             _fact("change in plausibility"),
             _fact("change in the very next frame"),
@@ -55,7 +55,6 @@ class LabelEnd(Finder):
             _fact("distance from the edge", "m", (-1, -3), (2, 0)),
             _fact("occlusion"),
             _fact("time left in the scene", "s"),
-            _fact("confidence in the very next frame"),
             _fact("change in occlusion"),
             _fact("apparent size"),
             # Tracks end for many reasons that nothing here can see, so an end needs a witness.
@@ -103,10 +102,10 @@ class LabelEnd(Finder):
         seen_near = (found[:, near] != NONE).mean(axis=1, where=inside[:, near])
         seen_behind = (found[:, behind] != NONE).mean(axis=1, where=inside[:, behind])
         soon = open_frames[place + direction * np.minimum(left, max(window // 4, 1))]
-        position = ground_position(_ahead(scene, anchor, inner, soon))
+        soon_box = _ahead(scene, anchor, inner, soon)
         next_frame, next_found = frame[:, window], found[:, window]
         next_box = _ahead(scene, anchor, inner, next_frame)
-        next_level = confidence_level(Observations(scene, next_found))
+
         fit, horizon = affinity(next_box, scene.shape[next_found]), Horizon(scene, scene.human)
         viewpoint = 1.0 if scene.has_viewpoint else np.nan
         end, step = np.nonzero((found[:, beyond] != NONE) & ~ignored[:, beyond])
@@ -125,11 +124,11 @@ class LabelEnd(Finder):
                 "next frame": frame[:, window],
                 "direction": direction,
                 "sightings beyond": chance[:, near].sum(axis=1),
-                "confidence in the very next frame": np.where(next_found != NONE, next_level, -0.3),
                 "change in occlusion": horizon.occlusion(next_box, next_frame)
                 - horizon.occlusion(scene.shape[inner], scene.frame[inner]),
                 "apparent size": apparent_size(next_box) * viewpoint,
-                "share detected just beyond": chance[:, near].mean(axis=1, where=inside[:, near]),
+                # Where the scene stops a frame later, one lucky box is not the whole story.
+                "share detected just beyond": chance[:, near].sum(axis=1) / (inside[:, near].sum(axis=1) + 1),
                 "plausibility just beyond": plausibility[:, window : window + 2].max(axis=1).clip(-5),
                 "change in plausibility": level(near) - level(behind),
                 "change in the very next frame": np.diff(plausibility[:, window - 1 : window + 1].clip(-5))[
@@ -137,8 +136,8 @@ class LabelEnd(Finder):
                 ],
                 "fit to the track's path": np.where(found[:, window] != NONE, fit, 0),
                 "detector lost it too": seen_behind * (1 - seen_near),
-                "range": np.abs(position) * viewpoint,
-                "distance from the edge": norms.area.margin_m(position) * viewpoint,
+                "range": np.abs(ground_position(soon_box)) * viewpoint,
+                "distance from the edge": norms.area.margin_m(soon_box) * viewpoint,
                 "occlusion": scene.columns["occlusion"][anchor],
                 "time left in the scene": np.minimum(left, 2 * window) * step_s,
             }

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..association.joining import gap_frames
-from ..geometry import YAW, Array, ground_position, wrap_angle
+from ..geometry import YAW, Array, wrap_angle
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
@@ -88,8 +88,8 @@ class LabelGap(Finder):
 
         detected = share(np.sqrt(expit(scene.columns["plausibility"][found])), gap[slot])
         hidden = share(Horizon(scene, scene.human).occlusion(shape, frame)) if len(frame) else detected
-        outside = (norms.area.margin_m(ground_position(shape)) < 0) | norms.area.excludes(
-            ground_position(shape)
+        outside = np.maximum(
+            np.interp(norms.area.margin_m(shape), [0, 1.5], [1, 0]), norms.area.excludes(shape)
         )
         return gaps.knowing(
             **{
@@ -97,7 +97,7 @@ class LabelGap(Finder):
                 "share detected": detected,
                 "duration": gaps.duration_s,
                 "share hidden": hidden * (1 - detected),
-                "share outside the labelled area": share(outside & scene.has_viewpoint),
+                "share outside the labelled area": share(outside * scene.has_viewpoint),
                 "share ignored": share(scene.scene.boxes.ignored[found], gap[slot]),
             }
         )

@@ -7,7 +7,7 @@ import numpy as np
 from typing_extensions import Self
 
 from ..association import Calibration
-from ..geometry import HEIGHT, Array, Z, ground_position
+from ..geometry import HEIGHT, Array, Z
 from ..loa import Observations
 from ..scene import NONE, TrackedScene
 from .area import LabelledArea
@@ -66,7 +66,7 @@ class Norms:
 
     def add_columns(self, scene: TrackedScene) -> None:
         """Measures every box against these norms."""
-        position, classes = ground_position(scene.shape), scene.class_index
+        classes = scene.class_index
         confident = scene.leads & ~(scene.rank < 0.5)
         sizes = self.predicted_sizes
         misfit = (np.log(scene.shape[:, SIZE]) - sizes.centre[classes]) / sizes.scale[classes]
@@ -83,8 +83,8 @@ class Norms:
             size_misfit=np.where(seen, np.sqrt((misfit**2).mean(axis=1)), np.nan),
             above_ground_m=above,
             occlusion=horizon.occlusion(scene.shape, scene.frame),
-            margin_m=self.area.margin_m(position) if scene.has_viewpoint else nowhere,
-            unlabelled_area=self.area.excludes(position) & scene.has_viewpoint,
+            margin_m=self.area.margin_m(scene.shape) if scene.has_viewpoint else nowhere,
+            unlabelled_area=self.area.excludes(scene.shape) & scene.has_viewpoint,
         )
 
     def class_name(self, number: int) -> str:

@@ -3,7 +3,17 @@
 import numpy as np
 
 from ..association.bundlers import overlapping_pairs
-from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, aligned_iou, expand_ranges, ground_position
+from ..geometry import (
+    HEIGHT,
+    LENGTH,
+    WIDTH,
+    Array,
+    Z,
+    aligned_iou,
+    expand_ranges,
+    ground_position,
+    half_angle,
+)
 from ..scene import TrackedScene
 
 _BEARINGS = 360
@@ -37,12 +47,8 @@ class Horizon:
 
 def _silhouettes(shape: Array) -> tuple[Array, Array, Array]:
     """Range, bearing and half the width as seen from the origin, the last two in cells."""
-    position = ground_position(shape)
-    distance, bearing = np.abs(position), np.angle(position)
-    aspect = shape[:, YAW] - bearing
-    across = np.abs(np.sin(aspect)) * shape[:, LENGTH] + np.abs(np.cos(aspect)) * shape[:, WIDTH]
-    cells = _BEARINGS / (2 * np.pi)
-    return distance, bearing * cells, np.arctan2(across / 2, distance) * cells
+    position, cells = ground_position(shape), _BEARINGS / (2 * np.pi)
+    return np.abs(position), np.angle(position) * cells, half_angle(shape) * cells
 
 
 def height_above_ground(scene: TrackedScene, solid: Array, ground_m: float) -> Array:

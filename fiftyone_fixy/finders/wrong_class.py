@@ -11,6 +11,7 @@ from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phra
 from .norms import Norms
 
 _CONFUSION = "how often the two are confused"
+_MISFIT = "misfit to the other class"
 _CHANGE_LOG_ODDS = 5.0
 
 
@@ -18,8 +19,9 @@ class WrongClass(Finder):
     name = kind = "wrong_class"
     rule = Rule(
         [
-            fact_as_log_odds(name)
-            for name in ("size", "detector's class", "speed", _CONFUSION, "rest of the track")
+            *map(fact_as_log_odds, ("size", "detector's class", "speed", _CONFUSION, "rest of the track")),
+            # Something that fits neither class may be of neither, or have a bad box.
+            fact_as_log_odds(_MISFIT, "", (3, 0), (6, -6)),
         ]
     )
 
@@ -51,6 +53,7 @@ class WrongClass(Finder):
             facts[_CONFUSION] += np.nan_to_num(logsumexp(others, axis=1) - others[each, better]) * ~mixed
         so_far = sum(facts.values())
         facts["rest of the track"] = np.where(mixed, _CHANGE_LOG_ODDS - np.minimum(so_far, 0), 0.0)
+        facts[_MISFIT] = np.where(mixed, np.nan, np.sqrt(norms.classes.misfit(looks.log_size)[each, better]))
         suspect = (better != given) & (
             mixed | ((norms.label_tracks[better] > 0) & (norms.label_tracks[given] > 0))
         )

@@ -12,6 +12,7 @@ from .boxes import (
     count_points,
     footprint_corners,
     ground_position,
+    half_angle,
     transform_boxes,
     wrap_angle,
 )
@@ -33,6 +34,7 @@ __all__ = [
     "footprint_corners",
     "footprint_iou",
     "ground_position",
+    "half_angle",
     "nearby_pairs",
     "transform_boxes",
     "wrap_angle",

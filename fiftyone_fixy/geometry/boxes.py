@@ -23,6 +23,14 @@ def ground_position(boxes: Array) -> Array:
     return boxes[..., X] + 1j * boxes[..., Y]
 
 
+def half_angle(boxes: Array) -> Array:
+    """Half the angle that each box spans on the ground, seen from the origin."""
+    position = ground_position(boxes)
+    aspect = boxes[:, YAW] - np.angle(position)
+    across = np.abs(np.sin(aspect)) * boxes[:, LENGTH] + np.abs(np.cos(aspect)) * boxes[:, WIDTH]
+    return np.arctan2(across / 2, np.abs(position))
+
+
 def footprint_corners(boxes: Array) -> Array:
     """(n, 4, 2) corners on the ground, clockwise from the front left."""
     local = np.outer(boxes[:, LENGTH], [1, 1, -1, -1]) + 1j * np.outer(boxes[:, WIDTH], [1, -1, -1, 1])
