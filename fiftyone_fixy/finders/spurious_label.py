@@ -36,7 +36,7 @@ class Habits:
 
 def _undetected(tracks: Groups) -> Array:
     """Minus the log chance that a real object goes undetected, or a heavy discount if it did not."""
-    surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"]))
+    surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"])) * tracks["known class"]
     witnessed = tracks.any(tracks.boxes.scene.predicted[tracks.boxes.frame])
     share = tracks["share detected"]
     return witnessed * (np.minimum(surprise, 7) - np.interp(share, [0, 0.02, 0.1, 0.25], [0, 1.5, 4.5, 10]))
@@ -111,6 +111,7 @@ class SpuriousLabel(Finder):
         return tracks.knowing(
             **{
                 "suspect": suspect,
+                "known class": norms.detected[classes],
                 "share detected": share.clip(max=1),
                 "height above ground": tracks.mean(tracks.boxes["above_ground_m"])
                 - ground.centre[classes, 0],
