@@ -131,6 +131,10 @@ class Sequences:
         folders = {LABEL_FIELD: self.root / "label_02", **self.results, **self.camera_results}
         paths = {field: folder / f"{name}.txt" for field, folder in folders.items()}
         objects = {field: read_objects(path) for field, path in paths.items() if path.exists()}
+        for field in [field for field, rows in objects.items() if rows.empty and field != LABEL_FIELD]:
+            # A failed run leaves the same file, and finding nothing would count against every label.
+            logger.warning("%s is empty, so its sequence is imported without those results", paths[field])
+            del objects[field]
         poses, frames = self._frames(name, calibration, {paths[field]: objects[field] for field in objects})
         images = [self.root / "image_02" / name / f"{frame:06}.png" for frame in range(frames)]
         clouds = [self.root / "velodyne" / name / f"{frame:06}.bin" for frame in range(frames)]

@@ -1,5 +1,6 @@
 """Tables with a row for each box, for in-house formats."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -192,10 +193,9 @@ def _check_frames_agree(rows: pd.DataFrame, where: str) -> None:
 def _check_spelling(scenes: list[str]) -> None:
     first_spelling: dict[str, str] = {}
     for name in scenes:
-        if (first := first_spelling.setdefault(name.casefold(), name)) != name:
-            raise FixyError(
-                f"The scenes {first!r} and {name!r} differ only in case. Spell them alike, or apart."
-            )
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (first := first_spelling.setdefault(plain, name)) != name:
+            raise FixyError(f"The scenes {first!r} and {name!r} may be one. Spell them alike, or apart.")
 
 
 def _check_fields_meet(rows: pd.DataFrame, key: str) -> None:

@@ -52,6 +52,7 @@ _FLAGS = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
     ["false", "no", "n", "0", "0.0"], False
 )
 _BLANKS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A"]
+_SPREADSHEET_DAYS = (36526, 73051)  # the years 2000 to 2100
 
 Meanings = dict[int, tuple[str, float]]  # by position: the column's name here, and the factor to our units
 
@@ -185,7 +186,13 @@ def _times(cells: pd.Series, comma: bool, scale: float, where: str) -> pd.Series
     if pd.api.types.is_numeric_dtype(cells) or (
         _is_text(cells) and not cells.str.contains(":", na=False).any()
     ):
-        return _numbers(cells, comma, where) * scale
+        times = _numbers(cells, comma, where) * scale
+        if len(steps := np.diff(np.unique(times.dropna()))) and np.median(steps) < 1e-3:
+            problem = (
+                "looks like a spreadsheet's count of days. Export it as a time like 2024-01-31 08:00:00.1"
+            )
+            refuse(times.between(*_SPREADSHEET_DAYS), where, problem, cells)
+        return times
     dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
     refuse(
         dates.isna() & cells.notna(),

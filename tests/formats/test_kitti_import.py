@@ -178,6 +178,13 @@ def test_a_cloud_that_is_cut_short_is_reported_and_left_out(kitti, caplog):
     assert "000001.bin is cut short at byte 29" in caplog.text
 
 
+def test_an_empty_results_file_is_no_evidence_against_the_labels(kitti, caplog):
+    (kitti / "net/0003.txt").write_text("")
+    (drive,) = read_sequences(kitti, results=kitti / "net")
+    assert drive.scene.frames.known.tolist() == [[True, False]] * 4
+    assert "0003.txt is empty" in caplog.text
+
+
 def test_labels_that_stop_long_before_the_drive_does_are_reported(kitti, caplog):
     (kitti / "training/oxts/0003.txt").write_text(OXTS * 5)
     read(kitti)

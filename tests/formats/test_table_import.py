@@ -164,7 +164,12 @@ def test_poses_clouds_and_empty_frames(save, dataset_name):
             r"'type', 'class' may each be the label",
         ),
         (CLEAN.replace("timestamp", "other"), r"Give the frame rate with fps"),
-        (CLEAN.replace("007,11", "South,11"), r"'South' and 'south' differ only in case"),
+        (CLEAN.replace("007,11", "South,11"), r"'South' and 'south' may be one"),
+        (CLEAN.replace("007,11", "south.,11"), r"'south' and 'south.' may be one"),
+        (
+            CLEAN.replace("100.", "45322.33334").replace("south,0,3", "south,0,45322.333347"),
+            r"line 2: .* count of days",
+        ),
         ("", r"boxes.csv is empty"),
         (CLEAN.splitlines()[0], r"no rows below its header"),
     ],
