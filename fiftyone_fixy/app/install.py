@@ -31,6 +31,10 @@ def install_plugin(overwrite: bool = False) -> Path:
         )
     if folder.is_symlink():
         folder.unlink()
+    elif (folder / ".git").exists():
+        raise FixyError(
+            f"{folder} is a git checkout, which may hold work of yours. Update it, or move it away"
+        )
     else:
         shutil.rmtree(folder)
     return write_plugin(folder)

@@ -54,6 +54,14 @@ def test_overwriting_a_linked_checkout_removes_only_the_link(plugins, tmp_path):
     assert fop.get_plugin("@fixy/fixy").version == __version__
 
 
+def test_a_git_checkout_is_never_overwritten(plugins):
+    folder = install_plugin()
+    (folder / ".git").mkdir()
+    with pytest.raises(FixyError, match="git checkout"):
+        install_plugin(overwrite=True)
+    assert (folder / ".git").is_dir()
+
+
 def test_broken_and_clashing_extensions_are_named(monkeypatch):
     offers = {"math:pi": "good", "no_such_module:x": "broken", "math:e": "twice", "math:tau": "twice"}
     installed = EntryPoints(EntryPoint(name, value, extensions.SPECS) for value, name in offers.items())
