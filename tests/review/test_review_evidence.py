@@ -11,6 +11,13 @@ from fiftyone_fixy import FixyError
 from fiftyone_fixy.geometry import count_points
 from fiftyone_fixy.monitoring import run_assertions
 from fiftyone_fixy.review import create_workspace, load_review
+from fiftyone_fixy.store.review.views import track_view
+
+
+def view_of_track(review, finding):
+    return track_view(
+        review.dataset, review.key, finding, review.current_run().surroundings.scene_of(finding)
+    )
 
 
 def test_the_picture_keeps_points_on_the_object_as_the_ego_moves(review):
@@ -24,6 +31,25 @@ def test_the_picture_keeps_points_on_the_object_as_the_ego_moves(review):
         for n, box in own
     ]
     assert np.median(inside) >= 3
+
+
+def test_an_object_that_changes_id_is_shown_under_both(review):
+    split = next(e for e in review.queue(None, kinds="id_switch") if "changes id" in e.finding.reason)
+    picture = review.picture(split)
+    before, after = (
+        [box["name"] for box in picture.frames[frame]["boxes"] if box["own"] and box["source"] == 0]
+        for frame in (picture.key_frame - 1, picture.key_frame)
+    )
+    assert len(before) == len(after) == 1 and before != after
+
+
+def test_the_tracks_view_shows_only_its_boxes_and_no_null_list(review):
+    finding = first(review, "missing_label").finding
+    view = view_of_track(review, finding)
+    assert view.values("timestamp") == sorted(view.values("timestamp"))
+    assert view.distinct("predictions.detections.fixy_track") == [finding.track]
+    proposed = view.values("fixy_proposals.detections.finding")
+    assert {None if ids is None else tuple(ids) for ids in proposed} == {(), (finding.id,)}
 
 
 def test_every_finding_plots_whatever_its_names(review):
@@ -64,6 +90,7 @@ def test_assertions_on_images_have_a_timeline_and_take_verdicts(dataset_name, tm
     assert entry.finding.kind == "flicker"
     assert [bool(frame["boxes"]) for frame in review.picture(entry).frames] == [n != 10 for n in range(21)]
     assert review.plot(entry).axes
+    assert entry.finding.sample_id in view_of_track(review, entry.finding).values("id")
     review.confirm(entry)
     assert dataset[entry.finding.sample_id].tags == ["relabel"]
     with pytest.raises(FixyError, match="does not audit labels"):

@@ -60,26 +60,34 @@ class Surroundings:
             f"{f}.{part}{name}" for f in fields for part in parts for name in ("_id", "label", self._track)
         ]
         found = list(fetch_frames(self._dataset._sample_collection, piece, paths))
-        suspects, own = set(finding.boxes), []
-        for _, sample in found:
-            for field in fields:
-                for label in labels_in(sample, field):
-                    box = BoxRef(str(sample["_id"]), field, str(label["_id"]))
-                    if box in suspects or (finding.track and label.get(self._track) == finding.track):
-                        own.append(OwnLabel(box, str(label.get("label") or "")))
+        labels = {
+            BoxRef(str(sample["_id"]), field, str(label["_id"])): label
+            for _, sample in found
+            for field in fields
+            for label in labels_in(sample, field)
+        }
+        own = _own_boxes(finding, {box: label.get(self._track) for box, label in labels.items()})
         piece = piece.take([row for row, _ in found])
         return Window(
             sample_ids=[str(sample["_id"]) for _, sample in found],
             numbers=[rows.start + row for row, _ in found],
             time_s=piece.time_s.tolist(),
             known=[[dig(sample, field) is not None for field in fields] for _, sample in found],
-            own=own,
+            own=[OwnLabel(box, str(labels[box].get("label") or "")) for box in own],
             stored=read_scene(self._dataset._sample_collection, piece) if is_3d(finding) else None,
         )
 
 
 def is_3d(finding: Finding) -> bool:
     return finding.dimensions[2] > 0
+
+
+def _own_boxes(finding: Finding, track_of: dict[BoxRef, str | None]) -> list[BoxRef]:
+    """The suspects, the finding's track and, where an object changes id, the track that it continues."""
+    suspects = set(finding.boxes)
+    continued = {track_of.get(p.identity_from) for p in finding.proposals if p.identity_from}
+    tracks = {finding.track} | (continued - set(map(track_of.get, suspects)))
+    return [box for box, track in track_of.items() if box in suspects or (track and track in tracks)]
 
 
 def _row_of(plan: ScenePlan, sample_id: str) -> int | None:

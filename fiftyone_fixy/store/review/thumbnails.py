@@ -49,7 +49,7 @@ def add_thumbnails(dataset: fo.Dataset, key: str, layout: Layout) -> int:
 
     drawn = 0
     for score in (names.queue_score, names.score):
-        lacking = {score: {"$gt": 0}, f"{field}.filepath": blank}
+        lacking = {score: {"$gte": 0}, f"{field}.filepath": blank}
         for sample in list(
             collection.find(lacking, ["filepath", field]).sort(score, -1).limit(10 * MAX_THUMBNAILS)
         ):

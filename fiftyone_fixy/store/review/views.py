@@ -33,10 +33,8 @@ def track_view(dataset: fo.Dataset, key: str, finding: Finding, scene: ScenePlan
         own = (ViewField(names.track) == fo.ViewExpression.literal(finding.track)) | ViewField("_id").is_in(
             suspects
         )
-        view = view.filter_labels(field, own, only_matches=False)
-    return view.filter_labels(
-        names.proposals, ViewField("finding") == fo.ViewExpression.literal(finding.id), False
-    )
+        view = _keep_labels(view, field, own)
+    return _keep_labels(view, names.proposals, ViewField("finding") == fo.ViewExpression.literal(finding.id))
 
 
 def samples_view(dataset: fo.Dataset, layout: Layout, sample_ids: Iterable[str]) -> fo.DatasetView:
@@ -75,6 +73,14 @@ def _audited(dataset: fo.Dataset, layout: Layout) -> fo.DatasetView:
     if layout.group_slice:
         view.group_slice = layout.group_slice
     return view
+
+
+def _keep_labels(view: fo.DatasetView, field: str, kept: fo.ViewExpression) -> fo.DatasetView:
+    view = view.filter_labels(field, kept, only_matches=False)
+    if view.get_field(field).document_type is not fo.Detections:
+        return view
+    # Filtering turns a field that is None into a null list, and the grid then fails to draw the tile.
+    return view.set_field(f"{field}.detections", ViewField("detections").if_null([]))
 
 
 def _shows(view: fo.DatasetView, layout: Layout, finding: Finding) -> bool:

@@ -141,8 +141,8 @@ function drawCaptions(canvas, captions) {
     let v = Math.min(...extent(beside, 1)) + 11;
     const clashes = () => taken.some((other) => Math.abs(other.v - v) < 15 && u < other.u + other.width && other.u < u + width);
     if (own) v = Math.max(v, 34);
-    else if (clashes()) v += 15;
-    while (own && clashes()) v += 1;
+    const lowest = own ? Infinity : v + 45; // a neighbour's caption must stay near its box
+    while (clashes() && v < lowest) v += 1;
     if (clashes()) continue;
     taken.push({ u, v, width });
     canvas.pen.globalAlpha = own ? 1 : 0.7;
