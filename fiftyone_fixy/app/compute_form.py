@@ -15,6 +15,7 @@ DASK_VARIABLE = "DASK_SCHEDULER_ADDRESS"
 NO_FIELD = {"": "(none)"}
 INFERRED = {"": "(infer)"}
 TASKS = {"labels": "Labels", "predictions": "Predictions"}
+PRIORITIES = {"near": "Near objects", "moving": "Moving objects"}
 KEY_OF_TASK = {"labels": "fixy", "predictions": "fixy_model"}  # a key holds one task
 
 
@@ -33,8 +34,8 @@ def compute_form(ctx: Any) -> types.Object:
 
     inputs.view_target(ctx, action_description="Audit")
     add_field("label_field", "boxes", "Labels", HALF)
-    predictions = {"label": "Predictions", "default": values["pred_field"], "space": HALF}
-    choose(inputs, "pred_field", choices["boxes"], several=True, **predictions)
+    boxes, chosen = choices["boxes"], values["pred_field"]
+    choose(inputs, "pred_field", boxes, several=True, label="Predictions", default=chosen, space=HALF)
     add_field("scene_field", "scene", "Scene", THIRD)
     add_field("time_field", "time", "Time", THIRD)
     add_field("pose_field", "pose", "Ego pose", THIRD)
@@ -59,8 +60,8 @@ def compute_form(ctx: Any) -> types.Object:
 
 def advanced_options(earlier: dict[str, Any], slices: list[str]) -> types.Object:
     inputs = types.Object()
-    values = {"use_lidar": Settings.use_lidar, "min_score": Settings.min_score, "ignore_attr": "ignore"}
-    values |= earlier
+    values: dict[str, Any] = {"use_lidar": Settings.use_lidar, "min_score": Settings.min_score}
+    values |= {"ignore_attr": "ignore", "in_world": None} | earlier
     values["ignore_attr"] = values["ignore_attr"] or ""  # None would be left out, and mean the default
 
     def add(kind: Any, name: str, label: str, hint: str | None = None, space: int = HALF) -> None:
@@ -79,8 +80,8 @@ def advanced_options(earlier: dict[str, Any], slices: list[str]) -> types.Object
     add(text, "region", "Region, as corners in metres", "0,0 50,-30 50,30")
     add_names("classes", "Only these label classes")
     add_names("class_map", "Classes that correspond, as predicted=label")
-    first = {"label": "Put first", "default": values.get("prioritize", []), "space": HALF}
-    choose(inputs, "prioritize", {"near": "Near objects", "moving": "Moving objects"}, several=True, **first)
+    first = values.get("prioritize", [])
+    choose(inputs, "prioritize", PRIORITIES, several=True, label="Put first", default=first, space=HALF)
     add(number, "min_score", "Lowest score to keep")
     units = {"s": "Seconds", "ms": "Milliseconds", "us": "Microseconds", "ns": "Nanoseconds"}
     add_choice("time_unit", "Time unit", units)
@@ -88,7 +89,7 @@ def advanced_options(earlier: dict[str, Any], slices: list[str]) -> types.Object
     add(text, "id_attr", "Attribute with track ids", "infer")
     add(text, "ignore_attr", "Attribute that marks ignored boxes", "none")
     add(text, "sensor_frame", "The boxes' frame among the transforms", "infer")
-    values["coordinates"] = {True: "world", False: "sensor"}.get(values.get("in_world"))  # type: ignore[arg-type]
+    values["coordinates"] = {True: "world", False: "sensor"}.get(values["in_world"])
     add_choice("coordinates", "The boxes' coordinates", {"sensor": "The sensor's", "world": "The world's"})
     if len(slices) > 1:
         add_choice("group_slice", "Group slice", {name: name for name in slices})
