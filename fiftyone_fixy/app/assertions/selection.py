@@ -6,7 +6,6 @@ from typing import Any
 import fiftyone.operators as foo
 from fiftyone.operators import types
 
-from ...errors import FixyError
 from ...monitoring import Round, select_for_labeling
 from ...monitoring.batch import assertion_keys
 from ...store.assertions.target import checkable_fields
@@ -74,7 +73,7 @@ class SelectForLabeling(foo.Operator):
         arguments = {name: ctx.params[name] for name in _ARGUMENTS if ctx.params.get(name) not in (None, "")}
         try:
             chosen = select_for_labeling(ctx.target_view(), ctx.params.get("budget"), **arguments)
-        except FixyError as error:
+        except Exception as error:  # the App shows nothing at all when a generator raises
             yield refusal(ctx, error)
             return
         yield ctx.ops.reload_dataset()
