@@ -11,9 +11,8 @@ from ..engine import FIT_BOXES
 from ..errors import FixyError
 from ..evaluation import LABEL_KINDS, Report, evaluate_scenes
 from ..evaluation.trials import check_options
-from ..store.connection import Address
-from ..store.reading import plan_scenes, read_scene
-from .learning import sample_scenes
+from ..store.reading import plan_scenes
+from .learning import read_pieces, sample_scenes
 from .options import PredFields, split_options
 from .progress import Progress
 
@@ -53,9 +52,7 @@ def evaluate(
     layout, settings = split_options(pred_field, label_field, options)
     check_options(settings, seed, rate, plantings, kinds)
     plan = plan_scenes(samples, layout)
-    pieces = sample_scenes(plan, max_boxes)
-    collection = Address.of_fiftyone().collection(pieces[0].database_name, pieces[0].collection_name)
-    scenes = [read_scene(collection, piece).scene for piece in pieces]
+    scenes = [stored.scene for stored in read_pieces(sample_scenes(plan, max_boxes)).values()]
     with ProgressBar(total=plantings, progress=progress, iters_str="plantings") as bar:
         report = evaluate_scenes(
             scenes, settings, seed=seed, rate=rate, plantings=plantings, kinds=kinds, progress=bar

@@ -26,10 +26,12 @@ class Learned:
 
 def learn(samples: SampleCollection, plan: Plan, settings: Settings, widen: bool = True) -> Learned:
     """From the view or, if it is too small and `widen` allows, from the whole dataset."""
-    read, notes = _read(sample_scenes(plan, FIT_BOXES)), []
+    read, notes = read_pieces(sample_scenes(plan, FIT_BOXES)), []
     if widen and _usable_boxes(read) < MIN_FIT_BOXES and serialize_stages(samples):
         try:
-            wider = _read(sample_scenes(plan_scenes(samples, plan.layout, whole_dataset=True), FIT_BOXES))
+            wider = read_pieces(
+                sample_scenes(plan_scenes(samples, plan.layout, whole_dataset=True), FIT_BOXES)
+            )
         except FixyError as error:
             notes.append(f"The view is small, and the rest of the dataset could not be learned from. {error}")
         else:
@@ -80,7 +82,7 @@ def _draw(piece: ScenePlan) -> int:
     return int.from_bytes(blake2b(piece.name.encode(), digest_size=8).digest(), "big")
 
 
-def _read(pieces: list[ScenePlan]) -> dict[ScenePlan, StoredScene]:
+def read_pieces(pieces: list[ScenePlan]) -> dict[ScenePlan, StoredScene]:
     collection = Address.of_fiftyone().collection(pieces[0].database_name, pieces[0].collection_name)
     with ThreadPoolExecutor(2) as threads:  # one decodes while the other waits for the database
         return dict(zip(pieces, threads.map(partial(read_scene, collection), pieces), strict=True))

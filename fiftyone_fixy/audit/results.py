@@ -7,16 +7,18 @@ from typing import Any
 import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
 
-from ..engine import Model
+from ..engine import Model, compile_graph
 from ..errors import FixyError
+from ..loa import FactorGraph
 from ..scene import Finding
 from ..store.names import RunFields
 from ..store.queries import FindingQuery
 from ..store.queue_view import queue_view
-from ..store.reading import Layout
+from ..store.reading import Layout, plan_one_scene
 from ..store.runs import RunRecord, load_model_json, load_view
 from .findings import Findings
-from .options import repeat_options
+from .learning import read_pieces
+from .options import repeat_options, split_options
 from .summary import Summary
 
 _GROUPINGS = {"class": "label", "scene": "scene", "kind": "kind"}
@@ -69,6 +71,16 @@ class Results:
         if self.record.given_model and not overrides.get("changed_only"):
             options.setdefault("model", self.model)
         return compute_fixy(load_view(self.samples, self.key), **{"key": self.key, **options})
+
+    def graph(self, scene: str, kind: str, **overrides: Any) -> FactorGraph:
+        """The factor graph of one kind's rule over a scene as it is now. Pass your own `spec` again."""
+        if self.model is None:
+            raise FixyError(f"The run {self.key!r} has no model to compile a graph from")
+        options = repeat_options(self.layout, self.record.settings, overrides)
+        layout, settings = split_options(options.pop("pred_field"), options.pop("label_field"), options)
+        self.model.check(settings, layout.sources)
+        (stored,) = read_pieces([plan_one_scene(self.samples, layout, name=scene)]).values()
+        return compile_graph(stored.scene, self.model, kind, settings)
 
     def __repr__(self) -> str:
         return f"<Results {self.key!r}{'' if self.complete else ', incomplete'}>\n{self.summary}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..errors import FixyError
 from ..finders import GAUGES, Finder
 from ..loa import FactorGraph, Groups, Rule
 from ..scene import Evidence, Scene, SceneResult
@@ -24,17 +25,13 @@ def score_scene(scene: Scene, model: Model, settings: Settings) -> SceneResult:
 def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | None = None) -> FactorGraph:
     """The factor graph of one kind's rule over the scene's candidates, to inspect and explain."""
     settings = settings or Settings(task=model.task)
-    analysis = _analyse(scene, model, settings)
-    finder, rule = next(
-        pair
-        for pair in resolve_spec(settings.spec).finders(model.task)
-        if kind in (pair[0].kind, pair[0].name)
-    )
-    return FactorGraph(
-        rule,
-        model.rules[finder.name],
-        analysis.candidates(finder, model.norms, model.tolerances[finder.name]),
-    )
+    finders = resolve_spec(settings.spec).finders(model.task)
+    for finder, rule in finders:
+        if kind in (finder.kind, finder.name):
+            analysis = _analyse(scene, model, settings)
+            candidates = analysis.candidates(finder, model.norms, model.tolerances[finder.name])
+            return FactorGraph(rule, model.rules[finder.name], candidates)
+    raise FixyError(f"This run has no rule {kind!r}, only {', '.join(finder.name for finder, _ in finders)}")
 
 
 def _analyse(scene: Scene, model: Model, settings: Settings) -> Analysis:

@@ -1,6 +1,6 @@
 """The factor graph: an incidence of factors on observations, which is all that scoring needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,6 +84,11 @@ class FactorGraph:
                 rows = tuple(touched.rows_of(position).tolist())
                 found.append(Factor(name, factors.values[number], float(log_values[number]), rows))
         return found
+
+    def rows(self, label_ids: Iterable[str]) -> Array:
+        """The scene's rows for these boxes, as `score` takes them."""
+        stored = self.tracks.boxes.scene.scene.boxes.label_id
+        return np.flatnonzero(np.isin(stored.astype(str), list(label_ids)))
 
     def score_tracks(self) -> Scores:
         return self._scores(

@@ -78,6 +78,8 @@ def pin_view(samples: SampleCollection, plan: Plan, key: str) -> SampleCollectio
     if not any(f"{key}_" in stage for stage in serialize_stages(samples)):
         return samples
     scored = [str(sample_id) for piece in plan.scenes for sample_id in piece.take(piece.in_view).sample_ids]
+    if set(scored) == set(flatten_view(samples, plan.layout).values("id")):
+        return samples  # with its label filters, which a list of samples would lose
     return flatten_view(samples._root_dataset, plan.layout).select(scored)
 
 

@@ -119,7 +119,7 @@ def test_changed_only_notices_deleted_samples_other_settings_and_lost_fields(dat
 
 
 def test_rerun_repeats_the_view_settings_and_given_model(dataset):
-    audit(scene(dataset, 1), model=model(), max_range_m=30, class_map={"car": ["car"]}, key="near")
+    audit(scene(dataset, 1), model=model(), max_range_m=30, classes=["car"], key="near")
     before = documents(dataset)
     assert fixy.load_results(dataset, "near").rerun().summary.scenes == 1
     assert documents(dataset) == before

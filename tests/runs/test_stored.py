@@ -1,0 +1,50 @@
+"""What each release stored, from simulated drives, still opens whole."""
+
+import json
+from pathlib import Path
+
+import fiftyone as fo
+import pytest
+from audited import audit
+
+import fiftyone_fixy as fixy
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def dataset(release, dataset_name):
+    return fo.Dataset.from_dir(str(release / "dataset"), fo.types.FiftyOneDataset, name=dataset_name)
+
+
+@pytest.fixture
+def expected(release):
+    return json.loads((release / "expected.json").read_text())
+
+
+def verdicts(dataset):
+    return {entry.finding.id: entry.verdict for entry in fixy.load_review(dataset).judged()}
+
+
+def test_this_release_has_a_fixture():
+    assert (STORED / fixy.__version__).is_dir(), "Run tests/runs/make_stored_fixture.py"
+
+
+def test_the_run_opens_with_its_findings_and_verdicts(dataset, expected):
+    results = fixy.load_results(dataset)
+    found = [[f.id, f.kind, f.score, f.reason, len(f.boxes), len(f.proposals)] for f in results.findings]
+    assert found == expected["findings"]
+    assert results.model.task == "labels"
+    assert verdicts(dataset) == expected["verdicts"]
+
+
+def test_the_saved_model_scores_as_it_did_and_the_verdicts_survive_it(release, dataset, expected):
+    findings = audit(dataset, model=release / "model.json").findings
+    assert sorted((f.kind, f.reason) for f in findings) == sorted((f[1], f[3]) for f in expected["findings"])
+    assert [f.score for f in findings] == pytest.approx([f[2] for f in expected["findings"]], abs=1e-3)
+    assert verdicts(dataset) == expected["verdicts"]
