@@ -8,12 +8,13 @@ from importlib.metadata import distribution
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+PIP_INSTALL = ["python", "-m", "pip", "install"]
 FIFTYONE_COMMAND = ["python", "-c", "from fiftyone.core.cli import main; main()"]
 
 
 def lend_fiftyone(folder):
-    """Fills a folder with links to FiftyOne and what it requires, which saves downloading a gigabyte."""
-    waiting, seen = [("fiftyone", "")], set()
+    """Fills a folder with links to pip, FiftyOne and its requirements, which saves downloading a gigabyte."""
+    waiting, seen = [("fiftyone", ""), ("pip", "")], set()
     while waiting:
         name, extra = wanted = waiting.pop()
         if wanted in seen:
@@ -32,10 +33,11 @@ def lend_fiftyone(folder):
 class Environment:
     def __init__(self, folder, lent):
         self.folder, self.plugins = folder, folder / "plugins"
-        venv.create(folder / "venv", with_pip=True, symlinks=True)
+        venv.create(folder / "venv", symlinks=True)
         (self.site_packages,) = folder.glob("venv/lib/python*/site-packages")
         (self.site_packages / "fiftyone.pth").write_text(str(lent))
         self.env = os.environ | {"FIFTYONE_PLUGINS_DIR": str(self.plugins), "PYTHONPATH": ""}
+        self.env["PIP_COMPILE"] = "0"  # most of what pip installs is never imported here
 
     def run(self, program, *arguments, status=0, **env):
         command = [self.folder / "venv" / "bin" / program, *arguments]

@@ -11,14 +11,14 @@ from fiftyone.operators.executor import ExecutionContext
 from fiftyone.operators.registry import OperatorRegistry
 from starlette.staticfiles import StaticFiles
 
-name, spec = sys.argv[1:]
+name, spec, workers = sys.argv[1:]
 registry, plugin = OperatorRegistry(), fop.get_plugin("@fixy/fixy")
 assert not registry.list_errors(), registry.list_errors()
 
 operator = registry.get_operator("@fixy/fixy/compute_fixy")
 form = operator.resolve_input(ExecutionContext(request_params={"dataset_name": name})).type.properties
 params = {field: each.default for field, each in form.items()} | {"spec": spec}
-params["advanced"]["num_workers"] = 2  # they must find the package too
+params["advanced"]["num_workers"] = int(workers)
 foo.execute_operator(operator.uri, {"dataset": name}, params=params)
 
 served = StaticFiles(directory=fo.config.plugins_dir, follow_symlink=True)

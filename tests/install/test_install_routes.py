@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from environments import FIFTYONE_COMMAND, Environment, lend_fiftyone
+from environments import FIFTYONE_COMMAND, PIP_INSTALL, Environment, lend_fiftyone
 
 import fiftyone_fixy as fixy
 
@@ -74,8 +74,8 @@ def user(tmp_path, lent, database):
     return Environment(tmp_path / "my v1.2 project", lent)
 
 
-def main_job(user, dataset, spec="default"):
-    user.run("python", HERE / "main_job.py", dataset.name, spec)
+def main_job(user, dataset, spec="default", workers=1):
+    user.run("python", HERE / "main_job.py", dataset.name, spec, str(workers))
     report = json.loads((user.folder / "report.json").read_text())
     manifest = yaml.safe_load((CHECKOUT / "fiftyone.yml").read_text())
     assert sorted(report["operators"]) == sorted(manifest["operators"])
@@ -90,11 +90,12 @@ def main_job(user, dataset, spec="default"):
 def test_the_downloaded_folder_alone(user, archive_url, small_demo):
     user.run(*FIFTYONE_COMMAND, "plugins", "download", archive_url, no_proxy="127.0.0.1")
     user.run(*FIFTYONE_COMMAND, "plugins", "requirements", "@fixy/fixy", "--install")
-    assert Path(main_job(user, small_demo)["package"]).is_relative_to(user.plugins)
+    report = main_job(user, small_demo, workers=2)  # they too must find a package that pip never saw
+    assert Path(report["package"]).is_relative_to(user.plugins)
 
 
 def test_a_wheel_and_fixy_install(user, wheel, small_demo):
-    user.run("pip", "install", wheel)
+    user.run(*PIP_INSTALL, wheel)
     assert str(user.plugins) in user.run("fixy", "install")
     assert Path(main_job(user, small_demo)["package"]).is_relative_to(user.site_packages)
 
@@ -104,7 +105,7 @@ def test_pip_from_a_git_url(user, source, small_demo, tmp_path):
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
         subprocess.run([*git, *step], check=True, capture_output=True)
-    user.run("pip", "install", f"git+{repository.as_uri()}")
+    user.run(*PIP_INSTALL, f"git+{repository.as_uri()}")
     user.run("fixy", "install")
     assert Path(main_job(user, small_demo)["package"]).is_relative_to(user.site_packages)
 
@@ -114,9 +115,9 @@ def test_plugin_and_package_together_with_a_users_feature(user, source, wheel, s
     (project := tmp_path / "our-checks").mkdir()
     (project / "pyproject.toml").write_text(USERS_PROJECT)
     (project / "our_checks.py").write_text(USERS_MODULE)
-    user.run("pip", "install", wheel, project)
+    user.run(*PIP_INSTALL, wheel, project)
 
-    report = main_job(user, small_demo, "ours")
+    report = main_job(user, small_demo, "ours", workers=2)
     assert report["specs"] == ["default", "paper", "ours"]
     assert Path(report["package"]).is_relative_to(user.site_packages)
     finding = fixy.load_results(small_demo).findings.where(kinds="missing_track")[0]
