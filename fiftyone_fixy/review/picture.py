@@ -101,7 +101,7 @@ class Picture:
                 self._frame_of[proposal.sample_id]["proposals"].append(entry)
         focus = self._follow(self._shape(stored, self.finding), shapes[is_own], boxes.frame[is_own])
         near = np.abs(ground_position(shapes) - ground_position(focus)[boxes.frame]) < NEIGHBOURS_M
-        for row in np.flatnonzero(near | is_own):
+        for row in np.flatnonzero(near | is_own).tolist():
             human, confidence = self.sources[boxes.source[row]].human, boxes.confidence[row]
             name = scene.classes[boxes.class_code[row]] + _track_id(stored, row)
             self.frames[boxes.frame[row]]["boxes"].append(

@@ -75,7 +75,7 @@ def _draw_above(axes: Axes, picture: Picture, frame: int) -> None:
         corners = _forward_up(footprint_corners(np.array([box["shape"]]))[0])
         own = box.get("own", True)
         name = box["name"] + ("" if box.get("confidence") is None else f" {box['confidence']:.2f}")
-        look = {"edgecolor": colour, "linestyle": style, "linewidth": 2 if own else 0.8, "zorder": 3}
+        look: Plain = {"edgecolor": colour, "linestyle": style, "linewidth": 2 if own else 0.8, "zorder": 3}
         axes.add_patch(Polygon(corners, fill=False, label=name if own else None, **look))
         axes.plot(
             *np.array([corners.mean(axis=0), corners[[0, 1]].mean(axis=0)]).T, color=colour, linewidth=0.8

@@ -1,7 +1,7 @@
 """Which verdicts stand on which of a run's findings."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import fiftyone as fo
@@ -64,7 +64,8 @@ class VerdictBook:
         replaced = {earlier for verdict in by_id.values() for earlier in verdict.replaces}
         standing = [v for v in by_id.values() if v.subject == self._subject and v.id not in replaced]
         self._match([verdict for verdict in standing if verdict.id not in self._matches])
-        findings, names = {}, defaultdict(set)
+        findings = {}
+        names: dict[Hashable, set[str]] = defaultdict(set)
         for verdict in standing:
             matches = self._matches[verdict.id]
             for finding in matches or [verdict.finding]:

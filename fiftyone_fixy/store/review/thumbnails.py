@@ -85,7 +85,7 @@ def _metadata(layout: Layout, filepath: str) -> dict[str, Any]:
     edges = {f"low{a}": edge(a, "$min", "$floor") for a in (0, 1)} | {
         f"high{a}": edge(a, "$max", "$ceil") for a in (0, 1)
     }
-    metadata = {"_cls": "OrthographicProjectionMetadata", "filepath": {"$literal": filepath}}
+    metadata: dict[str, Any] = {"_cls": "OrthographicProjectionMetadata", "filepath": {"$literal": filepath}}
     metadata |= {"min_bound": corner(-1), "max_bound": corner(1), "width": SIZE_PX, "height": SIZE_PX}
     return {"$let": {"vars": edges, "in": metadata}}
 

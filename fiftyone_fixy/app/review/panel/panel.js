@@ -124,7 +124,7 @@ function FollowViewer({ session, navigation, row }) {
 function Finished({ session, state }) {
   if (state.loading || state.saving) return h("div", { className: "detail empty" }, "Loading…");
   const { filters, tally } = state;
-  if (state.problem || !tally) return h("div", { className: "detail empty" }, h(Button, { onClick: () => session.load({ problem: null }) }, "Try again"));
+  if (!tally) return h("div", { className: "detail empty" }, h(Button, { onClick: () => session.load({ problem: null }) }, "Try again"));
   const narrowed = filters.min_score || [filters.kind, filters.label, filters.scene].some((value) => value !== null);
   const done = filters.verdict === "unreviewed" && !narrowed;
   const revisit = (verdict) =>

@@ -85,7 +85,7 @@ class Session {
       }
     } catch (error) {
       const { keys = this.state.keys ?? [], key = this.state.key, message: problem } = error;
-      if (load === this.#loads) this.set({ keys, key, rows: [], more: false, loading: false, problem });
+      if (load === this.#loads) this.set({ keys, key, rows: [], more: false, tally: null, loading: false, problem });
     }
   }
 
