@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 CONTROL_CODES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 PIPE_WIDTH = 1000  # wide enough that a finding is one line, for grep
+WIDE_TERMINAL = 140
 
 
 def printable(text: object) -> str:
@@ -45,17 +46,32 @@ def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:
-    names = ("Score", "Kind", "Class", "Scene", "Frames")
-    columns = [Column(name, overflow="fold", no_wrap=name in ("Score", "Kind", "Frames")) for name in names]
-    table = Table(
-        *columns, Column("Reason", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False
-    )
-    for finding in findings:
-        first, last = finding.frames
-        frames = f"{first}-{last}" if last > first else first
-        cells = (f"{finding.score:.2f}", finding.kind, finding.label, finding.scene, frames, finding.reason)
-        table.add_row(*(Text(printable(cell)) for cell in cells))
+    rows = [[printable(cell) for cell in _cells(finding)] for finding in findings]
     console = Console(width=None if sys.stdout.isatty() else PIPE_WIDTH)
+    layout = _wide_table if console.width >= WIDE_TERMINAL else _stacked_table
     with console.capture() as drawn:
-        console.print(table if table.rows else "No findings")
+        console.print(layout(rows) if rows else "No findings")
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+
+
+def _cells(finding: "Finding") -> tuple[object, ...]:
+    first, last = finding.frames
+    frames = f"{first}-{last}" if last > first else first
+    return f"{finding.score:.2f}", finding.kind, finding.label, finding.scene, frames, finding.reason
+
+
+def _wide_table(rows: list[list[str]]) -> Table:
+    names = ("Score", "Kind", "Class", "Scene", "Frames", "Reason")
+    columns = [Column(name, overflow="fold", no_wrap=name in ("Score", "Kind", "Frames")) for name in names]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for cells in rows:
+        table.add_row(*map(Text, cells))
+    return table
+
+
+def _stacked_table(rows: list[list[str]]) -> Table:
+    """Each reason goes below its finding, where a column would leave it a few words a line."""
+    table = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for score, kind, label, scene, frames, reason in rows:
+        table.add_row(score, Text.assemble((kind, "bold"), f"  {label}  {scene}:{frames}\n{reason}"))
+    return table

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy.cli import main
-from fiftyone_fixy.cli.terminal import printable
+from fiftyone_fixy.cli.terminal import printable, show_findings
 from servers import free_port
 
 FIELDS = {"scene_field": "scene", "time_field": "timestamp", "pose_field": "pose"}
@@ -139,6 +139,18 @@ def test_names_are_not_markup_control_codes_or_formulas(run, small_demo):
     assert r"[/red]:smile:\x1b[2J" in table
     rows = csv.DictReader(StringIO(run("findings", small_demo.name, "--format", "csv").out))
     assert "'=1+1" in {row["scene"] for row in rows}
+
+
+def test_a_narrow_terminal_gets_each_reason_below_its_finding(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("TERM", "xterm")
+    reason = "The detector sees this car in 39 frames, and nobody labelled it."
+    where = {"scene": "[/red]", "frames": (2, 40)}
+    show_findings([SimpleNamespace(score=0.9, kind="missing_track", label="car", reason=reason, **where)])
+    first, second = capsys.readouterr().out.splitlines()
+    assert first.startswith("0.90") and first.endswith("car  [/red]:2-40")
+    assert second.strip() == reason
 
 
 @given(st.text())
