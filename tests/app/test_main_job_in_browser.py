@@ -30,6 +30,10 @@ def test_audit_sort_filter_and_tag(app, small_demo):
     shown = small_demo.match({"fixy_issues": kind})
     assert 0 < len(shown) < len(small_demo)
 
+    page.get_by_text("Unsaved view").click()
+    expect(page.get_by_text(results.queue_name, exact=True)).to_be_visible()
+    page.locator("#menu- .MuiBackdrop-root").click()
+
     app.cy("selector-Sort by").click()
     app.cy("selector-result-fixy_score").click()
     page.get_by_title("Ascending").click()
@@ -88,6 +92,8 @@ def test_deleting_from_the_queue_asks_about_verdicts(app, small_demo):
     results = fixy.compute_fixy(small_demo, progress=False, **FIELDS)
     fixy.load_review(small_demo).dismiss(results.findings[0])
     app.open(small_demo, view="fixy-queue")
+    assert len(results.queue) < len(small_demo)
+    expect(app.cy("entry-counts")).to_contain_text(f"{len(results.queue)} samples")
 
     form = app.open_operator("Fixy: delete results")
     expect(form).to_contain_text("verdicts (1)")
