@@ -18,7 +18,7 @@ from ..geometry import (
 )
 from .pairing import best_of_each
 
-_FEWEST_BOXES = 20
+FEWEST_BOXES = 20
 _MOST_BOXES = 1500
 _MATCH_M = 0.8
 
@@ -75,7 +75,7 @@ class Alignment:
 
 def estimate_alignment(labels: Array, label_frame: Array, found: Array, found_frame: Array) -> Alignment:
     """From the labels and the confident predictions of the same frames, both as (n, 7) boxes."""
-    if min(len(labels), len(found)) < _FEWEST_BOXES:
+    if min(len(labels), len(found)) < FEWEST_BOXES:
         return Alignment()
     stride = -(-len(found) // _MOST_BOXES)
     in_frames = np.isin(label_frame, found_frame[::stride]).sum()
@@ -91,7 +91,7 @@ def estimate_alignment(labels: Array, label_frame: Array, found: Array, found_fr
     def refined(turn: float, shift: complex) -> tuple[float, complex, int]:
         for _ in range(3):
             i, j = matches(turn, shift)
-            if len(i) < _FEWEST_BOXES / 2:
+            if len(i) < FEWEST_BOXES / 2:
                 break
             ours, theirs = source[i] - source[i].mean(), target[j] - target[j].mean()
             turn = float(np.angle((theirs * np.conj(ours)).sum() + 50 * np.exp(1j * turn)))
@@ -107,8 +107,8 @@ def estimate_alignment(labels: Array, label_frame: Array, found: Array, found_fr
             turn, shift, matched = best
     if max(matched, as_given) < 0.1 * min(len(found), in_frames):
         # A few objects may all be mistakes; a whole dataset's worth cannot.
-        return Alignment(unrelated=min(len(found), in_frames) >= 10 * _FEWEST_BOXES)
-    if matched < _FEWEST_BOXES / 2:
+        return Alignment(unrelated=min(len(found), in_frames) >= 10 * FEWEST_BOXES)
+    if matched < FEWEST_BOXES / 2:
         return Alignment()
     i, j = matches(turn, shift)
     if len(np.unique(np.round(labels[j, LENGTH] * 20))) < 2 and np.ptp(labels[j, 1]) < 1:

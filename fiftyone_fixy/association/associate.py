@@ -1,6 +1,7 @@
 """From a scene's boxes to its bundles and tracks."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from ..geometry import Array, ground_position, transform_boxes
 from ..scene import NONE, Scene, TrackedScene
 from .bundlers import BoxBatch, Bundler, bundler_pairs, overlapping_pairs
 from .calibration import Calibration
+from .coverage import detector_coverage, labelled_frames
 from .ego import DRIFT_MPS, estimate_poses
 from .identities import tracks_from_ids
-from .joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, gap_frames, settle_shared_frames
+from .joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, settle_shared_frames
 from .linking import link_boxes
 from .motion import Ends
 from .pairing import best_of_each, follow_to_root, greedy_pairs
@@ -25,7 +27,9 @@ def associate(
     scene: Scene, calibration: Calibration, bundler: Bundler | None = None, counts: Counter[str] | None = None
 ) -> TrackedScene:
     """Bundles and tracks one scene. What had to be inferred is added to `counts`."""
-    return _Association(scene, calibration, bundler, Counter() if counts is None else counts).result()
+    counts = Counter() if counts is None else counts
+    scene = replace(scene, frames=replace(scene.frames, known=detector_coverage(scene, counts)))
+    return _Association(scene, calibration, bundler, counts).result()
 
 
 class _Association:
@@ -76,6 +80,7 @@ class _Association:
         on_label = np.where(partner != NONE, partner, beside)
         bundle = np.where(leads & (on_label != NONE), on_label, self.rows)[leader]
         track = np.where(self.human, label_track, np.where(adopted != NONE, adopted, chain))[leader]
+        predicted, watched = self._witnesses()
         return TrackedScene(
             scene=self.scene,
             classes=self.calibration.classes,
@@ -85,8 +90,9 @@ class _Association:
             world=world,
             world_from_frame=poses,
             frame_time_s=self.frame_time_s,
-            labelled=self._labelled_frames(label_track),
-            predicted=self._predicted_frames(),
+            labelled=labelled_frames(self.scene, label_track, self.frame_time_s, self.counts),
+            predicted=predicted,
+            watched=watched,
             rank=self.rank,
             leader=leader,
             chain=chain,
@@ -169,7 +175,7 @@ class _Association:
             return
         # Frames that a source never saw are no gaps in its tracks.
         sources = np.unique(self.scene.boxes.source[rows])
-        seen = self._known(sources)
+        seen = self.scene.frames.known[:, sources].sum(axis=1) > 0
         if self.human[rows[0]]:
             seen = np.bincount(self.frame[self.labels], minlength=len(seen)) > 0
         frame = (np.cumsum(seen) - 1)[self.frame]
@@ -182,25 +188,15 @@ class _Association:
             return
         track[rows] = rows[link_boxes(boxes.take(rows), frame[rows], self.frame_time_s[seen], drift_mps)]
 
-    def _labelled_frames(self, label_track: Array) -> Array:
-        """Where the label field is set, less the empty frames of a scene labelled on key frames only."""
-        known = self._known([source.human for source in self.scene.sources])
-        filled = np.bincount(self.frame[self.labels], minlength=len(known)) > 0
-        skipped = np.unique(gap_frames(self.labels, label_track, self.frame, self.frame_time_s)[2])
-        blank = skipped[known[skipped] & ~filled[skipped]]
-        stretches = np.count_nonzero(np.diff(blank, prepend=-2) > 1)
-        if stretches >= 3 and stretches >= 0.6 * (filled.sum() - 1):
-            self.counts["scenes labelled on key frames only, whose empty frames are no gaps"] += 1
-            return known & filled
-        return known
-
-    def _predicted_frames(self) -> Array:
-        useful = [
-            not source.human and not self.calibration.detector(self.scene, number).alignment.unrelated
-            for number, source in enumerate(self.scene.sources)
-        ]
-        return self._known(useful)
-
-    def _known(self, sources: Array | list[bool]) -> Array:
-        """The frames in which any of these sources is set."""
-        return self.scene.frames.known[:, sources].sum(axis=1) > 0
+    def _witnesses(self) -> tuple[Array, Array]:
+        """The frames that a detector saw, and the boxes for which one that knows their class was there."""
+        known, present = self.scene.frames.known, np.zeros(len(self.frame_time_s), bool)
+        watched = ~self.calibration.detected[self.class_index]  # no detector is better for these than another
+        for number, source in enumerate(self.scene.sources):
+            if (
+                not source.human
+                and not (detector := self.calibration.detector(self.scene, number)).alignment.unrelated
+            ):
+                present |= known[:, number]
+                watched |= known[self.frame, number] & self.calibration.known_to(detector)[self.class_index]
+        return present, watched & present[self.frame]

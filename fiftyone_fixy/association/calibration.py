@@ -1,6 +1,6 @@
 """What association learns first: confidence scales, alignment, class matches and noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from unicodedata import normalize
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..geometry import LENGTH, Array, ground_position
 from ..scene import Scene
-from .alignment import Alignment, estimate_alignment
+from .alignment import FEWEST_BOXES, Alignment, estimate_alignment
 from .bundlers import overlapping_pairs
 from .pairing import greedy_pairs
 
@@ -37,6 +37,7 @@ class Detector:
     confidences: Array  # ascending and distinct
     ranks: Array  # the share of its boxes below each
     alignment: Alignment
+    classes: tuple[str, ...]  # folded: those that it predicts
 
     def rank(self, confidence: Array) -> Array:
         if len(self.confidences) < 2:
@@ -53,16 +54,39 @@ class Calibration:
     usual_label: Array  # (c + 1,) the label class that each predicted class means most often
     noise_m: float  # the error in a confident, car-sized prediction's centre
 
+    @property
+    def predicted(self) -> Array:
+        """(c + 1,) bool: the classes that some detector predicts."""
+        return self._among(name for detector in self.detectors.values() for name in detector.classes)
+
+    @property
+    def detected(self) -> Array:
+        """(c + 1,) bool: the label classes that those stand for."""
+        return self.predicted @ self.stands_for
+
+    def known_to(self, detector: Detector) -> Array:
+        """The same for one detector."""
+        return self._among(detector.classes) @ self.stands_for
+
+    def _among(self, names: Iterable[str]) -> Array:
+        chosen = set(names)
+        return np.array([name in chosen for name in self.classes] + [False])
+
     def class_index(self, scene: Scene) -> Array:
         known = {name: index for index, name in enumerate(self.classes)}
         table = [known.get(fold(name), len(known)) for name in scene.classes]
         return np.array(table, int)[scene.boxes.class_code]
 
     def detector(self, scene: Scene, source: int) -> Detector:
-        """By field name, or else by position, so that a model suits a dataset with other names."""
-        fields = [other.field for other in scene.sources if not other.human]
-        field = scene.sources[source].field
-        return self.detectors.get(field) or list(self.detectors.values())[fields.index(field)]
+        return self.detectors[self.fitted_field(scene, source)]
+
+    def fitted_field(self, scene: Scene, source: int) -> str:
+        """By name, or else by position, so that a model suits a dataset with other names."""
+        fields, field = (
+            [other.field for other in scene.sources if not other.human],
+            scene.sources[source].field,
+        )
+        return field if set(fields) <= set(self.detectors) else list(self.detectors)[fields.index(field)]
 
     def prepared(self, scene: Scene) -> tuple[Array, Array, Array]:
         """Aligned shapes, confidence ranks, and which predictions can be compared with labels."""
@@ -83,7 +107,7 @@ class Calibration:
         notes += [
             f"Predictions in {field!r} have no confidences to rank by, so other evidence ranks them."
             for field, detector in self.detectors.items()
-            if len(detector.confidences) < 2
+            if detector.classes and len(detector.confidences) < 2
         ]
         matches = [
             f"{self.spellings[row]} = {', '.join(self.spellings[c] for c in np.flatnonzero(meant[:-1]))}"
@@ -120,18 +144,62 @@ def _listed(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _usable(scene: Scene) -> Array:
-    return scene.boxes.in_view & ~scene.boxes.ignored
+def recalibrate(calibration: Calibration, scenes: Sequence[Scene]) -> tuple[Calibration, list[str]]:
+    """Another dataset's detector may report on another scale, or be aligned otherwise. Says what changed."""
+    detectors, notes = dict(calibration.detectors), []
+    for number, source in enumerate(scenes[0].sources):
+        if source.human:
+            continue
+        name = calibration.fitted_field(scenes[0], number)
+        fitted, here = detectors[name], _detector(scenes, number)
+        if _on_another_scale(fitted, _confidences(scenes, number)):
+            fitted = replace(fitted, confidences=here.confidences, ranks=here.ranks)
+            notes.append(
+                f"Confidences in {source.field!r} are on another scale than the model's, so were ranked anew."
+            )
+        labels, found = _comparable(scenes, number)
+        if min(len(labels), len(found)) >= FEWEST_BOXES:
+            moved = np.column_stack([fitted.alignment.apply(found[:, :7]), found[:, 7]])
+            if fitted.alignment.unrelated or _alignment(labels, moved) != Alignment():
+                fitted = replace(fitted, alignment=here.alignment)
+        detectors[name] = fitted
+    return replace(calibration, detectors=detectors), notes
+
+
+def _on_another_scale(fitted: Detector, values: Array) -> bool:
+    """A higher or lower threshold is no other scale, but the top of the range tells."""
+    if len(values) < FEWEST_BOXES or len(fitted.confidences) < 2:
+        return False
+    reach = fitted.confidences[-1] + 0.1 * np.ptp(fitted.confidences)
+    return bool(np.mean(values > reach) > 0.1 or fitted.rank(values[-1:])[0] < 0.5)
+
+
+def _confidences(scenes: Sequence[Scene], source: int) -> Array:
+    """Ascending. Those that a view hides count too, since hidden boxes are still evidence."""
+    values = np.concatenate(
+        [s.boxes.confidence[~s.boxes.ignored & (s.boxes.source == source)] for s in scenes]
+    )
+    return np.sort(values[np.isfinite(values)])
 
 
 def _detector(scenes: Sequence[Scene], source: int) -> Detector:
-    values = np.concatenate([s.boxes.confidence[_usable(s) & (s.boxes.source == source)] for s in scenes])
-    values = np.sort(values[np.isfinite(values)])
+    values = _confidences(scenes, source)
     knots = np.unique(np.quantile(values, np.append(_QUANTILES, 1))) if len(values) else values
     below, not_above = (np.searchsorted(values, knots, side) for side in ("left", "right"))
     ranks = (below + not_above) / (2 * max(len(values), 1))
-    confident = np.median(values) if len(values) else -np.inf
+    codes = ((scene, np.unique(scene.boxes.class_code[scene.boxes.source == source])) for scene in scenes)
+    classes = tuple(sorted({fold(scene.classes[code]) for scene, used in codes for code in used}))
+    return Detector(knots, ranks, _alignment(*_comparable(scenes, source)), classes)
 
+
+def _alignment(labels: Array, found: Array) -> Alignment:
+    return estimate_alignment(labels[:, :7], labels[:, 7], found[:, :7], found[:, 7])
+
+
+def _comparable(scenes: Sequence[Scene], source: int) -> tuple[Array, Array]:
+    """The labels, and a detector's surer boxes in their frames, with the frame as an eighth column."""
+    values = _confidences(scenes, source)
+    confident = np.median(values) if len(values) else -np.inf
     labels, found, first_frame = [], [], 0
     for scene in scenes:
         boxes = scene.boxes
@@ -139,11 +207,10 @@ def _detector(scenes: Sequence[Scene], source: int) -> Detector:
         framed = np.column_stack([boxes.shape, boxes.frame + first_frame])
         labels.append(framed[scene.human])
         found.append(
-            framed[shared & _usable(scene) & (boxes.source == source) & ~(boxes.confidence < confident)]
+            framed[shared & boxes.usable & (boxes.source == source) & ~(boxes.confidence < confident)]
         )
         first_frame += len(scene.frames)
-    label, box = np.concatenate(labels), np.concatenate(found)
-    return Detector(knots, ranks, estimate_alignment(label[:, :7], label[:, 7], box[:, :7], box[:, 7]))
+    return np.concatenate(labels), np.concatenate(found)
 
 
 def _with_matches(rough: Calibration, scenes: Sequence[Scene], class_map: ClassMap) -> Calibration:
@@ -154,7 +221,7 @@ def _with_matches(rough: Calibration, scenes: Sequence[Scene], class_map: ClassM
     for scene in scenes:
         shape, rank, related = rough.prepared(scene)
         boxes, class_index = scene.boxes, rough.class_index(scene)
-        sampled = _usable(scene) & (boxes.frame % stride == 0)
+        sampled = boxes.usable & (boxes.frame % stride == 0)
         labels = np.flatnonzero(scene.human & sampled)
         i, j, alike = overlapping_pairs(shape, boxes.frame, labels, np.flatnonzero(related & sampled))
         chosen = greedy_pairs(i, j, alike + 0.3 * np.nan_to_num(rank[j]))

@@ -9,7 +9,7 @@ from .linking import gap_cost, reachable_pairs, states
 from .motion import Ends, link_evidence
 from .pairing import best_of_each, greedy_pairs
 
-_LONGEST_GAP_S = 10.0
+LONGEST_GAP_S = 10.0
 _LONGEST_ABSENCE_S = 1.7
 
 
@@ -52,7 +52,7 @@ def gap_frames(labels: Array, track: Array, frame: Array, frame_time_s: Array) -
     labels = labels[np.argsort(track[labels], kind="stable")]
     before, after = labels[:-1], labels[1:]
     skipped = frame[after] - frame[before] - 1
-    brief = frame_time_s[frame[after]] - frame_time_s[frame[before]] <= _LONGEST_GAP_S
+    brief = frame_time_s[frame[after]] - frame_time_s[frame[before]] <= LONGEST_GAP_S
     gap = (track[before] == track[after]) & (skipped > 0) & brief
     before, after, skipped = before[gap], after[gap], skipped[gap]
     which, missed = expand_ranges(frame[before] + 1, skipped)

@@ -8,12 +8,13 @@ from hashlib import blake2b
 import numpy as np
 from fiftyone.core.collections import SampleCollection
 
-from ..engine import FIT_BOXES, MIN_FIT_BOXES, Fit, Settings, fit
+from ..engine import FIT_BOXES, MIN_FIT_BOXES, Fit, Model, Settings, fit
 from ..errors import FixyError
 from ..store.connection import Address
 from ..store.reading import Plan, ScenePlan, StoredScene, plan_scenes, read_scene
 from ..store.runs import serialize_stages
 
+ADAPT_BOXES = 20_000
 MIN_SCENES = 8  # long scenes are cut so that a sample holds about this many
 
 
@@ -41,6 +42,11 @@ def learn(samples: SampleCollection, plan: Plan, settings: Settings, widen: bool
                     "The view is too small to learn from, so the model comes from the whole dataset."
                 )
     return Learned(fit([stored.scene for stored in read.values()], settings), read, notes)
+
+
+def adapt(model: Model, plan: Plan) -> Model:
+    """Checks a model from elsewhere against a small sample of this data."""
+    return model.adapted([stored.scene for stored in read_pieces(sample_scenes(plan, ADAPT_BOXES)).values()])
 
 
 def sample_scenes(plan: Plan, max_boxes: int) -> list[ScenePlan]:
@@ -89,6 +95,4 @@ def read_pieces(pieces: list[ScenePlan]) -> dict[ScenePlan, StoredScene]:
 
 
 def _usable_boxes(read: dict[ScenePlan, StoredScene]) -> int:
-    return sum(
-        int((stored.scene.boxes.in_view & ~stored.scene.boxes.ignored).sum()) for stored in read.values()
-    )
+    return sum(int(stored.scene.boxes.usable.sum()) for stored in read.values())

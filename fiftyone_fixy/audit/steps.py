@@ -21,7 +21,7 @@ from ..store.names import RunFields
 from ..store.queries import pin_view
 from ..store.reading import plan_scenes
 from ..store.runs import RunRecord, find_run, load_model_json
-from .learning import Learned, learn
+from .learning import Learned, adapt, learn
 from .options import PredFields, describe_settings, own_code, split_options
 from .progress import Step
 from .results import Results
@@ -84,6 +84,8 @@ class Audit:
                 learned = learn(self._samples, self._plan, self._settings)
                 model = learned.fitted.model
             model.check(self._settings, layout.sources)
+            if self._model is not None:
+                model = adapt(model, self._plan)
             tally = yield from self._score(run, pool, model, learned)
             run.finish(self._summary(run, tally, model, learned).to_dict())
         self.results = Results(pin_view(self._samples, self._plan, self._key), run.record)
@@ -127,6 +129,10 @@ class Audit:
 
     def _summary(self, run: OpenRun, tally: Tally, model: Model, learned: Learned | None) -> Summary:
         notes = [*self._plan.notes, *(learned.notes if learned else ()), *model.notes]
+        if self._plan.layout.label_field is None and self._settings.task == "labels":
+            notes.append(
+                'There are no labels to check. Pass task="predictions" to rank the model\'s mistakes.'
+            )
         if self._changed_only and learned:
             notes.append("There was no model to keep under this key, so one was learned.")
         if run.unfinished_elsewhere:

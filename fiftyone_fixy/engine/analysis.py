@@ -26,6 +26,8 @@ class Analysis:
         self.scene = associate(
             scene, calibration, settings.bundler or resolve_spec(settings.spec).bundler, self.counts
         )
+        if settings.max_range_m is not None and not self.scene.has_viewpoint:
+            self.counts["scenes in which the sensor's place is unknown, so max_range_m could not apply"] += 1
         self._candidates: dict[str, Groups] = {}
 
     def measure(self, norms: Norms) -> None:

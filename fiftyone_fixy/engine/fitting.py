@@ -120,14 +120,18 @@ def _fit_rule(rater: Rater, rule: Rule, candidates: list[Groups], norms: Norms) 
 
 def _notes(norms: Norms, settings: Settings) -> tuple[str, ...]:
     calibration = norms.calibration
-    notes = calibration.notes() + norms.area.notes()
-    unknown = np.flatnonzero((norms.label_tracks > 0) & ~norms.detected).tolist()
+    notes, labelled = norms.area.notes(), norms.label_tracks > 0
+    unknown = np.flatnonzero(labelled & ~calibration.detected).tolist()
     if calibration.detectors and len(unknown):
         names = ", ".join(map(norms.class_name, unknown))
         notes.append(
             "No predicted class stands for these label classes, "
             f"so a miss is no evidence against them: {names}."
         )
+    unasked = np.flatnonzero(calibration.predicted & ~(calibration.stands_for @ labelled)).tolist()
+    if labelled.any() and unasked:
+        names = ", ".join(map(norms.class_name, unasked))
+        notes.append(f"No label class matches these predicted classes, so they rank low as missing: {names}.")
     if absent := [name for name in settings.classes or () if fold(name) not in calibration.classes]:
         notes.append(f"These classes were asked for but not seen in fitting: {', '.join(absent)}.")
     if (tracks := norms.label_tracks.sum()) < _FEW_TRACKS:

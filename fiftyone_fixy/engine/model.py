@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
@@ -10,12 +10,12 @@ from typing import Any
 
 from typing_extensions import Self
 
-from ..association.calibration import folded_map
+from ..association.calibration import fold, folded_map, recalibrate
 from ..errors import FixyError
 from ..finders import FINDERS, Norms
 from ..geometry import Array
 from ..loa import FittedRule
-from ..scene import Source
+from ..scene import Scene, Source
 from .codec import decode, encode
 from .settings import Settings
 from .spec import resolve_spec
@@ -43,7 +43,18 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What fitting inferred or lacked, as sentences."""
-        return list(self.remarks)
+        return [*self.norms.calibration.notes(), *self.remarks]
+
+    def adapted(self, scenes: Sequence[Scene]) -> Self:
+        """For other data: the same, but with its detectors' scale and alignment where those differ."""
+        calibration, notes = recalibrate(self.norms.calibration, scenes)
+        names = {name for scene in scenes for name in scene.classes if fold(name) not in calibration.classes}
+        if names:
+            notes.append(
+                f"The model never saw these classes, so has no norms for them: {', '.join(sorted(names))}."
+            )
+        remarks = tuple(dict.fromkeys([*self.remarks, *notes]))
+        return replace(self, norms=replace(self.norms, calibration=calibration), remarks=remarks)
 
     def curve(self, kind: str, evidence_name: str) -> tuple[Array, Array] | None:
         """The values that a piece of evidence usually takes, and their density."""

@@ -85,6 +85,6 @@ def check_planting(rate: float, kinds: Sequence[str]) -> None:
 def _whole_tracks(scene: Scene, tracks: Array) -> dict[int, Array]:
     rows = np.flatnonzero(scene.human & (tracks != NO_IDENTITY))
     rows = rows[np.argsort(tracks[rows], kind="stable")]
-    usable = scene.boxes.in_view & ~scene.boxes.ignored
+    usable = scene.boxes.usable
     groups = np.split(rows, np.flatnonzero(np.diff(tracks[rows])) + 1)
     return dict(enumerate(group for group in groups if len(group) and usable[group].all()))

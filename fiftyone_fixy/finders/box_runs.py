@@ -12,7 +12,8 @@ from .norms import Norms
 
 _ODD_SCALES = 3.0
 _LEAST_ODD = np.array([0.2, 0.2, 0.15, 0.08, 0.08, 0.08, 0.12, 0.5])
-_MOST_CUTS = 6
+_MOST_CUTS = 6  # on a track, but for the plain ones
+_PLAIN_CUT = 3.0
 _DRIVING_MPS = 3.0
 
 
@@ -82,7 +83,7 @@ class Runs:
         odd = np.flatnonzero(cuts > 1)
         odd = odd[np.lexsort((-cuts[odd], tracks.group[odd]))]
         place = np.arange(len(odd)) - np.searchsorted(tracks.group[odd], tracks.group[odd])
-        odd = odd[place < _MOST_CUTS + tracks.count[tracks.group[odd]] // 100]
+        odd = odd[(place < _MOST_CUTS + tracks.count[tracks.group[odd]] // 100) | (cuts[odd] > _PLAIN_CUT)]
         each, stops = np.arange(len(tracks)), tracks.starts + tracks.count
         slot, owner = (
             np.concatenate([tracks.starts, odd, stops]),

@@ -22,7 +22,7 @@ def detected_share(tracks: Groups) -> Array:
     partner = scene.partner[rows]
     fit = np.interp(affinity(scene.shape[rows], scene.shape[partner]), [0.15, 0.55], [0.2, 1])
     weight = np.where(partner != NONE, fit * np.sqrt(expit(scene.columns["plausibility"][partner])), 0)
-    return tracks.sum(weight) / tracks.sum(scene.predicted[tracks.boxes.frame]).clip(1, 25)
+    return tracks.sum(weight) / tracks.sum(scene.watched[rows]).clip(1, 25)
 
 
 class Visibility(Gauge):
@@ -39,18 +39,14 @@ class Visibility(Gauge):
     def targets(self, candidates: Groups, norms: Norms) -> Array:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         seen = scene.partner[rows] != NONE
-        telling = (
-            scene.usable[rows]
-            & scene.predicted[candidates.boxes.frame]
-            & candidates.any(seen)[candidates.group]
-        )
+        telling = scene.usable[rows] & scene.watched[rows] & candidates.any(seen)[candidates.group]
         return np.where(telling, seen, np.nan)
 
 
 def _exposure(tracks: Groups) -> Array:
     """How surprising it would be to miss it in every frame, were frames independent; as a logarithm."""
     boxes = tracks.boxes
-    return np.log(0.01 - tracks.sum(log_expit(-boxes["visibility"]) * boxes.scene.predicted[boxes.frame]))
+    return np.log(0.01 - tracks.sum(log_expit(-boxes["visibility"]) * boxes.scene.watched[boxes.rows]))
 
 
 class Detectability(Gauge):
@@ -86,7 +82,7 @@ class Detectability(Gauge):
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
         tracks = label_tracks(scene)
-        telling = tracks.any(scene.usable[tracks.boxes.rows] & scene.predicted[tracks.boxes.frame])
+        telling = tracks.any((scene.usable & scene.watched)[tracks.boxes.rows])
         seen = detected_share(tracks) > _A_BRUSH
         # Of two labels on one object, only one can have the prediction.
         crowded, unseen = np.zeros(len(tracks.group)), ~seen[tracks.group]
@@ -101,6 +97,6 @@ class Detectability(Gauge):
             **{
                 "target": target,
                 "strange size": strange,
-                "known class": 1.0 * norms.detected[tracks.class_index],
+                "known class": 1.0 * norms.calibration.detected[tracks.class_index],
             }
         )

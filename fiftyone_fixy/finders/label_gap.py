@@ -3,14 +3,17 @@
 import numpy as np
 from scipy.special import expit
 
-from ..association.joining import gap_frames
+from ..association.joining import LONGEST_GAP_S, gap_frames
 from ..geometry import YAW, Array, wrap_angle
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
+from .label_tracks import label_tracks
 from .lidar import count_rays, evidence_of_object, solidity
 from .norms import Norms
 from .surroundings import Horizon
+
+_STRAIGHT_S = 1.2  # over a longer gap, a straight line strays further than the detector does
 
 
 def _interpolated(scene: TrackedScene, before: Array, after: Array, frame: Array) -> Array:
@@ -26,12 +29,35 @@ def _open_frames(scene: TrackedScene) -> Array:
     return scene.labelled & scene.scene.frames.in_view
 
 
+def _missed_frames(scene: TrackedScene) -> tuple[Array, Array, Array]:
+    """The labels on either side of each frame that a track leaves out, and the frame, gap by gap.
+
+    In a long gap the object may have gone anywhere, so only the frames in which it is detected count.
+    """
+    frames, labels = len(scene.frame_time_s), label_tracks(scene).boxes.rows
+    spare = np.flatnonzero(scene.leads & (scene.partner == NONE) & scene.human[scene.track])
+    wanted = np.unique(scene.track[spare] * frames + scene.frame[spare])
+    slot = np.searchsorted(scene.track[labels] * frames + scene.frame[labels], wanted)
+    between = (slot > 0) & (slot < len(labels))
+    before, after, frame = labels[slot[between] - 1], labels[slot[between]], wanted[between] % frames
+    long = (scene.track[before] == scene.track[after]) & (frame < scene.frame[after])
+    long &= scene.time_s[after] - scene.time_s[before] > LONGEST_GAP_S
+    brief = gap_frames(labels, scene.track, scene.frame, scene.frame_time_s)
+    before, after, frame = np.hstack([brief, (before[long], after[long], frame[long])])
+    order = np.lexsort((frame, before))
+    order = order[_open_frames(scene)[frame[order]]]
+    return before[order], after[order], frame[order]
+
+
 def _skipped(gap: Groups) -> tuple[Array, Array]:
-    """One gap's frames, and the boxes between its ends."""
-    scene, (before, after) = gap.boxes.scene, gap.boxes.rows[[0, -1]]
+    """One gap's frames, and the object's box in each."""
+    scene, (before, *found, after) = gap.boxes.scene, gap.boxes.rows
     frame = np.arange(scene.frame[before] + 1, scene.frame[after])
-    frame = frame[_open_frames(scene)[frame]]
-    return frame, _interpolated(scene, np.full(len(frame), before), np.full(len(frame), after), frame)
+    frame = scene.frame[found] if gap.duration_s > LONGEST_GAP_S else frame[_open_frames(scene)[frame]]
+    shape = _interpolated(scene, np.full(len(frame), before), np.full(len(frame), after), frame)
+    if gap.duration_s > _STRAIGHT_S:
+        shape[np.searchsorted(frame, scene.frame[found]), :2] = scene.shape[found, :2]
+    return frame, shape
 
 
 def _lidar(gaps: Groups) -> Array:
@@ -49,7 +75,7 @@ class LabelGap(Finder):
     rule = Rule(
         [
             fact_as_log_odds("share detected", "", (0, 0), (0.1, 1), (0.6, 4)),
-            fact_as_log_odds("duration", "s", (1, 0), (5, -2)),
+            fact_as_log_odds("duration", "s", (1, 0), (5, -2), (10, -2), (11, -3)),
             fact_as_log_odds("share hidden", "", (0.2, 0), (1, -2)),
             fact_as_log_odds("share outside the labelled area", "", (0, 0), (0.7, -7)),
             fact_as_log_odds("share ignored", "", (0, 0), (0.5, -9)),
@@ -59,11 +85,7 @@ class LabelGap(Finder):
     )
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
-        before, after, frame = gap_frames(
-            np.flatnonzero(scene.human), scene.track, scene.frame, scene.frame_time_s
-        )
-        kept = _open_frames(scene)[frame]
-        before, after, frame = before[kept], after[kept], frame[kept]
+        before, after, frame = _missed_frames(scene)
         opening, first, gap, length = np.unique(
             before, return_index=True, return_inverse=True, return_counts=True
         )
@@ -77,6 +99,8 @@ class LabelGap(Finder):
             return_indices=True,
         )
         found = spare[found]
+        long = scene.time_s[after] - scene.time_s[before] > LONGEST_GAP_S
+        shape[slot[long[slot]], :2] = scene.shape[found[long[slot]], :2]
         gaps = Groups.of(
             scene,
             np.concatenate([opening, after[first], found]),
@@ -94,7 +118,9 @@ class LabelGap(Finder):
         return gaps.knowing(
             **{
                 "suspect": scene.usable[opening] | scene.usable[after[first]],
-                "share detected": detected,
+                # A sighting or two as it leaves is not much of a long gap.
+                "share detected": detected
+                * np.where(long[first], (length * scene.step_s / 5).clip(max=1) ** 2, 1),
                 "duration": gaps.duration_s,
                 "share hidden": hidden * (1 - detected),
                 "share outside the labelled area": share(outside * scene.has_viewpoint),
@@ -110,9 +136,6 @@ class LabelGap(Finder):
         slot = np.searchsorted(frame, scene.frame[found])
         plainness = -np.abs(frame - frame.mean()) / len(frame)
         plainness[slot] += 1 + expit(scene.columns["plausibility"][found])
-        if gap.duration_s > 1.2:
-            # Over a long gap a straight line strays further than the detector does.
-            shape[slot, :2] = scene.shape[found, :2]
         seen = f"; the detector sees it in {len(found)} of them" if len(found) else ""
         reason = (
             f"This {label} has no label for {counted(len(frame), 'frame')} ({frames_phrase(frame)}) "

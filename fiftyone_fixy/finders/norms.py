@@ -28,7 +28,6 @@ class Norms:
     classes: ClassModel
     label_tracks: Array  # how many of each class
     predicted_sizes: Spread  # of log length, width and height, for predictions that match a label
-    detected: Array  # bool: the label classes that some predicted class stands for
 
     @property
     def class_count(self) -> int:
@@ -52,16 +51,15 @@ class Norms:
             for s, t in zip(scenes, tracks, strict=True)
         ]
         standing = Spread.fit(np.concatenate(heights)[:, None], classes, count, np.array([0.3]), trust=10)
-        predicted = np.unique(np.concatenate([scene.class_index[~scene.human] for scene in scenes]))
+
         return cls(
             calibration=calibration,
             area=LabelledArea.learn(scenes),
             ground_m=ground_m,
             standing=Spread(standing.centre, standing.scale.clip(0.1)),
-            classes=ClassModel.learn(scenes, calibration.stands_for.T & np.isin(np.arange(count), predicted)),
+            classes=ClassModel.learn(scenes, calibration.stands_for.T & calibration.predicted),
             label_tracks=np.bincount(classes, minlength=count),
             predicted_sizes=_class_sizes(np.log(found[::every, SIZE]), found_classes[::every], count),
-            detected=calibration.stands_for[predicted].any(axis=0),
         )
 
     def add_columns(self, scene: TrackedScene) -> None:

@@ -1,7 +1,7 @@
 """A label on nothing: a track that the detector, the lidar and the ground all disown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -37,7 +37,7 @@ class Habits:
 def _undetected(tracks: Groups) -> Array:
     """Minus the log chance that a real object goes undetected, or a heavy discount if it did not."""
     surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"])) * tracks["known class"]
-    witnessed = tracks.any(tracks.boxes.scene.predicted[tracks.boxes.frame])
+    witnessed = tracks.any(tracks.boxes.scene.watched[tracks.boxes.rows])
     share = tracks["share detected"]
     return witnessed * (np.minimum(surprise, 7) - np.interp(share, [0, 0.02, 0.1, 0.25], [0, 1.5, 4.5, 10]))
 
@@ -111,7 +111,7 @@ class SpuriousLabel(Finder):
         return tracks.knowing(
             **{
                 "suspect": suspect,
-                "known class": norms.detected[classes],
+                "known class": norms.calibration.detected[classes],
                 "share detected": share.clip(max=1),
                 "height above ground": tracks.mean(tracks.boxes["above_ground_m"])
                 - ground.centre[classes, 0],
@@ -125,13 +125,13 @@ class SpuriousLabel(Finder):
         track = candidates.one(position)
         scene, rows, boxes = track.boxes.scene, track.boxes.rows, track.boxes
         label, signs = str(track.label), []
-        if scene.predicted[boxes.frame].any() and norms.detected[track.class_index]:
+        if scene.watched[rows].any() and track["known class"]:
             signs.append(f"the detector sees it in {np.count_nonzero(scene.partner[rows] != NONE)}")
         if abs(height := track["height above ground"]) > 2.5 * track["ground spread"]:
             signs.append(f"it lies {abs(height):.1f} m {'above' if height > 0 else 'below'} the ground")
         if track["share that others pass through"] > 0.3:
             signs.append("another object passes through it")
-        if (stopped := track_solidity(candidates.where(candidates.group == position)[0])[0]) < 0.3:
+        if (stopped := track_solidity(replace(track, single=False))[0]) < 0.3:
             signs.append(f"{1 - stopped:.0%} of the lidar rays that reach it pass through")
         reason = (
             f"This {label} is labelled in {counted(len(rows), 'frame')} ({frames_phrase(boxes.frame)})"

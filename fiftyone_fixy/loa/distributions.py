@@ -6,7 +6,7 @@ Unlike a density that lies in (0, 1] whatever the unit, so objectives can invert
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates
@@ -16,10 +16,6 @@ from ..geometry import Array
 
 _MOST_KEPT = 2000
 _GRID_CELLS = {1: 256, 2: 64}
-
-
-class Fitted(Protocol):
-    def probability(self, values: Array) -> Array: ...
 
 
 def _thinned(values: Array) -> Array:

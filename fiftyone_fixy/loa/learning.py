@@ -83,7 +83,7 @@ def fit_weights(
             curve = feature.distribution.start(values[np.isfinite(values)])
             learned[feature.name] = {POOLED: curve}
             blocks = [s.pooling @ curve.basis(s.factors.values[s.used].astype(float)) for s in samples]
-            starts.append(curve.log_odds)
+            starts.append(curve.log_odds * feature.weight)
             precisions.append(feature.distribution.precision(curve))
         else:
             logs = [s.factors.log_values(learned[feature.name])[s.used] for s in samples]
@@ -111,7 +111,7 @@ def fit_weights(
             known = column.any(axis=1)
             centre = float((column[known] @ part).mean()) if known.all() and known.any() else 0.0
             learned[feature.name] = {POOLED: Curve(learned[feature.name][POOLED].knots, part - centre)}
-            bias = bias + centre
+            bias, single[feature.name] = bias + centre, 1.0
         else:
             single[feature.name] = float(part[0])
     return replace(fitted, bias=float(bias[0]), learned=learned, weights=single), rate

@@ -25,12 +25,22 @@ def fit_logistic(
     and the weights then describe the truth instead of being dragged down by the mistakes.
     """
     weights, rate = start, PRIOR_RATE * hidden
-    for _ in range(2 if hidden and target.any() else 0):
+    if not target.any():  # there is nothing to contrast with
+        return weights, rate
+    for _ in range(3 if hidden else 1):
+        if hidden:
+            # A fit flatters its own examples, so the prior too has a say in which are plainest.
+            rate = _hidden_rate(design @ (weights + start / 2), target, importance)
         weights = _fisher_scoring(design, target, weights, start, precision, importance, rate)
-        total = design @ weights
-        plain = importance * (total >= np.quantile(total[target], 1 - _PLAINEST_SHARE))
-        rate = float((plain @ ~target + PRIOR_RATE * _PRIOR_OBJECTS) / (plain.sum() + _PRIOR_OBJECTS))
-    return _fisher_scoring(design, target, weights, start, precision, importance, rate), rate
+    return weights, rate
+
+
+def _hidden_rate(total: Array, target: Array, importance: Array) -> float:
+    """Drawn toward the prior rate, but no further than the counts allow."""
+    plain = importance * (total >= np.quantile(total[target], 1 - _PLAINEST_SHARE))
+    count, false = plain.sum(), plain @ ~target
+    surely = (false - np.sqrt(false * (1 - false / count) + 1)) / count
+    return float(max((false + PRIOR_RATE * _PRIOR_OBJECTS) / (count + _PRIOR_OBJECTS), surely))
 
 
 def _fisher_scoring(

@@ -1,7 +1,7 @@
 """What goes into the engine (a scene of boxes) and what comes out (findings)."""
 
 from .findings import KINDS, BoxRef, Evidence, Finding, Proposal, SceneResult
-from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source
+from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source, are_key_frames
 from .tracked import NONE, TrackedScene
 
 __all__ = [
@@ -19,4 +19,5 @@ __all__ = [
     "SceneResult",
     "Source",
     "TrackedScene",
+    "are_key_frames",
 ]

@@ -53,6 +53,11 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.frame)
 
+    @property
+    def usable(self) -> Array:
+        """(n,) bool: may be learned from and reported."""
+        return self.in_view & ~self.ignored
+
     def take(self, rows: Array) -> Self:
         """The boxes at these positions, or under this mask."""
         return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
@@ -75,3 +80,12 @@ class Scene:
     def human(self) -> Array:
         """(n,) bool: which boxes are human labels."""
         return np.array([source.human for source in self.sources], bool)[self.boxes.source]
+
+
+def are_key_frames(filled: Array) -> bool:
+    """Whether these frames, (f,) bool, come at a steady stride with others between them."""
+    strides = np.diff(np.flatnonzero(filled))
+    if len(strides) < 2:
+        return False
+    usual = np.median(strides)
+    return bool(usual >= 2 and np.mean(np.abs(strides - usual) <= usual // 4) >= 2 / 3)

@@ -28,6 +28,7 @@ class TrackedScene:
     frame_time_s: Array  # (f,) from the first frame
     labelled: Array  # (f,) bool: the frames that somebody labelled
     predicted: Array  # (f,) bool: the frames that a detector saw
+    watched: Array  # bool: the frame was seen by a detector that knows this box's class, if any does
     rank: Array  # a prediction's confidence as a share of its detector's boxes, 0 to 1; else NaN
     leader: Array  # the most confident prediction on the same object; a label leads itself
     chain: Array  # a prediction's track as linked without the labels; NONE for a label
@@ -52,7 +53,7 @@ class TrackedScene:
             time_s=self.frame_time_s[boxes.frame],
             step_s=float(np.median(steps)) if len(steps) else 1.0,
             leads=~self.human & (self.leader == np.arange(len(self))),
-            usable=boxes.in_view & ~boxes.ignored,
+            usable=boxes.usable,
             by_track=np.argsort(self.track, kind="stable"),
         )
 

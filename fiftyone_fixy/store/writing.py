@@ -18,8 +18,10 @@ from .names import RunFields
 from .reading import StoredScene
 from .records import to_record
 from .sample_results import SampleResults
+from .twins import match_stored_twins
 from .updates import LabelValues, keyed_update, write_updates
 
+KEYED_ELSEWHERE = "findings that an earlier run keyed outside the view, where they stay"
 SHORTENED = "findings too long to list every box"
 
 
@@ -39,7 +41,7 @@ def _scene_updates(
     in_view = np.flatnonzero(scene.frames.in_view).tolist()
     samples = {scene.frames.sample_id[frame]: SampleResults() for frame in in_view}
     labels = _label_values(stored, result, names, samples)
-    for finding in result.findings:
+    for finding in match_stored_twins(collection, scene, result.findings, names):
         _add_finding(stored, stored.restore(finding), samples)
     keep_hidden(collection, scene, result.findings, names, samples)
 
@@ -98,7 +100,10 @@ def _label_values(
 
 
 def _add_finding(stored: StoredScene, finding: Finding, samples: dict[str, SampleResults]) -> None:
-    samples[finding.sample_id].records.append(to_record(finding))
+    if finding.sample_id in samples:
+        samples[finding.sample_id].records.append(to_record(finding))
+    else:
+        stored.counts[KEYED_ELSEWHERE] += 1
     places = {finding.sample_id, *(box.sample_id for box in finding.boxes)}
     for number, proposal in enumerate(finding.proposals):
         places.add(proposal.sample_id)

@@ -179,3 +179,12 @@ def test_verdicts_are_deleted_only_on_request(dataset):
     fixy.delete_results(dataset, verdicts="keep")
     fixy.delete_results(dataset, verdicts="delete")
     assert everything(dataset) == before
+
+
+@pytest.mark.parametrize("frames", [(0, 10), (10, 20)])
+def test_a_view_that_cuts_through_a_finding_neither_doubles_nor_orphans_it(dataset, frames):
+    before = [(f.kind, f.track) for f in audit(dataset, model=model()).findings]
+    audit(dataset.match((F("frame") >= frames[0]) & (F("frame") < frames[1])), model=model())
+    findings = list(fixy.load_results(dataset).findings)
+    assert sorted((f.kind, f.track) for f in findings) == sorted(before)
+    assert set(dataset.distinct("fixy_proposals.detections.finding")) <= {f.id for f in findings}

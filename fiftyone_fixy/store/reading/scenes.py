@@ -9,7 +9,7 @@ from bson import ObjectId
 from pymongo.collection import Collection
 
 from ...geometry import Array, ground_position
-from ...scene import NO_IDENTITY, Boxes, Frames, Scene
+from ...scene import NO_IDENTITY, Boxes, Frames, Scene, are_key_frames
 from ..collector import collector_paused
 from .boxes import FieldBoxes, FieldReader, box_paths
 from .documents import detections_of, fetch_batches, fetch_frames, visible_ids
@@ -21,7 +21,7 @@ from .shapes import world_to_sensor
 from .stored import SkippedBox, StoredScene
 
 BEYOND_LIDAR_M = 300.0
-MIN_KEY_FRAMES = 3
+
 
 DELETED_SAMPLES = "samples deleted during the run"
 FLAT_BOXES = "2D boxes skipped"
@@ -171,18 +171,10 @@ def _known(lengths: Array, piece: ScenePlan, counts: Counter[str]) -> Array:
     if piece.layout.label_field:
         counts[UNLABELLED_FRAMES] = int((~known[:, 0] & piece.in_view).sum())
         labelled = lengths[:, 0] > 0
-        if piece.sequential and known[:, 0].all() and _are_key_frames(np.flatnonzero(labelled)):
+        if piece.sequential and known[:, 0].all() and are_key_frames(labelled):
             counts[BETWEEN_KEY_FRAMES] = int((known[:, 0] & ~labelled & piece.in_view).sum())
             known[:, 0] = labelled
     return known
-
-
-def _are_key_frames(frames: Array) -> bool:
-    if len(frames) < MIN_KEY_FRAMES:
-        return False
-    strides = np.diff(frames)
-    usual = np.median(strides)
-    return bool(usual >= 2 and np.mean(np.abs(strides - usual) <= usual // 4) >= 2 / 3)
 
 
 def _frames(
