@@ -7,12 +7,14 @@ from ..geometry import Array
 from ..loa import Contrast, Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .chains import chain_features
-from .finder import Draft, Edits, Finder, counted, frames_phrase, range_phrase, to_sensor
-from .label_tracks import SIZE
+from .finder import Draft, Edits, Finder, counted, frames_phrase, nearness, range_phrase, to_sensor
+from .label_tracks import SIZE, label_tracks
 from .lidar import evidence_of_object, track_solidity
 from .norms import Norms
 from .plausibility import confidence_level
 from .surroundings import share_inside_labels
+
+_RUN_ON_S = 4.0
 
 
 def _best_boxes(chains: Groups) -> Array:
@@ -25,6 +27,21 @@ def _best_boxes(chains: Groups) -> Array:
     return (chains.sum(weight * plausibility) + 0.5 * np.minimum(chains.mean(plausibility), 0)) / (
         chains.sum(weight) + 0.5
     )
+
+
+def _near_its_labels(scene: TrackedScene) -> Array:
+    """Whether each box is on a label track, and not long before or after its labels.
+
+    A chain that runs on for long may have passed to another object, and lacks labels either way.
+    """
+    tracks = label_tracks(scene)
+    span = np.full((2, len(scene)), np.nan)
+    span[:, tracks.first(scene.track[tracks.boxes.rows])] = (
+        tracks.first(tracks.boxes.time_s),
+        tracks.last(tracks.boxes.time_s),
+    )
+    first_s, last_s = span[:, scene.track]
+    return (scene.time_s > first_s - _RUN_ON_S) & (scene.time_s < last_s + _RUN_ON_S)
 
 
 class MissingTrack(Finder):
@@ -73,9 +90,10 @@ class MissingTrack(Finder):
         judged &= ~scene.columns["unlabelled_area"] & ~scene.scene.boxes.ignored
         # What a label track adopted is one candidate, and what is left of the same chain another.
         rows = np.flatnonzero(judged)
-        chains = Groups.of(scene, rows, 2 * scene.chain[rows] + scene.human[scene.track[rows]])
+        adopted = _near_its_labels(scene)
+        chains = Groups.of(scene, rows, 2 * scene.chain[rows] + adopted[rows])
         rows = chains.boxes.rows
-        unlabelled = ~chains.first(scene.human[scene.track[rows]])
+        unlabelled = ~chains.first(adopted[rows])
         matched = chains.mean(1.0 * (scene.partner[rows] != NONE))
         # A chain that spends most of its time in ignored regions is the rim of something ignored.
         whole = np.bincount(scene.chain[scene.leads], scene.scene.boxes.ignored[scene.leads], len(scene))
@@ -102,7 +120,10 @@ class MissingTrack(Finder):
             + (f", with mean confidence {sure.mean():.2f}." if len(sure) else ".")
         )
         proposed = Edits("add", boxes.frame, smoothed(scene, rows, weight), [label] * len(rows))
-        return Draft.on_boxes(scene, rows, boxes["plausibility"], reason, label, edits=(proposed,))
+        # At either end of its chain, an object is on its way into or out of sight.
+        inward = np.minimum(np.arange(len(rows)), np.arange(len(rows))[::-1]) / len(rows)
+        plainness = 3 * weight + nearness(scene, rows) + 4 * inward.clip(max=0.25)
+        return Draft.on_boxes(scene, rows, plainness, reason, label, edits=(proposed,))
 
 
 def smoothed(scene: TrackedScene, rows: Array, weight: Array) -> Array:

@@ -106,3 +106,13 @@ def test_the_notes_name_classes_that_nobody_labels_or_the_model_never_saw():
     assert any(note.endswith("rank low as missing: person.") for note in model.notes)
     notes = model.adapted([Street().park().add(20, 0, label="tram").scene()]).notes
     assert any("never saw" in note and "tram" in note for note in notes)
+
+
+def test_a_track_that_ends_long_before_its_object_does_is_one_finding():
+    (end,) = findings(Street(150).park().add(20, 0, labelled=range(30)))
+    assert (end.kind, end.frames) == ("missing_label", (30, 149))
+
+
+def test_a_missed_object_is_shown_in_a_frame_well_inside_its_track():
+    (missed,) = findings(Street(40, ego_mps=5).park().add(22, 3, labelled=()), 0.5)
+    assert 0.5 < missed.time_s < 3.5
