@@ -64,15 +64,21 @@ def serve(dataset: Any, port: int | None) -> None:
     import fiftyone as fo
 
     from ..app.install import write_plugin
+    from ..audit import load_results
     from ..review import create_workspace
 
     workspace = dataset.load_workspace(create_workspace(dataset, save_colors=True))
+    queue = dataset.load_saved_view(load_results(dataset).queue_name)
+    config = fo.app_config.copy()
+    config.grid_zoom = 8  # tiles large enough to make out boxes
     port = free_port([port] if port else [fo.config.default_app_port, 0])
     # The App gets a plugins folder of its own, which leaves the user's as it is.
     with TemporaryDirectory(prefix="fixy-plugins-") as plugins, suppress(KeyboardInterrupt):
         write_plugin(Path(plugins, "fixy"))
         os.environ["FIFTYONE_PLUGINS_DIR"] = plugins
-        session = fo.Session(dataset, spaces=workspace, port=port, address=LOOPBACK, remote=not has_screen())
+        session = fo.Session(
+            queue, spaces=workspace, config=config, port=port, address=LOOPBACK, remote=not has_screen()
+        )
         say(f"The App is at {session.url}. Ctrl+C ends it.")
         session.wait(-1)
 
