@@ -3,7 +3,7 @@ type: plugin
 version: 0.1.0
 description: Finds mistakes in 3D box labels on lidar sequences
 fiftyone:
-  version: ">=1.22.1"
+  version: ">=1.20.0"
 py_entry: fiftyone_fixy/plugin.py
 js_bundle: fiftyone_fixy/app/review/panel/index.js
 operators:
