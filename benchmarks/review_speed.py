@@ -2,7 +2,7 @@
 
     python benchmarks/review_speed.py
 
-Prints the timing tables of docs/review.md. It starts a database, an App and a Chromium of its own.
+Prints the timing table of docs/review.md. It starts a database, an App and a Chromium of its own.
 """
 
 import argparse
@@ -16,17 +16,32 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(CHECKOUT / "tests"))
 
-from app_driver import App, chromium, find_chromium  # noqa: E402
+from app_driver import CHROMIUM_FLAGS, App, chromium, find_chromium  # noqa: E402
 from servers import AppServer, Mongod  # noqa: E402
 
-REPEATS = 5
+REPEATS = 3
+SETTLE_MS = 5000  # for the grid to finish loading
 FINDINGS_A_SCENE = 100
+
+TIME_THE_OPENING = """
+window.firstSeen = {};
+new MutationObserver(() => {
+  for (const name of ["panel", "above"]) {
+    if (document.querySelector(`[data-fixy="${name}"]`)) firstSeen[name] ??= performance.now();
+  }
+}).observe(document, { childList: true, subtree: true });
+"""
 
 # Both clocks start at the key press. The first stops after the next finding's evidence has been painted.
 TIME_ONE_VERDICT = """async (key) => {
   const part = (name) => document.querySelector(`[data-fixy="${name}"]`);
-  const until = async (done) => { while (!done()) await new Promise(requestAnimationFrame); };
   const [before, start] = [part("detail").dataset.id, performance.now()];
+  const until = async (done) => {
+    while (!done()) {
+      if (performance.now() - start > 30000) throw new Error(`Stuck on: ${part("panel").innerText}`);
+      await new Promise(requestAnimationFrame);
+    }
+  };
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
   await until(() => part("detail")?.dataset.id !== before && part("above"));
   await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
@@ -54,6 +69,7 @@ def main() -> None:
             FIFTYONE_PLUGINS_DIR=str(folder / "plugins"),
             FIFTYONE_DEFAULT_DATASET_DIR=str(folder / "datasets"),
         )
+        CHROMIUM_FLAGS.append("--disable-gpu")  # the panel needs none, and an emulated one slows every paint
         datasets = make_datasets(arguments.findings)
         with AppServer(folder) as server, chromium(find_chromium()) as browser:
             rows = [measure(App(browser, server.url, folder), dataset, arguments) for dataset in datasets]
@@ -97,26 +113,22 @@ def make_datasets(findings: int) -> list:
 
 
 def measure(app: App, dataset, arguments: argparse.Namespace) -> dict[str, float]:
-    from fiftyone_fixy.review import load_review
+    from fiftyone_fixy.review import create_workspace, load_review
 
-    page, opening = app.page, []
+    page, opening, workspace = app.page, [], create_workspace(dataset, thumbnails=False)
+    page.add_init_script(TIME_THE_OPENING)
     for _ in range(REPEATS):
-        app.open(dataset)
-        if page.locator('[data-fixy="panel"]').count():
-            app.cy("panel-tab-review").locator("button").last.click()
-            page.reload()
-            app.cy("looker").first.wait_for()
-        page.wait_for_timeout(3000)  # for the grid to settle
-        app.cy("new-panel-btn").first.click()
-        start = time.perf_counter()
-        app.cy("new-panel-option-review").click()
+        app.open(dataset, workspace=workspace)
         page.locator('[data-fixy="above"]').wait_for()
-        opening.append(time.perf_counter() - start)
+        opening.append(page.evaluate("(firstSeen.above - firstSeen.panel) / 1000"))
         page.locator('[data-fixy="progress"]', has_not_text="…").wait_for()
+        print(f"{dataset.name}: opened in {opening[-1]:.2f} s", file=sys.stderr)
 
+    page.wait_for_timeout(SETTLE_MS)
     shown, saved = [], []
     for number in range(arguments.verdicts):
         times = page.evaluate(TIME_ONE_VERDICT, "ccd"[number % 3])
+        print(f"{dataset.name}: shown in {times[0]:.2f} s, stored in {times[1]:.2f} s", file=sys.stderr)
         shown.append(times[0])
         saved.append(times[1])
         time.sleep(max(arguments.pause - (times[1] - times[0]), 0))
@@ -126,7 +138,7 @@ def measure(app: App, dataset, arguments: argparse.Namespace) -> dict[str, float
     app.close()
     return {
         "findings": progress.total,
-        "Opening the panel, to the first finding drawn (median)": statistics.median(opening),
+        "From the panel appearing to the first finding drawn (median)": statistics.median(opening),
         "Verdict to next finding drawn (median)": statistics.median(shown),
         "Verdict to next finding drawn (slowest)": max(shown),
         "Verdict to stored, tagged and re-ranked (median)": statistics.median(saved),

@@ -8,10 +8,10 @@ from reviewed import SCENES, audit, first
 
 import fiftyone_fixy.app.review
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.geometry import count_points
 from fiftyone_fixy.monitoring import run_assertions
 from fiftyone_fixy.review import create_workspace, load_review
 from fiftyone_fixy.store.review.views import track_view
+from points import count_points
 
 
 def view_of_track(review, finding):
