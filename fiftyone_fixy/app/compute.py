@@ -10,6 +10,7 @@ from fiftyone.operators import types
 from ..audit import Audit, Results, compute_fixy
 from ..audit.steps import Step
 from ..errors import FixyError
+from ..monitoring import exclude_flagged
 from .arguments import from_text
 from .compute_form import DASK_VARIABLE, compute_form
 from .outcome import perform
@@ -40,11 +41,12 @@ class ComputeFixy(foo.Operator):
         """Takes `compute_fixy`'s arguments and returns its results or, with `delegate`, schedules it."""
         params = {"pred_field": pred_field, "label_field": label_field, **options}
         if not delegate:
-            return compute_fixy(samples, **to_arguments(params))
+            return compute_fixy(chosen(samples, params), **to_arguments(params))
         for name in ("spec", "bundler", "model"):
             if not isinstance(params.get(name), str | None):
                 raise FixyError(f"A delegated run is stored as text, so its {name} cannot be an object")
-        Audit(samples, **to_arguments(params | {"dask": False}))  # refuses bad input now, not in the queue
+        # Refuses bad input now, not in the queue.
+        Audit(chosen(samples, params), **to_arguments(params | {"dask": False}))
         context = {"view": samples.view(), "group_slice": samples.group_slice}
         params["view_target"] = "CURRENT_VIEW"
         return foo.execute_operator(self.uri, context, params=params, request_delegation=True)
@@ -54,16 +56,21 @@ class ComputeFixy(foo.Operator):
 
     def execute(self, ctx: Any) -> Iterator[Any]:
         def steps() -> Generator[Step, None, Results]:
-            audit = Audit(ctx.target_view(), **to_arguments(ctx.params))
+            audit = Audit(chosen(ctx.target_view(), ctx.params), **to_arguments(ctx.params))
             yield from audit
             return audit.results
 
         return perform(ctx, steps, "Fixy has finished", describe)
 
 
+def chosen(samples: Any, params: Mapping[str, Any]) -> Any:
+    key = params.get("exclude_flagged") if params.get("task") == "predictions" else None
+    return exclude_flagged(samples, key) if key else samples
+
+
 def to_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
     arguments = {**params, **(params.get("advanced") or {})}
-    for name in ("advanced", "view_target", "rerun"):
+    for name in ("advanced", "view_target", "rerun", "exclude_flagged"):
         arguments.pop(name, None)
     if coordinates := arguments.pop("coordinates", None):
         arguments["in_world"] = coordinates == "world"

@@ -8,6 +8,7 @@ from fiftyone.operators import types
 from ..engine import Settings
 from ..extensions import SPECS, extension_names
 from ..store.reading import field_choices
+from ..store.runs import list_runs, load_run
 from .arguments import BUILT_IN_SPECS, earlier_arguments, guess_fields
 from .forms import HALF, THIRD, block, choose
 
@@ -44,6 +45,9 @@ def compute_form(ctx: Any) -> types.Object:
     spec = values["spec"] if values.get("spec") in specs else "default"
     choose(inputs, "spec", specs, label="Ranking", default=spec, space=THIRD)
     inputs.str("key", label="Key", default=default_key, view=types.View(space=THIRD))
+    if ctx.params.get("task") == "predictions" and (checked := assertion_runs(ctx.dataset)):
+        runs = NO_FIELD | {key: key for key in checked}
+        choose(inputs, "exclude_flagged", runs, label="Leave out what these assertions flagged", default="")
     if earlier:
         notice = "This replaces the key's results on the chosen samples. Verdicts stay."
         inputs.view("rerun", types.Notice(label=notice))
@@ -56,6 +60,10 @@ def compute_form(ctx: Any) -> types.Object:
     view = types.ObjectView(label="Advanced", collapsible=True)
     inputs.define_property("advanced", advanced, view=view, default=defaults)
     return inputs
+
+
+def assertion_runs(dataset: Any) -> list[str]:
+    return [key for key in list_runs(dataset) if load_run(dataset, key).task == "assertions"]
 
 
 def advanced_options(earlier: dict[str, Any], slices: list[str]) -> types.Object:

@@ -114,7 +114,7 @@ def _fit_rule(rater: Rater, rule: Rule, candidates: list[Groups], norms: Norms) 
         weights = {feature.name: feature.weight * weight for feature in rule.features}
         fitted = replace(fitted, bias=min(bias, float(np.log(mistakes))), weights=weights)
     if rater.learning in ("hidden", "rate"):
-        fitted = replace(fitted, bias=fitted.bias + float(np.log(mistakes)))
+        fitted = replace(fitted, bias=fitted.bias + float(np.log(mistakes * rater.rate_multiple)))
     return with_usual_values(rule, fitted, values)
 
 

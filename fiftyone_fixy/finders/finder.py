@@ -59,6 +59,8 @@ class Rater:
     are likelihood ratios, and only the share of tracks that have this mistake is learned.
     With "tail", they are also toned down as far as the user's sound tracks look odder than they should."""
 
+    rate_multiple = 1.0
+
     def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Any:
         """Tolerances of its own, as arrays or dataclasses of them."""
         return None

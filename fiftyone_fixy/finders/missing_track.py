@@ -47,6 +47,7 @@ def _near_its_labels(scene: TrackedScene) -> Array:
 class MissingTrack(Finder):
     name = kind = "missing_track"
     learning = "hidden"
+    rate_multiple = 2.5  # the rate is learned on the plainest objects, and labellers miss others more often
     rule = Rule(
         [
             TrackFeature(
@@ -64,12 +65,6 @@ class MissingTrack(Finder):
                 distribution=Contrast(),
             ),
             *chain_features(+1),
-            # The rate of misses is learned on the plainest objects, and labellers miss the others more often.
-            TrackFeature(
-                lambda chains: np.full(len(chains), np.log(2.5)),
-                name="allowance for harder objects",
-                distribution=LogScore(),
-            ),
             TrackFeature(
                 lambda chains: chains["inside_label"],
                 name="share inside another label",

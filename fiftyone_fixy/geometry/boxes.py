@@ -48,12 +48,3 @@ def transform_boxes(boxes: Array, target_from_source: Array) -> Array:
         turn[..., 1, 0] * cos + turn[..., 1, 1] * sin, turn[..., 0, 0] * cos + turn[..., 0, 1] * sin
     )
     return moved
-
-
-def count_points(box: Array, points: Array, ground_margin_m: float = 0.0) -> int:
-    """How many of the (n, 3) points lie in one box, leaving out its lowest `ground_margin_m`."""
-    near = points[np.abs(points[:, X] - box[X]) <= np.hypot(box[LENGTH], box[WIDTH]) / 2]
-    local = (ground_position(near) - ground_position(box)) * np.exp(-1j * box[YAW])
-    above_floor = near[:, Z] - (box[Z] - box[HEIGHT] / 2)
-    inside = (np.abs(local.real) <= box[LENGTH] / 2) & (np.abs(local.imag) <= box[WIDTH] / 2)
-    return int((inside & (above_floor >= ground_margin_m) & (above_floor <= box[HEIGHT])).sum())

@@ -143,3 +143,18 @@ def test_deleting_verdicts_takes_a_choice(small_demo):
         operator("delete_results")(small_demo)
     operator("delete_results")(small_demo, verdicts="delete")
     assert not small_demo.has_field("fixy_verdicts")
+
+
+def test_the_form_can_leave_out_what_assertions_flagged(small_demo):
+    assert "exclude_flagged" not in form("compute_fixy", small_demo, task="predictions")
+    flagged = fixy.run_assertions(small_demo, progress=False, **FIELDS).findings
+    assert (
+        form("compute_fixy", small_demo, task="predictions")["exclude_flagged"].type.values[-1]
+        == "assertions"
+    )
+    execute("compute_fixy", small_demo, PARAMS | {"task": "predictions", "exclude_flagged": "assertions"})
+    caught = {box for finding in flagged for box in finding.boxes}
+    ranked = {box for finding in fixy.load_results(small_demo).findings for box in finding.boxes}
+    assert caught
+    assert ranked
+    assert not caught & ranked

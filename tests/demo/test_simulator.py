@@ -7,12 +7,12 @@ import pytest
 
 from fiftyone_fixy.demo import Detector, simulate_drive, simulate_drives
 from fiftyone_fixy.geometry import (
-    count_points,
     footprint_iou,
     ground_position,
     nearby_pairs,
     transform_boxes,
 )
+from points import count_points
 
 
 def labels_of(scene):

@@ -12,7 +12,8 @@ from fiftyone_fixy.formats import import_kitti, import_nuscenes
 from fiftyone_fixy.formats.kitti import read_sequences
 from fiftyone_fixy.formats.kitti_camera import project
 from fiftyone_fixy.formats.kitti_files import CORNERS, read_calibration, read_objects
-from fiftyone_fixy.geometry import count_points, transform_boxes
+from fiftyone_fixy.geometry import transform_boxes
+from points import count_points
 
 FIELDS = {"scene_field": "scene", "time_field": "timestamp", "pose_field": "pose"}
 
