@@ -18,7 +18,8 @@ from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase, nearn
 from .label_tracks import SIZE
 from .norms import Norms
 
-_WITNESSES = ("own track", "detector", "class, ground and travel")
+_DETECTOR = "offset from the detector"
+_WITNESSES = ("jump from its own track", _DETECTOR, "fit to its class, the ground and its travel")
 _SIDES = {LONG: ("Length", LENGTH), WIDE: ("Width", WIDTH), TALL: ("Height", HEIGHT)}
 
 
@@ -29,7 +30,7 @@ class BadBox(Finder):
         [
             # A track's jumps have heavier tails than any other reading, and its class and ground lighter.
             *(fact_as_log_odds(name, weight=w) for name, w in zip(_WITNESSES, (0.8, 1.0, 1.25), strict=True)),
-            fact_as_log_odds("chance of these very frames"),
+            fact_as_log_odds("rarity of a slip on just these frames"),
             # A slip can be certain and yet too small for anyone to send back.
             fact_as_log_odds("share of the box that is wrong", "", (0.1, -3.5), (0.3, 0)),
         ]
@@ -45,7 +46,7 @@ class BadBox(Finder):
         return runs.as_groups().knowing(
             **dict(zip(_WITNESSES, evidence, strict=True)),
             **{
-                "chance of these very frames": runs.log_chance(),
+                "rarity of a slip on just these frames": runs.log_chance(),
                 "share of the box that is wrong": _share_wrong(error, np.exp(runs.size)),
             },
             suspect=np.ones(len(error), bool),
@@ -67,7 +68,7 @@ class BadBox(Finder):
             mended[:, SIZE] = np.where(
                 error[SIZES] != 0, np.median(scene.shape[rest, SIZE], axis=0), mended[:, SIZE]
             )
-        whole, detector_agrees = bool(run["whole"]), bool(run["detector"] > 0.5)
+        whole, detector_agrees = bool(run["whole"]), bool(run[_DETECTOR] > 0.5)
         reason = _reason(boxes.shape, mended, error, frames_phrase(boxes.frame), whole, detector_agrees)
         slot = np.searchsorted(track, rows[0])
         return Draft.on_boxes(

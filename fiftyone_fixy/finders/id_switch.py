@@ -96,7 +96,7 @@ class IdSwitch(Finder):
     rule = Rule(
         [
             fact_as_log_odds(name)
-            for name in ("motion", "size", "detector's track", "chance of this very frame")
+            for name in ("motion", "size", "detector's track", "rarity of a switch in any one frame")
         ]
     )
 
@@ -136,7 +136,7 @@ class IdSwitch(Finder):
         return links.knowing(
             **dict(zip(("motion", "size", "detector's track"), gain.T, strict=True)),
             **{
-                "chance of this very frame": -np.log(labels.tracks.count.mean() if len(rows) else 1)
+                "rarity of a switch in any one frame": -np.log(labels.tracks.count.mean() if len(rows) else 1)
                 - 2.0 * ((goes_on | came) & ~traded)
             },
             suspect=sound & given[tail] & given[head] & scene.scene.sequential,
