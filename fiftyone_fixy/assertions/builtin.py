@@ -68,7 +68,7 @@ def appear(max_life_s: float = BRIEF_S, name: str = "appear") -> Assertion:
 def _occupied(box: Array, frame: Frame) -> bool:
     """Whether another track's box is in that very place, so that the tracker erred, not the model."""
     boxes = frame.output.box
-    if boxes is None:
+    if boxes is None or not len(boxes):
         return False
     near = boxes[near_pairs(box[None], boxes)[1]]
     return bool(len(near)) and box_iou(np.tile(box, (len(near), 1)), near).max() > _SAME_PLACE_IOU

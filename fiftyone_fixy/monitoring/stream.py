@@ -6,13 +6,14 @@ from functools import wraps
 from typing import Any
 
 import fiftyone as fo
+import numpy as np
 
 from ..assertions import Camera, Checker, Report
 from ..audit.progress import logger
 from ..errors import FixyError
 from ..store.assertions.cameras import projection
 from ..store.assertions.labels import LabelReader
-from ..store.reading import pose_matrix
+from ..store.reading.poses import Rig
 from .catalog import attributes_of, resolve, usual_names
 
 
@@ -81,15 +82,16 @@ class Monitor:
             output: `Detections`, `Classifications`, a `Classification` or `Outputs`. None is passed over.
             time_s: the frame's time; by default the clock's
             input: whatever the assertions should see as the model's input
-            pose: a `StaticTransform` or 4x4 matrix, from 3D boxes' frame to the world
+            pose: a `StaticTransform` between 3D boxes' frame and the world, or a 4x4 matrix to the world
             camera_output: the camera's 2D detections at this time
         """
         if output is None:
             return []
         matrix = None
         if pose is not None:
-            matrix = pose_matrix(pose.to_dict() if isinstance(pose, fo.StaticTransform) else pose)
-            if matrix is None:
+            stored = pose.to_dict() if isinstance(pose, fo.StaticTransform) else np.asarray(pose).tolist()
+            (matrix,) = Rig("pose").poses([{"pose": stored}])
+            if np.isnan(matrix).any():
                 raise FixyError("pose must be a StaticTransform or a rigid 4x4 matrix")
         camera = None
         if camera_output is not None:

@@ -6,6 +6,8 @@ import numpy as np
 FRAMES = 12
 GAP, BLIP = 4, 8
 ORDER = {"scene_field": "scene", "time_field": "timestamp", "progress": False}
+# FiftyOne's KITTI importer adds these, in the camera's axes, to its image boxes.
+KITTI_PLACE = {"location": [1.0, 1.6, 20.0], "dimensions": [1.5, 1.8, 4.2], "rotation_y": 0.3}
 
 
 def cuboid(x, y=0.0, **attributes):

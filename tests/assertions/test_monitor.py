@@ -3,7 +3,7 @@ from dataclasses import replace
 import fiftyone as fo
 import numpy as np
 import pytest
-from checked_datasets import FRAMES, GAP, ORDER, cuboid, output, rectangle
+from checked_datasets import FRAMES, GAP, KITTI_PLACE, ORDER, cuboid, output, rectangle
 
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.assertions import consistency
@@ -42,6 +42,25 @@ def test_a_wrapped_predict_function_answers_as_before_and_calls_back(make):
     assert [(report.frame.input, report.hits[0].assertion) for report in alarms] == [(GAP, "flicker")]
     monitor.flush()
     assert monitor.rates == {"flicker": 1 / 16, "appear": 1 / 16, "multibox": 0}
+
+
+def test_a_stream_of_images_may_start_with_nothing_in_sight():
+    monitor = Monitor()
+    for frame, boxes in enumerate([[], [rectangle(10)], [], []]):
+        monitor.step(fo.Detections(detections=boxes), frame / 10)
+    assert [report.severity["appear"] for report in monitor.flush()] == [0, 1, 0, 0]
+
+
+@pytest.mark.parametrize("inverted", [False, True])
+def test_a_pose_may_point_either_way_as_in_a_dataset(inverted):
+    pose = fo.StaticTransform(source_frame="lidar", target_frame="world", translation=[5.0, 0, 0])
+    (report,) = Monitor("multibox").step(fo.Detections(), pose=pose.inverse() if inverted else pose)
+    assert report.frame.pose[:3, 3] == pytest.approx([5, 0, 0])
+
+
+def test_image_boxes_that_carry_a_3d_place_stay_2d():
+    (report,) = Monitor("multibox").step(fo.Detections(detections=[rectangle(10, **KITTI_PLACE)]))
+    assert report.frame.output.box.shape == (1, 4)
 
 
 def test_without_times_it_uses_the_clock():

@@ -1,6 +1,18 @@
 import fiftyone as fo
 import pytest
-from checked_datasets import BLIP, FRAMES, GAP, ORDER, cuboid, rectangle, rig, sequences, videos, where
+from checked_datasets import (
+    BLIP,
+    FRAMES,
+    GAP,
+    KITTI_PLACE,
+    ORDER,
+    cuboid,
+    rectangle,
+    rig,
+    sequences,
+    videos,
+    where,
+)
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
@@ -31,6 +43,15 @@ def test_hits_become_severities_findings_and_marks(dataset_name, make):
     steady, ghost = dataset[ids[BLIP]].predictions.detections
     assert (steady.assertions_score, steady.assertions_track) == (0, found["flicker"].track)
     assert (ghost.assertions_issue, ghost.assertions_reason) == ("appear", "car appears for only 0.1 s")
+
+
+def test_image_boxes_that_carry_a_3d_place_stay_2d(dataset_name):
+    dataset = sequences(dataset_name, lambda *place, **more: rectangle(*place, **more, **KITTI_PLACE))
+    findings = run_assertions(dataset, **ORDER).findings
+    assert {finding.kind: finding.dimensions for finding in findings} == {
+        "flicker": pytest.approx((0.1, 0.1, 0)),
+        "appear": pytest.approx((0.1, 0.1, 0)),
+    }
 
 
 def test_deleting_the_run_leaves_no_trace(dataset_name):

@@ -65,7 +65,6 @@ def test_broken_boxes_are_skipped_and_counted(dataset_name):
     assert stored.counts == {"broken boxes skipped": 9, "2D boxes skipped": 1}
     assert len(stored.scene.boxes) == 12 and stored.scene.classes == ("car",)
     assert stored.position.tolist() == [0, 0, 10, *[0] * 9]
-    assert stored.list_length[1].tolist() == [11, 1]
     assert stored.skipped == [(1, 0, n, each["_id"]) for n, each in enumerate([*broken, flat])]
 
 

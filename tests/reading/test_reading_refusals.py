@@ -52,6 +52,8 @@ def test_a_wrong_argument_is_named(options, message, sound):
     [
         ({"predictions": detections(box(**FLAT))}, {}, "pred_field='predictions' holds only 2D boxes"),
         ({"ground_truth": detections(box(dimensions=[0, 0, 0]))}, {}, "label_field.*no usable 3D boxes"),
+        ({"ground_truth": detections(box(rotation=[1, 0, 0, 0]))}, {}, "no usable 3D boxes.*three angles"),
+        ({"ground_truth": detections(box(rotation=0.3))}, {}, "no usable 3D boxes.*three angles"),
         ({"ground_truth": detections(), "predictions": detections()}, {}, "hold no boxes"),
         (
             {"ground_truth": lambda n: detections(box(location=[1, 1.6, 9 + n], rotation=[0, 1.2, 0]))},

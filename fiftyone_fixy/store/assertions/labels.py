@@ -90,7 +90,7 @@ class LabelReader:
         labels = listed(output.to_dict(), LIST_NAMES[kind]) or []
         if kind is not fo.Detections:
             return self.read(labels, 0)[0]
-        return self.read(labels, 2 if labels and all(map(is_2d, labels)) else 3)[0]
+        return self.read(labels, 2 if labels and all(map(_in_image, labels)) else 3)[0]
 
 
 def listed(value: Any, list_name: str | None) -> list[Document] | None:
@@ -98,6 +98,13 @@ def listed(value: Any, list_name: str | None) -> list[Document] | None:
     if not isinstance(value, dict):
         return None
     return [value] if list_name is None else [label for label in value.get(list_name) or () if label]
+
+
+def _in_image(label: Document) -> bool:
+    """KITTI's image boxes also carry a place and size in the camera's axes, but no cuboid's rotation."""
+    return is_2d(label) or bool(
+        label.get("bounding_box") and not (label.get("rotation") or label.get("quaternion"))
+    )
 
 
 def _confidence(labels: Sequence[Document]) -> Any:

@@ -20,6 +20,7 @@ from ...assertions import Camera, Outputs
 from ...errors import FixyError
 from ...geometry import Array
 from ..reading import Layout, ScenePlan, fetch_frames, plan_scenes, read_frames
+from ..reading.documents import fetch_filtered, projection_of
 from ..reading.schema import slice_query, stored_path
 from ..reading.values import Document, dig
 from ..reading.views import samples_in_view
@@ -143,13 +144,9 @@ class Sequences:
             )
 
     def _visible_in_scene(self, piece: ScenePlan) -> set[tuple[ObjectId, Any]] | None:
-        stages = piece.stages
-        if not stages.filters:
+        if not piece.stages.filters:
             return None
-        match = {"$match": {"_id": {"$in": piece.take(piece.in_view).sample_ids}}}
-        pipeline = [*stages.filters, match] if stages.filters_choose_samples else [match, *stages.filters]
-        pipeline.append({"$project": {f"{self.target.labels_path}._id": True}})
-        documents = self.target.collection.aggregate(pipeline, allowDiskUse=True)
+        documents = fetch_filtered(self.target.collection, piece, {f"{self.target.labels_path}._id": True})
         return {
             (found["_id"], label.get("_id")) for found in documents for label in self._labels(found) or ()
         }
@@ -180,10 +177,7 @@ class Sequences:
         return sequences
 
     def _video_frames(self, video: Document, fps: float, paths: list[str]) -> Iterator[StoredFrame]:
-        projection = {
-            path: True for path in paths if not any(path.startswith(f"{other}.") for other in paths)
-        }
-        projection["frame_number"] = True
+        projection = projection_of([*paths, "frame_number"])
         shown = self._shown_in_video(video["_id"], projection)
         found = self.target.collection.find(
             {"_sample_id": video["_id"]}, projection, sort=[("frame_number", 1)]

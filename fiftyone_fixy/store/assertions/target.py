@@ -10,6 +10,7 @@ from ...errors import FixyError
 from ..fields import FRAMES, MARK
 from ..reading import Layout
 from ..reading.schema import MEDIA_3D, slice_query
+from ..reading.views import as_view
 from .labels import LIST_NAMES
 
 
@@ -57,13 +58,7 @@ def checkable_fields(samples: SampleCollection) -> list[str]:
 def find_target(
     samples: SampleCollection, field: str, group_slice: str | None, argument: str = "field"
 ) -> Target:
-    if not isinstance(samples, fo.Dataset | fo.DatasetView):
-        raise FixyError(f"samples must be a FiftyOne dataset or view, not a {type(samples).__name__}")
-    if samples._is_generated:
-        raise FixyError(
-            "A view of patches, clips or frames holds copies of the labels. Pass a view of samples."
-        )
-    dataset, offered = samples._dataset, checkable_fields(samples)
+    dataset, offered = as_view(samples)._dataset, checkable_fields(samples)
     if isinstance(field, str) and field not in offered and FRAMES + field in offered:
         field = FRAMES + field
     kind = _label_type(dataset.get_field(field)) if isinstance(field, str) else None
@@ -84,7 +79,13 @@ def find_target(
         raise FixyError(f"{argument}={field!r} holds no labels{where}")
     if kind is not fo.Detections:
         return target(holding[0])
-    return target(holding[0], 3 if target(holding[0]).holds({"location.2": {"$exists": True}}) else 2)
+    holds, media = (
+        target(holding[0]).holds,
+        (dataset.group_media_types or {}).get(holding[0], dataset.media_type),
+    )
+    # KITTI's image boxes also carry a place in the camera's axes.
+    in_image = media not in MEDIA_3D and holds({"bounding_box.3": {"$exists": True}})
+    return target(holding[0], 3 if not in_image and holds({"location.2": {"$exists": True}}) else 2)
 
 
 def _slices(samples: SampleCollection, chosen: str | None, in_video: bool) -> list[str | None]:

@@ -6,7 +6,7 @@ Planning needs FiftyOne and loads on first use. Reading needs only pymongo, so a
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .documents import fetch_frames, visible_ids
+from .documents import fetch_frames
 from .layout import TIME_UNITS, Layout
 from .plan import Plan, ScenePlan
 from .points import read_points
@@ -45,7 +45,6 @@ __all__ = [
     "read_points",
     "read_scene",
     "read_shapes",
-    "visible_ids",
 ]
 
 if not TYPE_CHECKING:

@@ -17,7 +17,7 @@ def fetch_by_id(
     collection: Collection, ids: list[ObjectId], stages: ViewStages, paths: Iterable[str]
 ) -> dict[ObjectId, Document]:
     """These paths of the samples that still exist, after the view's edits."""
-    pipeline = [{"$match": {"_id": {"$in": ids}}}, *stages.edits, {"$project": _projection(paths)}]
+    pipeline = [{"$match": {"_id": {"$in": ids}}}, *stages.edits, {"$project": projection_of(paths)}]
     return {document["_id"]: document for document in collection.aggregate(pipeline, batchSize=len(ids) + 1)}
 
 
@@ -39,16 +39,22 @@ def fetch_frames(
         yield from batch
 
 
-def visible_ids(collection: Collection, piece: ScenePlan) -> dict[tuple[ObjectId, int], set[ObjectId]] | None:
-    """The label ids that pass the view's filters, by sample id and source. None if it has no filters."""
-    stages, sources = piece.stages, piece.layout.sources
-    if not stages.filters or not sources:
-        return None
+def fetch_filtered(collection: Collection, piece: ScenePlan, projection: Document) -> Iterator[Document]:
+    """The scene's samples in view, with only the labels that pass the view's filters."""
+    stages = piece.stages
     match = {"$match": {"_id": {"$in": piece.take(piece.in_view).sample_ids}}}
     pipeline = [*stages.filters, match] if stages.filters_choose_samples else [match, *stages.filters]
-    project = {"$project": {f"ids{n}": f"${source.field}.detections._id" for n, source in enumerate(sources)}}
+    return collection.aggregate([*pipeline, {"$project": projection}], allowDiskUse=True)
+
+
+def visible_ids(collection: Collection, piece: ScenePlan) -> dict[tuple[ObjectId, int], set[ObjectId]] | None:
+    """The label ids that pass the view's filters, by sample id and source. None if it has no filters."""
+    sources = piece.layout.sources
+    if not piece.stages.filters or not sources:
+        return None
+    columns = {f"ids{n}": f"${source.field}.detections._id" for n, source in enumerate(sources)}
     visible: dict[tuple[ObjectId, int], set[ObjectId]] = {}
-    for document in collection.aggregate([*pipeline, project], allowDiskUse=True):
+    for document in fetch_filtered(collection, piece, columns):
         for n in range(len(sources)):
             visible.setdefault((document["_id"], n), set()).update(document.get(f"ids{n}") or ())
     return visible
@@ -70,7 +76,7 @@ def _batches(piece: ScenePlan) -> Iterator[list[int]]:
             yield rows.tolist()
 
 
-def _projection(paths: Iterable[str]) -> dict[str, bool]:
+def projection_of(paths: Iterable[str]) -> dict[str, bool]:
     """MongoDB refuses a path together with one of its parents."""
     wanted = {"_id", *paths}
     return {

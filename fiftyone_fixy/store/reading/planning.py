@@ -12,7 +12,7 @@ from .listing import NO_SCENE, NO_TIME, Listing
 from .plan import Plan, ScenePlan, ViewStages
 from .schema import check_fields, choose_slice, rig_of, slice_query
 from .survey import survey
-from .views import samples_in_view, view_stages, with_dynamic_groups
+from .views import as_view, samples_in_view, view_stages, with_dynamic_groups
 
 
 def plan_scenes(
@@ -27,7 +27,7 @@ def plan_scenes(
     `whole_dataset` puts every sample and box in view, but keeps edits such as `map_labels`.
     `boxes_3d=False` plans any media and labels, and leaves checking them to the caller.
     """
-    view = _as_view(samples)
+    view = as_view(samples)
     dataset = view._dataset
     layout = with_dynamic_groups(view, layout)
     check_fields(dataset, layout, boxes_3d)
@@ -75,16 +75,6 @@ def plan_one_scene(
         wanted = f"named {name!r}" if chosen is None else f"with the sample {sample_id}"
         raise FixyError(f"The dataset {dataset.name!r} has no scene {wanted}")
     return replace(scenes[0], in_view=scenes[0].in_view | True)
-
-
-def _as_view(samples: fo.Dataset | fo.DatasetView) -> fo.DatasetView:
-    if not isinstance(samples, fo.Dataset | fo.DatasetView):
-        raise FixyError(f"samples must be a FiftyOne dataset or view, not a {type(samples).__name__}")
-    if samples._is_generated:
-        raise FixyError(
-            "A view of patches, clips or frames holds copies of the labels. Pass a view of samples."
-        )
-    return samples.view()
 
 
 def _check_frames(plan: Plan, whole_dataset_name: str | None) -> None:

@@ -76,7 +76,6 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
         sample_ids=sample_ids,
         last_modified_at=modified,
         position=position[order],
-        list_length=lengths.clip(0),
         skipped=[SkippedBox(*box) for box in skipped],
         counts=counts,
         stored_from_scene=stored_from_scene,

@@ -29,7 +29,6 @@ class StoredScene:
     sample_ids: list[ObjectId]  # a row for each frame
     last_modified_at: list[datetime | None]  # a row for each frame, as read
     position: Array  # (n,) int: each box's place in its stored list, since ids can repeat
-    list_length: Array  # (f, sources) int, skipped boxes included
     skipped: list[SkippedBox]  # in view, but broken or 2D
     counts: Counter[str]  # grows as unreadable point clouds are met
     stored_from_scene: Array | None  # (f, 4, 4), where the boxes were moved out of world coordinates

@@ -154,10 +154,14 @@ def _check_3d(collection: Collection, named: str, field: str, boxes: list[Docume
         "location.2": {"$type": "number"},
         "dimensions.0": {"$gt": 0},
         "dimensions.2": {"$type": "number"},
+        "$or": [{"rotation": {"$in": [None, []]}}, {"rotation": {"$size": 3}}, {"quaternion": {"$size": 4}}],
     }
     if not usable.any() and not _any_box(collection, field, sized):
         problem = "only 2D boxes" if all(map(is_2d, boxes)) else "no usable 3D boxes"
-        raise FixyError(f"{named} holds {problem}. Each box needs a 3D location and positive dimensions.")
+        raise FixyError(
+            f"{named} holds {problem}. Each box needs a 3D location and positive dimensions, "
+            "and its rotation, if any, must be three angles."
+        )
     if usable.any() and (height := np.median(shapes[usable, HEIGHT])) > MAX_USUAL_HEIGHT_M:
         raise FixyError(
             f"{named} holds boxes that are usually {height:.0f} high. Fixy needs sizes in metres."

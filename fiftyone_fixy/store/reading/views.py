@@ -9,6 +9,7 @@ import fiftyone as fo
 from bson import ObjectId, json_util
 from fiftyone.core.stages import ViewStage
 
+from ...errors import FixyError
 from .layout import Layout
 from .plan import Pipeline, ViewStages
 from .values import Document
@@ -19,6 +20,16 @@ _EDITS = (fo.MapLabels, fo.MapValues, fo.SetField)
 _BOX_FILTERS = (fo.FilterLabels, fo.FilterField, fo.LimitLabels, fo.SelectLabels, fo.ExcludeLabels)
 _KEEP_EVERY_SAMPLE = (*_EDITS, fo.SortBy, fo.Shuffle, fo.SelectFields, fo.ExcludeFields, fo.LimitLabels)
 _WHOLE_SAMPLE_STEPS = {"$match", "$sort", "$limit", "$skip", "$sample"}
+
+
+def as_view(samples: fo.Dataset | fo.DatasetView) -> fo.DatasetView:
+    if not isinstance(samples, fo.Dataset | fo.DatasetView):
+        raise FixyError(f"samples must be a FiftyOne dataset or view, not a {type(samples).__name__}")
+    if samples._is_generated:
+        raise FixyError(
+            "A view of patches, clips or frames holds copies of the labels. Pass a view of samples."
+        )
+    return samples.view()
 
 
 def with_dynamic_groups(view: fo.DatasetView, layout: Layout) -> Layout:
