@@ -14,6 +14,7 @@ from ..errors import FixyError
 from ..geometry import Array
 from ..scene import NO_IDENTITY
 from ..store.ingest import Drive, check_name, ingest_scenes
+from ..store.reading.timeline import SAME_STAMP_STEPS
 from .assembly import (
     LABEL_FIELD,
     PRED_FIELD,
@@ -114,6 +115,8 @@ class BoxTables:
         rows = pd.concat(tables, ignore_index=True).drop(columns=["source"], errors="ignore")
         if rows.empty:
             raise FixyError("The table has no rows")
+        if key == "timestamp":
+            rows["moment"] = _joined_moments(rows)
         self._fields, self._fps, self._rows = list(rows["field"].unique()), fps, _with_typed_attributes(rows)
         self.names = sorted(rows["scene"].unique())
         _check_spelling(self.names)
@@ -180,6 +183,15 @@ def _fields_by_source(rows: pd.DataFrame, where: str, taken: set[str]) -> Any:
             fields[name] = unused_name(field, taken)
             taken.add(fields[name])
     return rows["source"].map(names).map(fields)
+
+
+def _joined_moments(rows: pd.DataFrame) -> Array:
+    """One tool may round a timestamp that another keeps, so times far closer than a step are one frame."""
+    stamps = rows[["scene", "moment", "field"]].drop_duplicates().sort_values(["scene", "moment"])
+    step = stamps.groupby(["scene", "field"])["moment"].diff().groupby(stamps["field"]).median().min()
+    near = stamps.groupby("scene")["moment"].diff() < SAME_STAMP_STEPS * step
+    joined = stamps["moment"].mask(near & (stamps["field"] != stamps["field"].shift())).ffill()
+    return rows[list(stamps)].merge(stamps.assign(joined=joined), how="left")["joined"].to_numpy()
 
 
 def _check_frames_agree(rows: pd.DataFrame, where: str) -> None:

@@ -132,6 +132,13 @@ def test_frames_without_labels_are_empty_unless_labels_keep_to_key_frames(labell
     assert drive.scene.frames.time_s[-1] == 3
 
 
+def test_timestamps_that_one_table_rounds_still_join():
+    times = np.array([100.0, 100.100412, 100.199731, 100.300208])
+    (drive,) = BoxTables(boxes(time=times.round(3)), results=boxes(time=times, score=0.5))
+    assert drive.scene.frames.time_s == pytest.approx(times, abs=1e-3)
+    assert drive.scene.frames.known.all()
+
+
 def test_poses_clouds_and_empty_frames(save, dataset_name):
     path = save(
         "time,label,x,y,z,l,w,h,yaw,ego_x,ego_y,ego_yaw_deg,lidar,ignore\n"
