@@ -41,7 +41,9 @@ _HUMAN_SOURCES = {
     "human",
     "annotation",
     "manual",
+    "interpolated",
 }
+_DETECTOR_WORDS = ("pred", "detect", "model", "result")
 _OF_FRAMES = ["scene", "timestamp", "moment", "lidar", *POSE]
 
 
@@ -164,7 +166,7 @@ def _shared_key(tables: list[pd.DataFrame], fps: float | None) -> str:
 
 
 def _fields_by_source(rows: pd.DataFrame, where: str, taken: set[str]) -> Any:
-    """A source is a detector if it gives confidences and is not named like labels."""
+    """Names decide, and then confidences."""
     scored = rows["confidence"].notna() if "confidence" in rows else pd.Series(False, rows.index)
     if "source" not in rows:
         if scored.any() and (~scored & rows["label"].notna()).any():
@@ -176,7 +178,10 @@ def _fields_by_source(rows: pd.DataFrame, where: str, taken: set[str]) -> Any:
     named_human = not _HUMAN_SOURCES.isdisjoint(names.values())
     fields = {}
     for source, name in names.items():
-        if name in _HUMAN_SOURCES or not (named_human or scored[rows["source"] == source].any()):
+        own = rows["source"] == source
+        if name in _HUMAN_SOURCES or not (scored[own].any() or any(word in name for word in _DETECTOR_WORDS)):
+            problem = f"source {source!r} may be labels or predictions. Rename it 'labels' or 'predictions'."
+            refuse(own & (named_human and name not in _HUMAN_SOURCES), where, problem)
             fields[name] = LABEL_FIELD
         elif name not in fields:
             field = f"{PRED_FIELD}_{name.removeprefix(PRED_FIELD)}" if PRED_FIELD in taken else PRED_FIELD

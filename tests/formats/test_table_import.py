@@ -121,6 +121,13 @@ def test_a_source_column_parts_labels_from_detectors():
     assert drive.box_attributes["original_id"] == ["a-1", None, None]
 
 
+def test_a_source_without_confidences_is_told_by_its_name_or_refused():
+    (drive,) = BoxTables(boxes(frame=0, source=["manual", "interpolated", "my model"]), fps=10)
+    assert drive.scene.human.tolist() == [True, True, False]
+    with pytest.raises(FixyError, match="'copied' may be labels or predictions"):
+        BoxTables(boxes(frame=0, source=["manual", "copied"]), fps=10)
+
+
 @pytest.mark.parametrize(
     ("labelled", "covered"),
     [([0, 1, 2, 5], [0, 1, 2, 3, 4, 5]), ([0, 3, 6], [0, 3, 6])],
