@@ -25,9 +25,9 @@ class FixReport:
 
 
 def apply_fixes(dataset: fo.Dataset, run: ReviewedRun, confirmed: Sequence[Entry]) -> FixReport:
-    """A finding is applied whole or not at all."""
+    """A finding is applied whole or not at all. Entries come in the order of their verdicts."""
     report, applied = FixReport(), edits.applied_verdicts(dataset)
-    for entry in sorted(confirmed, key=lambda entry: (entry.finding.scene, -entry.finding.score)):
+    for entry in sorted(confirmed, key=lambda entry: entry.finding.scene):
         if any(verdict.id in applied for verdict in entry.verdicts):
             continue
         if obstacle := _obstacle(dataset, run, entry):
@@ -40,9 +40,10 @@ def apply_fixes(dataset: fo.Dataset, run: ReviewedRun, confirmed: Sequence[Entry
 
 
 def revert_fixes(dataset: fo.Dataset, run: ReviewedRun, entries: Sequence[Entry]) -> FixReport:
+    """The newest verdict goes first, since its fix may have edited what an earlier one wrote."""
     report, applied = FixReport(), edits.applied_verdicts(dataset)
-    for entry in sorted(entries, key=lambda entry: entry.finding.score):
-        if verdicts := [verdict for verdict in entry.verdicts if verdict.id in applied]:
+    for entry in reversed(entries):
+        if verdicts := [verdict for verdict in reversed(entry.verdicts) if verdict.id in applied]:
             if kept := sum(edits.revert(dataset, verdict, run.audited_field) for verdict in verdicts):
                 report.left.append(
                     (entry.finding, f"{kept} of its boxes were edited since, and stay as they are")

@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import fiftyone as fo
 import fiftyone.operators as foo
@@ -9,6 +10,8 @@ from reviewed import SCENES, audit, first, tagged, users_data
 
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.review import load_review
+from fiftyone_fixy.scene import BoxRef
+from fiftyone_fixy.store.records import to_record
 
 
 def confirm_real(review, errors):
@@ -184,3 +187,69 @@ def test_the_operators_run_from_python(drives, review, tmp_path):
     assert users_data(drives) != before
     apply(drives, revert=True)
     assert users_data(drives) == before
+
+
+def stored_box(drives, box):
+    return next(label for label in drives[box.sample_id][box.field].detections if label.id == box.label_id)
+
+
+def test_a_fix_changes_only_what_its_kind_is_about(drives, review):
+    edits = {"wrong_class": {"dimensions": [5.0, 2.0, 1.0]}, "bad_box": {"label": "bus"}}
+    edits["id_switch"] = edits["wrong_class"]
+    findings = {kind: first(review, kind).finding for kind in edits}
+    for kind, finding in findings.items():
+        edit(drives, finding.proposals[0].target, **edits[kind])  # after the run, before the verdict
+        review.confirm(finding)
+    assert len(review.apply_proposals().done) == 3
+    for kind, finding in findings.items():
+        box = stored_box(drives, finding.proposals[0].target)
+        assert {name: box[name] for name in edits[kind]} == edits[kind]
+
+
+def test_a_fix_on_top_of_another_is_reverted_first(drives, review):
+    original = first(review, "bad_box").finding
+    review.confirm(original)
+    before = users_data(drives)
+    review.apply_proposals()
+    # As if a later run had found the mended boxes still too low.
+    raised = tuple(p._replace(location=(*p.location[:2], p.location[2] + 1)) for p in original.proposals)
+    later = replace(original, id="later", score=1.0, proposals=raised)
+    drives._sample_collection.update_one(
+        {"fixy_findings.id": original.id}, {"$push": {"fixy_findings": to_record(later)}}
+    )
+    verdict = review.confirm(later)
+    assert review.apply_proposals().done == [later]
+    assert review.revert_proposals().left == []
+    review.undo(verdict)
+    assert users_data(drives) == before
+
+
+def test_a_read_only_attribute_of_the_labels_stops_applying_and_reverting(drives, review):
+    review.confirm(first(review, "wrong_class"))
+    for change in (review.apply_proposals, review.revert_proposals):
+        before = users_data(drives)
+        set_read_only(drives, "ground_truth.detections.label", True)
+        with pytest.raises(FixyError, match=r"detections\.label' is read-only"):
+            change()
+        assert users_data(drives) == before
+        set_read_only(drives, "ground_truth.detections.label", False)
+        assert len(change().done) == 1
+
+
+def set_read_only(dataset, path, value):
+    field = dataset.get_field(path)
+    field.read_only = value
+    field.save()
+
+
+def test_reverting_keeps_an_added_box_that_a_labeller_has_worked_on(drives, review):
+    missing = first(review, "missing_track").finding
+    review.confirm(missing)
+    before = set(drives.distinct("ground_truth.detections.id"))
+    review.apply_proposals()
+    added = drives[missing.sample_id].ground_truth.detections[-1].id
+    edit(drives, BoxRef(missing.sample_id, "ground_truth", added), occluded=False)
+    audit(drives)  # what runs and evaluations write on the other added boxes is no edit
+    drives.evaluate_detections("predictions", "ground_truth", eval_key="eval", progress=False)
+    assert len(review.revert_proposals().left) == 1
+    assert set(drives.distinct("ground_truth.detections.id")) == before | {added}

@@ -4,15 +4,14 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import fiftyone as fo
-import numpy as np
 from bson import ObjectId, json_util
 
-from ...geometry import YAW, wrap_angle
 from ...scene import Finding, Proposal
-from ..reading import ScenePlan, StoredScene, read_scene, read_shapes
+from ..reading import ScenePlan, StoredScene, read_scene
 from ..reading.shapes import SHAPE_ATTRIBUTES
 from ..reading.values import Document, dig
 from ..records import check_version
+from ..runs import list_runs
 from .fields import check_writable, review_fields, reviewed_keys
 from .rewriting import rewrite_samples
 from .verdicts import Verdict
@@ -43,7 +42,7 @@ def apply_finding(dataset: fo.Dataset, verdict: Verdict, finding: Finding, scene
     stored = read_scene(dataset._sample_collection, scene)  # whole, so that a new track's id is unused
     field, ledger = stored.scene.sources[0].field, review_fields(verdict.key).applied
     identity = _new_identity(stored)
-    check_writable(dataset, [field, ledger])
+    _check_editable(dataset, field, ledger)
     proposals = defaultdict(list)
     for proposal in finding.proposals:
         proposals[proposal.sample_id].append(proposal)
@@ -59,6 +58,8 @@ def apply_finding(dataset: fo.Dataset, verdict: Verdict, finding: Finding, scene
             attributes = stored.box_attributes(proposal)
             if proposal.action == "add" and proposal.identity_from is None:
                 attributes |= identity
+            elif proposal.action == "change":
+                attributes = _mended_by(finding.kind, attributes)
             if undo := _apply(boxes, proposal, attributes):
                 header = {"version": EDIT_VERSION, "verdict": verdict.id, "finding": finding.id}
                 # As text, or FiftyOne would take the raw boxes for documents of its own.
@@ -70,8 +71,9 @@ def apply_finding(dataset: fo.Dataset, verdict: Verdict, finding: Finding, scene
 def revert(dataset: fo.Dataset, verdict: Verdict, field: str) -> int:
     """Takes back a verdict's edits. Returns how many boxes were left, having been edited since."""
     ledger = review_fields(verdict.key).applied
-    check_writable(dataset, [field, ledger])
+    _check_editable(dataset, field, ledger)
     left: Counter[ObjectId] = Counter()
+    runs = [*list_runs(dataset), *dataset.list_evaluations()]
 
     def change(sample: Document) -> None:
         edits = sample.get(ledger) or []
@@ -80,12 +82,23 @@ def revert(dataset: fo.Dataset, verdict: Verdict, field: str) -> int:
         if undos := [
             json_util.loads(edit["undo"]) for edit in reversed(edits) if edit["verdict"] == verdict.id
         ]:
-            left[sample["_id"]] = sum(not _revert(_boxes(sample, field), undo) for undo in undos)
+            left[sample["_id"]] = sum(not _revert(_boxes(sample, field), undo, runs) for undo in undos)
             sample[ledger] = [edit for edit in edits if edit["verdict"] != verdict.id] or None
 
     hosts = dataset._sample_collection.distinct("_id", {f"{ledger}.verdict": verdict.id})
     rewrite_samples(dataset, map(str, hosts), [field, ledger], change)
     return left.total()
+
+
+def _check_editable(dataset: fo.Dataset, field: str, ledger: str) -> None:
+    inside = [path for path in dataset.get_field_schema(flat=True) if path.startswith(f"{field}.")]
+    check_writable(dataset, [field, *inside, ledger])
+
+
+def _mended_by(kind: str, attributes: Document) -> Document:
+    """The shape, or else the class and ids. The rest may have been edited since the run read it."""
+    redraws = kind == "bad_box"
+    return {name: value for name, value in attributes.items() if (name in SHAPE_ATTRIBUTES) == redraws}
 
 
 def _boxes(sample: Document, field: str) -> list[Document]:
@@ -110,15 +123,13 @@ def _apply(boxes: list[Document], proposal: Proposal, attributes: Document) -> D
     box = boxes[position]
     if proposal.action == "delete":
         return {"action": "delete", "id": box["_id"], "before": boxes.pop(position), "position": position}
-    if _same_shape(box, attributes):  # then a new class or id must not flatten a tilted box
-        attributes = {name: value for name, value in attributes.items() if name not in SHAPE_ATTRIBUTES}
     after = {name: value for name, value in attributes.items() if box.get(name) != value}
     before = {name: box[name] for name in after if name in box}
     box.update(after)
     return {"action": "change", "id": box["_id"], "before": before, "after": after}
 
 
-def _revert(boxes: list[Document], undo: Document) -> bool:
+def _revert(boxes: list[Document], undo: Document, runs: list[str]) -> bool:
     position = _position(boxes, undo["id"])
     if undo["action"] == "delete":
         if position is None:
@@ -130,6 +141,8 @@ def _revert(boxes: list[Document], undo: Document) -> bool:
     if any(box.get(name) != value for name, value in undo["after"].items()):
         return False
     if undo["action"] == "add":
+        if _gained_attributes(box, undo["after"], runs):
+            return False
         del boxes[position]
     else:
         for name in undo["after"].keys() - undo["before"].keys():
@@ -138,8 +151,8 @@ def _revert(boxes: list[Document], undo: Document) -> bool:
     return True
 
 
-def _same_shape(box: Document, other: Document) -> bool:
-    shapes, _ = read_shapes([box, other])
-    difference = shapes[0] - shapes[1]
-    difference[YAW] = wrap_angle(difference[YAW])
-    return bool(np.abs(difference).max() < 1e-4)
+def _gained_attributes(box: Document, written: Document, runs: list[str]) -> bool:
+    """Tags do not count, nor does what the runs with these keys computed."""
+    prefixes = tuple(f"{key}_" for key in runs)
+    gained = box.keys() - written.keys() - {"_id", "_cls", "tags"}
+    return any(box[name] not in (None, [], {}) and not f"{name}_".startswith(prefixes) for name in gained)
