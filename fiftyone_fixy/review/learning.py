@@ -15,6 +15,7 @@ MAX_EXAMPLES = 2000
 MIN_LOOKAHEAD = 500  # findings from this far down the queue can rise to the top
 MAX_LOOKAHEAD = 10_000  # and one can sink this far
 
+_SURE_LOG_ODDS = math.log(999)
 _OVERALL = "overall"  # takes up a general optimism of the scores, which should move nothing
 
 
@@ -75,8 +76,11 @@ def _band(value: float, ratio: float, shift: float) -> int:
 
 
 def _log_odds(score: float) -> float:
-    score = min(max(score, 0.001), 0.999)
-    return math.log(score / (1 - score))
+    """Flattened at either end, so that a few verdicts can move any score, yet the order stays."""
+    score = min(max(score, 1e-15), 1 - 1e-15)
+    exact = math.log(score / (1 - score))
+    bounded = min(max(exact, -_SURE_LOG_ODDS), _SURE_LOG_ODDS)
+    return bounded + 0.05 * (exact - bounded)
 
 
 def _fit(examples: Sequence[tuple[Finding, bool]]) -> dict[Hashable, float]:

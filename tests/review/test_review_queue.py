@@ -76,6 +76,13 @@ def test_a_recurring_false_alarm_sinks_below_findings_that_were_far_down():
     assert {f.label for f in top} == {"car"}
 
 
+def test_scores_near_one_keep_their_order_when_verdicts_shift_them_alike():
+    scores = [1 - n * 1e-5 for n in range(30)]
+    reranker = Reranker([(finding(), True), (finding(kind="bad_box"), False)])
+    stream = [(1.0, [finding(str(score), score=score) for score in reversed(scores)])]
+    assert [f.score for f in reranker.order(stream)] == scores
+
+
 def test_the_first_page_reads_no_further_than_it_must():
     stream = one_by_one([finding(str(n), score=0.5) for n in range(1000)])
     assert len(list(islice(Reranker().order(stream), 10))) == 10
