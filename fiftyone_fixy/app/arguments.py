@@ -9,6 +9,7 @@ from ..store.reading import guess_layout
 from ..store.runs import find_run
 
 FIELDS = ("label_field", "pred_field", "scene_field", "time_field", "pose_field")
+READING = ("time_unit", "fps", "id_attr", "ignore_attr", "group_slice", "sensor_frame", "in_world")
 BUILT_IN_SPECS = ("default", "paper")
 
 

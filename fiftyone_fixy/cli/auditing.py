@@ -56,11 +56,14 @@ def audit(
     check_folders(save_model)
     samples = load_samples(dataset, view, where)
 
-    from ..app.arguments import FIELDS, earlier_arguments
+    from ..app.arguments import FIELDS, READING, earlier_arguments
     from ..engine import Settings
 
     earlier = earlier_arguments(samples, key)
-    defaults = {name: value for name, value in earlier.items() if changed_only or name in (*FIELDS, "task")}
+    kept = earlier if changed_only else (*FIELDS, *READING, "task")
+    defaults = {name: value for name, value in earlier.items() if name in kept}
+    if options["fps"] is not None or options["time_unit"] is not None:  # either replaces the other
+        defaults |= {"fps": None, "time_unit": None}
     arguments = to_arguments(
         samples, options | {"task": task, "spec": spec, "min_score": min_score}, defaults
     )

@@ -85,6 +85,16 @@ def test_options_reach_the_run_and_changed_only_repeats_them(run, small_demo, tm
     assert record.settings["classes"] is None
 
 
+def test_a_second_audit_reads_the_dataset_as_the_first_did(run, small_demo):
+    def layout_after(*options):
+        run("audit", small_demo.name, *options)
+        return fixy.load_results(small_demo).record.layout
+
+    first = layout_after("--time-field", "frame", "--fps", 5, "--ignore-attr", "crowd", "--id-attr", "index")
+    assert layout_after() == first
+    assert layout_after("--time-unit", "s") == first | {"time_unit": "s", "fps": None}
+
+
 def test_the_gate_counts_the_batch_less_what_was_dismissed(run, small_demo):
     results = fixy.compute_fixy(small_demo, progress=False, **FIELDS)
     small_demo.match({"scene": "drive-001"}).tag_samples("$batch")
