@@ -33,13 +33,17 @@ def choose(
         inputs.enum(name, list(labels), view=view, **options)
 
 
+def default_key(keys: list[str]) -> str:
+    return "fixy" if "fixy" in keys or not keys else keys[0]
+
+
 def choose_run(ctx: Any, inputs: types.Object) -> str | None:
     """Adds the choice of a run as `key` and returns it. With no run, the form says so and is blocked."""
     keys = list_runs(ctx.dataset)
     if not keys:
         block(inputs, "This dataset has no Fixy results. Run “Fixy: find mistakes” first.")
         return None
-    default = "fixy" if "fixy" in keys else keys[0]
+    default = default_key(keys)
     choose(inputs, "key", keys, label="Run", default=default)
     return str(ctx.params.get("key") or default)
 

@@ -18,7 +18,7 @@ from ..scene import Finding
 from ..store.review import findings as stored
 from ..store.review.counts import count_by_attributes
 from ..store.review.labels import look_at
-from ..store.review.tags import samples_of
+from ..store.review.tags import check_tag, samples_of
 from ..store.review.verdicts import Verdict, new_id
 from ..store.review.views import samples_view
 from ..store.runs import load_run
@@ -63,8 +63,7 @@ class Review:
     def __init__(
         self, dataset: fo.Dataset, key: str, auditor: str | None = None, tag: str = RELABEL_TAG
     ) -> None:
-        if not isinstance(tag, str) or not tag.strip():
-            raise FixyError(f"tag must be some text, not {tag!r}")
+        check_tag(tag)
         self.dataset, self.key, self.auditor, self.tag = dataset, key, auditor or _login(), tag
         self._run = ReviewedRun(dataset, load_run(dataset, key))
         self._given: list[Verdict] = []

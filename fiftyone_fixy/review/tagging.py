@@ -8,7 +8,7 @@ from typing import Any
 from ..audit import Results, load_results
 from ..errors import FixyError
 from ..scene import KINDS, Finding
-from ..store.review.tags import add_tag
+from ..store.review.tags import add_tag, check_tag
 from .review import Review
 from .verdicts import DISMISSED, RELABEL_TAG
 
@@ -33,8 +33,7 @@ def tag_for_relabeling(
         raise FixyError(f"top must be a whole number of findings, not {top!r}")
     if min_score is not None and not (isinstance(min_score, Real) and 0 <= min_score <= 1):
         raise FixyError(f"min_score must lie between 0 and 1, not {min_score!r}")
-    if not isinstance(tag, str) or not tag.strip():
-        raise FixyError(f"tag must be some text, not {tag!r}")
+    check_tag(tag)
     results = load_results(samples, key)
     check_kinds(results, kinds)
     findings = list(islice(undismissed(results, kinds=kinds, min_score=min_score), top))

@@ -14,7 +14,7 @@ from ...review.handoff import check_format
 from ...store.queue_view import queue_view
 from ...store.review.workspace import colours
 from ...store.runs import list_runs
-from ..forms import block, choose_run
+from ..forms import block, choose_run, default_key
 
 
 class OpenReviewWorkspace(foo.Operator):
@@ -133,10 +133,7 @@ class ApplyProposals(foo.Operator):
 
 
 def _review(ctx: ExecutionContext) -> Review:
-    keys = list_runs(ctx.dataset)
-    return load_review(
-        ctx.dataset, ctx.params.get("key") or ("fixy" if "fixy" in keys or not keys else keys[0])
-    )
+    return load_review(ctx.dataset, ctx.params.get("key") or default_key(list_runs(ctx.dataset)))
 
 
 def _choose_run(ctx: ExecutionContext, inputs: types.Object) -> Review | None:

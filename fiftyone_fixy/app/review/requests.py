@@ -19,6 +19,7 @@ from ...store.review import views
 from ...store.review.counts import count_by_attributes, groupable_fields
 from ...store.review.findings import findings_showing_in
 from ...store.runs import list_runs
+from ..forms import default_key
 
 MAX_BREAKDOWN_ROWS = 500
 REVIEWS_KEPT = 8
@@ -37,7 +38,7 @@ class ReviewRequest(foo.Operator):
         params = dict(ctx.params)
         action, key, keys = params.pop("action", None), params.pop("key", None), list_runs(ctx.dataset)
         if action == "page" and key not in keys:
-            key = "fixy" if "fixy" in keys else next(iter(keys), None)
+            key = default_key(keys) if keys else None
         try:
             if action not in ACTIONS:
                 raise FixyError(f"The panel asked for {action!r}, which this release lacks. Reload the page")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import fiftyone as fo
 
+from ...errors import FixyError
 from ...scene import Finding
 from ..reading.values import Document
 from ..records import check_version
@@ -19,6 +20,11 @@ CLAIM_VERSION = 1
 
 Target = tuple[str | None, str | None]  # a box's field and id; both None for the sample itself
 THE_SAMPLE: Target = (None, None)
+
+
+def check_tag(tag: str) -> None:
+    if not isinstance(tag, str) or not tag.strip():
+        raise FixyError(f"tag must be some text, not {tag!r}")
 
 
 def check_taggable(dataset: fo.Dataset, findings: Iterable[Finding]) -> None:
