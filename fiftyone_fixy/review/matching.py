@@ -15,9 +15,8 @@ REACH_IN_IMAGE = 0.05
 
 def is_unchanged(verdict: Verdict, finding: Finding) -> bool:
     judged = verdict.finding
-    return all(
-        getattr(judged, name) == getattr(finding, name) for name in ("id", "kind", "location", "span_s")
-    )
+    telling = ("id", "kind", "label", "location", "dimensions", "yaw", "span_s")
+    return all(getattr(judged, name) == getattr(finding, name) for name in telling)
 
 
 def match_verdict(verdict: Verdict, candidates: Iterable[Finding]) -> list[Finding]:

@@ -8,10 +8,12 @@ import fiftyone as fo
 
 from ..scene import Finding
 from ..store.review.findings import findings_during, findings_keyed_in
+from ..store.review.labels import look_at
 from ..store.review.verdicts import Verdict, read_verdicts
 from .matching import is_unchanged, match_verdict
 
 RELABEL_TAG = "relabel"
+_ABOUT_LABELS = ("wrong_class", "bad_box", "spurious_label", "duplicate_label", "id_switch")
 
 UNREVIEWED, CONFIRMED, DISMISSED, SKIPPED, DISPUTED = STATUSES = (
     "unreviewed",
@@ -98,6 +100,19 @@ class VerdictBook:
             during = findings_during(self._dataset, self._key, scene, kinds, (min(times), max(times)))
             for verdict in in_scene:
                 self._matches[verdict.id] = match_verdict(verdict, during + keyed[verdict.finding.sample_id])
+            self._lapse([v for v in in_scene if v.status == DISMISSED and v.finding.kind in _ABOUT_LABELS])
+
+    def _lapse(self, dismissals: Sequence[Verdict]) -> None:
+        """A label that was fine when it was dismissed may have been redrawn or renamed badly since."""
+        key_boxes = [finding.boxes[0] for verdict in dismissals for finding in self._matches[verdict.id]]
+        now = {seen.box: seen.shape for seen in look_at(self._dataset, key_boxes, None)} if key_boxes else {}
+        for verdict in dismissals:
+            redrawn = {seen.box for seen in verdict.seen if now.get(seen.box, seen.shape) != seen.shape}
+            self._matches[verdict.id] = [
+                finding
+                for finding in self._matches[verdict.id]
+                if finding.boxes[0] not in redrawn and finding.label == verdict.finding.label
+            ]
 
 
 def _oldest_first(verdicts: Iterable[Verdict]) -> tuple[Verdict, ...]:

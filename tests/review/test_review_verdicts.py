@@ -164,6 +164,19 @@ def test_verdicts_survive_a_rerun_and_a_deleted_run_that_keeps_them(drives, revi
     assert statuses(load_review(drives)) == before
 
 
+def test_a_dismissal_does_not_hide_a_box_that_was_redrawn_badly_since(drives, review):
+    dismissed = first(review, "bad_box").finding
+    review.dismiss(dismissed)
+    for sample_id, field, label_id in dismissed.boxes:
+        sample = drives[sample_id]
+        box = next(box for box in sample[field].detections if box.id == label_id)
+        box.dimensions[2] *= 1.8
+        sample.save()
+    audit(drives)
+    entries = load_review(drives).queue(None, verdicts=None, kinds="bad_box")
+    assert [e.verdict for e in entries if set(e.finding.boxes) & set(dismissed.boxes)] == ["unreviewed"]
+
+
 @pytest.mark.parametrize("key", ["fixy", "second"])
 def test_verdicts_follow_their_mistakes_to_a_new_detector(audited_drives, drives, review, key):
     def mistake(finding):
