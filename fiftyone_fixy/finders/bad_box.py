@@ -18,8 +18,8 @@ from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase, nearn
 from .label_tracks import SIZE
 from .norms import Norms
 
-_DETECTOR = "offset from the detector"
-_WITNESSES = ("jump from its own track", _DETECTOR, "fit to its class, the ground and its travel")
+_JUMP, _DETECTOR = "jump from its own track", "offset from the detector"
+_WITNESSES = (_JUMP, _DETECTOR, "fit to its class, the ground and its travel")
 _SIDES = {LONG: ("Length", LENGTH), WIDE: ("Width", WIDTH), TALL: ("Height", HEIGHT)}
 
 
@@ -41,8 +41,11 @@ class BadBox(Finder):
 
     def candidates(self, scene: TrackedScene, norms: Norms, learned: Tolerances) -> Groups:
         runs = Runs(scene, learned)
-        panels = [[*runs.edges(), runs.resizing()], [runs.detector()], [runs.common_sense(norms)]]
+        resized = runs.resizing()
+        panels = [[*runs.edges(), resized], [runs.detector()], [runs.common_sense(norms)]]
         evidence, error = weigh(panels, np.exp(runs.size))
+        # On part of a track, the right size is that of the rest, whatever the detector makes of it.
+        error = np.where((error != 0) & ~np.isnan(resized.value), resized.value, error)
         return runs.as_groups().knowing(
             **dict(zip(_WITNESSES, evidence, strict=True)),
             **{
@@ -68,8 +71,7 @@ class BadBox(Finder):
             mended[:, SIZE] = np.where(
                 error[SIZES] != 0, np.median(scene.shape[rest, SIZE], axis=0), mended[:, SIZE]
             )
-        whole, detector_agrees = bool(run["whole"]), bool(run[_DETECTOR] > 0.5)
-        reason = _reason(boxes.shape, mended, error, frames_phrase(boxes.frame), whole, detector_agrees)
+        reason = _reason(run, mended)
         slot = np.searchsorted(track, rows[0])
         return Draft.on_boxes(
             scene,
@@ -89,9 +91,10 @@ def _share_wrong(error: Array, size: Array) -> Array:
     return 1 - shifted * np.exp(-np.abs(error[:, SIZES]).sum(axis=1) - turned) * (error[:, FLIP] <= 0)
 
 
-def _reason(
-    drawn: Array, mended: Array, error: Array, frames: str, whole: bool, detector_agrees: bool
-) -> str:
+def _reason(run: Groups, mended: Array) -> str:
+    drawn, error, frames = run.boxes.shape, run["error"], frames_phrase(run.boxes.frame)
+    whole, detector_agrees = run["whole"], run[_DETECTOR] > 0.5
+    jumps = not whole and (run[_JUMP] > 0 or not detector_agrees)
     size = np.median(drawn[:, SIZE], axis=0)
     shift_m = np.hypot(error[ALONG], error[ACROSS])
     harm = [
@@ -104,8 +107,12 @@ def _reason(
     ]
     channel = int(np.argmax(harm))
     sense = "its direction of travel" if channel == FLIP else "the ground suggests"
-    against = "the rest of this track" if not whole else "the detector's" if detector_agrees else sense
-    also = ", and the detector agrees" if detector_agrees and not whole else ""
+    against = "the rest of this track" if jumps else "the detector's" if detector_agrees else sense
+    also = (
+        ", and the detector agrees"
+        if detector_agrees and (jumps or (channel in _SIDES and not whole))
+        else ""
+    )
     if channel in _SIDES:
         name, axis = _SIDES[channel]
         source = "the detector has" if detector_agrees else "its class suggests"
@@ -119,5 +126,5 @@ def _reason(
         rise = drawn[0, Z] - mended[0, Z]
         side = "higher" if rise > 0 else "lower"
         return f"Box in {frames} lies {abs(rise):.1f} m {side} than {against}{also}."
-    path = "the detector's" if whole else "this track's path"
+    path = "this track's path" if jumps else "the detector's"
     return f"Centre in {frames} is {shift_m:.1f} m off {path}{also}."

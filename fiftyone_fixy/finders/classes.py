@@ -47,7 +47,8 @@ class Looks(NamedTuple):
         weight = 0.3 + np.nan_to_num(scene.rank[partner[found]], nan=0.7)
         np.add.at(votes, (parts.group[found], scene.class_index[partner[found]]), weight)
         looked = np.minimum(parts.sum(scene.watched[rows] & ~ignored), 20)
-        votes[:, -1] = (0.25 * looked - votes.sum(axis=1)).clip(0) * 2
+        # Where predictions are ignored, so are the misses among them.
+        votes[:, -1] = (0.25 * looked - votes.sum(axis=1)).clip(0) * 2 * ~parts.any(ignored)
         votes /= np.maximum(votes.sum(axis=1, keepdims=True), 1e-9)
         timed = (parts.duration_s >= 0.9) & (scene.scene.frames.world_from_frame is not None)
         paces = (
