@@ -117,7 +117,7 @@ def growth(_: list[Scene], args: argparse.Namespace) -> None:
     rows = []
     for boxes, where in [
         *((size, "default") for size in args.boxes),
-        (args.boxes[0], "one"),
+        (args.boxes[0], "two"),
         (args.boxes[0], "dask"),
     ]:
         with stored(simulated(16)) as dataset:
@@ -131,7 +131,7 @@ def growth(_: list[Scene], args: argparse.Namespace) -> None:
     table(["Boxes", "Workers", "Seconds", "Boxes a second", "Peak memory (GB)", "Bytes added a box"], rows)
 
 
-PLACES = {"default": "The default", "one": "`num_workers=1`", "dask": "Dask, two workers"}
+PLACES = {"default": "The default", "two": "`num_workers=2`", "dask": "Dask, two workers"}
 
 
 def measured_apart(name: str, where: str) -> tuple[float, int]:
@@ -153,7 +153,7 @@ def measured_apart(name: str, where: str) -> tuple[float, int]:
 def timed_run(name: str, where: str, took: multiprocessing.Value) -> None:
     dataset = fo.load_dataset(name)
     if where != "dask":
-        took.value = seconds(compute_fixy, dataset, **LAYOUT, num_workers=1 if where == "one" else None)
+        took.value = seconds(compute_fixy, dataset, **LAYOUT, num_workers=2 if where == "two" else None)
         return
     from distributed import Client, LocalCluster
 

@@ -19,7 +19,7 @@ from .scoring import Tally
 T = TypeVar("T")
 
 THREADS = 3  # one reads, one scores, one writes
-BOXES_A_PROCESS = 150_000  # a process takes seconds to start, which fewer boxes do not repay
+BOXES_A_PROCESS = 300_000  # a process takes seconds to start, which fewer boxes do not repay
 MAX_PROCESSES = 16  # unless asked for: beyond this, one database is the limit
 IDLE_TIMEOUT_S = 30  # ends the processes of a run that was killed
 DASK_CONNECT_TIMEOUT_S = 10
@@ -109,7 +109,8 @@ class Workers:
 def _worthwhile_processes(boxes: int) -> int:
     if multiprocessing.current_process().daemon:  # may have no children
         return 1
-    return max(1, min(cpu_count(), MAX_PROCESSES, boxes // BOXES_A_PROCESS))
+    # A core is left for the database, which works about as hard as one process does.
+    return max(1, min(cpu_count() - 1, MAX_PROCESSES, boxes // BOXES_A_PROCESS))
 
 
 def _dask_pool(client: Any, stack: ExitStack) -> Pool:
