@@ -109,8 +109,7 @@ class Workers:
 def _worthwhile_processes(boxes: int) -> int:
     if multiprocessing.current_process().daemon:  # may have no children
         return 1
-    # A core is left for the database, which works about as hard as one process does.
-    return max(1, min(cpu_count() - 1, MAX_PROCESSES, boxes // BOXES_A_PROCESS))
+    return max(1, min(cpu_count(), MAX_PROCESSES, boxes // BOXES_A_PROCESS))
 
 
 def _dask_pool(client: Any, stack: ExitStack) -> Pool:
