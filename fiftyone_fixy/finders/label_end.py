@@ -8,14 +8,14 @@ import numpy as np
 from scipy.special import expit
 
 from ..association.bundlers import affinity
-from ..geometry import Array, ground_position
+from ..geometry import YAW, Array, ground_position
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
 from .label_tracks import SIZE, label_tracks
-from .missing_track import smoothed
 from .norms import Norms
 from .plausibility import apparent_size
+from .proposals import bridged, smoothed
 from .surroundings import Horizon
 
 _LOOK_AHEAD_S = 1.0
@@ -59,6 +59,8 @@ class LabelEnd(Finder):
             _fact("apparent size"),
             # Tracks end for many reasons that nothing here can see, so an end needs a witness.
             fact_as_log_odds("sightings beyond", "", (0, -2), (0.15, 0)),
+            # A long, plain continuation speaks for itself, however little there is to learn from.
+            fact_as_log_odds("frames detected beyond", "", (7, 0), (17, 3.5)),
         ]
     )
 
@@ -123,6 +125,7 @@ class LabelEnd(Finder):
                 "inner": inner,
                 "next frame": frame[:, window],
                 "direction": direction,
+                "frames detected beyond": chance[:, beyond].sum(axis=1),
                 "sightings beyond": chance[:, near].sum(axis=1),
                 "change in occlusion": horizon.occlusion(next_box, next_frame)
                 - horizon.occlusion(scene.shape[inner], scene.frame[inner]),
@@ -159,26 +162,24 @@ class LabelEnd(Finder):
                 :kept
             ]
             rows, plainness = rows[:kept][::direction], plainness[::direction]
-            frame, shape = scene.frame[rows], smoothed(scene, rows, np.ones(len(rows)))
-            shape[:, SIZE] = scene.shape[anchor, SIZE]
-            nearest = 0 if direction > 0 else -1
-            if (
-                np.cos(
-                    scene.world[anchor, 6]
-                    - scene.world[rows[nearest], 6]
-                    + scene.shape[rows[nearest], 6]
-                    - shape[nearest, 6]
-                )
-                < 0
-            ):
-                shape[:, 6] -= np.copysign(np.pi, shape[:, 6])
+            frame, world = scene.frame[rows], smoothed(scene, rows, np.ones(len(rows)))
+            world[:, SIZE] = scene.shape[anchor, SIZE]
+            world[:, YAW] += np.pi * (np.cos(scene.world[anchor, YAW] - world[min(direction, 0), YAW]) < 0)
+            shape = to_sensor(scene, world, frame)
+            # The label at the end leads into the first bridge.
+            place = 0 if direction > 0 else len(frame)
+            path = np.insert(world, place, scene.world[anchor], axis=0)
+            path[:, YAW] = np.unwrap(path[:, YAW])
+            added, boxes = bridged(scene, np.insert(frame, place, scene.frame[anchor]), path)
+            added, boxes = added[added != scene.frame[anchor]], boxes[added != scene.frame[anchor]]
             sign = f"the detector sees it in {counted(len(rows), 'more frame')} ({frames_phrase(frame)})"
         else:
             frame, plainness = np.array([end["next frame"]]), np.zeros(1)
             shape = _ahead(scene, np.array([anchor]), np.array([end["inner"]]), frame)
+            added, boxes = frame, shape
             sign = f"it should still be in view in frame {frame[0]}"
         reason = f"This {label}'s track {change}, but {sign}{range_phrase(scene, shape)}."
-        edits = (Edits("add", frame, shape, [label] * len(frame), identity_from=anchor),)
+        edits = (Edits("add", added, boxes, [label] * len(added), identity_from=anchor),)
         return Draft(
             reason, label, rows if len(rows) else np.array([anchor]), frame, shape, plainness, rows, edits
         )

@@ -7,11 +7,12 @@ from ..geometry import Array
 from ..loa import Contrast, Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .chains import chain_features
-from .finder import Draft, Edits, Finder, counted, frames_phrase, nearness, range_phrase, to_sensor
-from .label_tracks import SIZE, label_tracks
+from .finder import Draft, Edits, Finder, counted, frames_phrase, nearness, range_phrase
+from .label_tracks import label_tracks
 from .lidar import evidence_of_object, track_solidity
 from .norms import Norms
 from .plausibility import confidence_level
+from .proposals import bridged, smoothed
 from .surroundings import share_inside_labels
 
 _RUN_ON_S = 4.0
@@ -114,21 +115,9 @@ class MissingTrack(Finder):
             f"{range_phrase(scene, boxes.shape)}"
             + (f", with mean confidence {sure.mean():.2f}." if len(sure) else ".")
         )
-        proposed = Edits("add", boxes.frame, smoothed(scene, rows, weight), [label] * len(rows))
+        frame, shape = bridged(scene, boxes.frame, smoothed(scene, rows, weight))
+        proposed = Edits("add", frame, shape, [label] * len(frame))
         # At either end of its chain, an object is on its way into or out of sight.
         inward = np.minimum(np.arange(len(rows)), np.arange(len(rows))[::-1]) / len(rows)
         plainness = 3 * weight + nearness(scene, rows) + 4 * inward.clip(max=0.25)
         return Draft.on_boxes(scene, rows, plainness, reason, label, edits=(proposed,))
-
-
-def smoothed(scene: TrackedScene, rows: Array, weight: Array) -> Array:
-    """One object's predictions with one size and front end, each centre averaged with its neighbours'."""
-    world, time_s = scene.world[rows], scene.frame_time_s[scene.frame[rows]]
-    world[:, SIZE] = np.average(world[:, SIZE], axis=0, weights=weight + 1e-9)
-    heading = np.unwrap(world[:, 6], period=np.pi)
-    world[:, 6] = heading + np.pi * (weight @ np.cos(heading - world[:, 6]) < 0)
-    if len(rows) > 2:
-        share = ((time_s[1:-1] - time_s[:-2]) / (time_s[2:] - time_s[:-2]))[:, None]
-        between = world[:-2] + share * (world[2:] - world[:-2])
-        world[1:-1] += (between - world[1:-1]) * np.where(time_s[2:] - time_s[:-2] < 1.2, 0.5, 0)[:, None]
-    return to_sensor(scene, world, scene.frame[rows])

@@ -139,3 +139,13 @@ def test_the_papers_recipe_puts_near_tracks_first_and_filters_short_ones():
     found = findings(street, 0, spec="paper")
     assert [round(f.location[0]) for f in found if f.kind == "missing_track"] == [10, 30]
     assert [f.frames for f in found if f.kind == "missing_label"] == [(8, 9)]
+
+
+@pytest.mark.parametrize(("labelled", "first"), [((), 0), (range(8), 8), (range(22, 30), 0)])
+def test_proposals_bridge_the_frames_that_the_detector_missed(labelled, first):
+    seen = [frame for frame in range(30) if frame not in (8, 14, 15, 21)]
+    (missing,) = findings(Street(30).park().add(20, 0, speed=5, labelled=labelled, detected=seen), 0.3)
+    frames = range(first, first + 30 - len(labelled))
+    assert [proposal.sample_id for proposal in missing.proposals] == [f"street-{n}" for n in frames]
+    assert [p.location[0] for p in missing.proposals] == pytest.approx([20 + n / 2 for n in frames], abs=0.2)
+    assert [proposal.yaw for proposal in missing.proposals] == pytest.approx([0] * len(frames), abs=0.1)
