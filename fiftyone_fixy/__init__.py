@@ -6,8 +6,8 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "audit": ["compute_fixy", "fit_model", "load_results", "delete_results", "Results", "Audit", "list_runs"],
-    "audit.evaluate": ["evaluate"],
+    "run": ["compute_fixy", "fit_model", "load_results", "delete_results", "Results", "Audit", "list_runs"],
+    "run.evaluate": ["evaluate"],
     "demo.dataset": ["make_demo"],
     "monitoring": [
         "run_assertions",
@@ -17,7 +17,7 @@ _EXPORTS = {
         "Monitor",
     ],
     "review": ["load_review", "tag_for_relabeling"],
-    "association": ["Bundler", "OverlapBundler", "compute_iou"],
+    "tracking": ["Bundler", "OverlapBundler", "compute_iou"],
     "engine": ["Model", "Spec", "load_model"],
     "errors": ["FixyError"],
     "scene": ["Finding"],

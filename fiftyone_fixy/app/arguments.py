@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..dataset.reading import guess_layout
+from ..dataset.runs import find_run
 from ..errors import FixyError
 from ..extensions import SPECS, load_extension
-from ..store.reading import guess_layout
-from ..store.runs import find_run
 
 FIELDS = ("label_field", "pred_field", "scene_field", "time_field", "pose_field")
 READING = ("time_unit", "fps", "id_attr", "ignore_attr", "group_slice", "sensor_frame", "in_world")

@@ -7,10 +7,10 @@ from typing import Any
 import fiftyone.operators as foo
 from fiftyone.operators import types
 
-from ..audit import Audit, Results, compute_fixy
-from ..audit.steps import Step
 from ..errors import FixyError
 from ..monitoring import exclude_flagged
+from ..run import Audit, Results, compute_fixy
+from ..run.steps import Step
 from .arguments import from_text
 from .compute_form import DASK_VARIABLE, compute_form
 from .outcome import perform

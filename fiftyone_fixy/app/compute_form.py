@@ -5,10 +5,10 @@ from typing import Any
 
 from fiftyone.operators import types
 
+from ..dataset.reading import field_choices
+from ..dataset.runs import list_runs, load_run
 from ..engine import Settings
 from ..extensions import SPECS, extension_names
-from ..store.reading import field_choices
-from ..store.runs import list_runs, load_run
 from .arguments import BUILT_IN_SPECS, earlier_arguments, guess_fields
 from .forms import HALF, THIRD, block, choose
 

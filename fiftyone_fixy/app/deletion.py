@@ -5,9 +5,9 @@ from typing import Any
 import fiftyone.operators as foo
 from fiftyone.operators import types
 
-from ..audit import delete_results
+from ..dataset.review.fields import count_verdicts
 from ..errors import FixyError
-from ..store.review.fields import count_verdicts
+from ..run import delete_results
 from .forms import choose, choose_run
 from .outcome import refusal
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from fiftyone.operators import types
 
-from ..audit import list_runs
+from ..run import list_runs
 
 THIRD, HALF = 4, 6  # of a form's twelve columns
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from fiftyone.operators import types
 
-from ..audit.steps import Step
 from ..errors import FixyError
+from ..run.steps import Step
 from .forms import show_message
 
 T = TypeVar("T")

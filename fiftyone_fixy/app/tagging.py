@@ -5,12 +5,12 @@ from typing import Any
 import fiftyone.operators as foo
 from fiftyone.operators import types
 
-from ..audit import load_results
+from ..dataset.names import RunFields
 from ..errors import FixyError
 from ..review.tagging import tag_for_relabeling
 from ..review.verdicts import RELABEL_TAG
+from ..run import load_results
 from ..scene import Finding
-from ..store.names import RunFields
 from .forms import HALF, block, choose, choose_run
 from .outcome import refusal, report
 

@@ -11,9 +11,9 @@ from zlib import crc32
 
 import numpy as np
 
-from ..association.forward import ForwardTracker
 from ..errors import FixyError
 from ..geometry import Array, transform_boxes
+from ..tracking.forward import ForwardTracker
 from .frames import Camera, Frame, Outputs, Window
 from .hits import Assertion, Hit, assertion
 from .presence import BRIEF_S, SLACK_S

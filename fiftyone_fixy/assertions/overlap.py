@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..association.forward import pairs_within
 from ..geometry import HEIGHT, LENGTH, WIDTH, Array, Z, footprint_iou, ground_position
+from ..tracking.forward import pairs_within
 
 
 def shared_area(first: Array, second: Array) -> Array:

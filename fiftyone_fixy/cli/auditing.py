@@ -78,7 +78,7 @@ def audit(
 
 
 def run_audit(samples: Any, top: int, **arguments: Any) -> Any:
-    from ..audit import Audit
+    from ..run import Audit
 
     with progress_bar("Listing the scenes") as advance:
         run = Audit(samples, **arguments)
@@ -130,9 +130,9 @@ def findings(
     check_folders(output)
     samples = load_samples(dataset, view, where)
 
-    from ..audit import load_results
     from ..review.handoff import write_findings
     from ..review.tagging import check_kinds
+    from ..run import load_results
 
     results = load_results(samples, key)
     check_kinds(results, kind)
@@ -168,7 +168,7 @@ def evaluate(
     check_folders(plot, json)
     samples = load_samples(dataset, view, where)
 
-    from ..audit.evaluate import evaluate
+    from ..run.evaluate import evaluate
 
     arguments = to_arguments(samples, options | {"kinds": kind, "max_boxes": max_boxes}, {})
     report = evaluate(

@@ -6,10 +6,10 @@ from typing import Any
 
 import fiftyone as fo
 
+from ..dataset.ingest import ingest_scenes
 from ..errors import FixyError
 from ..evaluation import plant_errors
 from ..scene import Scene
-from ..store.ingest import ingest_scenes
 from .drives import simulate_drives
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ..association import Calibration, associate
-from ..association.calibration import fold
-from ..finders import Gauge, Norms, Rater
+from ..checks import Gauge, Norms, Rater
 from ..geometry import Array
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
 from ..scene import Scene
+from ..tracking import Calibration, associate
+from ..tracking.calibration import fold
 from .settings import Settings
 from .spec import resolve_spec
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..association.alignment import Alignment
-from ..association.calibration import Calibration, Detector
-from ..finders.area import LabelledArea
-from ..finders.box_errors import Tolerances
-from ..finders.classes import ClassModel
-from ..finders.norms import Norms
-from ..finders.spread import Spread
-from ..finders.spurious_label import Habits
+from ..checks.area import LabelledArea
+from ..checks.box_errors import Tolerances
+from ..checks.classes import ClassModel
+from ..checks.norms import Norms
+from ..checks.spread import Spread
+from ..checks.spurious_label import Habits
 from ..loa.distributions import Frequencies, GridDensity, Sample, SampledDensity
 from ..loa.rule import FittedRule
 from ..loa.scores import Curve
+from ..tracking.alignment import Alignment
+from ..tracking.calibration import Calibration, Detector
 
 _TYPES: dict[str, Any] = {
     known.__name__: known

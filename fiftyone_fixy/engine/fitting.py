@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..association import calibrate
-from ..association.calibration import fold, folded_map
-from ..association.pairing import best_of_each
+from ..checks import GAUGES, Finder, Norms, Rater
 from ..errors import FixyError
-from ..finders import GAUGES, Finder, Norms, Rater
 from ..loa import FittedRule, Groups, Rule
 from ..loa.learning import fit_distributions, fit_weights, with_usual_values
 from ..loa.logistic import fit_rate, fit_tail
 from ..scene import Scene, SceneResult
+from ..tracking import calibrate
+from ..tracking.calibration import fold, folded_map
+from ..tracking.pairing import best_of_each
 from .analysis import Analysis, by_box, rate
 from .model import Model
 from .scoring import report, score_scene

@@ -10,12 +10,12 @@ from typing import Any
 
 from typing_extensions import Self
 
-from ..association.calibration import fold, folded_map, recalibrate
+from ..checks import FINDERS, Norms
 from ..errors import FixyError
-from ..finders import FINDERS, Norms
 from ..geometry import Array
 from ..loa import FittedRule
 from ..scene import Scene, Source
+from ..tracking.calibration import fold, folded_map, recalibrate
 from .codec import decode, encode
 from .settings import Settings
 from .spec import resolve_spec

@@ -5,8 +5,8 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ..finders import Draft
-from ..finders.finder import Edits
+from ..checks import Draft
+from ..checks.finder import Edits
 from ..geometry import YAW, Array, ground_position, wrap_angle
 from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis

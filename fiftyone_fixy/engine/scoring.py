@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..checks import GAUGES, Finder
 from ..errors import FixyError
-from ..finders import GAUGES, Finder
 from ..loa import FactorGraph, Groups, Rule
 from ..scene import Evidence, Scene, SceneResult
 from .analysis import Analysis, by_box, rate

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from typing_extensions import Self
 
-from ..association import Bundler, OverlapBundler
+from ..checks import FINDERS, PAPER_RULES, Finder
 from ..errors import FixyError
-from ..finders import FINDERS, PAPER_RULES, Finder
 from ..loa import Feature, Rule
 from ..scene import KINDS
+from ..tracking import Bundler, OverlapBundler
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..association.calibration import fold
 from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, ground_position, wrap_angle
 from ..scene import NO_IDENTITY, Boxes, Scene
+from ..tracking.calibration import fold
 
 
 @dataclass

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from ..association import Calibration
 from ..engine import Settings, fit
 from ..engine.analysis import Analysis
 from ..engine.spec import resolve_spec
 from ..errors import FixyError
 from ..geometry import Array
 from ..scene import NO_IDENTITY, Finding, Scene
+from ..tracking import Calibration
 from .baselines import baseline_queues
 from .measures import Suspect, Trial, measure
 from .mistakes import LABEL_KINDS

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from ..dataset.ingest import RESERVED_FIELDS, Drive
 from ..errors import FixyError
 from ..geometry import Array
 from ..scene import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source
-from ..store.ingest import RESERVED_FIELDS, Drive
 
 logger = logging.getLogger(__name__)
 

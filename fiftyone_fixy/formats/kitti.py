@@ -9,9 +9,9 @@ import fiftyone as fo
 import numpy as np
 import pandas as pd
 
+from ..dataset.ingest import Drive, ingest_scenes
 from ..errors import FixyError
 from ..geometry import Array
-from ..store.ingest import Drive, ingest_scenes
 from .assembly import (
     LABEL_FIELD,
     PRED_FIELD,

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from ..dataset.ingest_documents import Camera, ImageBoxes
 from ..geometry import HEIGHT, Array, Z, footprint_corners
-from ..store.ingest_documents import Camera, ImageBoxes
 from .kitti_files import CORNERS, Calibration
 
 # Calibration files do not give the size. Each day of recording has its own, and its own focal length.

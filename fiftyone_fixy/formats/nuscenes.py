@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from ..dataset.ingest import Drive, check_name, ingest_scenes
 from ..errors import FixyError
 from ..geometry import Array
-from ..store.ingest import Drive, check_name, ingest_scenes
 from .assembly import (
     LABEL_FIELD,
     PathLike,

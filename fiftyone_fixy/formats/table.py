@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from ..dataset.ingest import Drive, check_name, ingest_scenes
+from ..dataset.reading.timeline import SAME_STAMP_STEPS
 from ..errors import FixyError
 from ..geometry import Array
 from ..scene import NO_IDENTITY
-from ..store.ingest import Drive, check_name, ingest_scenes
-from ..store.reading.timeline import SAME_STAMP_STEPS
 from .assembly import (
     LABEL_FIELD,
     PRED_FIELD,

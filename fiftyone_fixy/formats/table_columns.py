@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from ..dataset.ingest import RESERVED_ATTRIBUTES
 from ..errors import FixyError
-from ..store.ingest import RESERVED_ATTRIBUTES
 from .assembly import some, unused_name
 
 _OTHER_NAMES = {

@@ -1,5 +1,6 @@
 """Boxes, overlap and poses, as plain arrays."""
 
+from .arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject
 from .boxes import (
     HEIGHT,
     LENGTH,
@@ -24,6 +25,11 @@ __all__ = [
     "WIDTH",
     "YAW",
     "Array",
+    "NDArrayBool",
+    "NDArrayComplex",
+    "NDArrayFloat",
+    "NDArrayInt",
+    "NDArrayObject",
     "X",
     "Y",
     "Z",

@@ -8,14 +8,14 @@ from typing import Any
 import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
 
-from ..audit import Results, load_results
-from ..audit.progress import Progress, logger, show_summary
-from ..audit.summary import Summary
+from ..dataset.assertions.marks import severity_fields, write_marks
+from ..dataset.lifecycle import open_run
+from ..dataset.names import RunFields
+from ..dataset.runs import RunRecord, list_runs, load_run
 from ..errors import FixyError
-from ..store.assertions.marks import severity_fields, write_marks
-from ..store.lifecycle import open_run
-from ..store.names import RunFields
-from ..store.runs import RunRecord, list_runs, load_run
+from ..run import Results, load_results
+from ..run.progress import Progress, logger, show_summary
+from ..run.summary import Summary
 from .feed import EDITED, Feed, Steps, with_progress
 from .findings import UNLISTED, Marker
 

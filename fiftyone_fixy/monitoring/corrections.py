@@ -6,10 +6,10 @@ from typing import Any
 
 from fiftyone.core.collections import SampleCollection
 
-from ..audit.progress import Progress, logger
-from ..store.assertions.corrected import CorrectedField
-from ..store.lifecycle import explain_lost_database
-from ..store.updates import write_updates
+from ..dataset.assertions.corrected import CorrectedField
+from ..dataset.lifecycle import explain_lost_database
+from ..dataset.updates import write_updates
+from ..run.progress import Progress, logger
 from .feed import EDITED, Feed, Steps, with_progress
 
 USUAL_RULES = ("flicker", "appear")

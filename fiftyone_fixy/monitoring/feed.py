@@ -11,13 +11,13 @@ from fiftyone.core.collections import SampleCollection
 from fiftyone.core.utils import ProgressBar
 
 from ..assertions import Checker, Frame, Outputs, Report
-from ..audit.progress import Progress, Step
+from ..dataset.assertions.cameras import CameraReader
+from ..dataset.assertions.labels import LabelReader
+from ..dataset.assertions.sequences import Sequences, StoredFrame, StoredSequence
+from ..dataset.assertions.target import find_target
+from ..dataset.reading import Layout
 from ..errors import FixyError
-from ..store.assertions.cameras import CameraReader
-from ..store.assertions.labels import LabelReader
-from ..store.assertions.sequences import Sequences, StoredFrame, StoredSequence
-from ..store.assertions.target import find_target
-from ..store.reading import Layout
+from ..run.progress import Progress, Step
 from .catalog import attributes_of, resolve, usual_names
 
 EDITED = "frames skipped because they were edited during the run"

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..assertions import Add, Change, Drop, Frame, Hit, Report
 from ..assertions.hits import Sighting
+from ..dataset.assertions.marks import Marks
+from ..dataset.assertions.sequences import StoredFrame, StoredSequence
+from ..dataset.fields import FRAMES
 from ..scene import BoxRef, Finding, Proposal
-from ..store.assertions.marks import Marks
-from ..store.assertions.sequences import StoredFrame, StoredSequence
-from ..store.fields import FRAMES
 
 # A sample holds 16 MB, and a video's findings all go on one sample.
 MOST_FINDINGS_ON_SAMPLE = 1_000

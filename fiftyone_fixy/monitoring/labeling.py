@@ -9,12 +9,12 @@ import numpy as np
 from fiftyone.core.collections import SampleCollection
 
 from ..assertions.selection import FALLBACKS, check_plan, choose, doubt, firing_drops
+from ..dataset.assertions.marks import severity_field
+from ..dataset.assertions.rounds import Rounds, confidences, firing_rates, holding
+from ..dataset.assertions.target import Target, find_target
+from ..dataset.runs import find_run
 from ..errors import FixyError
 from ..geometry import Array
-from ..store.assertions.marks import severity_field
-from ..store.assertions.rounds import Rounds, confidences, firing_rates, holding
-from ..store.assertions.target import Target, find_target
-from ..store.runs import find_run
 from .batch import load_assertions
 
 

@@ -9,11 +9,11 @@ import fiftyone as fo
 import numpy as np
 
 from ..assertions import Camera, Checker, Report
-from ..audit.progress import logger
+from ..dataset.assertions.cameras import projection
+from ..dataset.assertions.labels import LabelReader
+from ..dataset.reading.poses import Rig
 from ..errors import FixyError
-from ..store.assertions.cameras import projection
-from ..store.assertions.labels import LabelReader
-from ..store.reading.poses import Rig
+from ..run.progress import logger
 from .catalog import attributes_of, resolve, usual_names
 
 

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 import fiftyone as fo
 import pandas as pd
 
-from ..store.reading import Layout
-from ..store.review.counts import count_by_attributes, count_by_field, field_values
+from ..dataset.reading import Layout
+from ..dataset.review.counts import count_by_attributes, count_by_field, field_values
 from .verdicts import CONFIRMED, DISMISSED, Entry
 
 _ATTRIBUTE_OF = {"kind": "kind", "class": "label", "scene": "scene"}

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import fiftyone as fo
 
+from ..dataset.review import fields, tags
+from ..dataset.review.edits import applied_verdicts
+from ..dataset.review.verdicts import Verdict, add_verdict, remove_verdict
 from ..errors import FixyError
-from ..store.review import fields, tags
-from ..store.review.edits import applied_verdicts
-from ..store.review.verdicts import Verdict, add_verdict, remove_verdict
 from .verdicts import Entry
 
 

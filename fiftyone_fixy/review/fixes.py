@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 import fiftyone as fo
 import numpy as np
 
+from ..dataset.review import edits
+from ..dataset.review.labels import look_at, shapes_in
 from ..geometry import footprint_iou
 from ..scene import BoxRef, Finding
-from ..store.review import edits
-from ..store.review.labels import look_at, shapes_in
 from .run import ReviewedRun
 from .verdicts import Entry
 

@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..dataset.review.surroundings import is_3d
+from ..dataset.review.verdicts import Verdict
 from ..scene import Finding
-from ..store.review.surroundings import is_3d
-from ..store.review.verdicts import Verdict
 
 MIN_REACH_M = 0.4  # a detector's jitter, yet less than the gap between two pedestrians
 MAX_REACH_M = 1.2

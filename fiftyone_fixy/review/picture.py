@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..dataset.reading import StoredScene
+from ..dataset.review.surroundings import Window
 from ..engine import Model
 from ..errors import FixyError
 from ..geometry import LENGTH, YAW, Array, ground_position, transform_boxes, wrap_angle
 from ..scene import NO_IDENTITY, BoxRef, Finding, Proposal, Source
-from ..store.reading import StoredScene
-from ..store.review.surroundings import Window
 
 NEIGHBOURS_M = 22.0
 CURVE_STEPS = 48

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 
 import fiftyone as fo
 
+from ..dataset.review import findings as stored
+from ..dataset.review.counts import count_by_attributes
+from ..dataset.review.labels import look_at
+from ..dataset.review.tags import check_tag, samples_of
+from ..dataset.review.verdicts import Verdict, new_id
+from ..dataset.review.views import samples_view
+from ..dataset.runs import load_run
 from ..errors import FixyError
 from ..scene import Finding
-from ..store.review import findings as stored
-from ..store.review.counts import count_by_attributes
-from ..store.review.labels import look_at
-from ..store.review.tags import check_tag, samples_of
-from ..store.review.verdicts import Verdict, new_id
-from ..store.review.views import samples_view
-from ..store.runs import load_run
 from .breakdown import break_down
 from .deciding import record_verdict, withdraw_verdict
 from .fixes import FixReport, apply_fixes, boxes_concerned, revert_fixes, was_relabelled

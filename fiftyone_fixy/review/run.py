@@ -5,11 +5,11 @@ from hashlib import blake2b
 
 import fiftyone as fo
 
+from ..dataset.reading import Layout
+from ..dataset.review.surroundings import Surroundings
+from ..dataset.runs import RunRecord, load_model_json
 from ..engine import Model
 from ..errors import FixyError
-from ..store.reading import Layout
-from ..store.review.surroundings import Surroundings
-from ..store.runs import RunRecord, load_model_json
 from .verdicts import VerdictBook
 
 

@@ -5,10 +5,10 @@ from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
-from ..audit import Results, load_results
+from ..dataset.review.tags import add_tag, check_tag
 from ..errors import FixyError
+from ..run import Results, load_results
 from ..scene import KINDS, Finding
-from ..store.review.tags import add_tag, check_tag
 from .review import Review
 from .verdicts import DISMISSED, RELABEL_TAG
 

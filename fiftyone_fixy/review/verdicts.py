@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import fiftyone as fo
 
+from ..dataset.review.findings import findings_during, findings_keyed_in
+from ..dataset.review.labels import look_at
+from ..dataset.review.verdicts import Verdict, read_verdicts
 from ..scene import Finding
-from ..store.review.findings import findings_during, findings_keyed_in
-from ..store.review.labels import look_at
-from ..store.review.verdicts import Verdict, read_verdicts
 from .matching import is_unchanged, match_verdict
 
 RELABEL_TAG = "relabel"

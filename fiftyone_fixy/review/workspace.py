@@ -2,8 +2,8 @@
 
 import fiftyone as fo
 
-from ..store.review import workspace
-from ..store.review.thumbnails import add_thumbnails
+from ..dataset.review import workspace
+from ..dataset.review.thumbnails import add_thumbnails
 from .review import load_review
 
 

@@ -1,1 +1,1 @@
-"""All that knows FiftyOne's documents, its media files or MongoDB."""
+"""The database server, and the import paths that datasets have stored. Neither may move."""

@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy.app.assertions import OPERATORS, RunAssertions
+from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drives
-from fiftyone_fixy.store.ingest import ingest_scenes
 
 READING = {"scene_field": "scene", "time_field": "timestamp", "pose_field": ""}
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from streams import car
 
-from fiftyone_fixy.association.forward import ForwardTracker, pairs_within
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.geometry import transform_boxes
+from fiftyone_fixy.tracking.forward import ForwardTracker, pairs_within
 
 
 def follow(tracker, frames, step_s):

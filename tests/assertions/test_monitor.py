@@ -7,10 +7,10 @@ from checked_datasets import FRAMES, GAP, KITTI_PLACE, ORDER, cuboid, output, re
 
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.assertions import consistency
+from fiftyone_fixy.dataset.assertions.cameras import projection
+from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import Detector, simulate_drives
 from fiftyone_fixy.monitoring import Monitor, run_assertions
-from fiftyone_fixy.store.assertions.cameras import projection
-from fiftyone_fixy.store.ingest import ingest_scenes
 
 
 @pytest.mark.parametrize("objects", [1, 10])

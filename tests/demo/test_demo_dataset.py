@@ -6,9 +6,9 @@ import pytest
 from pypcd4 import PointCloud
 
 from fiftyone_fixy import FixyError
+from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.demo.dataset import make_demo
-from fiftyone_fixy.store.ingest import ingest_scenes
 
 
 def test_ingested_samples_are_ordinary_samples(dataset_name, tmp_path):

@@ -6,8 +6,8 @@ import pytest
 from street import PERSON, Street, kinds, spoil
 
 from fiftyone_fixy import Bundler, OverlapBundler, compute_iou
-from fiftyone_fixy.association import associate, calibrate
 from fiftyone_fixy.loa import Observations, Transitions
+from fiftyone_fixy.tracking import associate, calibrate
 
 
 def tracked(street, bundler=None, counts=None):

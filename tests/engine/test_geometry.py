@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
-from fiftyone_fixy.association.pairing import greedy_pairs, optimal_pairs
 from fiftyone_fixy.geometry import aligned_iou, footprint_iou, nearby_pairs, transform_boxes
+from fiftyone_fixy.tracking.pairing import greedy_pairs, optimal_pairs
 
 seeds = st.integers(0, 10**6)
 

@@ -1,9 +1,9 @@
 import pytest
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drives
 from fiftyone_fixy.evaluation import evaluate_scenes
-from fiftyone_fixy.store.ingest import ingest_scenes
 
 FIELDS = {"scene_field": "scene", "time_field": "timestamp", "pose_field": "pose"}
 SCENES = list(simulate_drives(2, frames=20, lidar=False))

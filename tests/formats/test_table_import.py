@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fiftyone_fixy import FixyError, compute_fixy
+from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.formats import import_table
 from fiftyone_fixy.formats.table import BoxTables
-from fiftyone_fixy.store.ingest import ingest_scenes
 
 CLEAN = """scene,frame,timestamp,track_id,label,x,y,z,length,width,height,yaw
 007,10,100.5,1,car,1234.5,-3.25,0.8,4.4,1.85,1.5,0.5

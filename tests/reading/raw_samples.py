@@ -7,7 +7,7 @@ import fiftyone as fo
 from bson import ObjectId
 from scipy.spatial.transform import Rotation
 
-from fiftyone_fixy.store.reading import Layout, plan_scenes, read_scene
+from fiftyone_fixy.dataset.reading import Layout, plan_scenes, read_scene
 
 FIELDS = {"scene_field": "scene", "time_field": "timestamp"}
 FIELD_TYPES = {

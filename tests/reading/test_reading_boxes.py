@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from raw_samples import box, detections, frames, plan, read, store
 from scipy.spatial.transform import Rotation
 
+from fiftyone_fixy.dataset.reading import read_scene, read_shapes
+from fiftyone_fixy.dataset.reading.shapes import Axes
 from fiftyone_fixy.geometry import YAW, wrap_angle
 from fiftyone_fixy.scene import NO_IDENTITY, BoxRef, Finding, Proposal
-from fiftyone_fixy.store.reading import read_scene, read_shapes
-from fiftyone_fixy.store.reading.shapes import Axes
 
 NAN = float("nan")
 

@@ -9,7 +9,7 @@ from pypcd4 import Encoding, PointCloud
 from raw_samples import box, detections, frames, read, store, transform
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.store.reading import read_points
+from fiftyone_fixy.dataset.reading import read_points
 
 POINTS = np.array([[1.0, 2, 3], [4, 5, 6], [-7, 8, 0.5]])
 

@@ -13,7 +13,7 @@ from fiftyone import ViewField as F
 from raw_samples import box, detections, frames, plan, read, store, with_cameras
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.store.reading import (
+from fiftyone_fixy.dataset.reading import (
     Layout,
     flatten_view,
     plan_one_scene,
@@ -163,7 +163,7 @@ def test_a_worker_reads_a_scene_without_fiftyone(dataset_name, database):
     piece = plan(store(dataset_name, two_scenes()).filter_labels("ground_truth", IS_CAR)).scenes[0]
     worker = """
 import pickle, sys, pymongo
-from fiftyone_fixy.store.reading import read_scene
+from fiftyone_fixy.dataset.reading import read_scene
 piece = pickle.load(sys.stdin.buffer)
 stored = read_scene(pymongo.MongoClient(sys.argv[1])[piece.database_name][piece.collection_name], piece)
 print(pickle.loads(pickle.dumps(stored)).scene.boxes.in_view.sum(), "fiftyone" in sys.modules)

@@ -8,9 +8,9 @@ from reviewed import SCENES, audit, first
 
 import fiftyone_fixy.app.review
 from fiftyone_fixy import FixyError
+from fiftyone_fixy.dataset.review.views import track_view
 from fiftyone_fixy.monitoring import run_assertions
 from fiftyone_fixy.review import create_workspace, load_review
-from fiftyone_fixy.store.review.views import track_view
 from points import count_points
 
 

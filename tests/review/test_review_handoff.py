@@ -9,9 +9,9 @@ import pytest
 from reviewed import SCENES, audit, first, tagged, users_data
 
 from fiftyone_fixy import FixyError
+from fiftyone_fixy.dataset.records import to_record
 from fiftyone_fixy.review import load_review
 from fiftyone_fixy.scene import BoxRef
-from fiftyone_fixy.store.records import to_record
 
 
 def confirm_real(review, errors):

@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 from reviewed import SCENES, SCRIPT, tagged, users_data
 
+from fiftyone_fixy.dataset.review.tags import samples_of
 from fiftyone_fixy.review import create_workspace, load_review
-from fiftyone_fixy.store.review.tags import samples_of
 
 KEYS = {
     "confirm": "c",

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from reviewed import CLASSES, SCENES, finding
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.audit import load_results
 from fiftyone_fixy.review.learning import MIN_LOOKAHEAD, Reranker
+from fiftyone_fixy.run import load_results
 
 
 def ids(entries):

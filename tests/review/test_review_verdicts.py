@@ -6,10 +6,10 @@ import pytest
 from reviewed import audit, first, tagged, users_data
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.audit import delete_results
+from fiftyone_fixy.dataset.review import rewriting
+from fiftyone_fixy.dataset.review.tags import samples_of
 from fiftyone_fixy.review import create_workspace, load_review, tag_for_relabeling
-from fiftyone_fixy.store.review import rewriting
-from fiftyone_fixy.store.review.tags import samples_of
+from fiftyone_fixy.run import delete_results
 
 
 def targets(findings):

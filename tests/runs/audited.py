@@ -6,10 +6,10 @@ import fiftyone.core.odm as foo
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drives
 from fiftyone_fixy.engine import Settings, fit
 from fiftyone_fixy.evaluation import plant_errors
-from fiftyone_fixy.store.ingest import ingest_scenes
 
 LAYOUT = {"scene_field": "scene", "time_field": "timestamp", "pose_field": "pose"}
 FIELDS = ("ground_truth", "predictions")

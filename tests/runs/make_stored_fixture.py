@@ -13,10 +13,10 @@ from pathlib import Path
 import fiftyone as fo
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drives
 from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.store.ingest import ingest_scenes
 
 folder = Path(__file__).parent / "stored" / fixy.__version__
 drives = simulate_drives(1, seed=1, frames=16, objects=10, lidar=False)

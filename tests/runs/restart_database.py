@@ -12,9 +12,9 @@ with Mongod(sys.argv[1]) as mongod:
     from audited import audit, documents, make_dataset, model, users_part
 
     import fiftyone_fixy as fixy
-    from fiftyone_fixy.audit import scoring
+    from fiftyone_fixy.dataset import claims
     from fiftyone_fixy.review import load_review
-    from fiftyone_fixy.store import claims
+    from fiftyone_fixy.run import scoring
 
     claims.LAPSE_S = claims.RELEASE_TIMEOUT_S = 0.1
     dataset = make_dataset("restart")

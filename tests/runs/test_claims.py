@@ -4,7 +4,7 @@ import pymongo
 import pytest
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.store import claims
+from fiftyone_fixy.dataset import claims
 
 
 @pytest.fixture

@@ -20,8 +20,8 @@ from audited import (
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
-from fiftyone_fixy.audit import Audit
-from fiftyone_fixy.store import sample_results, writing
+from fiftyone_fixy.dataset import sample_results, writing
+from fiftyone_fixy.run import Audit
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +105,7 @@ def test_a_gap_is_proposed_under_the_human_id_and_class(dataset):
 
 def test_findings_behave_as_a_sorted_list(run, monkeypatch):
     _, results, findings, _ = run
-    monkeypatch.setattr("fiftyone_fixy.audit.findings.PAGE", 4)
+    monkeypatch.setattr("fiftyone_fixy.run.findings.PAGE", 4)
     assert len(findings) == len(results.findings) == sum(results.summary.findings.values()) > 8
     assert findings == sorted(findings, key=lambda finding: (-finding.priority, finding.id))
     assert results.findings == findings != results.findings[1:]

@@ -13,10 +13,10 @@ from audited import LAYOUT, audit, documents, make_dataset, model, scene, users_
 from faults import act_until_killed
 
 import fiftyone_fixy as fixy
-from fiftyone_fixy.audit import Audit, list_runs, scoring
+from fiftyone_fixy.dataset import claims
+from fiftyone_fixy.dataset.reading.scenes import DELETED_SAMPLES
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.store import claims
-from fiftyone_fixy.store.reading.scenes import DELETED_SAMPLES
+from fiftyone_fixy.run import Audit, list_runs, scoring
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def short_lapse(request, monkeypatch):
 def is_killed(dataset, writes, action=fixy.compute_fixy, **options):
     """Acts in a new process, which dies after so many writes. False if it got to the end."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["fiftyone_fixy.audit.compute", "fiftyone_fixy.audit.runs"])
+    context.set_forkserver_preload(["fiftyone_fixy.run.compute", "fiftyone_fixy.run.runs"])
     process = context.Process(target=act_until_killed, args=(dataset.name, writes, action, options))
     process.start()
     process.join()

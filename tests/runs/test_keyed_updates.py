@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.store.updates import keyed_update, write_updates
+from fiftyone_fixy.dataset.updates import keyed_update, write_updates
 
 IDS = [ObjectId(f"{n:024x}") for n in range(8)]
 

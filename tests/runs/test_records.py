@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fiftyone_fixy import FixyError
+from fiftyone_fixy.dataset.records import from_record, to_record
 from fiftyone_fixy.scene import BoxRef, Evidence, Finding, Proposal
-from fiftyone_fixy.store.records import from_record, to_record
 
 numbers = st.floats(allow_nan=False, allow_infinity=False).map(np.float64)
 texts = st.text(max_size=5) | st.sampled_from(["$x", "a.b", "<script>"])

@@ -12,9 +12,9 @@ from audited import LAYOUT, audit, documents, make_dataset, model, users_part
 from fiftyone.operators import get_operator
 
 import fiftyone_fixy as fixy
-from fiftyone_fixy.audit import Audit
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.loa import TrackFeature
+from fiftyone_fixy.run import Audit
 from servers import LOOPBACK, free_port
 
 SCENES = 8
@@ -145,7 +145,7 @@ def test_dask_finishes_when_a_worker_dies(dataset, expected, client):
 
 def test_a_scheduler_that_does_not_answer_is_named(dataset, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("fiftyone_fixy.audit.workers.DASK_CONNECT_TIMEOUT_S", 0.5)
+    monkeypatch.setattr("fiftyone_fixy.run.workers.DASK_CONNECT_TIMEOUT_S", 0.5)
     with pytest.raises(fixy.FixyError, match="No Dask scheduler answers"):
         audit(dataset, dask=f"tcp://{LOOPBACK}:{free_port()}", model=model())
     assert not dataset.has_field("fixy_score")

@@ -6,12 +6,12 @@ from typing import Any
 import fiftyone.operators as foo
 from fiftyone.operators import types
 
-from ...audit import Results
+from ...dataset.fields import FRAMES
 from ...monitoring import Corrections, correct_predictions, run_assertions
 from ...monitoring.batch import assertion_steps
 from ...monitoring.catalog import usual_names
 from ...monitoring.corrections import USUAL_RULES, correction_steps
-from ...store.fields import FRAMES
+from ...run import Results
 from ..forms import HALF
 from ..outcome import perform
 from .form import add_assertions, add_reading, add_sections, to_arguments

@@ -6,10 +6,10 @@ from typing import Any
 from fiftyone.operators import types
 
 from ...assertions import consistency, sensor_agreement
+from ...dataset.assertions.target import checkable_fields
+from ...dataset.fields import FRAMES
+from ...dataset.reading import TIME_UNITS, field_choices, guess_layout
 from ...monitoring.catalog import assertion_names
-from ...store.assertions.target import checkable_fields
-from ...store.fields import FRAMES
-from ...store.reading import TIME_UNITS, field_choices, guess_layout
 from ..compute_form import INFERRED, NO_FIELD
 from ..forms import HALF, THIRD, block, choose
 

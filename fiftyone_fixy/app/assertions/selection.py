@@ -6,9 +6,9 @@ from typing import Any
 import fiftyone.operators as foo
 from fiftyone.operators import types
 
+from ...dataset.assertions.target import checkable_fields
 from ...monitoring import Round, select_for_labeling
 from ...monitoring.batch import assertion_keys
-from ...store.assertions.target import checkable_fields
 from ..forms import HALF, choose
 from ..outcome import refusal, report
 

@@ -8,12 +8,12 @@ import fiftyone.operators as foo
 from fiftyone.operators import types
 from fiftyone.operators.executor import ExecutionContext
 
+from ...dataset.queue_view import queue_view
+from ...dataset.review.workspace import colours
+from ...dataset.runs import list_runs
 from ...errors import FixyError
 from ...review import FixReport, Review, create_workspace, load_review
 from ...review.handoff import check_format
-from ...store.queue_view import queue_view
-from ...store.review.workspace import colours
-from ...store.runs import list_runs
 from ..forms import block, choose_run, default_key
 
 

@@ -10,15 +10,15 @@ import fiftyone as fo
 import fiftyone.operators as foo
 from fiftyone.operators.executor import ExecutionContext
 
+from ...dataset.review import views
+from ...dataset.review.counts import count_by_attributes, groupable_fields
+from ...dataset.review.findings import findings_showing_in
+from ...dataset.runs import list_runs
 from ...errors import FixyError
 from ...geometry import Array
 from ...review import Entry, Review
 from ...review.picture import ground_level
 from ...scene import Finding
-from ...store.review import views
-from ...store.review.counts import count_by_attributes, groupable_fields
-from ...store.review.findings import findings_showing_in
-from ...store.runs import list_runs
 from ..forms import default_key
 
 MAX_BREAKDOWN_ROWS = 500

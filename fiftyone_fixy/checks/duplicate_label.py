@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..association.bundlers import overlapping_pairs
 from ..geometry import HEIGHT, Array, Z, footprint_iou
 from ..loa import Groups, Rule
 from ..scene import NONE, TrackedScene
+from ..tracking.bundlers import overlapping_pairs
 from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase
 from .norms import Norms
 

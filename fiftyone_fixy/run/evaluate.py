@@ -7,11 +7,11 @@ from typing import Any
 from fiftyone.core.collections import SampleCollection
 from fiftyone.core.utils import ProgressBar
 
+from ..dataset.reading import plan_scenes
 from ..engine import FIT_BOXES
 from ..errors import FixyError
 from ..evaluation import LABEL_KINDS, Report, evaluate_scenes
 from ..evaluation.trials import check_options
-from ..store.reading import plan_scenes
 from .learning import read_pieces, sample_scenes
 from .options import PredFields, split_options
 from .progress import Progress

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..association.bundlers import overlapping_pairs
 from ..geometry import (
     HEIGHT,
     LENGTH,
@@ -15,6 +14,7 @@ from ..geometry import (
     half_angle,
 )
 from ..scene import TrackedScene
+from ..tracking.bundlers import overlapping_pairs
 
 _BEARINGS = 360
 _RAYS = (-0.7, 0.0, 0.7)

@@ -7,10 +7,10 @@ tells those cuts from the places where tracks really end.
 import numpy as np
 from scipy.special import expit
 
-from ..association.bundlers import affinity
 from ..geometry import YAW, Array, ground_position
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
+from ..tracking.bundlers import affinity
 from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
 from .label_tracks import SIZE, label_tracks
 from .norms import Norms

@@ -13,14 +13,14 @@ from typing import Any
 from fiftyone.core.collections import SampleCollection
 
 from .. import __version__
+from ..dataset.connection import Address
+from ..dataset.lifecycle import OpenRun, open_run
+from ..dataset.names import RunFields
+from ..dataset.queries import pin_view
+from ..dataset.reading import plan_scenes
+from ..dataset.runs import RunRecord, find_run, load_model_json
 from ..engine import Model, load_model
 from ..errors import FixyError
-from ..store.connection import Address
-from ..store.lifecycle import OpenRun, open_run
-from ..store.names import RunFields
-from ..store.queries import pin_view
-from ..store.reading import plan_scenes
-from ..store.runs import RunRecord, find_run, load_model_json
 from .learning import Learned, adapt, learn
 from .options import PredFields, describe_settings, own_code, split_options
 from .progress import Step

@@ -8,11 +8,11 @@ from hashlib import blake2b
 import numpy as np
 from fiftyone.core.collections import SampleCollection
 
+from ..dataset.connection import Address
+from ..dataset.reading import Plan, ScenePlan, StoredScene, plan_scenes, read_scene
+from ..dataset.runs import serialize_stages
 from ..engine import FIT_BOXES, MIN_FIT_BOXES, Fit, Model, Settings, fit
 from ..errors import FixyError
-from ..store.connection import Address
-from ..store.reading import Plan, ScenePlan, StoredScene, plan_scenes, read_scene
-from ..store.runs import serialize_stages
 
 ADAPT_BOXES = 20_000
 MIN_SCENES = 8  # long scenes are cut so that a sample holds about this many

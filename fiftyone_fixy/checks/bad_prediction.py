@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..association.bundlers import affinity
 from ..geometry import YAW, Array, ground_position, nearby_pairs, wrap_angle
 from ..loa import Contrast, Groups, ObservationFeature, Observations, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
+from ..tracking.bundlers import affinity
 from .chains import chain_features, frames_seen
 from .finder import Draft, Finder, counted, frames_phrase, range_phrase
 from .label_tracks import SIZE, median_log_size

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .. import __version__
+from ..dataset.claims import Claim
+from ..dataset.connection import Address
+from ..dataset.reading import ScenePlan, StoredScene, read_scene
+from ..dataset.stamps import is_stamped, scene_stamp
+from ..dataset.writing import write_scene
 from ..engine import Model, Settings, score_scene
 from ..errors import FixyError
 from ..scene import Scene, SceneResult
-from ..store.claims import Claim
-from ..store.connection import Address
-from ..store.reading import ScenePlan, StoredScene, read_scene
-from ..store.stamps import is_stamped, scene_stamp
-from ..store.writing import write_scene
 
 ATTEMPTS = 3
 UNCHANGED = "scenes unchanged, so left as they were"

@@ -2,11 +2,11 @@
 
 from fiftyone.core.collections import SampleCollection
 
+from ..dataset.lifecycle import deleting_run
+from ..dataset.names import RunFields
+from ..dataset.review.fields import count_verdicts, delete_review
+from ..dataset.runs import has_fields, list_runs, load_run
 from ..errors import FixyError
-from ..store.lifecycle import deleting_run
-from ..store.names import RunFields
-from ..store.review.fields import count_verdicts, delete_review
-from ..store.runs import has_fields, list_runs, load_run
 from .results import Results
 
 __all__ = ["delete_results", "list_runs", "load_results"]

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..association.bundlers import affinity
 from ..geometry import Array
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
+from ..tracking.bundlers import affinity
 from .finder import Gauge
 from .label_tracks import label_tracks, median_log_size
 from .norms import Norms

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..association.ego import DRIFT_MPS
-from ..association.linking import gap_cost, reachable_pairs
-from ..association.motion import UNKNOWN_VARIANCE, Ends, link_evidence
 from ..geometry import Array, nearby_pairs
 from ..loa import Groups, Rule
 from ..scene import NO_IDENTITY, NONE, TrackedScene
+from ..tracking.ego import DRIFT_MPS
+from ..tracking.linking import gap_cost, reachable_pairs
+from ..tracking.motion import UNKNOWN_VARIANCE, Ends, link_evidence
 from .finder import Draft, Edits, Finder, fact_as_log_odds
 from .label_tracks import label_tracks
 from .norms import Norms

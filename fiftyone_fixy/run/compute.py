@@ -5,8 +5,8 @@ from typing import Any
 
 from fiftyone.core.collections import SampleCollection
 
+from ..dataset.reading import plan_scenes
 from ..engine import Model
-from ..store.reading import plan_scenes
 from .learning import learn
 from .options import PredFields, split_options
 from .progress import Progress, run_steps, show_summary

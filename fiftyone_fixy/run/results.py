@@ -7,15 +7,15 @@ from typing import Any
 import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
 
+from ..dataset.names import RunFields
+from ..dataset.queries import FindingQuery
+from ..dataset.queue_view import queue_view
+from ..dataset.reading import Layout, plan_one_scene
+from ..dataset.runs import RunRecord, load_model_json, load_view
 from ..engine import Model, compile_graph
 from ..errors import FixyError
 from ..loa import FactorGraph
 from ..scene import Finding
-from ..store.names import RunFields
-from ..store.queries import FindingQuery
-from ..store.queue_view import queue_view
-from ..store.reading import Layout, plan_one_scene
-from ..store.runs import RunRecord, load_model_json, load_view
 from .findings import Findings
 from .learning import read_pieces
 from .options import repeat_options, split_options

@@ -6,9 +6,9 @@ from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any
 
+from ..dataset.reading import Layout
 from ..engine import Settings
 from ..errors import FixyError
-from ..store.reading import Layout
 
 PredFields = str | Sequence[str] | None
 

@@ -6,8 +6,8 @@ from itertools import zip_longest
 from operator import index
 from typing import overload
 
+from ..dataset.queries import FindingQuery
 from ..scene import Finding
-from ..store.queries import FindingQuery
 
 PAGE = 256
 

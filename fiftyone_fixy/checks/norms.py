@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from typing_extensions import Self
 
-from ..association import Calibration
 from ..geometry import HEIGHT, Array, Z
 from ..loa import Observations
 from ..scene import NONE, TrackedScene
+from ..tracking import Calibration
 from .area import LabelledArea
 from .classes import ClassModel
 from .label_tracks import SIZE, label_tracks

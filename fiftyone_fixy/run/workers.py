@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from joblib import cpu_count
 from joblib.externals import loky
 
+from ..dataset.reading import Plan
 from ..errors import FixyError
-from ..store.reading import Plan
 from .scoring import Tally
 
 T = TypeVar("T")

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
-from ..association.joining import LONGEST_GAP_S, gap_frames
 from ..geometry import YAW, Array, wrap_angle
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
+from ..tracking.joining import LONGEST_GAP_S, gap_frames
 from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
 from .label_tracks import label_tracks
 from .lidar import count_rays, evidence_of_object, solidity

@@ -1,0 +1,1 @@
+"""All that knows FiftyOne's documents, its media files or MongoDB."""

@@ -1,0 +1,186 @@
+"""What is known about a run: a FiftyOne custom run, and a copy for clones of views, which drop runs."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timezone
+from typing import Any
+
+import fiftyone as fo
+import fiftyone.core.odm as foo
+import fiftyone.core.runs as fors
+from bson import json_util
+from fiftyone.core.collections import SampleCollection
+
+from ..errors import FixyError
+from . import fields
+from .names import RunFields
+from .queue_view import delete_queue_view
+from .records import check_version
+
+RUN_VERSION = 1
+METHOD = "fixy"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    key: str
+    task: str
+    layout: dict[str, Any]
+    settings: dict[str, Any]
+    label_fields: tuple[str, ...]
+    extra_fields: tuple[str, ...] = ()
+    given_model: bool = False  # rather than learned from this data
+    unfinished: tuple[str, ...] = ()  # digests of the views on which writing began and has not ended
+    finished_at: str | None = None  # ISO 8601
+    summary: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def complete(self) -> bool:
+        return not self.unfinished
+
+    def to_json(self) -> str:
+        """As text, since class names and counted things may hold what MongoDB bars from keys."""
+        return json.dumps({"version": RUN_VERSION, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: str) -> "RunRecord":
+        values = json.loads(text)
+        check_version("run", values.pop("version", None), RUN_VERSION)
+        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+        return cls(**values)
+
+
+# Stored runs name these two classes by their import path: see `store.runs` before moving them.
+class FixyRunConfig(fors.RunConfig):
+    record: str
+
+
+class FixyRun(fors.Run):
+    """Makes FiftyOne's own `delete_run` remove the fields too. Verdicts stay."""
+
+    def get_fields(self, samples: SampleCollection, key: str) -> list[str]:
+        return fields.removable_paths(samples._root_dataset, key)
+
+    def cleanup(self, samples: SampleCollection, key: str) -> None:
+        erase(samples._root_dataset, RunRecord.from_json(self.config.record).key)
+
+
+def list_runs(samples: SampleCollection) -> list[str]:
+    """The keys of the dataset's runs, finished or not."""
+    return sorted(_stored_records(samples._root_dataset))
+
+
+def find_run(samples: SampleCollection, key: str) -> RunRecord | None:
+    text = _stored_records(samples._root_dataset).get(key)
+    return None if text is None else RunRecord.from_json(text)
+
+
+def load_run(samples: SampleCollection, key: str) -> RunRecord:
+    """The run as the database has it now, whichever process wrote it."""
+    if (record := find_run(samples, key)) is None:
+        keys = list_runs(samples)
+        raise FixyError(
+            f"The dataset has no Fixy run with the key {key!r}. "
+            + (f"Its keys are {keys}" if keys else "Run compute_fixy first")
+        )
+    return record
+
+
+def load_model_json(samples: SampleCollection, key: str) -> str | None:
+    run = _run_documents(samples._root_dataset, key).first()
+    blob = None if run is None else run.results.read()
+    return json.loads(blob)["model"] if blob else None
+
+
+def load_view(samples: SampleCollection, key: str) -> SampleCollection:
+    """The view of the latest run, or the dataset where that is not known."""
+    dataset = refresh(samples._root_dataset)
+    return dataset.load_run_view(key) if dataset.has_run(key) else dataset
+
+
+def has_fields(samples: SampleCollection, paths: list[str]) -> bool:
+    """Looks again before saying no, since another process may have made the run."""
+    dataset = samples._root_dataset
+    return all(map(dataset.has_field, paths)) or all(map(refresh(dataset).has_field, paths))
+
+
+def check_key_is_free(dataset: fo.Dataset, key: str) -> None:
+    if dataset.has_run(key) and dataset._doc.runs[key].config.get("method") != METHOD:
+        raise FixyError(f"The key {key!r} names a run of another tool on this dataset. Choose another key")
+
+
+def register(samples: SampleCollection, record: RunRecord, model_json: str | None) -> None:
+    """Starts the run's entry. An earlier one is changed in place, so that no moment is without one."""
+    dataset = samples._root_dataset
+    config = FixyRunConfig(method=METHOD, record=record.to_json())
+    if dataset.has_run(record.key):
+        run = dataset._doc.runs[record.key]
+        run.reload()
+        run.config, run.view_stages = config.serialize(), serialize_stages(samples) or None
+        run.timestamp, run.version = datetime.now(timezone.utc), fo.__version__
+        run.save()
+    else:
+        _run_documents(dataset, record.key).delete()  # left unlisted if a run was killed just here
+        samples.register_run(record.key, config)
+    if model_json != load_model_json(dataset, record.key):
+        _replace_model(dataset, config, record.key, model_json)
+
+
+def save_record(dataset: fo.Dataset, record: RunRecord) -> None:
+    text = record.to_json()
+    findings = dataset.get_field(RunFields(record.key).findings)
+    if findings is not None and fields.MARK in (findings.info or {}):
+        findings.info = findings.info | {fields.MARK: findings.info[fields.MARK] | {"run": text}}
+        findings.save()
+    if dataset.has_run(record.key):
+        dataset.update_run_config(record.key, FixyRunConfig(method=METHOD, record=text))
+
+
+def erase(dataset: fo.Dataset, key: str) -> None:
+    """Removes the run's fields and saved view."""
+    paths = fields.removable_paths(dataset, key)
+    delete_queue_view(dataset, key)
+    fields.remove(dataset, paths)
+
+
+def unregister(dataset: fo.Dataset, key: str) -> None:
+    if dataset.has_run(key):
+        FixyRun.delete_run(dataset, key, cleanup=False)
+
+
+def serialize_stages(samples: SampleCollection) -> list[str]:
+    return [json_util.dumps(stage) for stage in samples.view()._serialize(include_uuids=False)]
+
+
+def refresh(dataset: fo.Dataset) -> fo.Dataset:
+    """Takes in what other processes did to the schema and runs, without losing unsaved settings."""
+    dataset.save()
+    dataset._reload(hard=True)
+    return dataset
+
+
+def _run_documents(dataset: fo.Dataset, key: str) -> Any:
+    return foo.RunDocument.objects(dataset_id=dataset._doc.id, key=key, config__method=METHOD)
+
+
+def _replace_model(dataset: fo.Dataset, config: FixyRunConfig, key: str, model_json: str | None) -> None:
+    results = None if model_json is None else fors.RunResults(dataset, config, key, model=model_json)
+    FixyRun.save_run_results(dataset, key, results, cache=False)
+
+
+def _stored_records(dataset: fo.Dataset) -> dict[str, str]:
+    database, dataset_id = foo.get_db_conn(), dataset._doc.id
+    document = database.datasets.find_one(
+        {"_id": dataset_id}, ["sample_fields.name", "sample_fields.info", "runs"]
+    )
+    if document is None:
+        raise FixyError(f"The dataset {dataset._doc.name!r} has been deleted")
+    records = {}
+    for declared in document["sample_fields"]:
+        mark = (declared.get("info") or {}).get(fields.MARK)
+        if isinstance(mark, dict) and "run" in mark and mark["name"] == declared["name"]:
+            records[mark["key"]] = mark["run"]
+    run_ids = list(document.get("runs", {}).values())
+    for run in database.runs.find({"_id": {"$in": run_ids}, "config.method": METHOD}):
+        records[json.loads(run["config"]["record"])["key"]] = run["config"]["record"]
+    return records

@@ -1,0 +1,11 @@
+"""Arrays by what they hold. Shapes are given where each is declared."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+NDArrayFloat = NDArray[np.floating]
+NDArrayInt = NDArray[np.integer]
+NDArrayBool = NDArray[np.bool_]
+NDArrayObject = NDArray[np.object_]
+NDArrayComplex = NDArray[np.complexfloating]
+"""Positions and directions on the ground as x + iy, so that a turn is a product."""
