@@ -1,9 +1,9 @@
 name: "@fixy/fixy"
 type: plugin
-version: 0.1.0
+version: 0.2.0
 description: Finds mistakes in 3D box labels on lidar sequences
 fiftyone:
-  version: ">=1.20.0"
+  version: ">=1.20.0,<1.23"
 py_entry: fiftyone_fixy/plugin.py
 js_bundle: fiftyone_fixy/app/review/panel/index.js
 operators:

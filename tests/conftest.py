@@ -30,6 +30,7 @@ os.environ.update(
     FIFTYONE_ANNOTATION_CONFIG_PATH=str(SANDBOX / "annotation_config.json"),
     FIFTYONE_EVALUATION_CONFIG_PATH=str(SANDBOX / "evaluation_config.json"),
     MPLBACKEND="Agg",
+    OMP_NUM_THREADS="1",  # the tests themselves run on every core
 )
 (SANDBOX / "plugins").mkdir()
 (SANDBOX / "plugins" / "fixy").symlink_to(CHECKOUT, target_is_directory=True)
@@ -44,10 +45,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses among them
 def pytest_collection_modifyitems(items):
     for item in items:
         if "browser" in item.fixturenames:
             item.add_marker(pytest.mark.browser)
+        if {"browser", "real_data"} & set(item.fixturenames) or item.get_closest_marker("install"):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

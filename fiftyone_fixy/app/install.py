@@ -13,6 +13,7 @@ from ..errors import FixyError
 from . import OPERATORS
 
 PLUGIN = "@fixy/fixy"
+FIFTYONE_VERSIONS = ">=1.20.0,<1.23"  # bounded above, since the dataset room uses private names
 APP_FOLDER = Path(__file__).parent
 
 
@@ -54,6 +55,7 @@ def manifest() -> dict[str, Any]:
         "type": "plugin",
         "version": __version__,
         "description": "Finds mistakes in 3D box labels on lidar sequences",
+        "fiftyone": {"version": FIFTYONE_VERSIONS},
         "py_entry": "plugin.py",
         "js_bundle": "panel/index.js",
         "operators": [operator().name for operator in OPERATORS],

@@ -22,7 +22,7 @@ def plugins(tmp_path, monkeypatch):
 
 def test_the_manifest_package_and_changelog_agree():
     written, derived = yaml.safe_load((CHECKOUT / "fiftyone.yml").read_text()), manifest()
-    for name in ("name", "version", "description"):
+    for name in ("name", "version", "description", "fiftyone"):
         assert written[name] == derived[name]
     for name in ("operators", "panels"):
         assert sorted(written.get(name, [])) == sorted(derived[name])
