@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,10 +68,7 @@ def plant_errors(
             )
             break
 
-    parts = [draft.boxes.take(draft.kept), *draft.added]
-    boxes = Boxes(
-        *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(Boxes))
-    )
+    boxes = Boxes.concatenate([draft.boxes.take(draft.kept), *draft.added])
     return replace(scene, boxes=boxes.take(np.argsort(boxes.frame, kind="stable"))), errors
 
 

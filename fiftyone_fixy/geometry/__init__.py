@@ -1,4 +1,4 @@
-"""Boxes, overlap and poses, as plain arrays."""
+"""Boxes, overlap, poses and cameras, as plain arrays."""
 
 from .arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject
 from .boxes import (
@@ -16,12 +16,16 @@ from .boxes import (
     transform_boxes,
     wrap_angle,
 )
+from .cameras import BOX_EDGES, PinholeCamera, box_corners
 from .neighbours import expand_ranges, nearby_pairs
 from .overlap import aligned_iou, footprint_iou
+from .poses import SE3
 
 __all__ = [
+    "BOX_EDGES",
     "HEIGHT",
     "LENGTH",
+    "SE3",
     "WIDTH",
     "YAW",
     "Array",
@@ -30,10 +34,12 @@ __all__ = [
     "NDArrayFloat",
     "NDArrayInt",
     "NDArrayObject",
+    "PinholeCamera",
     "X",
     "Y",
     "Z",
     "aligned_iou",
+    "box_corners",
     "expand_ranges",
     "footprint_corners",
     "footprint_iou",

@@ -1,5 +1,6 @@
 """What goes into the engine (a scene of boxes) and what comes out (findings)."""
 
+from .cameras import CameraStream, ImageDetections
 from .findings import KINDS, BoxRef, Evidence, Finding, Proposal, SceneResult
 from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source, are_key_frames
 from .tracked import NONE, TrackedScene
@@ -10,9 +11,11 @@ __all__ = [
     "NO_IDENTITY",
     "BoxRef",
     "Boxes",
+    "CameraStream",
     "Evidence",
     "Finding",
     "Frames",
+    "ImageDetections",
     "PointLoader",
     "Proposal",
     "Scene",

@@ -1,16 +1,17 @@
 """One scene's frames and boxes, as NumPy columns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import Array
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
+from .cameras import CameraStream
 
 NO_IDENTITY = -1
 
-PointLoader = Callable[[int], Array | None]
+PointLoader = Callable[[int], NDArrayFloat | None]
 """From a frame number to its (n, 3) lidar points in the boxes' frame, or None where there are none."""
 
 
@@ -26,11 +27,11 @@ class Source:
 class Frames:
     """A row for each sample, in order of time."""
 
-    sample_id: Array  # (f,) str objects
-    time_s: Array  # (f,) strictly increasing, from any origin
-    known: Array  # (f, sources) bool: False where the field is None, which differs from empty
-    in_view: Array  # (f,) bool: the others are context, never reported or learned from
-    world_from_frame: Array | None = None  # (f, 4, 4)
+    sample_id: NDArrayObject  # (f,) str objects
+    time_s: NDArrayFloat  # (f,) strictly increasing, from any origin
+    known: NDArrayBool  # (f, sources) False where the field is None, which differs from empty
+    in_view: NDArrayBool  # (f,) the others are context, never reported or learned from
+    world_from_frame: NDArrayFloat | None = None  # (f, 4, 4)
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -40,27 +41,42 @@ class Frames:
 class Boxes:
     """A row for each usable box, in order of frame."""
 
-    frame: Array  # (n,) int: row in Frames
-    source: Array  # (n,) int: position in Scene.sources
-    shape: Array  # (n, 7) finite, sizes positive; see geometry.boxes
-    class_code: Array  # (n,) int: position in Scene.classes
-    confidence: Array  # (n,) float on any scale, NaN where absent
-    identity: Array  # (n,) int: equal where the user's track id is equal, or NO_IDENTITY
-    label_id: Array  # (n,) objects whose str() is the label's id
-    ignored: Array  # (n,) bool: present, but never reported or learned from
-    in_view: Array  # (n,) bool: False where the view hides the box or its frame
+    frame: NDArrayInt  # (n,) row in Frames
+    source: NDArrayInt  # (n,) position in Scene.sources
+    shape: NDArrayFloat  # (n, 7) finite, sizes positive; see geometry.boxes
+    class_code: NDArrayInt  # (n,) position in Scene.classes
+    confidence: NDArrayFloat  # (n,) float on any scale, NaN where absent
+    identity: NDArrayInt  # (n,) equal where the user's track id is equal, or NO_IDENTITY
+    label_id: NDArrayObject  # (n,) objects whose str() is the label's id
+    ignored: NDArrayBool  # (n,) present, but never reported or learned from
+    in_view: NDArrayBool  # (n,) False where the view hides the box or its frame
+    # (n,) by name, None where a box has no value. Only those that the run asked for are read.
+    attributes: Mapping[str, NDArrayObject] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.frame)
 
     @property
-    def usable(self) -> Array:
+    def usable(self) -> NDArrayBool:
         """(n,) bool: may be learned from and reported."""
         return self.in_view & ~self.ignored
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: NDArrayInt | NDArrayBool) -> Self:
         """The boxes at these positions, or under this mask."""
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+        columns = {name: values[rows] for name, values in vars(self).items() if name != "attributes"}
+        return type(self)(**columns, attributes={name: v[rows] for name, v in self.attributes.items()})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Boxes"]) -> Self:
+        """One part after another, with the first's attributes. The caller restores the order of frames."""
+        columns = {
+            n: np.concatenate([vars(p)[n] for p in parts]) for n in vars(parts[0]) if n != "attributes"
+        }
+        attributes = {
+            name: np.concatenate([part.attributes.get(name, np.full(len(part), None)) for part in parts])
+            for name in parts[0].attributes
+        }
+        return cls(**columns, attributes=attributes)
 
 
 @dataclass(frozen=True)
@@ -75,14 +91,16 @@ class Scene:
     sequential: bool = True  # False for a batch of unrelated frames, which are never linked
     in_world: bool = False  # the boxes' origin is a fixed place, not the sensor, and there are no poses
     load_points: PointLoader | None = None
+    sensor_origin: NDArrayFloat | None = None  # (3,) where rays start, in the boxes' frame; None if unknown
+    cameras: tuple[CameraStream, ...] = ()
 
     @property
-    def human(self) -> Array:
+    def human(self) -> NDArrayBool:
         """(n,) bool: which boxes are human labels."""
         return np.array([source.human for source in self.sources], bool)[self.boxes.source]
 
 
-def are_key_frames(filled: Array) -> bool:
+def are_key_frames(filled: NDArrayBool) -> bool:
     """Whether these frames, (f,) bool, come at a steady stride with others between them."""
     strides = np.diff(np.flatnonzero(filled))
     if len(strides) < 2:
