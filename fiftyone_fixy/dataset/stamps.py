@@ -4,7 +4,6 @@ A stamp is a digest of all that they depend on, written with them. Times of chan
 a tag or a verdict moves them, and a raw edit does not.
 """
 
-from dataclasses import fields
 from hashlib import blake2b
 
 import bson
@@ -19,10 +18,15 @@ def scene_stamp(stored: StoredScene, recipe: str) -> str:
     """`recipe` stands for everything but the scene: the model and the settings."""
     scene = stored.scene
     digest = blake2b(recipe.encode(), digest_size=8)
-    for table in (scene.frames, scene.boxes):
-        for column in (getattr(table, field.name) for field in fields(table)):
-            if column is not None and column.dtype != object:
-                digest.update(np.ascontiguousarray(column).tobytes())
+    on_images = [table for camera in scene.cameras for table in camera.detections.values()]
+    lenses = dict.fromkeys(lens for camera in scene.cameras for lens in camera.calibration if lens)
+    columns = [column for table in (scene.frames, scene.boxes, *on_images) for column in vars(table).values()]
+    columns += [matrix for lens in lenses for matrix in (lens.intrinsics, lens.camera_from_frame.matrix)]
+    for column in (*columns, scene.sensor_origin):
+        if isinstance(column, np.ndarray) and column.dtype != object:
+            digest.update(np.ascontiguousarray(column).tobytes())
+    for values in (*scene.boxes.attributes.values(), *(table.label for table in on_images)):
+        digest.update(repr(values.tolist()).encode())
     names = [scene.name, scene.classes, stored.sample_ids, scene.boxes.label_id.tolist(), stored.skipped]
     track_ids = [values for _, values in stored.ids.values()]
     digest.update(bson.encode({"names": names, "tracks": track_ids}))
