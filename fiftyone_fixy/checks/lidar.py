@@ -5,6 +5,7 @@ import numpy as np
 from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, ground_position
 from ..loa import Groups
 from ..scene import TrackedScene
+from ..sensors import infer_origin
 from .finder import nearness
 
 _GROUND_MARGIN_M = 0.3
@@ -48,14 +49,18 @@ def count_rays(scene: TrackedScene, owner: Array, frame: Array, shape: Array, ow
     NaN for an owner with no cloud at all.
     """
     counts, used = np.zeros((owners, 2)), np.zeros(owners, int)
-    load = scene.scene.load_points
+    load, origin = scene.scene.load_points, scene.scene.sensor_origin
     place = np.arange(len(owner)) - np.searchsorted(owner, owner)
     for first in range(0, _FRAMES_TRIED if load else 0, _FRAMES_USED):
         wanted = np.flatnonzero((place >= first) & (place < first + _FRAMES_USED) & (used[owner] == 0))
         for number in np.unique(frame[wanted]):
             if load and (points := load(int(number))) is not None and len(points):
+                if origin is None and scene.has_viewpoint and not used.any():
+                    origin = infer_origin(points)
+                start = np.zeros(3) if origin is None else origin
                 for box in wanted[frame[wanted] == number]:
-                    counts[owner[box]] += trace_rays(shape[box], points, scene.has_viewpoint)
+                    seen = np.append(shape[box, :3] - start, shape[box, 3:])
+                    counts[owner[box]] += trace_rays(seen, points - start, origin is not None)
                     used[owner[box]] += 1
     return np.where(used[:, None] > 0, counts / np.maximum(used, 1)[:, None], np.nan)
 

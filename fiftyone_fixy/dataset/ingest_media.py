@@ -9,9 +9,9 @@ from pathlib import Path
 import fiftyone as fo
 import numpy as np
 from PIL import Image
-from pypcd4 import Encoding, PointCloud
 
 from ..scene import Scene
+from ..sensors import write_pcd
 
 logger = logging.getLogger(__name__)
 
@@ -75,6 +75,5 @@ def _write_cloud(scene: Scene, frame: int, path: Path) -> Path | None:
     points = scene.load_points(frame) if scene.load_points else None
     if points is None or not len(points):
         return None
-    build = PointCloud.from_xyzi_points if points.shape[1] == 4 else PointCloud.from_xyz_points
-    build(points.astype(np.float32)).save(path, Encoding.BINARY)
+    write_pcd(path, points)
     return Path(path.name)

@@ -14,6 +14,7 @@ from ..dataset.ingest import RESERVED_FIELDS, Drive
 from ..errors import FixyError
 from ..geometry import Array
 from ..scene import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source
+from ..sensors import read_cloud
 
 logger = logging.getLogger(__name__)
 
@@ -76,17 +77,16 @@ def rigid_transforms(rotation: Rotation, translation: Array) -> Array:
 
 
 def binary_clouds(paths: Sequence[Path], floats_per_point: int) -> PointLoader:
-    """Loads x, y, z and intensity from files of bare 32-bit floats."""
+    """Loads x, y, z and intensity from any cloud file. `floats_per_point` is for .bin sweeps."""
 
     def load(frame: int) -> Array | None:
-        path = paths[frame]
-        if not path.is_file():
-            return None
-        if (size := path.stat().st_size) % (4 * floats_per_point):
+        try:
+            cloud = read_cloud(paths[frame], floats_per_point)
+        except FixyError as error:
             # Lyft's own download has such a file. Part of a cloud would be evidence against good labels.
-            logger.warning("%s is cut short at byte %d, so its frame is imported without points", path, size)
+            logger.warning("%s. Its frame is imported without points.", error)
             return None
-        return np.fromfile(path, "<f4").reshape(-1, floats_per_point)[:, :4]
+        return cloud.with_intensity() if cloud else None
 
     return load
 

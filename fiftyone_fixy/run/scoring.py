@@ -33,6 +33,7 @@ class Tally:
     boxes: int = 0
     findings: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
+    cloud_faults: list[str] = field(default_factory=list)  # each scene's first
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -88,4 +89,5 @@ class SceneJob:
             boxes=int(stored.scene.boxes.in_view.sum()),
             findings=Counter(finding.kind for finding in result.findings),
             counts=stored.counts + result.counts + Counter({REDONE: int(attempt > 0), SKIPPED: skipped}),
+            cloud_faults=sorted(stored.cloud_faults)[:1],
         )

@@ -129,6 +129,7 @@ class Audit:
 
     def _summary(self, run: OpenRun, tally: Tally, model: Model, learned: Learned | None) -> Summary:
         notes = [*self._plan.notes, *(learned.notes if learned else ()), *model.notes]
+        notes += sorted(tally.cloud_faults)[:1]
         if self._plan.layout.label_field is None and self._settings.task == "labels":
             notes.append(
                 'There are no labels to check. Pass task="predictions" to rank the model\'s mistakes.'

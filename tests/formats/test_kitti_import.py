@@ -175,7 +175,7 @@ def test_a_cloud_that_is_cut_short_is_reported_and_left_out(kitti, caplog):
     (kitti / "training/velodyne/0003/000001.bin").write_bytes(POINTS.tobytes()[:-3])
     (drive,) = read_sequences(kitti)
     assert drive.scene.load_points(1) is None
-    assert "000001.bin is cut short at byte 29" in caplog.text
+    assert "000001.bin: its 29 bytes are not whole points" in caplog.text
 
 
 def test_an_empty_results_file_is_no_evidence_against_the_labels(kitti, caplog):

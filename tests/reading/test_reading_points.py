@@ -4,47 +4,15 @@ import fiftyone as fo
 import numpy as np
 import pytest
 from drive_forms import UTM, rigid
-from fiftyone.core.threed import Object3D
 from pypcd4 import Encoding, PointCloud
 from raw_samples import box, detections, frames, read, store, transform
-
-from fiftyone_fixy import FixyError
-from fiftyone_fixy.dataset.reading import read_points
 
 POINTS = np.array([[1.0, 2, 3], [4, 5, 6], [-7, 8, 0.5]])
 
 
-def write_pcd(path, points=POINTS, encoding=Encoding.BINARY):
-    PointCloud.from_points(points, ("x", "y", "z"), (np.float64,) * 3).save(path, encoding)
+def write_pcd(path, points=POINTS):
+    PointCloud.from_points(points, ("x", "y", "z"), (np.float64,) * 3).save(path, Encoding.BINARY)
     return str(path)
-
-
-@pytest.mark.parametrize("encoding", [Encoding.ASCII, Encoding.BINARY, Encoding.BINARY_COMPRESSED])
-@pytest.mark.parametrize("count", [1, 3])
-def test_pcd_encodings(encoding, count, tmp_path):
-    path = write_pcd(tmp_path / "a.PCD", POINTS[:count], encoding)
-    np.testing.assert_allclose(read_points(path), POINTS[:count])
-
-
-def test_points_without_a_return_are_dropped(tmp_path):
-    np.testing.assert_allclose(
-        read_points(write_pcd(tmp_path / "a.pcd", np.vstack([POINTS, [np.nan] * 3]))), POINTS
-    )
-
-
-def test_clouds_in_a_scene_follow_their_nodes(tmp_path):
-    write_pcd(tmp_path / "a.pcd")
-    cloud = fo.PointCloud("near", "a.pcd", position=(1, 0, 0), scale=2)
-    cloud.rotation = (0.3, 0, 1)
-    rig = Object3D("rig", position=(0, 0, 5))
-    rig.rotation = (0, 0, -0.4)
-    rig.add(cloud)
-    scene = fo.Scene()
-    scene.add(rig, fo.PointCloud("gone", "b.pcd"), fo.PointCloud("absolute", str(tmp_path / "a.pcd")))
-    scene.write(str(tmp_path / "a.fo3d"))
-
-    placed = np.c_[POINTS, np.ones(3)] @ (rig.local_transform_matrix @ cloud.local_transform_matrix).T
-    np.testing.assert_allclose(read_points(str(tmp_path / "a.fo3d")), np.vstack([placed[:, :3], POINTS]))
 
 
 def test_missing_clouds_are_none_and_damaged_ones_are_counted(dataset_name, tmp_path):
@@ -62,8 +30,7 @@ def test_missing_clouds_are_none_and_damaged_ones_are_counted(dataset_name, tmp_
     for _ in range(2):
         assert [stored.scene.load_points(n) is None for n in range(6)] == [False] + [True] * 5
     assert stored.counts == {"point clouds that could not be read": 3}
-    with pytest.raises(FixyError, match=r"cut\.pcd: it ends after 2 of 3 points"):
-        read_points(str(paths[3]))
+    assert stored.cloud_faults[0].endswith("cut.pcd: it ends after 2 of 3 points")
 
 
 @pytest.mark.parametrize("cloud_in_world", [True, False])

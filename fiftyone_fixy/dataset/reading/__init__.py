@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from .documents import fetch_frames
 from .layout import TIME_UNITS, Layout
 from .plan import Plan, ScenePlan
-from .points import read_points
 from .poses import pose_matrix
 from .scenes import read_frames, read_scene
 from .shapes import read_shapes
@@ -42,7 +41,6 @@ __all__ = [
     "plan_scenes",
     "pose_matrix",
     "read_frames",
-    "read_points",
     "read_scene",
     "read_shapes",
 ]

@@ -36,6 +36,11 @@ class StoredScene:
     id_attr: str | None  # the attribute that gave the first source its identities
     ids: dict[str, tuple[Array, list[Any]]]  # by attribute: its code for each box, and each code's value
 
+    @property
+    def cloud_faults(self) -> list[str]:
+        """The unreadable point clouds met so far, each with its cause."""
+        return getattr(self.scene.load_points, "faults", [])
+
     def restore(self, finding: Finding) -> Finding:
         """The finding and its proposals in the dataset's coordinates, still as upright boxes."""
         if self.stored_from_scene is None:

@@ -10,8 +10,9 @@ from PIL import Image
 
 from ...errors import FixyError
 from ...geometry import Array
+from ...sensors import read_cloud
 from ..names import RunFields
-from ..reading import Layout, read_points
+from ..reading import Layout
 from ..runs import refresh
 from .fields import add_fields, thumbnail_field
 
@@ -92,10 +93,10 @@ def _metadata(layout: Layout, filepath: str) -> dict[str, Any]:
 
 def _points(filepath: str) -> Array | None:
     try:
-        points = read_points(filepath)
+        cloud = read_cloud(filepath)
     except FixyError:
         return None
-    return points if points is not None and len(points) else None
+    return cloud.points if cloud else None
 
 
 def _draw(points: Array, low: list[float], high: list[float]) -> Image.Image:
