@@ -23,7 +23,7 @@ _EXPORTS = {
     "scene": ["Finding"],
 }
 _ROOM_OF = {name: room for room, names in _EXPORTS.items() for name in names}
-_PUBLIC_ROOMS = ("assertions", "formats", "loa", "review")
+_PUBLIC_ROOMS = ("assertions", "checks", "formats", "loa", "review")
 
 __all__ = [*_ROOM_OF, *_PUBLIC_ROOMS]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from .errors import FixyError
 
+CHECKS = "fiftyone_fixy.checks"
 SPECS = "fiftyone_fixy.specs"
 ASSERTIONS = "fiftyone_fixy.assertions"
 

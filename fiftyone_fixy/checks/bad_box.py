@@ -9,56 +9,62 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, wrap_angle
-from ..loa import Groups, Rule
+from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import TrackedScene
 from .box_errors import ACROSS, ALONG, FLIP, LONG, SIZES, TALL, TURN, UP, WIDE, Tolerances
 from .box_runs import Runs
 from .box_witnesses import weigh
-from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase, nearness
+from .check import Check, Stage, fact
+from .drafts import Draft, Edits, frames_phrase
 from .label_tracks import SIZE
-from .norms import Norms
+from .registry import register
 
-_JUMP, _DETECTOR = "jump from its own track", "offset from the detector"
-_WITNESSES = (_JUMP, _DETECTOR, "fit to its class, the ground and its travel")
+_JUMP, _DETECTOR = "jump_from_its_own_track", "offset_from_the_detector"
+_SENSE = "fit_to_its_class_the_ground_and_its_travel"
+_RARITY, _WRONG = "rarity_of_a_slip_on_just_these_frames", "share_of_the_box_that_is_wrong"
+_WITNESSES = (_JUMP, _DETECTOR, _SENSE)
 _SIDES = {LONG: ("Length", LENGTH), WIDE: ("Width", WIDTH), TALL: ("Height", HEIGHT)}
 
 
-class BadBox(Finder):
-    name = kind = "bad_box"
+@register
+class BadBox(Check):
+    kind = "bad_box"
     learning = "tail"
+    stage = Stage.BOX
+    learned: Tolerances
     rule = Rule(
         [
             # A track's jumps have heavier tails than any other reading, and its class and ground lighter.
-            *(fact_as_log_odds(name, weight=w) for name, w in zip(_WITNESSES, (0.8, 1.0, 1.25), strict=True)),
-            fact_as_log_odds("rarity of a slip on just these frames"),
+            fact(_JUMP, "jump from its own track", "log odds", LogScore(), weight=0.8),
+            fact(_DETECTOR, "offset from the detector", "log odds", LogScore()),
+            fact(_SENSE, "fit to its class, the ground and its travel", "log odds", LogScore(), weight=1.25),
+            fact(_RARITY, "rarity of a slip on just these frames", "log odds", LogScore()),
             # A slip can be certain and yet too small for anyone to send back.
-            fact_as_log_odds("share of the box that is wrong", "", (0.1, -3.5), (0.3, 0)),
+            fact(_WRONG, "share of the box that is wrong", "", PriorCurve((0.1, -3.5), (0.3, 0))),
         ]
     )
 
-    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Tolerances:
-        return Tolerances.learn(scenes, norms)
+    def learn(self, scenes: Sequence[TrackedScene]) -> Tolerances:
+        return Tolerances.learn(scenes, self.norms)
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: Tolerances) -> Groups:
-        runs = Runs(scene, learned)
+    def candidates(self, scene: TrackedScene) -> Groups:
+        runs = Runs(scene, self.learned)
         resized = runs.resizing()
-        panels = [[*runs.edges(), resized], [runs.detector()], [runs.common_sense(norms)]]
+        panels = [[*runs.edges(), resized], [runs.detector()], [runs.common_sense(self.norms)]]
         evidence, error = weigh(panels, np.exp(runs.size))
         # On part of a track, the right size is that of the rest, whatever the detector makes of it.
         error = np.where((error != 0) & ~np.isnan(resized.value), resized.value, error)
         return runs.as_groups().knowing(
             **dict(zip(_WITNESSES, evidence, strict=True)),
             **{
-                "rarity of a slip on just these frames": runs.log_chance(),
-                "share of the box that is wrong": _share_wrong(error, np.exp(runs.size)),
+                _RARITY: runs.log_chance(),
+                _WRONG: _share_wrong(error, np.exp(runs.size)),
             },
-            suspect=np.ones(len(error), bool),
             error=error,
             whole=runs.whole,
         )
 
-    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
-        run = candidates.one(position)
+    def draft(self, run: Groups) -> Draft:
         scene, rows, boxes, error = run.boxes.scene, run.boxes.rows, run.boxes, run["error"]
         mended = boxes.shape.copy()
         moved = (error[ALONG] + 1j * error[ACROSS]) * np.exp(1j * mended[:, YAW])
@@ -73,15 +79,8 @@ class BadBox(Finder):
             )
         reason = _reason(run, mended)
         slot = np.searchsorted(track, rows[0])
-        return Draft.on_boxes(
-            scene,
-            rows,
-            nearness(scene, rows),
-            reason,
-            str(run.label),
-            explains=track[max(slot - 1, 0) : slot + len(rows) + 1],
-            edits=(Edits("change", boxes.frame, mended, boxes.label, rows),),
-        )
+        explains = track[max(slot - 1, 0) : slot + len(rows) + 1]
+        return Draft.on(boxes, reason, Edits.change(boxes, shape=mended), explains=explains)
 
 
 def _share_wrong(error: Array, size: Array) -> Array:

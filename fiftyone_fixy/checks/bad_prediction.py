@@ -9,10 +9,11 @@ from ..loa import Contrast, Groups, ObservationFeature, Observations, Rule, Trac
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
 from .chains import chain_features, frames_seen
-from .finder import Draft, Finder, counted, frames_phrase, range_phrase
+from .check import Check
+from .drafts import Draft, counted, frames_phrase, range_phrase
 from .label_tracks import SIZE, median_log_size
-from .norms import Norms
 from .plausibility import box_features, confidence_level
+from .registry import register
 from .surroundings import Horizon
 
 _SHARES = np.linspace(0, 1, 21)
@@ -81,10 +82,13 @@ def _other_class(boxes: Observations) -> Array:
     return 1.0 * (boxes.class_index != boxes.scene.columns["meant_class"][boxes.scene.leader[boxes.rows]])
 
 
-class BadPrediction(Finder):
-    name = kind = "bad_prediction"
+@register
+class BadPrediction(Check):
+    kind = "bad_prediction"
     per_box = True
     learning = "weights"
+    learned: Array
+    task = "predictions"
     rule = Rule(
         [
             *box_features(-1),
@@ -124,7 +128,7 @@ class BadPrediction(Finder):
         bias=-1.5,
     )
 
-    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Array:
+    def learn(self, scenes: Sequence[TrackedScene]) -> Array:
         """Each class's confidence ranks at _SHARES."""
         rank, classes = (
             np.concatenate(c)
@@ -132,16 +136,16 @@ class BadPrediction(Finder):
         )
         each = [
             np.append(rank[(classes == number) & ~np.isnan(rank)], _SHARES)
-            for number in range(norms.class_count)
+            for number in range(self.norms.class_count)
         ]
         return np.array([np.quantile(ranks, _SHARES) for ranks in each])
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: Array) -> Groups:
+    def candidates(self, scene: TrackedScene) -> Groups:
         leads = np.flatnonzero(scene.leads)
         within = np.full(len(scene), np.nan)
         for number in np.unique(scene.class_index):
             within[scene.class_index == number] = np.interp(
-                scene.rank[scene.class_index == number], learned[number], _SHARES
+                scene.rank[scene.class_index == number], self.learned[number], _SHARES
             )
         scene.columns.update({"confidence within its class": within, **_among_surer_boxes(scene, leads)})
         led = Groups.of(scene, leads, scene.chain[leads])
@@ -150,17 +154,16 @@ class BadPrediction(Finder):
             column[led.boxes.rows] = values if scene.scene.sequential else np.nan
             scene.columns[name] = column[scene.leader]
         rows = np.flatnonzero(~scene.human)
-        chains = Groups.of(scene, rows, scene.chain[rows])
-        return chains.knowing(suspect=np.ones(len(chains), bool))
+        return Groups.of(scene, rows, scene.chain[rows])
 
-    def targets(self, candidates: Groups, norms: Norms) -> Array:
+    def targets(self, candidates: Groups) -> Array:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         label = scene.partner[scene.leader[rows]]
         placed = (label != NONE) & (affinity(scene.shape[rows], scene.shape[label]) > 0.35)
-        right = placed & norms.calibration.stands_for[scene.class_index[rows], scene.class_index[label]]
+        right = placed & self.norms.calibration.stands_for[scene.class_index[rows], scene.class_index[label]]
         # A big car may pass for a small truck. The label may then be what is off, so it teaches nothing.
         arguable = placed & ~right
-        misfit = norms.classes.misfit(np.log(scene.shape[label[arguable], SIZE]))
+        misfit = self.norms.classes.misfit(np.log(scene.shape[label[arguable], SIZE]))
         arguable[arguable] = (
             misfit[np.arange(len(misfit)), candidates.boxes.class_index[arguable]] < _ORDINARY_MISFIT
         )
@@ -169,8 +172,7 @@ class BadPrediction(Finder):
         ] & ~arguable
         return np.where(telling & scene.predicted[candidates.boxes.frame], ~right, np.nan)
 
-    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
-        chain = candidates.one(position)
+    def draft(self, chain: Groups) -> Draft:
         scene, score = chain.boxes.scene, chain.boxes[self.name] * chain.boxes.scene.usable[chain.boxes.rows]
         worst = score >= score.max() / 2
         boxes = Observations(scene, chain.boxes.rows[worst])
@@ -178,7 +180,7 @@ class BadPrediction(Finder):
         told = _signs(key, frames_seen(chain))[:3] or ["it is unlike those that labels confirm"]
         place = frames_phrase(boxes.frame) + range_phrase(scene, boxes.shape)
         reason = f"Doubtful {key.label} in {place}: {', '.join(told)}."
-        return Draft.on_boxes(scene, boxes.rows, score[worst], reason, str(key.label))
+        return Draft.on(boxes, reason, clarity=score[worst], label=str(key.label))
 
 
 def _signs(box: Observations, frames: Array) -> list[str]:

@@ -1,4 +1,4 @@
-"""Measures of a detector's chain of boxes, shared by the finders that judge predictions."""
+"""Measures of a detector's chain of boxes, shared by the checks that judge predictions."""
 
 from typing import Any
 

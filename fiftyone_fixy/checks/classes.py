@@ -28,7 +28,7 @@ _MOST_OPINIONS = 1.6
 _PACE_WORTH = 0.5  # traffic sets the pace as much as the class does
 
 
-class Looks(NamedTuple):
+class ClassTraits(NamedTuple):
     """Of some label tracks, or their parts."""
 
     given: Array  # the labelled class
@@ -76,34 +76,34 @@ class ClassModel:
     tracks: Array  # how many truly belong to it
     log_size: Array  # (c, 3)
     covariance: Array  # (c, 3, 3) of the same
-    votes: Array  # chances, as in Looks
+    votes: Array  # chances, as in ClassTraits
     paces: Array
     labelled_as: Array  # (c, c) the chance that it is given each class
 
     @classmethod
     def learn(cls, scenes: Sequence[TrackedScene], expected_votes: Array) -> Self:
         """`expected_votes` is (c, c) bool: what the detector is known to call each class."""
-        each = [Looks.of(class_parts(scene, usable_only=True)) for scene in scenes]
-        looks = Looks(*map(np.concatenate, zip(*each, strict=True)))
-        labelled = np.eye(len(expected_votes))[looks.given]
+        each = [ClassTraits.of(class_parts(scene, usable_only=True)) for scene in scenes]
+        traits = ClassTraits(*map(np.concatenate, zip(*each, strict=True)))
+        labelled = np.eye(len(expected_votes))[traits.given]
         prior_votes = np.column_stack([0.05 + 1.5 * expected_votes, np.full(len(expected_votes), 0.7)])
         belongs = typical = labelled
         for _ in range(_ROUNDS):
-            model = cls._estimate(looks, labelled, belongs, typical, prior_votes)
-            belongs = softmax(sum(model.evidence(looks).values()), axis=1)
-            typical = belongs * (_SIZE_DEGREES + 3) / (_SIZE_DEGREES + model.misfit(looks.log_size))
+            model = cls._estimate(traits, labelled, belongs, typical, prior_votes)
+            belongs = softmax(sum(model.evidence(traits).values()), axis=1)
+            typical = belongs * (_SIZE_DEGREES + 3) / (_SIZE_DEGREES + model.misfit(traits.log_size))
         return model
 
     @classmethod
     def _estimate(
-        cls, looks: Looks, labelled: Array, belongs: Array, typical: Array, prior_votes: Array
+        cls, traits: ClassTraits, labelled: Array, belongs: Array, typical: Array, prior_votes: Array
     ) -> Self:
         tracks = belongs.sum(axis=0)
         # A class is defined by the tracks given its name, not by those that it takes over.
         belongs_named, typical = belongs * labelled, typical * labelled
         named = belongs_named.sum(axis=0)
-        centre = typical.T @ looks.log_size / (typical.sum(axis=0)[:, None] + 1e-12)
-        apart = looks.log_size[:, None] - centre
+        centre = typical.T @ traits.log_size / (typical.sum(axis=0)[:, None] + 1e-12)
+        apart = traits.log_size[:, None] - centre
         scatter = np.einsum("nc,nci,ncj->cij", typical, apart, apart)
         covariance = (scatter + _PRIOR_TRACKS * _PRIOR_COVARIANCE) / (named + _PRIOR_TRACKS)[:, None, None]
 
@@ -124,8 +124,8 @@ class ClassModel:
             np.where(in_use > 0, np.maximum(tracks, in_use / 2), 0),
             centre,
             covariance + 0.03**2 * np.eye(3),
-            chances(looks.votes, prior_votes),
-            chances(looks.paces, 0.5),
+            chances(traits.votes, prior_votes),
+            chances(traits.paces, 0.5),
             labelled_as,
         )
 
@@ -138,21 +138,21 @@ class ClassModel:
         apart = log_size[:, None] - self.log_size
         return np.einsum("nci,cij,ncj->nc", apart, np.linalg.inv(self.covariance), apart)
 
-    def evidence(self, looks: Looks) -> dict[str, Array]:
+    def evidence(self, traits: ClassTraits) -> dict[str, Array]:
         """(n, c) log likelihoods, which add up to the log chance that each class is the true one."""
-        own = np.arange(len(looks.given)), looks.given
+        own = np.arange(len(traits.given)), traits.given
         size = -np.linalg.slogdet(self.covariance)[1] / 2
-        size = size - (_SIZE_DEGREES + 3) / 2 * np.log1p(self.misfit(looks.log_size) / _SIZE_DEGREES)
+        size = size - (_SIZE_DEGREES + 3) / 2 * np.log1p(self.misfit(traits.log_size) / _SIZE_DEGREES)
         # A class with a track or two has no known size: it may be like any other.
-        doubt = 1 / (1 + (self.tracks[looks.given] / 2) ** 3)
+        doubt = 1 / (1 + (self.tracks[traits.given] / 2) ** 3)
         like_any = size[:, self.tracks > 0].max(axis=1, initial=0) - 1
         size[own] = np.logaddexp(np.log1p(-doubt.clip(max=0.99)) + size[own], np.log(doubt) + like_any)
         with np.errstate(divide="ignore"):
-            prior = np.log(self.tracks * self.labelled_as[:, looks.given].T)
-        prior[own] = np.log(self.tracks[looks.given] + 0.5)
+            prior = np.log(self.tracks * self.labelled_as[:, traits.given].T)
+        prior[own] = np.log(self.tracks[traits.given] + 0.5)
         return {
             "size": size,
-            "detector's class": looks.opinions[:, None] * looks.votes @ np.log(self.votes).T,
-            "speed": _PACE_WORTH * looks.paces @ np.log(self.paces).T,
-            "how often the two are confused": prior,
+            "detectors_class": traits.opinions[:, None] * traits.votes @ np.log(self.votes).T,
+            "speed": _PACE_WORTH * traits.paces @ np.log(self.paces).T,
+            "how_often_the_two_are_confused": prior,
         }

@@ -7,10 +7,10 @@ from ..geometry import Array
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
-from .finder import Gauge
+from .check import Signal
 from .label_tracks import label_tracks, median_log_size
-from .norms import Norms
 from .plausibility import CLASS, OCCLUSION, PLACE
+from .registry import register
 from .surroundings import share_inside_labels
 
 _A_BRUSH = 0.015
@@ -25,7 +25,8 @@ def detected_share(tracks: Groups) -> Array:
     return tracks.sum(weight) / tracks.sum(scene.watched[rows]).clip(1, 25)
 
 
-class Visibility(Gauge):
+@register
+class Visibility(Signal):
     """The log odds that the detector sees a label in one frame, given that it knows the object."""
 
     name = "visibility"
@@ -33,10 +34,7 @@ class Visibility(Gauge):
     learning = "weights"
     rule = Rule([CLASS, *PLACE, OCCLUSION], bias=1.5)
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
-        return label_tracks(scene)
-
-    def targets(self, candidates: Groups, norms: Norms) -> Array:
+    def targets(self, candidates: Groups) -> Array:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         seen = scene.partner[rows] != NONE
         telling = scene.usable[rows] & scene.watched[rows] & candidates.any(seen)[candidates.group]
@@ -49,7 +47,8 @@ def _exposure(tracks: Groups) -> Array:
     return np.log(0.01 - tracks.sum(log_expit(-boxes["visibility"]) * boxes.scene.watched[boxes.rows]))
 
 
-class Detectability(Gauge):
+@register
+class Detectability(Signal):
     """The log odds that the detector sees a labelled track like this one at all."""
 
     name = "detectability"
@@ -80,7 +79,7 @@ class Detectability(Gauge):
         bias=3.0,
     )
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+    def candidates(self, scene: TrackedScene) -> Groups:
         tracks = label_tracks(scene)
         telling = tracks.any((scene.usable & scene.watched)[tracks.boxes.rows])
         seen = detected_share(tracks) > _A_BRUSH
@@ -88,7 +87,7 @@ class Detectability(Gauge):
         crowded, unseen = np.zeros(len(tracks.group)), ~seen[tracks.group]
         crowded[unseen] = share_inside_labels(scene, tracks.boxes.rows[unseen])
         target = np.where(telling & (tracks.mean(crowded) < 0.3), seen, np.nan)
-        sizes = norms.predicted_sizes
+        sizes = self.norms.predicted_sizes
         unlike = np.sqrt(
             np.square((median_log_size(tracks)[:, None] - sizes.centre) / sizes.scale).mean(axis=2)
         )
@@ -97,6 +96,6 @@ class Detectability(Gauge):
             **{
                 "target": target,
                 "strange size": strange,
-                "known class": 1.0 * norms.calibration.detected[tracks.class_index],
+                "known class": 1.0 * self.norms.calibration.detected[tracks.class_index],
             }
         )

@@ -8,8 +8,9 @@ from ..geometry import HEIGHT, Array, Z, footprint_iou
 from ..loa import Groups, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import overlapping_pairs
-from .finder import Draft, Edits, Finder, fact_as_log_odds, frames_phrase
-from .norms import Norms
+from .check import Check, Stage, fact_as_log_odds
+from .drafts import Draft, Edits, frames_phrase
+from .registry import register
 
 _LEAST_IOU = 0.15
 
@@ -48,9 +49,12 @@ def _class_pairs(pairs: Groups) -> tuple[Array, Array]:
     return np.minimum(own, other), np.maximum(own, other)
 
 
-class DuplicateLabel(Finder):
-    name = kind = "duplicate_label"
+@register
+class DuplicateLabel(Check):
+    kind = "duplicate_label"
     learning = "rate"
+    stage = Stage.DUPLICATE
+    learned: Array
     rule = Rule(
         [
             fact_as_log_odds("overlap", "", (0.15, 0), (0.3, 4), (0.5, 7), (0.8, 10)),
@@ -61,25 +65,24 @@ class DuplicateLabel(Finder):
         ]
     )
 
-    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Array:
+    def learn(self, scenes: Sequence[TrackedScene]) -> Array:
         """How many pairs of tracks overlap, for each two classes."""
-        counts = np.zeros((norms.class_count, norms.class_count))
+        counts = np.zeros((self.norms.class_count, self.norms.class_count))
         for pairs in map(_overlaps, scenes):
             np.add.at(counts, _class_pairs(pairs), pairs["share of the track"])
         return counts
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: Array) -> Groups:
+    def candidates(self, scene: TrackedScene) -> Groups:
         pairs = _overlaps(scene)
         first, second = _class_pairs(pairs)
-        rarer = np.minimum(norms.label_tracks[first], norms.label_tracks[second])
-        usual = (learned[first, second] - 1).clip(0) / (rarer + 2)
+        rarer = np.minimum(self.norms.label_tracks[first], self.norms.label_tracks[second])
+        usual = (self.learned[first, second] - 1).clip(0) / (rarer + 2)
         return pairs.knowing(
             suspect=np.ones(len(pairs), bool),
             **{"usual for these classes": np.where(first == second, np.nan, usual)},
         )
 
-    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
-        pair = candidates.one(position)
+    def draft(self, pair: Groups) -> Draft:
         scene, rows, boxes, other = pair.boxes.scene, pair.boxes.rows, pair.boxes, int(pair["other"])
         label = str(pair.label)
         reason = (
@@ -87,10 +90,9 @@ class DuplicateLabel(Finder):
             f"in {frames_phrase(boxes.frame)}, with a mean IoU of {pair['overlap']:.2f}."
         )
 
-        edits = [Edits("delete", boxes.frame, boxes.shape, boxes.label, rows)]
         # Whichever of the two the detector did not match looks spurious, and that has the same cause.
         twin = scene.labels_of(other)
         shared = np.isin(scene.frame[twin], boxes.frame)
         explains = np.concatenate([scene.labels_of(rows[0]), twin if shared.mean() > 0.7 else twin[:0]])
         middle = -np.abs(np.arange(len(rows)) - len(rows) / 2)
-        return Draft.on_boxes(scene, rows, middle, reason, label, explains=explains, edits=tuple(edits))
+        return Draft.on(boxes, reason, Edits.delete(boxes), clarity=middle, explains=explains)

@@ -5,10 +5,10 @@ import numpy as np
 from ..geometry import Array
 from ..loa import Groups, Rule
 from ..scene import TrackedScene
-from .finder import Gauge
+from .check import Signal
 from .label_tracks import label_tracks
-from .norms import Norms
 from .plausibility import APPARENT_SIZE, CLASS, OCCLUSION, PLACE
+from .registry import register
 
 
 def track_ends(tracks: Groups) -> Array:
@@ -19,7 +19,8 @@ def track_ends(tracks: Groups) -> Array:
     return np.where((place > 0) & (place < scene.labelled.sum() - 1) & scene.scene.sequential, ends, np.nan)
 
 
-class Ending(Gauge):
+@register
+class Ending(Signal):
     """The log odds that a track begins or ends at a label like this one."""
 
     name = "ending"
@@ -27,11 +28,11 @@ class Ending(Gauge):
     learning = "weights"
     rule = Rule([CLASS, *PLACE, APPARENT_SIZE, OCCLUSION], bias=-3.0)
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+    def candidates(self, scene: TrackedScene) -> Groups:
         rows = np.flatnonzero(scene.human)
         return Groups.of(scene, rows, rows)
 
-    def targets(self, candidates: Groups, norms: Norms) -> Array:
+    def targets(self, candidates: Groups) -> Array:
         scene = candidates.boxes.scene
         tracks = label_tracks(scene)
         rows = tracks.boxes.rows

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry import Array, nearby_pairs
-from ..loa import Groups, Rule
+from ..loa import Groups, Observations, Rule
 from ..scene import NO_IDENTITY, NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS
 from ..tracking.linking import gap_cost, reachable_pairs
 from ..tracking.motion import UNKNOWN_VARIANCE, Ends, link_evidence
-from .finder import Draft, Edits, Finder, fact_as_log_odds
+from .check import Check, Stage, fact_as_log_odds
+from .drafts import Draft, Edits
 from .label_tracks import label_tracks
-from .norms import Norms
+from .registry import register
 from .spread import log_student
 
 _LONGEST_BREAK_S = 1.5
@@ -90,9 +91,12 @@ class _Labels:
         return tail[apart], head[apart]
 
 
-class IdSwitch(Finder):
-    name = kind = "id_switch"
+@register
+class IdSwitch(Check):
+    kind = "id_switch"
     learning = "rate"
+    stage = Stage.IDENTITY
+    learned: Array
     rule = Rule(
         [
             fact_as_log_odds(name)
@@ -100,7 +104,7 @@ class IdSwitch(Finder):
         ]
     )
 
-    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Array:
+    def learn(self, scenes: Sequence[TrackedScene]) -> Array:
         """The labels' jitter in position and in size."""
         wobbles = [np.tile(_PRIOR_JITTER, (10, 1))]
         for scene in scenes:
@@ -114,8 +118,8 @@ class IdSwitch(Finder):
             wobbles.append(np.column_stack([np.abs(bend) / 3.8, np.abs(resized) / 1.5])[inner])
         return np.quantile(np.concatenate(wobbles), 0.7, axis=0)
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: Array) -> Groups:
-        labels = _Labels(scene, learned)
+    def candidates(self, scene: TrackedScene) -> Groups:
+        labels = _Labels(scene, self.learned)
         linked = scene.scene.sequential and len(labels.rows) and scene.labelled.sum() > 1
         tail, head = labels.crossings() if linked else np.zeros((2, 0), int)
         goes_on, came = labels.continues[tail], labels.continued[head]
@@ -143,8 +147,7 @@ class IdSwitch(Finder):
             traded=traded,
         )
 
-    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
-        link = candidates.one(position)
+    def draft(self, link: Groups) -> Draft:
         scene, (tail, head) = link.boxes.scene, link.boxes.rows
         old, new = (scene.labels_of(row) for row in (tail, head))
         frame, label = scene.frame[head], scene.class_name(tail)
@@ -182,5 +185,7 @@ class IdSwitch(Finder):
             )
         tangled = len(strayed) or len(earlier)
         explains = np.concatenate([old, new]) if tangled else np.array([tail, head])
-        plainness = -1.0 * scene.frame[rows] + 0.5 * (rows == head)
-        return Draft.on_boxes(scene, rows, plainness, reason, label, explains=explains, edits=tuple(edits))
+        clarity = -1.0 * scene.frame[rows] + 0.5 * (rows == head)
+        return Draft.on(
+            Observations(scene, rows), reason, *edits, label=label, clarity=clarity, explains=explains
+        )

@@ -11,11 +11,12 @@ from ..geometry import YAW, Array, ground_position
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
-from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
+from .check import Check, Stage, fact_as_log_odds
+from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import SIZE, label_tracks
-from .norms import Norms
 from .plausibility import apparent_size
 from .proposals import bridged, smoothed
+from .registry import register
 from .surroundings import Horizon
 
 _LOOK_AHEAD_S = 1.0
@@ -37,12 +38,14 @@ def _ahead(scene: TrackedScene, anchor: Array, inner: Array, frame: Array) -> Ar
     onward = (time_s[frame] - time_s[scene.frame[anchor]]) / np.where(elapsed == 0, np.inf, elapsed)
     world = scene.world[anchor]
     world[:, :2] += (world[:, :2] - scene.world[inner, :2]) * onward[:, None]
-    return to_sensor(scene, world, frame)
+    return scene.to_sensor(world, frame)
 
 
-class LabelEnd(Finder):
+@register
+class LabelEnd(Check):
     name, kind = "label_end", "missing_label"
     learning = "hidden"
+    stage = Stage.MISSING + 1
     rule = Rule(
         [
             _fact("share detected just beyond", "", (0, -1.5), (0.9, 3)),
@@ -64,7 +67,7 @@ class LabelEnd(Finder):
         ]
     )
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+    def candidates(self, scene: TrackedScene) -> Groups:
         tracks = label_tracks(scene)
         labels, starts, count = tracks.boxes.rows, tracks.starts, tracks.count
         # Real starts and ends, then cuts in either direction, of every order of length.
@@ -140,14 +143,13 @@ class LabelEnd(Finder):
                 "fit to the track's path": np.where(found[:, window] != NONE, fit, 0),
                 "detector lost it too": seen_behind * (1 - seen_near),
                 "range": np.abs(ground_position(soon_box)) * viewpoint,
-                "distance from the edge": norms.area.margin_m(soon_box) * viewpoint,
+                "distance from the edge": self.norms.area.margin_m(soon_box) * viewpoint,
                 "occlusion": scene.columns["occlusion"][anchor],
                 "time left in the scene": np.minimum(left, 2 * window) * step_s,
             }
         )
 
-    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
-        end = candidates.one(position)
+    def draft(self, end: Groups) -> Draft:
         scene, anchor, direction = end.boxes.scene, int(end["anchor"]), int(end["direction"])
         label = scene.class_name(anchor)
         rows = scene.track_of(anchor)
@@ -158,14 +160,14 @@ class LabelEnd(Finder):
             # Up to where the detector, on balance, stops being sure of it.
             plausibility = scene.columns["plausibility"][rows]
             kept = 1 + np.cumsum(plausibility + 1).argmax()
-            plainness = (plausibility.clip(max=2) - 3 * np.abs(scene.time_s[rows] - scene.time_s[anchor]))[
+            clarity = (plausibility.clip(max=2) - 3 * np.abs(scene.time_s[rows] - scene.time_s[anchor]))[
                 :kept
             ]
-            rows, plainness = rows[:kept][::direction], plainness[::direction]
+            rows, clarity = rows[:kept][::direction], clarity[::direction]
             frame, world = scene.frame[rows], smoothed(scene, rows, np.ones(len(rows)))
             world[:, SIZE] = scene.shape[anchor, SIZE]
             world[:, YAW] += np.pi * (np.cos(scene.world[anchor, YAW] - world[min(direction, 0), YAW]) < 0)
-            shape = to_sensor(scene, world, frame)
+            shape = scene.to_sensor(world, frame)
             # The label at the end leads into the first bridge.
             place = 0 if direction > 0 else len(frame)
             path = np.insert(world, place, scene.world[anchor], axis=0)
@@ -174,14 +176,14 @@ class LabelEnd(Finder):
             added, boxes = added[added != scene.frame[anchor]], boxes[added != scene.frame[anchor]]
             sign = f"the detector sees it in {counted(len(rows), 'more frame')} ({frames_phrase(frame)})"
         else:
-            frame, plainness = np.array([end["next frame"]]), np.zeros(1)
+            frame, clarity = np.array([end["next frame"]]), np.zeros(1)
             shape = _ahead(scene, np.array([anchor]), np.array([end["inner"]]), frame)
             added, boxes = frame, shape
             sign = f"it should still be in view in frame {frame[0]}"
         reason = f"This {label}'s track {change}, but {sign}{range_phrase(scene, shape)}."
         edits = (Edits("add", added, boxes, [label] * len(added), identity_from=anchor),)
         return Draft(
-            reason, label, rows if len(rows) else np.array([anchor]), frame, shape, plainness, rows, edits
+            reason, label, rows if len(rows) else np.array([anchor]), frame, shape, clarity, rows, edits
         )
 
 

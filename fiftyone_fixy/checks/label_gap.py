@@ -7,10 +7,11 @@ from ..geometry import YAW, Array, wrap_angle
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
-from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, range_phrase, to_sensor
+from .check import Check, Stage, fact_as_log_odds
+from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
 from .lidar import count_rays, evidence_of_object, solidity
-from .norms import Norms
+from .registry import register
 from .surroundings import Horizon
 
 _STRAIGHT_S = 1.2  # over a longer gap, a straight line strays further than the detector does
@@ -20,8 +21,8 @@ def _interpolated(scene: TrackedScene, before: Array, after: Array, frame: Array
     start, change = scene.world[before], scene.world[after] - scene.world[before]
     change[:, YAW] = wrap_angle(change[:, YAW], np.pi)
     begins, ends = scene.frame_time_s[scene.frame[before]], scene.frame_time_s[scene.frame[after]]
-    return to_sensor(
-        scene, start + ((scene.frame_time_s[frame] - begins) / (ends - begins))[:, None] * change, frame
+    return scene.to_sensor(
+        start + ((scene.frame_time_s[frame] - begins) / (ends - begins))[:, None] * change, frame
     )
 
 
@@ -70,8 +71,10 @@ def _lidar(gaps: Groups) -> Array:
     return np.where(counts[:, 0] < 1, -4.0, np.nan_to_num(evidence_of_object(solidity(counts), 2.0)).clip(-2))
 
 
-class LabelGap(Finder):
+@register
+class LabelGap(Check):
     name, kind = "label_gap", "missing_label"
+    stage = Stage.MISSING
     rule = Rule(
         [
             fact_as_log_odds("share detected", "", (0, 0), (0.1, 1), (0.6, 4)),
@@ -84,7 +87,7 @@ class LabelGap(Finder):
         bias=2.0,  # a gap is a mistake unless the object was out of sight
     )
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+    def candidates(self, scene: TrackedScene) -> Groups:
         before, after, frame = _missed_frames(scene)
         opening, first, gap, length = np.unique(
             before, return_index=True, return_inverse=True, return_counts=True
@@ -113,7 +116,7 @@ class LabelGap(Finder):
         detected = share(np.sqrt(expit(scene.columns["plausibility"][found])), gap[slot])
         hidden = share(Horizon(scene, scene.human).occlusion(shape, frame)) if len(frame) else detected
         outside = np.maximum(
-            np.interp(norms.area.margin_m(shape), [0, 1.5], [1, 0]), norms.area.excludes(shape)
+            np.interp(self.norms.area.margin_m(shape), [0, 1.5], [1, 0]), self.norms.area.excludes(shape)
         )
         return gaps.knowing(
             **{
@@ -128,14 +131,13 @@ class LabelGap(Finder):
             }
         )
 
-    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
-        gap = candidates.one(position)
+    def draft(self, gap: Groups) -> Draft:
         scene, rows = gap.boxes.scene, gap.boxes.rows
         frame, shape = _skipped(gap)
         found, label = rows[1:-1], scene.class_name(rows[0])
         slot = np.searchsorted(frame, scene.frame[found])
-        plainness = -np.abs(frame - frame.mean()) / len(frame)
-        plainness[slot] += 1 + expit(scene.columns["plausibility"][found])
+        clarity = -np.abs(frame - frame.mean()) / len(frame)
+        clarity[slot] += 1 + expit(scene.columns["plausibility"][found])
         seen = f"; the detector sees it in {len(found)} of them" if len(found) else ""
         reason = (
             f"This {label} has no label for {counted(len(frame), 'frame')} ({frames_phrase(frame)}) "
@@ -144,5 +146,5 @@ class LabelGap(Finder):
         edits = (Edits("add", frame, shape, [label] * len(frame), identity_from=rows[0]),)
         shown = found[scene.usable[found]]
         return Draft(
-            reason, label, shown if len(shown) else rows[[0, -1]], frame, shape, plainness, found, edits
+            reason, label, shown if len(shown) else rows[[0, -1]], frame, shape, clarity, found, edits
         )

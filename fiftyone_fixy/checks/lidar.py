@@ -6,7 +6,7 @@ from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, ground_position
 from ..loa import Groups
 from ..scene import TrackedScene
 from ..sensors import infer_origin
-from .finder import nearness
+from .surroundings import view_quality
 
 _GROUND_MARGIN_M = 0.3
 _FRAMES_TRIED = 12
@@ -74,7 +74,7 @@ def solidity(counts: Array) -> Array:
 def track_solidity(tracks: Groups) -> Array:
     """`solidity` in each track's plainest frames."""
     scene, rows = tracks.boxes.scene, tracks.boxes.rows
-    rows = rows[np.lexsort((-nearness(scene, rows), tracks.group))]
+    rows = rows[np.lexsort((-view_quality(scene, rows), tracks.group))]
     return solidity(count_rays(scene, tracks.group, scene.frame[rows], scene.shape[rows], len(tracks)))
 
 

@@ -7,13 +7,14 @@ from ..geometry import Array
 from ..loa import Contrast, Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .chains import chain_features
-from .finder import Draft, Edits, Finder, counted, frames_phrase, nearness, range_phrase
+from .check import Check, Stage
+from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
 from .lidar import evidence_of_object, track_solidity
-from .norms import Norms
 from .plausibility import confidence_level
 from .proposals import bridged, smoothed
-from .surroundings import share_inside_labels
+from .registry import register
+from .surroundings import share_inside_labels, view_quality
 
 _RUN_ON_S = 4.0
 
@@ -45,10 +46,13 @@ def _near_its_labels(scene: TrackedScene) -> Array:
     return (scene.time_s > first_s - _RUN_ON_S) & (scene.time_s < last_s + _RUN_ON_S)
 
 
-class MissingTrack(Finder):
-    name = kind = "missing_track"
+@register
+class MissingTrack(Check):
+    kind = "missing_track"
     learning = "hidden"
     rate_multiple = 2.5  # the rate is learned on the plainest objects, and labellers miss others more often
+    stage = Stage.MISSING + 2
+    discounted_by_share = True
     rule = Rule(
         [
             TrackFeature(
@@ -81,7 +85,7 @@ class MissingTrack(Finder):
         bias=2.0,
     )
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+    def candidates(self, scene: TrackedScene) -> Groups:
         judged = scene.leads & scene.labelled[scene.frame] & scene.predicted[scene.frame]
         judged &= ~scene.columns["unlabelled_area"] & ~scene.scene.boxes.ignored
         # What a label track adopted is one candidate, and what is left of the same chain another.
@@ -103,12 +107,11 @@ class MissingTrack(Finder):
             suspect=unlabelled_here, target=np.where(telling, target, np.nan), inside_label=inside
         )
 
-    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
-        chain = candidates.one(position)
+    def draft(self, chain: Groups) -> Draft:
         scene, rows, boxes = chain.boxes.scene, chain.boxes.rows, chain.boxes
         weight = expit(boxes["plausibility"])
         meant = np.bincount(boxes.class_index, weight).argmax()
-        label = norms.label_name(boxes.one(int(np.argmax(boxes.class_index == meant))))
+        label = self.norms.label_name(boxes.one(int(np.argmax(boxes.class_index == meant))))
         sure = boxes.confidence[~np.isnan(boxes.confidence)]
         reason = (
             f"No label on a {label} detected in {counted(len(rows), 'frame')} ({frames_phrase(boxes.frame)})"
@@ -119,5 +122,5 @@ class MissingTrack(Finder):
         proposed = Edits("add", frame, shape, [label] * len(frame))
         # At either end of its chain, an object is on its way into or out of sight.
         inward = np.minimum(np.arange(len(rows)), np.arange(len(rows))[::-1]) / len(rows)
-        plainness = 3 * weight + nearness(scene, rows) + 4 * inward.clip(max=0.25)
-        return Draft.on_boxes(scene, rows, plainness, reason, label, edits=(proposed,))
+        clarity = 3 * weight + view_quality(scene, rows) + 4 * inward.clip(max=0.25)
+        return Draft.on(boxes, reason, proposed, label=label, clarity=clarity)

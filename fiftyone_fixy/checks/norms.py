@@ -1,4 +1,4 @@
-"""What is normal in this dataset, as every finder needs it, and the columns that follow from it."""
+"""What is normal in this dataset, as every check needs it, and the columns that follow from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -7,8 +7,8 @@ import numpy as np
 from ..geometry import HEIGHT, WIDTH, Array, ground_position
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule
 from ..scene import NONE, TrackedScene
-from .finder import Gauge
-from .norms import Norms
+from .check import Signal
+from .registry import register
 
 PLACE = (
     ObservationFeature(lambda box: box.range_m, name="range", unit="m", distribution=Contrast()),
@@ -81,7 +81,8 @@ def box_features(sign: int) -> list[Feature]:
     ]
 
 
-class Plausibility(Gauge):
+@register
+class Plausibility(Signal):
     name = "plausibility"
     per_box = True
     learning = "weights"
@@ -90,11 +91,11 @@ class Plausibility(Gauge):
         bias=1.0,
     )
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: None) -> Groups:
+    def candidates(self, scene: TrackedScene) -> Groups:
         rows = np.flatnonzero(scene.leads)
         return Groups.of(scene, rows, scene.chain[rows])
 
-    def targets(self, candidates: Groups, norms: Norms) -> Array:
+    def targets(self, candidates: Groups) -> Array:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         telling = (scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"])[rows]
         return np.where(telling, scene.partner[rows] != NONE, np.nan)

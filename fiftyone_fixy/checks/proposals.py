@@ -4,7 +4,6 @@ import numpy as np
 
 from ..geometry import YAW, Array, wrap_angle
 from ..scene import TrackedScene
-from .finder import to_sensor
 from .label_tracks import SIZE
 
 _SMOOTHED_S = 1.2
@@ -31,4 +30,4 @@ def bridged(scene: TrackedScene, frame: Array, world: Array) -> tuple[Array, Arr
     every = every[scene.labelled[every] & (time_s[after] - time_s[before] <= _BRIDGED_S)]
     boxes = np.column_stack([np.interp(time_s[every], time_s[frame], column) for column in world.T])
     boxes[:, YAW] = wrap_angle(boxes[:, YAW])
-    return every, to_sensor(scene, boxes, every)
+    return every, scene.to_sensor(boxes, every)

@@ -9,12 +9,13 @@ from scipy.special import expit, log_expit
 from ..geometry import Array, ground_position
 from ..loa import Groups, LogScore, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
+from .check import Check, Stage, fact_as_log_odds
 from .detectability import detected_share
+from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .ending import track_ends
-from .finder import Draft, Edits, Finder, counted, fact_as_log_odds, frames_phrase, nearness, range_phrase
 from .label_tracks import label_tracks
 from .lidar import evidence_of_object, track_solidity
-from .norms import Norms
+from .registry import register
 from .spread import log_student
 from .surroundings import share_inside_labels
 
@@ -27,7 +28,7 @@ _EGO_RADIUS_M = 0.7
 
 
 @dataclass(frozen=True)
-class Habits:
+class Lifetimes:
     """Of the user's label tracks."""
 
     ending: float  # the usual log chance that a label is an end of its track
@@ -49,7 +50,7 @@ def _life(tracks: Groups) -> Array:
     )
 
 
-def _sudden(tracks: Groups, usual: Habits) -> Array:
+def _sudden(tracks: Groups, usual: Lifetimes) -> Array:
     """A stray label may come and go in plain view, and in no time; or it may be carried on like any other."""
     surprise = (usual.ending - log_expit(tracks.boxes["ending"])).clip(-1, 1.5)
     abrupt = tracks.sum((track_ends(tracks) == 1) * surprise)
@@ -63,9 +64,12 @@ def _afloat(tracks: Groups) -> Array:
     return np.log1p(_STRAYS_AFLOAT * np.expm1(careless - usual))
 
 
-class SpuriousLabel(Finder):
-    name = kind = "spurious_label"
+@register
+class SpuriousLabel(Check):
+    kind = "spurious_label"
     learning = "rate"
+    stage = Stage.EXISTENCE
+    learned: Lifetimes
     rule = Rule(
         [
             TrackFeature(
@@ -89,14 +93,14 @@ class SpuriousLabel(Finder):
         ]
     )
 
-    def learn(self, scenes: Sequence[TrackedScene], norms: Norms) -> Habits:
+    def learn(self, scenes: Sequence[TrackedScene]) -> Lifetimes:
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
         ending = expit(np.concatenate([[-3.0], *(t.boxes["ending"] for t in tracks)]))
         lives = _PRIOR_LIVES + np.bincount(np.concatenate([_life(t) for t in tracks]), minlength=4)
-        return Habits(float(np.log(ending.mean())), lives / lives.sum())
+        return Lifetimes(float(np.log(ending.mean())), lives / lives.sum())
 
-    def candidates(self, scene: TrackedScene, norms: Norms, learned: Habits) -> Groups:
-        tracks, ground = label_tracks(scene), norms.standing
+    def candidates(self, scene: TrackedScene) -> Groups:
+        tracks, ground = label_tracks(scene), self.norms.standing
         share, classes = detected_share(tracks), tracks.class_index
         suspect = share < 0.25
         inside = np.zeros(len(tracks.group))
@@ -111,18 +115,17 @@ class SpuriousLabel(Finder):
         return tracks.knowing(
             **{
                 "suspect": suspect,
-                "known class": norms.calibration.detected[classes],
+                "known class": self.norms.calibration.detected[classes],
                 "share detected": share.clip(max=1),
                 "height above ground": tracks.mean(tracks.boxes["above_ground_m"])
                 - ground.centre[classes, 0],
                 "ground spread": ground.scale[classes, 0],
                 "share that others pass through": tracks.max(inside) - tracks.median(inside),
-                "comes and goes in plain view": _sudden(tracks, learned),
+                "comes and goes in plain view": _sudden(tracks, self.learned),
             }
         )
 
-    def draft(self, candidates: Groups, position: int, norms: Norms) -> Draft:
-        track = candidates.one(position)
+    def draft(self, track: Groups) -> Draft:
         scene, rows, boxes = track.boxes.scene, track.boxes.rows, track.boxes
         label, signs = str(track.label), []
         if scene.watched[rows].any() and track["known class"]:
@@ -137,5 +140,4 @@ class SpuriousLabel(Finder):
             f"This {label} is labelled in {counted(len(rows), 'frame')} ({frames_phrase(boxes.frame)})"
             f"{range_phrase(scene, boxes.shape)}, but {' and '.join(signs) or 'nothing else confirms it'}."
         )
-        edits = (Edits("delete", boxes.frame, boxes.shape, boxes.label, rows),)
-        return Draft.on_boxes(scene, rows, nearness(scene, rows), reason, label, edits=edits)
+        return Draft.on(boxes, reason, Edits.delete(boxes))

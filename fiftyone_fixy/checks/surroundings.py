@@ -13,13 +13,15 @@ from ..geometry import (
     ground_position,
     half_angle,
 )
-from ..scene import TrackedScene
+from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import overlapping_pairs
 
 _BEARINGS = 360
 _RAYS = (-0.7, 0.0, 0.7)
 _SCREEN_HEIGHT_M = 1.2
 _WALL_HEIGHT_M = 2.2
+_BEST_SEEN_M = 12.0  # any nearer, a roof lidar cuts off an object's foot
+_FADING_M = 30.0  # so much further is as bad as being hidden
 
 
 class Horizon:
@@ -87,3 +89,10 @@ def share_inside_labels(scene: TrackedScene, rows: Array) -> Array:
     share = np.zeros(len(scene))
     np.maximum.at(share, i, iou * (own + other) / (1 + iou) / own)
     return share[rows]
+
+
+def view_quality(scene: TrackedScene, rows: Array) -> Array:
+    """Clarity for a mistake that is the same in every frame: near, unhidden and detected is best."""
+    distance = np.hypot(*scene.shape[rows, :2].T) * scene.has_viewpoint
+    hidden, detected = np.nan_to_num(scene.columns["occlusion"][rows]), scene.partner[rows] != NONE
+    return detected - hidden - np.abs(distance - _BEST_SEEN_M) / _FADING_M

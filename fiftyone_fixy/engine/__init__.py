@@ -1,9 +1,9 @@
 """Fitting a model on some scenes, and scoring any scene with it. Nothing here knows FiftyOne."""
 
+from ..checks import Settings
 from .fitting import FIT_BOXES, MIN_FIT_BOXES, Fit, fit
 from .model import Model, load_model
 from .scoring import compile_graph, score_scene
-from .settings import Settings
 from .spec import Spec
 
 __all__ = [

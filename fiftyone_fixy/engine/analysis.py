@@ -2,18 +2,16 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import shapely
 
-from ..checks import Gauge, Norms, Rater
+from ..checks import Norms, Scorer, Settings, Signal
 from ..geometry import Array
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
 from ..scene import Scene
 from ..tracking import Calibration, associate
 from ..tracking.calibration import fold
-from .settings import Settings
 from .spec import resolve_spec
 
 
@@ -46,24 +44,24 @@ class Analysis:
     def audits(self, label: str) -> bool:
         return self.settings.classes is None or fold(label) in map(fold, self.settings.classes)
 
-    def candidates(self, rater: Rater, norms: Norms, tolerances: Any) -> Groups:
-        if rater.name not in self._candidates:
-            self._candidates[rater.name] = rater.candidates(self.scene, norms, tolerances)
-        return self._candidates[rater.name]
+    def candidates(self, scorer: Scorer) -> Groups:
+        if scorer.name not in self._candidates:
+            self._candidates[scorer.name] = scorer.candidates(self.scene)
+        return self._candidates[scorer.name]
 
-    def read_gauge(self, gauge: Gauge, norms: Norms, fitted: FittedRule) -> None:
-        candidates = self.candidates(gauge, norms, None)
-        total = rate(gauge, gauge.rule, fitted, candidates).total
+    def add_signal(self, signal: Signal, fitted: FittedRule) -> None:
+        candidates = self.candidates(signal)
+        total = rate(signal, signal.rule, fitted, candidates).total
         column = np.full(len(self.scene), np.nan)
-        column[candidates.boxes.rows] = total if gauge.per_box else total[candidates.group]
-        self.scene.columns[gauge.name] = column
+        column[candidates.boxes.rows] = total if signal.per_box else total[candidates.group]
+        self.scene.columns[signal.name] = column
 
 
-def by_box(rater: Rater, rule: Rule) -> bool:
+def by_box(scorer: Scorer, rule: Rule) -> bool:
     """The paper's mean is taken over whole tracks."""
-    return rater.per_box and not rule.equal_weights
+    return scorer.per_box and not rule.equal_weights
 
 
-def rate(rater: Rater, rule: Rule, fitted: FittedRule, candidates: Groups) -> Scores:
+def rate(scorer: Scorer, rule: Rule, fitted: FittedRule, candidates: Groups) -> Scores:
     graph = FactorGraph(rule, fitted, candidates)
-    return graph.score_observations() if by_box(rater, rule) else graph.score_tracks()
+    return graph.score_observations() if by_box(scorer, rule) else graph.score_tracks()

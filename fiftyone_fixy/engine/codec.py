@@ -1,53 +1,53 @@
-"""Learned state to and from plain JSON values. Only the types listed here are ever built from a file."""
+"""Learned state to and from plain JSON values.
 
-from dataclasses import fields, is_dataclass
-from typing import Any
+A dataclass is stored as its fields, and read back by the annotations of whatever holds it. So a file names
+no class, and can have none built.
+"""
+
+from dataclasses import MISSING, fields, is_dataclass
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from ..checks.area import LabelledArea
-from ..checks.box_errors import Tolerances
-from ..checks.classes import ClassModel
-from ..checks.norms import Norms
-from ..checks.spread import Spread
-from ..checks.spurious_label import Habits
-from ..loa.distributions import Frequencies, GridDensity, Sample, SampledDensity
-from ..loa.rule import FittedRule
-from ..loa.scores import Curve
-from ..tracking.alignment import Alignment
-from ..tracking.calibration import Calibration, Detector
-
-_TYPES: dict[str, Any] = {
-    known.__name__: known
-    for known in (
-        *(Alignment, Calibration, ClassModel, Detector, Habits, LabelledArea, Tolerances, Norms, Spread),
-        *(Frequencies, GridDensity, Sample, SampledDensity, FittedRule, Curve),
-    )
-}
+ARRAY = "$array"
 
 
 def encode(value: Any) -> Any:
     if is_dataclass(value):
-        return {
-            type(value).__name__: {part.name: encode(getattr(value, part.name)) for part in fields(value)}
-        }
+        return {part.name: encode(getattr(value, part.name)) for part in fields(value)}
     if isinstance(value, np.ndarray):
-        return {"array": [value.dtype.kind, value.shape, value.ravel().tolist()]}
+        return {ARRAY: [value.dtype.kind, list(value.shape), value.ravel().tolist()]}
     if isinstance(value, dict):
-        return {"dict": {key: encode(item) for key, item in value.items()}}
-    if isinstance(value, tuple):
+        return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
         return [encode(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
-def decode(value: Any) -> Any:
-    if isinstance(value, list):
-        return tuple(map(decode, value))
-    if not isinstance(value, dict):
-        return value
-    ((tag, content),) = value.items()
-    if tag == "array":
-        kind, shape, items = content
-        return np.array(items, {"b": bool, "i": int, "f": float}.get(kind, object)).reshape(shape)
-    parts = {key: decode(item) for key, item in content.items()}
-    return parts if tag == "dict" else _TYPES[tag](**parts)
+def decode(value: Any, hint: Any = Any) -> Any:
+    """Fields that are gone are dropped. Raises TypeError where what is stored cannot be a `hint`."""
+    for option in get_args(hint) if isinstance(hint, UnionType) else [hint]:
+        wanted, inner = get_origin(option) or option, get_args(option)
+        if isinstance(value, list):
+            if wanted in (Any, tuple, list):
+                each = inner[0] if wanted is list or ... in inner else Any
+                hints = inner if len(inner) == len(value) and each is Any else [each] * len(value)
+                return (list if wanted is list else tuple)(map(decode, value, hints))
+        elif not isinstance(value, dict):
+            if not (is_dataclass(wanted) or wanted in (np.ndarray, tuple, list, dict)):
+                return value
+        elif ARRAY in value:
+            if wanted in (Any, np.ndarray):
+                kind, shape, items = value[ARRAY]
+                return np.array(items, {"b": bool, "i": int, "f": float}.get(kind, object)).reshape(shape)
+        elif wanted in (Any, dict):
+            return {key: decode(item, *inner[1:]) for key, item in value.items()}
+        elif is_dataclass(wanted) and _required(wanted) <= value.keys():
+            types = get_type_hints(wanted)
+            return option(**{name: decode(value[name], types[name]) for name in types if name in value})
+    raise TypeError(f"a part of it is no {hint}")
+
+
+def _required(dataclass: Any) -> set[str]:
+    return {part.name for part in fields(dataclass) if part.default is part.default_factory is MISSING}

@@ -1,27 +1,32 @@
-"""A fitted model: everything learned, with nothing of the user's code."""
+"""A fitted model: everything learned. Its file holds nothing of the user's code."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
+import numpy as np
 from typing_extensions import Self
 
-from ..checks import FINDERS, Norms
+from ..checks import Check, Norms, Scorer, Settings, registered
 from ..errors import FixyError
-from ..geometry import Array
-from ..loa import FittedRule
-from ..scene import Scene, Source
-from ..tracking.calibration import fold, folded_map, recalibrate
+from ..geometry import NDArrayFloat
+from ..loa import FittedRule, Rule
+from ..loa.features import id_from_name
+from ..scene import Boxes, Frames, Scene, Source
+from ..tracking.calibration import Calibration, fold, folded_map, recalibrate
+from .analysis import Analysis
 from .codec import decode, encode
-from .settings import Settings
+from .migration import from_version_1
 from .spec import resolve_spec
+from .training import FittedScorer, train
 
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 _FORMAT = "fixy-model"
+_STORED = ("task", "spec_name", "norms", "fitted", "remarks", "class_map")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,12 +35,12 @@ class Model:
 
     task: str
     spec_name: str
-    features: dict[str, tuple[str, ...]]  # the names in each finder's rule
     norms: Norms
-    tolerances: dict[str, Any]  # by finder
-    rules: dict[str, FittedRule]  # by finder and gauge
+    fitted: dict[str, FittedScorer]  # by the name of the check or signal
     remarks: tuple[str, ...]
     class_map: dict[str, tuple[str, ...]]  # as declared, with names folded
+    # The code for `fitted`, which so reaches workers that never registered it. `for_run` sets it.
+    scorers: tuple[type[Scorer], ...] = ()
 
     def __repr__(self) -> str:
         return f"<Model for task={self.task!r}, spec {self.spec_name!r}>"
@@ -56,45 +61,67 @@ class Model:
         remarks = tuple(dict.fromkeys([*self.remarks, *notes]))
         return replace(self, norms=replace(self.norms, calibration=calibration), remarks=remarks)
 
-    def curve(self, kind: str, evidence_name: str) -> tuple[Array, Array] | None:
+    def curve(self, kind: str, evidence_name: str) -> tuple[NDArrayFloat, NDArrayFloat] | None:
         """The values that a piece of evidence usually takes, and their density."""
-        for finder in FINDERS[self.task]:
-            if (
-                finder.kind == kind
-                and finder.name in self.rules
-                and evidence_name in self.rules[finder.name].usual
-            ):
-                return self.rules[finder.name].usual[evidence_name]
-        return None
+        checks = [check for check in registered() if issubclass(check, Check) and check.kind == kind]
+        places = [(c.name, f.id) for c in checks for f in c.rule.features if f.name == evidence_name]
+        places += [(name, id_from_name(evidence_name)) for name in (kind, *(c.name for c in checks))]
+        found = (self.fitted[name].rule.usual.get(id) for name, id in places if name in self.fitted)
+        return next(filter(None, found), None)
 
-    def check(self, settings: Settings, sources: Sequence[Source]) -> None:
-        """Refuses settings or fields that this model was not fitted for."""
-        if settings.task != self.task:
-            raise FixyError(f"The model was fitted for task={self.task!r}, not {settings.task!r}")
-        wanted = {
-            f.name: tuple(x.name for x in rule.features)
-            for f, rule in resolve_spec(settings.spec).finders(self.task)
-        }
-        if wanted != self.features:
+    def rules(self, settings: Settings) -> Iterator[tuple[Scorer, Rule, FittedRule]]:
+        """Each signal and check in turn, ready to score."""
+        spec = resolve_spec(settings.spec)
+        for build in self.scorers:
+            scorer = build(settings, self.norms, self.fitted[build.name].state)
+            yield scorer, spec.rule_for(scorer), self.fitted[build.name].rule
+
+    def for_run(self, settings: Settings, sources: Sequence[Source]) -> Self:
+        """The same for today's checks and features: what it lacks starts from priors, and a note says so.
+
+        Refuses settings or fields that it was not fitted for.
+        """
+        self._refuse_others(settings, sources)
+        spec = resolve_spec(settings.spec)
+        scorers = spec.scorers(self.task)
+        priors = train(scorers, [_without_boxes(self.norms.calibration, settings, sources)], self.norms)
+        fitted, lacking = dict(priors), list[str]()
+        for scorer in scorers:
+            fitted[scorer.name], new = _merged(self.fitted.get(scorer.name), priors[scorer.name], scorer)
+            lacking += new
+        gone = [name for name in self.fitted if name not in fitted]
+        gone += [
+            f"{name}.{id}"
+            for name, part in self.fitted.items()
+            for id in part.features
+            if name in fitted and id not in fitted[name].features
+        ]
+        if spec.name != self.spec_name and (lacking or gone):
             raise FixyError(
                 f"The model was fitted with other features, those of spec {self.spec_name!r}; "
                 "pass that spec too"
             )
+        notes = _from_priors(lacking)
+        if gone:
+            notes.append(f"This run has no use for what the model learned for: {', '.join(gone)}.")
+        return replace(self, fitted=fitted, scorers=scorers, remarks=(*self.remarks, *notes))
+
+    def _refuse_others(self, settings: Settings, sources: Sequence[Source]) -> None:
+        if settings.task != self.task:
+            raise FixyError(f"The model was fitted for task={self.task!r}, not {settings.task!r}")
         if settings.class_map and folded_map(settings.class_map) != self.class_map:
             raise FixyError(
                 "class_map is part of the model, and this model was fitted with another. Fit again with it."
             )
-        given, known = (
-            [source.field for source in sources if not source.human],
-            list(self.norms.calibration.detectors),
-        )
+        given = [source.field for source in sources if not source.human]
+        known = list(self.norms.calibration.detectors)
         if not set(given) <= set(known) and len(given) != len(known):
             raise FixyError(
                 f"The model was fitted on the prediction fields {known}, which do not match {given}"
             )
 
     def to_json(self) -> str:
-        state = {part.name: encode(getattr(self, part.name)) for part in fields(self)}
+        state = {part: encode(getattr(self, part)) for part in _STORED}
         return json.dumps(
             {"format": _FORMAT, "version": MODEL_VERSION, "sha256": _digest(state), "model": state}
         )
@@ -112,7 +139,12 @@ class Model:
                 )
             if stored["sha256"] != _digest(stored["model"]):
                 raise ValueError("its checksum does not match")
-            return cls(**{part: decode(value) for part, value in stored["model"].items()})
+            state = from_version_1(stored["model"]) if stored["version"] == 1 else stored["model"]
+            norms, lacking = _read_norms(state["norms"])
+            types = get_type_hints(cls)
+            parts = {part: decode(state[part], types[part]) for part in _STORED if part != "norms"}
+            parts["remarks"] += tuple(_from_priors(lacking))
+            return cls(norms=norms, **parts)
         except FixyError:
             raise
         except (ValueError, KeyError, TypeError) as error:
@@ -132,3 +164,50 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 def _digest(state: dict[str, Any]) -> str:
     return sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
+
+
+def _without_boxes(calibration: Calibration, settings: Settings, sources: Sequence[Source]) -> Analysis:
+    """A scene from which learning gives the priors."""
+    frames = Frames(np.array([""], object), np.zeros(1), np.ones((1, len(sources)), bool), np.ones(1, bool))
+    rows, flags = np.zeros(0, int), np.zeros(0, bool)
+    boxes = Boxes(rows, rows, np.zeros((0, 7)), rows, np.zeros(0), rows, np.zeros(0, object), flags, flags)
+    return Analysis(Scene("", tuple(sources), (), frames, boxes), calibration, settings)
+
+
+def _read_norms(stored: dict[str, Any]) -> tuple[Norms, list[str]]:
+    """The norms, and which of them had to start from priors."""
+    calibration, lacking = decode(stored["calibration"], Calibration), []
+    blank = _without_boxes(calibration, Settings(), [Source("labels", human=True)])
+    norms = Norms.learn([blank.scene], calibration)
+    for part, hint in get_type_hints(Norms).items():
+        try:
+            norms = replace(norms, **{part: decode(stored[part], hint)})
+        except (KeyError, TypeError):
+            lacking.append(f"norms.{part}")
+    return norms, lacking
+
+
+def _merged(
+    own: FittedScorer | None, prior: FittedScorer, scorer: type[Scorer]
+) -> tuple[FittedScorer, list[str]]:
+    """What the model learned where that still fits, else the prior; and the names of what it lacks."""
+    if own is None:
+        return prior, [scorer.name]
+    lacking = [f"{scorer.name}.{id}" for id in prior.features if id not in own.features]
+    # With most features new, the old bias and weights would be those of another rule.
+    if 2 * len(lacking) > len(prior.features):
+        rule, lacking = prior.rule, [f"{scorer.name}'s rule"]
+    else:
+        rule = own.rule.filled_from(prior.rule, prior.features)
+    try:
+        state = decode(encode(own.state), get_type_hints(scorer)["learned"])
+    except TypeError:
+        state = None
+    if prior.state is not None and state is None:
+        state, lacking = prior.state, [*lacking, f"{scorer.name}'s tolerances"]
+    return FittedScorer(prior.features, rule, state), lacking
+
+
+def _from_priors(parts: list[str]) -> list[str]:
+    note = f"The model lacks these parts, so they start from priors until you fit again: {', '.join(parts)}."
+    return [note] if parts else []

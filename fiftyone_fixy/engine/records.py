@@ -5,8 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ..checks import Draft
-from ..checks.finder import Edits
+from ..checks import Draft, Edits
 from ..geometry import YAW, Array, ground_position, wrap_angle
 from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis
@@ -51,7 +50,7 @@ class Recorder:
         shown &= np.isin(draft.frame, scene.frame[rows]) | ~np.isin(draft.frame, scene.frame[draft.rows])
         if not (len(rows) and shown.any() and self.analysis.audits(draft.label)):
             return False
-        key = int(np.where(shown, draft.plainness, -np.inf).argmax())
+        key = int(np.where(shown, draft.clarity, -np.inf).argmax())
         frame, span = int(draft.frame[key]), draft.frame[shown]
         apart = np.abs(ground_position(scene.shape[rows]) - ground_position(draft.shape[key]))
         rows = rows[np.argsort(np.where(scene.frame[rows] == frame, apart, np.inf), kind="stable")]
@@ -73,7 +72,7 @@ class Recorder:
             time_s=float(frames.time_s[frame]),
             span_s=(float(frames.time_s[span.min()]), float(frames.time_s[span.max()])),
             frames=(int(span.min()), int(span.max())),
-            priority=score * self._urgency(draft, rows[0]),
+            priority=score * draft.harm * self._urgency(draft, rows[0]),
             evidence=evidence,
             proposals=tuple(proposal for edits in draft.edits for proposal in self._proposals(edits)),
         )

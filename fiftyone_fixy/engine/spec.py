@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from typing_extensions import Self
 
-from ..checks import FINDERS, PAPER_RULES, Finder
+from ..checks import Check, Scorer, kinds, registered
+from ..checks.paper import PAPER_RULES
 from ..errors import FixyError
 from ..loa import Feature, Rule
-from ..scene import KINDS
 from ..tracking import Bundler, OverlapBundler
 
 
@@ -22,12 +22,12 @@ class Spec:
     added: Mapping[str, tuple[Feature, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if unknown := (set(self.rules) - set(KINDS)) | (set(self.added) - set(self.rules)):
-            raise FixyError(f"Spec {self.name!r} has no kind {sorted(unknown)[0]!r}; the kinds are {KINDS}")
+        if unknown := (set(self.rules) - set(kinds())) | (set(self.added) - set(self.rules)):
+            raise FixyError(f"Spec {self.name!r} has no kind {sorted(unknown)[0]!r}; the kinds are {kinds()}")
 
     @classmethod
     def default(cls, name: str = "default") -> Self:
-        return cls(name, dict.fromkeys(KINDS))
+        return cls(name, dict.fromkeys(kinds()))
 
     @classmethod
     def paper(cls) -> Self:
@@ -37,15 +37,18 @@ class Spec:
         """The same, with these features in the rule for one kind."""
         return replace(self, added={**self.added, kind: (*self.added.get(kind, ()), *features)})
 
-    def finders(self, task: str) -> list[tuple[Finder, Rule]]:
-        chosen = [
-            (finder, (self.rules[finder.kind] or finder.rule).adding(*self.added.get(finder.kind, ())))
-            for finder in FINDERS[task]
-            if finder.kind in self.rules
-        ]
-        if not chosen:
+    def scorers(self, task: str) -> tuple[type[Scorer], ...]:
+        """The signals and checks that run, in order."""
+        of_task = [scorer for scorer in registered() if scorer.task == task]
+        chosen = [s for s in of_task if not issubclass(s, Check) or s.kind in self.rules]
+        if not any(issubclass(scorer, Check) for scorer in chosen):
             raise FixyError(f"Spec {self.name!r} has no rule for task={task!r}")
-        return chosen
+        return tuple(chosen)
+
+    def rule_for(self, scorer: Scorer) -> Rule:
+        if not isinstance(scorer, Check):
+            return scorer.rule
+        return (self.rules.get(scorer.kind) or scorer.rule).adding(*self.added.get(scorer.kind, ()))
 
 
 def resolve_spec(spec: object) -> Spec:

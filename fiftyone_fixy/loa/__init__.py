@@ -14,7 +14,7 @@ from .features import (
 from .graph import Factor, FactorGraph, Scores
 from .objectives import identity, inverse, one_when, surprise, zero_when
 from .rule import FittedRule, Rule
-from .scores import Contrast, HandWritten, LogScore
+from .scores import Contrast, HandWritten, LogScore, PriorCurve
 
 __all__ = [
     "KDE",
@@ -33,6 +33,7 @@ __all__ = [
     "LogScore",
     "ObservationFeature",
     "Observations",
+    "PriorCurve",
     "Rule",
     "SceneFeature",
     "Scores",

@@ -29,7 +29,7 @@ class Observations:
         return len(self.rows)
 
     def __getitem__(self, column: str) -> Array:
-        """One of the measurements that the finders share."""
+        """One of the measurements that the checks share."""
         return self.scene.columns[column][self.rows]
 
     def one(self, position: int) -> Self:
@@ -96,7 +96,7 @@ class Groups:
     boxes: Observations  # group by group, each in order of time
     group: Array  # of each box: 0, 0, 1, 1, 1, 2, ...
     starts: Array  # of each group, in `boxes`
-    facts: Mapping[str, Array] = field(default_factory=dict)  # what a finder measured, for each group
+    facts: Mapping[str, Array] = field(default_factory=dict)  # what a check measured, for each group
     single: bool = False  # there is one group, and reductions give plain values
 
     @classmethod
@@ -117,6 +117,11 @@ class Groups:
 
     def __getitem__(self, fact: str) -> Array:
         return self._each(self.facts[fact])
+
+    @property
+    def suspect(self) -> Array:
+        """Which candidates may be reported: all, unless that fact is known."""
+        return self.facts.get("suspect", np.ones(len(self), bool))
 
     def knowing(self, **facts: Array) -> Self:
         return replace(self, facts={**self.facts, **facts})

@@ -9,14 +9,14 @@ from typing_extensions import Self
 from ..errors import FixyError
 from ..geometry import Array, expand_ranges
 from .batches import Batch, Groups, Observations, Transitions
-from .distributions import Distribution
+from .distributions import Distribution, Frequencies, GridDensity, Sample, SampledDensity
 from .features import Feature
-from .scores import Contrast, HandWritten, LogScore
+from .scores import Contrast, Curve, HandWritten, LogScore, PriorCurve
 
 _FEWEST_OF_A_CLASS = 10
 POOLED = "pooled"
 
-Learned = dict[str, Any]
+Learned = dict[str, Curve | GridDensity | SampledDensity | Frequencies | Sample]
 """A feature's fitted state: under POOLED, and under the number of each class that has its own."""
 
 
@@ -55,8 +55,9 @@ class Factors:
             return np.zeros(0)
         if isinstance(distribution, LogScore):
             return np.asarray(distribution.score(self.batch) if distribution.score else self.values, float)
-        if isinstance(distribution, Contrast):
-            return learned[POOLED].at(self.values.astype(float))
+        if isinstance(distribution, PriorCurve | Contrast):
+            curve: Any = distribution.curve if isinstance(distribution, PriorCurve) else learned[POOLED]
+            return curve.at(self.values.astype(float))
         probability = np.full(len(known), np.nan)
         if isinstance(distribution, HandWritten):
             probability[known] = (distribution.score or np.asarray)(self.values[known])

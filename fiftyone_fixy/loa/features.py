@@ -1,5 +1,6 @@
 """Features: what to measure. Subclass one and write `feature`, or pass a function to it."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,11 @@ from ..geometry import Array
 from .batches import Batch
 from .distributions import KDE, Distribution
 from .objectives import Objective, identity
-from .scores import Contrast, HandWritten, LogScore
+from .scores import Contrast, HandWritten, LogScore, PriorCurve
+
+
+def id_from_name(name: str) -> str:
+    return re.sub(r"[\s,]+", "_", name.replace("'", ""))
 
 
 class Feature:
@@ -18,8 +23,10 @@ class Feature:
 
     level = ""
     name = ""
+    id = ""
+    """What a model stores it under, so that `name` can be reworded. By default it follows from the name."""
     unit = ""
-    distribution: Distribution | HandWritten | LogScore | Contrast = KDE()
+    distribution: Distribution | HandWritten | LogScore | PriorCurve | Contrast = KDE()
     objective: Objective = staticmethod(identity)
     by_class = True
     source: str | None = None
@@ -41,6 +48,7 @@ class Feature:
         if feature is not None:
             self.feature = feature  # type: ignore[method-assign, assignment]
         self.name = self.name or getattr(feature, "__name__", type(self).__name__)
+        self.id = self.id or id_from_name(self.name)
 
     def feature(self, batch: Any) -> Any:
         """A number, vector or category for each item of the batch. NaN abstains."""

@@ -63,22 +63,18 @@ class FactorGraph:
         if costly:
             so_far = self.score_tracks().total
             for feature in costly:
-                self._add(
-                    Factors.measure(
-                        feature, tracks, (so_far > feature.only_above) & tracks.facts.get("suspect", True)
-                    )
-                )
+                self._add(Factors.measure(feature, tracks, (so_far > feature.only_above) & tracks.suspect))
 
     def _add(self, factors: Factors) -> None:
-        name = factors.feature.name
-        self._nodes[name] = factors, factors.log_values(self.fitted.learned.get(name, {}))
+        id = factors.feature.id
+        self._nodes[id] = factors, factors.log_values(self.fitted.learned.get(id, {}))
 
     @property
     def factors(self) -> list[Factor]:
         """Every factor and the observations it touches, for inspection."""
         found = []
-        for name, (factors, log_values) in self._nodes.items():
-            factor, slot = factors.on_boxes
+        for factors, log_values in self._nodes.values():
+            name, (factor, slot) = factors.feature.name, factors.on_boxes
             touched = Groups.of(self.tracks.boxes.scene, self.tracks.boxes.rows[slot], factor)
             for position, number in enumerate(np.unique(factor)):
                 rows = tuple(touched.rows_of(position).tolist())
@@ -114,7 +110,7 @@ class FactorGraph:
         ):
             speaks = ~np.isnan(log_values[factor])
             factor, unit = factor[speaks], unit[speaks]
-            weight = self.fitted.weights.get(factors.feature.name, factors.feature.weight)
+            weight = self.fitted.weights.get(factors.feature.id, factors.feature.weight)
             logs = log_values[factor]
             # A factor of weight 0 is a pure filter, and a filter holds whatever its weight.
             weighted = np.where(np.isneginf(logs), -np.inf, weight * np.nan_to_num(logs, neginf=0))

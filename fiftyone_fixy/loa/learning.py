@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -11,7 +12,7 @@ from ..geometry import Array
 from ..scene import TrackedScene
 from .batches import Groups
 from .distributions import Distribution
-from .factors import POOLED, Factors, learn_distribution
+from .factors import POOLED, Factors, Learned, learn_distribution
 from .features import Feature
 from .logistic import fit_logistic
 from .rule import FittedRule, Rule
@@ -24,12 +25,12 @@ _ENOUGH_TRACKS = 20
 
 def fit_distributions(rule: Rule, scenes: Sequence[TrackedScene]) -> FittedRule:
     """Learns what is normal from the labelled tracks. Contrasts stay at their priors."""
-    learned = {}
+    learned: dict[str, Learned] = {}
     for feature in rule.features:
         if isinstance(feature.distribution, Contrast):
-            learned[feature.name] = {POOLED: feature.distribution.start(np.zeros(0))}
+            learned[feature.id] = {POOLED: feature.distribution.start(np.zeros(0))}
         elif isinstance(feature.distribution, Distribution):
-            learned[feature.name] = learn_distribution(feature.distribution, _normal_factors(feature, scenes))
+            learned[feature.id] = learn_distribution(feature.distribution, _normal_factors(feature, scenes))
     return FittedRule(rule.bias, learned)
 
 
@@ -73,7 +74,7 @@ def fit_weights(
 
     columns, starts = [np.ones((len(target), 1))], [np.array([rule.bias])]
     precisions = [np.array([[_BIAS_FREEDOM**-2]])]
-    learned = dict(fitted.learned)
+    learned: dict[str, Any] = dict(fitted.learned)
     for feature in features:
         samples = [_Pooled(feature, tracks, units, per_box) for tracks, _, units in chosen]
         if isinstance(feature.distribution, Contrast):
@@ -81,12 +82,12 @@ def fit_weights(
                 [np.zeros(0), *(sample.factors.values[sample.used] for sample in samples)]
             )
             curve = feature.distribution.start(values[np.isfinite(values)])
-            learned[feature.name] = {POOLED: curve}
+            learned[feature.id] = {POOLED: curve}
             blocks = [s.pooling @ curve.basis(s.factors.values[s.used].astype(float)) for s in samples]
             starts.append(curve.log_odds * feature.weight)
             precisions.append(feature.distribution.precision(curve))
         else:
-            logs = [s.factors.log_values(learned[feature.name])[s.used] for s in samples]
+            logs = [s.factors.log_values(learned[feature.id])[s.used] for s in samples]
             blocks = [
                 s.pooling @ np.nan_to_num(log, neginf=0)[:, None]
                 for s, log in zip(samples, logs, strict=True)
@@ -110,10 +111,10 @@ def fit_weights(
             # Centred, so that a missing value counts as an ordinary one.
             known = column.any(axis=1)
             centre = float((column[known] @ part).mean()) if known.all() and known.any() else 0.0
-            learned[feature.name] = {POOLED: Curve(learned[feature.name][POOLED].knots, part - centre)}
-            bias, single[feature.name] = bias + centre, 1.0
+            learned[feature.id] = {POOLED: Curve(learned[feature.id][POOLED].knots, part - centre)}
+            bias, single[feature.id] = bias + centre, 1.0
         else:
-            single[feature.name] = float(part[0])
+            single[feature.id] = float(part[0])
     return replace(fitted, bias=float(bias[0]), learned=learned, weights=single), rate
 
 
@@ -146,5 +147,5 @@ def with_usual_values(rule: Rule, fitted: FittedRule, values: Array) -> FittedRu
         column = column[np.isfinite(column)]
         if len(column) >= 10 and np.ptp(span := np.quantile(column, [0.005, 0.995])) > 1e-6:
             density, edges = np.histogram(column, 24, tuple(span), density=True)
-            usual[feature.name] = (edges[:-1] + edges[1:]) / 2, density
+            usual[feature.id] = (edges[:-1] + edges[1:]) / 2, density
     return replace(fitted, usual=usual)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -33,9 +34,13 @@ class Rule:
         for feature in self.features:
             if not getattr(feature, "level", "") or isinstance(feature, type):
                 raise FixyError(f"{feature!r} is not a feature; give an instance, such as MyFeature()")
-        names = [feature.name for feature in self.features]
+        names = self.ids
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise FixyError(f"Two features are named {repeated[0]!r}; give each its own name=")
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(feature.id for feature in self.features)
 
     @classmethod
     def mean(cls, features: Sequence[Feature], objective: Objective = identity) -> Self:
@@ -48,9 +53,18 @@ class Rule:
 
 @dataclass(frozen=True)
 class FittedRule:
-    """What a rule learned, by feature name."""
+    """What a rule learned, by feature id."""
 
     bias: float
     learned: dict[str, Learned] = field(default_factory=dict)
     weights: dict[str, float] = field(default_factory=dict)
     usual: dict[str, tuple[Array, Array]] = field(default_factory=dict)  # values and their density
+
+    def filled_from(self, prior: Self, ids: Sequence[str]) -> Self:
+        """The same for just these features, with the prior's part for any that it lacks."""
+
+        def filled(own: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+            return {id: value for id, value in (usual | own).items() if id in ids}
+
+        learned, weights = filled(self.learned, prior.learned), filled(self.weights, prior.weights)
+        return replace(self, learned=learned, weights=weights, usual=filled(self.usual, {}))

@@ -24,6 +24,13 @@ class LogScore:
     score: Callable[..., Array] | None = None
 
 
+class PriorCurve:
+    """Hand-written log odds: a broken line through (value, log odds) points, level beyond them."""
+
+    def __init__(self, *points: tuple[float, float]) -> None:
+        self.curve = Curve(*np.array(points, float).T)
+
+
 @dataclass(frozen=True)
 class Curve:
     """Log odds as a broken line through knots, level beyond them."""

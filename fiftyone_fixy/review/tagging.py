@@ -5,10 +5,11 @@ from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
+from ..checks import kinds as known_kinds
 from ..dataset.review.tags import add_tag, check_tag
 from ..errors import FixyError
 from ..run import Results, load_results
-from ..scene import KINDS, Finding
+from ..scene import Finding
 from .review import Review
 from .verdicts import DISMISSED, RELABEL_TAG
 
@@ -51,6 +52,7 @@ def undismissed(results: Results, **conditions: Any) -> Iterator[Finding]:
 def check_kinds(results: Results, kinds: Sequence[str] | None) -> None:
     """A misspelt kind would otherwise look like one with no findings."""
     assertions = [field.removeprefix(f"{results.key}_") for field in results.record.extra_fields]
-    known = assertions if results.task == "assertions" else list(KINDS)
+    known = assertions if results.task == "assertions" else list(known_kinds())
+    known += [kind for kind in results.findings.count_kinds() if kind not in known] if kinds else []
     if unknown := [kind for kind in kinds or () if kind not in known]:
         raise FixyError(f"There is no kind {unknown[0]!r}. The kinds are {', '.join(known)}")

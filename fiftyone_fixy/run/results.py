@@ -78,9 +78,9 @@ class Results:
             raise FixyError(f"The run {self.key!r} has no model to compile a graph from")
         options = repeat_options(self.layout, self.record.settings, overrides)
         layout, settings = split_options(options.pop("pred_field"), options.pop("label_field"), options)
-        self.model.check(settings, layout.sources)
+        model = self.model.for_run(settings, layout.sources)
         (stored,) = read_pieces([plan_one_scene(self.samples, layout, name=scene)]).values()
-        return compile_graph(stored.scene, self.model, kind, settings)
+        return compile_graph(stored.scene, model, kind, settings)
 
     def __repr__(self) -> str:
         return f"<Results {self.key!r}{'' if self.complete else ', incomplete'}>\n{self.summary}"

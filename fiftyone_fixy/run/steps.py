@@ -83,7 +83,7 @@ class Audit:
                 yield Step(0.0, "Learning what is normal")
                 learned = learn(self._samples, self._plan, self._settings)
                 model = learned.fitted.model
-            model.check(self._settings, layout.sources)
+            model = model.for_run(self._settings, layout.sources)
             if self._model is not None:
                 model = adapt(model, self._plan)
             tally = yield from self._score(run, pool, model, learned)

@@ -1,12 +1,11 @@
 """What goes into the engine (a scene of boxes) and what comes out (findings)."""
 
 from .cameras import CameraStream, ImageDetections
-from .findings import KINDS, BoxRef, Evidence, Finding, Proposal, SceneResult
+from .findings import BoxRef, Evidence, Finding, Proposal, SceneResult
 from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source, are_key_frames
 from .tracked import NONE, TrackedScene
 
 __all__ = [
-    "KINDS",
     "NONE",
     "NO_IDENTITY",
     "BoxRef",

@@ -6,17 +6,6 @@ from typing import Literal, NamedTuple
 
 from ..geometry import Array
 
-KINDS = (
-    "missing_track",
-    "missing_label",
-    "wrong_class",
-    "bad_box",
-    "spurious_label",
-    "duplicate_label",
-    "id_switch",
-    "bad_prediction",
-)
-
 Vector = tuple[float, float, float]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..geometry import Array
+from ..geometry import Array, transform_boxes
 from .observations import Scene
 
 NONE = -1
@@ -36,7 +36,7 @@ class TrackedScene:
     bundle: Array
     track: Array
     has_viewpoint: bool  # whether the origin of `shape` is the sensor
-    columns: dict[str, Array] = field(default_factory=dict)  # measurements that finders share
+    columns: dict[str, Array] = field(default_factory=dict)  # measurements that checks share
 
     # These follow from the above.
     frame: Array = field(init=False)
@@ -69,6 +69,10 @@ class TrackedScene:
         """The same, without the predictions."""
         rows = self.track_of(row)
         return rows[self.human[rows]]
+
+    def to_sensor(self, world: Array, frame: Array) -> Array:
+        """World boxes, (n, 7), in the coordinates of their frames."""
+        return transform_boxes(world, np.linalg.inv(self.world_from_frame[frame]))
 
     def class_name(self, row: int) -> str:
         """As the user spells it."""

@@ -49,13 +49,13 @@ def test_a_spoilt_model_is_refused(drives):
 
 def test_a_model_is_refused_for_another_task_or_spec(drives):
     model = fit(drives, Settings()).model
-    spec = Spec.default().adding("bad_box", loa.ObservationFeature(lambda box: box.z))
+    spec = Spec.default("mine").adding("bad_box", loa.ObservationFeature(lambda box: box.z))
     for other, message in [
         (Settings(task="predictions"), "task='labels'"),
         (Settings(spec=spec), "pass that spec"),
     ]:
         with pytest.raises(FixyError, match=message):
-            model.check(other, drives[0].sources)
+            model.for_run(other, drives[0].sources)
 
 
 @pytest.mark.parametrize("options", [{}, {"task": "predictions"}, {"spec": "paper"}])

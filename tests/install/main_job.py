@@ -26,7 +26,7 @@ report = {
     "operators": [each.name for each in registry.list_operators(builtin=False)],
     "specs": form["spec"].type.values,
     "package": sys.modules["fiftyone_fixy"].__file__,
-    "copies": [module for module in sys.modules if module.endswith("engine.settings")],
+    "copies": [module for module in sys.modules if module.endswith("engine.spec")],
     "panel": served.lookup_path(plugin.js_bundle_server_path.removeprefix("/plugins/"))[0],
 }
 Path("report.json").write_text(json.dumps(report))

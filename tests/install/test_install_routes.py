@@ -79,7 +79,7 @@ def main_job(user, dataset, spec="default", workers=1):
     report = json.loads((user.folder / "report.json").read_text())
     manifest = yaml.safe_load((CHECKOUT / "fiftyone.yml").read_text())
     assert sorted(report["operators"]) == sorted(manifest["operators"])
-    assert report["copies"] == ["fiftyone_fixy.engine.settings"]
+    assert report["copies"] == ["fiftyone_fixy.engine.spec"]
     shipped = {file.name for file in Path(report["panel"]).parent.iterdir()}
     assert shipped == {file.name for file in (CHECKOUT / manifest["js_bundle"]).parent.iterdir()}
     dataset.reload()

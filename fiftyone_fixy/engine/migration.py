@@ -1,0 +1,33 @@
+"""Models that earlier releases saved, as this one would have saved them."""
+
+from typing import Any
+
+from ..loa.features import id_from_name
+from .codec import ARRAY
+
+
+def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 tagged every value with its Python class, and knew features by their wording."""
+    old = {part: _untagged(value) for part, value in stored.items()}
+    old["fitted"] = {
+        name: {
+            "features": [id_from_name(feature) for feature in old["features"].get(name, rule["learned"])],
+            "rule": {"bias": rule["bias"]}
+            | {
+                part: {id_from_name(feature): value for feature, value in rule[part].items()}
+                for part in ("learned", "weights", "usual")
+            },
+            "state": old["tolerances"].get(name),
+        }
+        for name, rule in old["rules"].items()
+    }
+    return old
+
+
+def _untagged(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_untagged, value))
+    if not isinstance(value, dict):
+        return value
+    ((tag, content),) = value.items()
+    return {ARRAY: content} if tag == "array" else {key: _untagged(item) for key, item in content.items()}
