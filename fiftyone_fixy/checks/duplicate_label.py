@@ -6,7 +6,7 @@ import numpy as np
 
 from ..geometry import HEIGHT, Array, Z, footprint_iou
 from ..loa import Groups, Rule
-from ..scene import NONE, TrackedScene
+from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import overlapping_pairs
 from .check import Check, Stage, fact_as_log_odds
 from .drafts import Draft, Edits, frames_phrase
@@ -15,6 +15,7 @@ from .registry import register
 _LEAST_IOU = 0.15
 
 
+@once_per_scene
 def _overlaps(scene: TrackedScene) -> Groups:
     """For each pair of tracks that overlap, the lesser track's boxes that do."""
     labels = np.flatnonzero(scene.human & ~scene.scene.boxes.ignored)

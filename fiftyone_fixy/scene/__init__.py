@@ -3,7 +3,7 @@
 from .cameras import CameraStream, ImageDetections
 from .findings import BoxRef, Evidence, Finding, Proposal, SceneResult
 from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source, are_key_frames
-from .tracked import NONE, TrackedScene
+from .tracked import NONE, TrackedScene, once_per_scene
 
 __all__ = [
     "NONE",
@@ -22,4 +22,5 @@ __all__ = [
     "Source",
     "TrackedScene",
     "are_key_frames",
+    "once_per_scene",
 ]

@@ -1,6 +1,9 @@
 """A scene whose boxes have been bundled within frames and linked across them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,6 +12,8 @@ from .observations import Scene
 
 NONE = -1
 """In a column of rows or of track numbers: there is none."""
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class TrackedScene:
     leads: Array = field(init=False)  # bool: a prediction that stands for its bundle
     usable: Array = field(init=False)  # bool: may be learned from and reported
     by_track: Array = field(init=False)  # all rows, track by track
+    remembered: dict[Any, Any] = field(init=False, default_factory=dict)  # by `once_per_scene`
 
     def __post_init__(self) -> None:
         boxes, steps = self.scene.boxes, np.diff(self.frame_time_s)
@@ -77,3 +83,15 @@ class TrackedScene:
     def class_name(self, row: int) -> str:
         """As the user spells it."""
         return self.scene.classes[self.scene.boxes.class_code[row]]
+
+
+def once_per_scene(measure: Callable[[TrackedScene], T]) -> Callable[[TrackedScene], T]:
+    """For a measurement that several steps need. They share the result, so none may change it."""
+
+    @wraps(measure)
+    def remembering(scene: TrackedScene) -> T:
+        if measure not in scene.remembered:
+            scene.remembered[measure] = measure(scene)
+        return scene.remembered[measure]
+
+    return remembering
