@@ -18,7 +18,7 @@ from .boxes import (
 )
 from .cameras import BOX_EDGES, PinholeCamera, box_corners
 from .neighbours import expand_ranges, nearby_pairs
-from .overlap import aligned_iou, footprint_iou
+from .overlap import aligned_iou, box_fit, box_offset_m, footprint_iou
 from .poses import SE3
 
 __all__ = [
@@ -40,6 +40,8 @@ __all__ = [
     "Z",
     "aligned_iou",
     "box_corners",
+    "box_fit",
+    "box_offset_m",
     "expand_ranges",
     "footprint_corners",
     "footprint_iou",

@@ -1,9 +1,10 @@
-"""Intersection over union on the ground plane, row by row of two (n, 7) arrays."""
+"""How alike boxes are, row by row of two (n, 7) arrays. An IoU is on the ground plane."""
 
 import numpy as np
 import shapely
 
-from .boxes import LENGTH, WIDTH, YAW, Array, footprint_corners, ground_position, wrap_angle
+from .arrays import NDArrayFloat
+from .boxes import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, footprint_corners, ground_position, wrap_angle
 
 
 def footprint_iou(first: Array, second: Array) -> Array:
@@ -25,6 +26,20 @@ def aligned_iou(first: Array, second: Array) -> Array:
     width = np.where(crosswise, second[:, LENGTH], second[:, WIDTH])
     shared = _shared(first[:, LENGTH], length, offset.real) * _shared(first[:, WIDTH], width, offset.imag)
     return _over_union(shared, first, second)
+
+
+def box_fit(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
+    """From 0 to 1: the IoU, times that of their heights, times how far their headings agree."""
+    level = _shared(first[:, HEIGHT], second[:, HEIGHT], first[:, Z] - second[:, Z])
+    level = level / (first[:, HEIGHT] + second[:, HEIGHT] - level)
+    return footprint_iou(first, second) * level * (1 + np.cos(first[:, YAW] - second[:, YAW])) / 2
+
+
+def box_offset_m(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
+    """About how far a corner of one lies from the same corner of the other."""
+    change = second - first
+    swing_m = first[:, LENGTH] * np.sin(change[:, YAW] / 2)
+    return np.sqrt(np.square(change[:, :YAW]) @ [1, 1, 1, 0.25, 0.25, 0.25] + swing_m**2)
 
 
 def _shared(first: Array, second: Array, offset: Array) -> Array:
