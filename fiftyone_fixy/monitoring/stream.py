@@ -11,7 +11,7 @@ import numpy as np
 from ..assertions import Camera, Checker, Report
 from ..dataset.assertions.cameras import projection
 from ..dataset.assertions.labels import LabelReader
-from ..dataset.reading.poses import Rig
+from ..dataset.reading.rig import Rig
 from ..errors import FixyError
 from ..run.progress import logger
 from .catalog import attributes_of, resolve, usual_names

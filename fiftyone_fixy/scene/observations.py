@@ -32,6 +32,7 @@ class Frames:
     known: NDArrayBool  # (f, sources) False where the field is None, which differs from empty
     in_view: NDArrayBool  # (f,) the others are context, never reported or learned from
     world_from_frame: NDArrayFloat | None = None  # (f, 4, 4)
+    number: NDArrayInt | None = None  # (f,) the source's own frame numbers, where every sample has one
 
     def __len__(self) -> int:
         return len(self.time_s)

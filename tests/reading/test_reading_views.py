@@ -14,6 +14,7 @@ from raw_samples import box, detections, frames, plan, read, store, with_cameras
 
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.dataset.reading import (
+    Contents,
     Layout,
     flatten_view,
     plan_one_scene,
@@ -140,7 +141,9 @@ def test_groups_of_another_field_do_not_replace_the_users_scenes(dataset_name):
 
 def test_image_sequences_are_planned_on_the_active_slice(dataset_name):
     dataset = store(dataset_name, with_cameras(two_scenes()), slices=SLICES)
-    planned = plan_scenes(dataset, Layout(scene_field="scene", time_field="timestamp"), boxes_3d=False)
+    planned = plan_scenes(
+        dataset, Layout(scene_field="scene", time_field="timestamp"), Contents(dimensions=2)
+    )
     found = read_frames(dataset._sample_collection, planned.scenes[0])
 
     assert list(found.sample_id) == dataset.match(F("scene") == "a").sort_by("timestamp").values("id")

@@ -19,7 +19,7 @@ from fiftyone.core.view import make_optimized_select_view
 from ...assertions import Camera, Outputs
 from ...errors import FixyError
 from ...geometry import Array
-from ..reading import Layout, ScenePlan, fetch_frames, plan_scenes, read_frames
+from ..reading import Contents, Layout, ScenePlan, fetch_frames, plan_scenes, read_frames
 from ..reading.documents import fetch_filtered, projection_of
 from ..reading.schema import slice_query, stored_path
 from ..reading.values import Document, dig
@@ -121,7 +121,7 @@ class Sequences:
         return output
 
     def _plan_scenes(self) -> list[StoredSequence]:
-        plan = plan_scenes(self._samples, self.layout, boxes_3d=self.target.dimensions == 3)
+        plan = plan_scenes(self._samples, self.layout, Contents(self.target.dimensions))
         self.layout, self.notes, self.counts = plan.layout, plan.notes, plan.counts
         return [StoredSequence(p.name, p.sequential, partial(self._scene_frames, p)) for p in plan.scenes]
 

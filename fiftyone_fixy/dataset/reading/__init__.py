@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .documents import fetch_frames
-from .layout import TIME_UNITS, Layout
+from .layout import TIME_UNITS, Contents, Layout
 from .plan import Plan, ScenePlan
 from .poses import pose_matrix
 from .scenes import read_frames, read_scene
@@ -29,6 +29,7 @@ _NEED_FIFTYONE = {
 
 __all__ = [
     "TIME_UNITS",
+    "Contents",
     "Layout",
     "Plan",
     "ScenePlan",

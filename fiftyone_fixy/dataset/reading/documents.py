@@ -52,21 +52,22 @@ def visible_ids(collection: Collection, piece: ScenePlan) -> dict[tuple[ObjectId
     sources = piece.layout.sources
     if not piece.stages.filters or not sources:
         return None
-    columns = {f"ids{n}": f"${source.field}.detections._id" for n, source in enumerate(sources)}
+    columns = {f"ids{n}": f"${piece.contents.labels_path(s.field)}._id" for n, s in enumerate(sources)}
     visible: dict[tuple[ObjectId, int], set[ObjectId]] = {}
     for document in fetch_filtered(collection, piece, columns):
         for n in range(len(sources)):
-            visible.setdefault((document["_id"], n), set()).update(document.get(f"ids{n}") or ())
+            ids = document.get(f"ids{n}") or []
+            visible.setdefault((document["_id"], n), set()).update(ids if isinstance(ids, list) else [ids])
     return visible
 
 
-def detections_of(document: Document, field: str) -> list[Document] | None:
-    """A field's boxes, or None where the field is None or missing."""
+def labels_of(document: Document, field: str, list_name: str | None = "detections") -> list[Document] | None:
+    """A field's labels, or None where the field is None or missing."""
     container = dig(document, field)
     if container is None:
         return None
-    boxes = dig(container, "detections") or []
-    return [box or {} for box in boxes] if None in boxes else boxes
+    labels = (dig(container, list_name) or []) if list_name else [container]
+    return [label or {} for label in labels] if None in labels else labels
 
 
 def _batches(piece: ScenePlan) -> Iterator[list[int]]:

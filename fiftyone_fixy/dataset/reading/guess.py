@@ -7,7 +7,7 @@ from dataclasses import replace
 import fiftyone as fo
 
 from ...errors import FixyError
-from .documents import detections_of
+from .documents import labels_of
 from .layout import Layout
 from .poses import WORLD_NAMES, pose_matrix
 from .schema import (
@@ -19,6 +19,7 @@ from .schema import (
     holds_scene,
     holds_time,
     holds_transforms,
+    original_boxes,
     slice_query,
 )
 from .shapes import read_shapes
@@ -57,7 +58,7 @@ def field_choices(samples: fo.Dataset | fo.DatasetView) -> dict[str, list[str]]:
 def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
     """The likely fields, from their names and a few samples. What cannot be told stays None."""
     view, dataset, choices = samples.view(), samples._dataset, field_choices(samples)
-    fields = choices["boxes"]
+    fields = original_boxes(dataset)
     layout = with_dynamic_groups(view, Layout())
     if fields:
         with suppress(FixyError):
@@ -74,7 +75,7 @@ def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
 
     scored = {}
     for field in fields:
-        boxes = [b for d in examples(field, f"{field}.detections.0") for b in detections_of(d, field) or ()]
+        boxes = [b for d in examples(field, f"{field}.detections.0") for b in labels_of(d, field) or ()]
         if read_shapes(boxes)[1].any():
             scored[field] = any(box.get("confidence") is not None for box in boxes)
     unscored = [name for name in scored if not scored[name] and not _best([name], _PREDICTION_NAMES)]

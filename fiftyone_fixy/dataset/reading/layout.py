@@ -86,6 +86,23 @@ class Layout:
         object.__setattr__(self, "fps", float(self.fps))
 
 
+@dataclass(frozen=True)
+class Contents:
+    """What the fields hold, and what to read beyond the boxes themselves."""
+
+    dimensions: int = 3  # 2 for boxes in images, 0 for classifications
+    list_name: str | None = "detections"  # None for a field of one label
+    attributes: Sequence[str] = ()  # of the first source's labels
+    cameras: Mapping[str, Sequence[str]] | None = None  # by image slice, its fields of 2D boxes; None is all
+
+    def __post_init__(self) -> None:
+        for name in self.attributes:
+            _check_name("Each of the attributes", name, _ATTRIBUTE)
+
+    def labels_path(self, field: str) -> str:
+        return f"{field}.{self.list_name}" if self.list_name else field
+
+
 def _check_name(argument: str, name: Any, pattern: re.Pattern[str]) -> None:
     if not isinstance(name, str) or not pattern.fullmatch(name):
         kind = "a field" if pattern is _FIELD_PATH else "an attribute"

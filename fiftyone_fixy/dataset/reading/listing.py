@@ -14,10 +14,9 @@ from bson import ObjectId, json_util
 from ...errors import FixyError
 from ...geometry import Array
 from . import limits
-from .layout import TICKS_PER_SECOND, Layout
+from .layout import TICKS_PER_SECOND, Contents, Layout
 from .plan import Pipeline, ScenePlan, ViewStages
-from .poses import Rig
-from .schema import slice_query, stored_path
+from .schema import camera_fields, rig_of, slice_query, stored_path
 from .timeline import as_ticks, in_order, infer_unit, is_stamp, mostly_repeats
 from .values import Document
 from .views import IDS_A_QUERY
@@ -38,13 +37,18 @@ class Listing:
 
     dataset: fo.Dataset
     layout: Layout
+    contents: Contents
     stages: ViewStages
-    rig: Rig
     chosen: set[ObjectId] | None
     strict: bool = True  # False carries on past scenes that are too long or cannot be put in order
     notes: list[str] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     _example_stamp: Any = None
+
+    def __post_init__(self) -> None:
+        self.rig = rig_of(self.dataset, self.layout)
+        if self.contents.cameras is None:
+            self.contents = replace(self.contents, cameras=camera_fields(self.dataset))
 
     def scenes(self, keys: list[Any] | None = None) -> list[ScenePlan]:
         """The scenes with these keys, by default those of the chosen samples. Settles `layout.time_unit`."""
@@ -163,6 +167,7 @@ class Listing:
         return ScenePlan(
             name=name,
             layout=self.layout,
+            contents=self.contents,
             sequential=sequential,
             database_name=collection.database.name,
             collection_name=collection.name,

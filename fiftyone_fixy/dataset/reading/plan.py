@@ -7,8 +7,8 @@ from typing import Any
 from bson import ObjectId
 
 from ...geometry import Array
-from .layout import Layout
-from .poses import Rig
+from .layout import Contents, Layout
+from .rig import Rig
 
 Pipeline = list[dict[str, Any]]
 
@@ -30,6 +30,7 @@ class ScenePlan:
 
     name: str
     layout: Layout
+    contents: Contents
     sequential: bool
     database_name: str
     collection_name: str

@@ -6,29 +6,31 @@ import fiftyone as fo
 from bson import ObjectId
 
 from ...errors import FixyError
-from .layout import Layout
+from .layout import Contents, Layout
 from .limits import excess
 from .listing import NO_SCENE, NO_TIME, Listing
 from .plan import Plan, ScenePlan, ViewStages
-from .schema import check_fields, choose_slice, rig_of, slice_query
+from .schema import check_fields, choose_slice, slice_query
 from .survey import survey
 from .views import as_view, samples_in_view, view_stages, with_dynamic_groups
+
+CUBOIDS = Contents()
 
 
 def plan_scenes(
     samples: fo.Dataset | fo.DatasetView,
     layout: Layout,
+    contents: Contents = CUBOIDS,
     *,
     whole_dataset: bool = False,
-    boxes_3d: bool = True,
 ) -> Plan:
     """The scenes that a dataset or view touches, each with all its frames.
 
     `whole_dataset` puts every sample and box in view, but keeps edits such as `map_labels`.
-    `boxes_3d=False` plans any media and labels, and leaves checking them to the caller.
+    Labels that are not 3D boxes may be on any media, and checking them is left to the caller.
     """
     view = as_view(samples)
-    dataset = view._dataset
+    dataset, boxes_3d = view._dataset, contents.dimensions == 3
     layout = with_dynamic_groups(view, layout)
     check_fields(dataset, layout, boxes_3d)
     layout = replace(layout, group_slice=choose_slice(view, layout, boxes_3d))
@@ -36,7 +38,7 @@ def plan_scenes(
     if whole_dataset:
         stages = ViewStages(stages.edits)
     chosen = None if whole_dataset else samples_in_view(view, layout.group_slice)
-    listing = Listing(dataset, layout, stages, rig_of(dataset, layout), chosen, strict=not whole_dataset)
+    listing = Listing(dataset, layout, contents, stages, chosen, strict=not whole_dataset)
     scenes = listing.scenes() if chosen is None or chosen else []
     if whole_dataset:  # a scene that the user's view avoids must not stop the run
         scenes = [scene for scene in scenes if not excess(scene)]
@@ -66,7 +68,7 @@ def plan_one_scene(
     if sample_id is not None and not ObjectId.is_valid(sample_id):
         raise FixyError(f"{sample_id!r} is not a sample id")
     chosen = {ObjectId(sample_id)} if sample_id is not None else None
-    listing = Listing(dataset, layout, ViewStages(), rig_of(dataset, layout), chosen)
+    listing = Listing(dataset, layout, CUBOIDS, ViewStages(), chosen)
     if name is not None and chosen is None:
         scenes = [scene for scene in listing.scenes(listing.keys_named(name)) if scene.name == name]
     else:

@@ -1,110 +1,24 @@
-"""Each frame's transform from the boxes' frame to the world."""
+"""Stored transforms as matrices: reading them, chaining them between named frames, and bridging gaps."""
 
-import re
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...errors import FixyError
-from ...geometry import Array
+from ...geometry import SE3, NDArrayFloat
 from .shapes import is_quaternion
-from .values import Document, dig, numbers, vectors
+from .values import Document, numbers, vectors
 
 Link = tuple[str, str]  # a transform's source frame and target frame
-Route = list[tuple[Link, bool]]  # the links from the world out to a frame, and whether each is inverted
+Transforms = Mapping[Link, Any]  # in any stored form
+Route = tuple[tuple[Link, bool], ...]  # the links from one frame out to another, and whether each is inverted
 
 WORLD_NAMES = ("world", "global", "utm", "city", "map", "odom")
-LIDAR_NAME = re.compile("lidar|velo|laser|pcd|point", re.IGNORECASE)
-OTHER_SENSOR_NAME = re.compile("cam|image|radar|imu|gps|gnss", re.IGNORECASE)
 MAX_POSE_GAP_S = 1.0
-
-_UNNAMED: Link = ("", "world")
-
-
-@dataclass(frozen=True)
-class Rig:
-    """The transforms that a dataset holds, and which of their frames the boxes are in."""
-
-    pose_field: str | None = None
-    other_fields: tuple[str, ...] = ()  # calibration kept on each sample
-    static: Mapping[Link, Any] = field(default_factory=dict)
-    cameras: frozenset[str] = frozenset()
-    sensor_frame: str | None = None
-    group_slice: str | None = None
-
-    @property
-    def paths(self) -> tuple[str, ...]:
-        return (self.pose_field, *self.other_fields) if self.pose_field else ()
-
-    def poses(self, documents: list[Document]) -> Array:
-        """(f, 4, 4) world from the boxes' frame; NaN where a sample has no sound pose."""
-        poses = np.full((len(documents), 4, 4), np.nan)
-        alike = defaultdict(list)
-        for row, document in enumerate(documents if self.pose_field else ()):
-            moving, links = self._links(document)
-            if moving:
-                alike[moving, tuple(links)].append((row, links))
-        for (moving, names), members in alike.items():
-            routes = _routes(moving, names)
-            pose = np.eye(4)
-            for link, inverted in routes[self._boxes_frame(routes)] if routes else ():
-                step = _matrices([links[link] for _, links in members])
-                pose = pose @ (_inverse(step) if inverted else step)
-            poses[[row for row, _ in members]] = pose if routes else np.nan
-        return poses
-
-    def frames(self, document: Document) -> list[str]:
-        """The frames that move with a sample's pose: first the one taken for the boxes', then the rest."""
-        moving, links = self._links(document)
-        routes = _routes(moving, links) if moving else {}
-        return list(dict.fromkeys([self._boxes_frame(routes), *routes])) if routes else []
-
-    def _links(self, document: Document) -> tuple[tuple[Link, ...], dict[Link, Any]]:
-        """The pose field's links, and every link with its value. The sample's own come first and win."""
-        own, *others = (self._named(dig(document, path)) for path in self.paths)
-        links = dict(own)
-        for transforms in (*others, self.static):
-            for link, value in transforms.items():
-                links.setdefault(link, value)
-        return tuple(own), links
-
-    def _named(self, value: Any) -> dict[Link, Any]:
-        if value is None or value == []:
-            return {}
-        items = value if isinstance(value, list) else [value]
-        if not all(isinstance(item, dict) for item in items):
-            return {_UNNAMED: value}
-        links = {}
-        for item in items:
-            if "ref" in item:
-                link = parse_link(item["ref"])
-                links[link] = self.static.get(link)
-            else:
-                links[item.get("source_frame") or "", item.get("target_frame") or "world"] = item
-        return links
-
-    def _boxes_frame(self, routes: dict[str, Route]) -> str:
-        vehicle, *mounted = routes
-        if self.sensor_frame in routes:
-            return self.sensor_frame
-        if named := [name for name in routes if name.casefold() == (self.group_slice or "\0").casefold()]:
-            return named[0]
-        if LIDAR_NAME.search(vehicle):
-            return vehicle
-        mounted = [
-            name for name in mounted if name not in self.cameras and not OTHER_SENSOR_NAME.search(name)
-        ]
-        likely = [name for name in mounted if LIDAR_NAME.search(name)] or mounted or [vehicle]
-        if len(likely) > 1:
-            raise FixyError(
-                f"The poses in {self.pose_field!r} place {vehicle!r}, which carries {sorted(likely)}. "
-                "Pass sensor_frame to say which of these frames the boxes are in."
-            )
-        return likely[0]
 
 
 def parse_link(key: str) -> Link:
@@ -113,13 +27,13 @@ def parse_link(key: str) -> Link:
     return source, target or "world"
 
 
-def pose_matrix(value: Any) -> Array | None:
+def pose_matrix(value: Any) -> NDArrayFloat | None:
     """(4, 4) from a raw StaticTransform, or a 4x4 or 3x4 matrix in any stored form. None if it is no pose."""
     matrix = _matrices([value])[0]
     return matrix if np.isfinite(matrix).all() else None
 
 
-def fill_gaps(poses: Array, time_s: Array) -> Array | None:
+def fill_gaps(poses: NDArrayFloat, time_s: NDArrayFloat) -> NDArrayFloat | None:
     """The poses with short gaps bridged at a steady speed and rate of turn, or None if a gap is long."""
     sound = np.isfinite(poses).all(axis=(1, 2))
     known, lacking = np.flatnonzero(sound), np.flatnonzero(~sound)
@@ -142,31 +56,50 @@ def fill_gaps(poses: Array, time_s: Array) -> Array | None:
     return filled
 
 
-def _routes(moving: tuple[Link, ...], links: Iterable[Link]) -> dict[str, Route]:
-    """The shortest route from the world to each frame that the pose field moves, nearest first."""
+def routes_from(start: str, links: Iterable[Link]) -> dict[str, Route]:
+    """The shortest route to each frame that can be reached, nearest first. The start's case is ignored."""
     neighbours = defaultdict(list)
     for source, target in links:
         neighbours[target].append((source, ((source, target), False)))
         neighbours[source].append((target, ((source, target), True)))
-    sources = {source for source, _ in moving}
-    named = [name for world in WORLD_NAMES for name in neighbours if name.casefold() == world]
-    for world in (*named, *(target for _, target in moving if target not in sources)):
-        routes: dict[str, Route] = {world: []}
-        queue = deque([world])
-        while queue:
-            here = queue.popleft()
-            for there, step in neighbours[here]:
-                if there not in routes:
-                    routes[there] = [*routes[here], step]
-                    queue.append(there)
-        if moved := {
-            name: route for name, route in routes.items() if any(link in moving for link, _ in route)
-        }:
-            return moved
-    return {}
+    routes: dict[str, Route] = {name: () for name in neighbours if name.casefold() == start.casefold()}
+    queue = deque(routes)
+    while queue:
+        here = queue.popleft()
+        for there, step in neighbours[here]:
+            if there not in routes:
+                routes[there] = (*routes[here], step)
+                queue.append(there)
+    return routes
 
 
-def _matrices(values: list[Any]) -> Array:
+def compose(transforms: Sequence[Transforms], routes: Sequence[Route | None]) -> NDArrayFloat:
+    """(f, 4, 4) each route's start from its end; NaN where there is none, or a link is not rigid."""
+    poses, alike = np.full((len(routes), 4, 4), np.nan), defaultdict(list)
+    for row, route in enumerate(routes):
+        if route is not None:
+            alike[route].append(row)
+    for route, rows in alike.items():
+        pose = SE3.identity()
+        for link, inverted in route:
+            step = SE3(_matrices([transforms[row][link] for row in rows]))
+            pose = pose @ (step.inverse() if inverted else step)
+        poses[rows] = pose.matrix
+    return poses
+
+
+def between(transforms: Sequence[Transforms], sources: Sequence[str], targets: Sequence[str]) -> NDArrayFloat:
+    """(f, 4, 4) target from source, for the first of these names that each row's transforms link."""
+
+    @cache
+    def route(links: tuple[Link, ...]) -> Route | None:
+        found = (routes_from(target, links).get(source) for target, source in product(targets, sources))
+        return next((route for route in found if route is not None), None)
+
+    return compose(transforms, [route(tuple(links)) for links in transforms])
+
+
+def _matrices(values: list[Any]) -> NDArrayFloat:
     """(n, 4, 4), with NaN for what is not a rigid transform."""
     matrices = np.full((len(values), 4, 4), np.nan)
     rows = np.flatnonzero([isinstance(value, dict) and _is_transform(value) for value in values])
@@ -190,10 +123,3 @@ def _matrices(values: list[Any]) -> Array:
 def _is_transform(value: Document) -> bool:
     """Another dict may keep its rotation under another name or in another order, so it is not guessed at."""
     return value.get("_cls") == "StaticTransform" or {"translation", "quaternion"} <= value.keys()
-
-
-def _inverse(matrices: Array) -> Array:
-    inverse = matrices.copy()
-    inverse[:, :3, :3] = matrices[:, :3, :3].transpose(0, 2, 1)
-    inverse[:, :3, 3:] = -inverse[:, :3, :3] @ matrices[:, :3, 3:]
-    return inverse

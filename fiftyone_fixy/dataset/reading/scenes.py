@@ -2,26 +2,26 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from bson import ObjectId
 from pymongo.collection import Collection
 
-from ...geometry import Array, ground_position
+from ...geometry import SE3, Array, ground_position
 from ...scene import NO_IDENTITY, Boxes, Frames, Scene, are_key_frames
 from ..collector import collector_paused
 from .boxes import FieldBoxes, FieldReader, box_paths
-from .documents import detections_of, fetch_batches, fetch_frames, visible_ids
+from .cameras import read_cameras
+from .documents import fetch_batches, fetch_frames, labels_of, visible_ids
 from .identities import choose_attribute
 from .plan import ScenePlan
 from .points import SceneClouds
 from .poses import fill_gaps
-from .shapes import world_to_sensor
 from .stored import SkippedBox, StoredScene
+from .values import Document, dig
 
 BEYOND_LIDAR_M = 300.0
-
+FRAME_NUMBER_FIELD = "frame"
 
 DELETED_SAMPLES = "samples deleted during the run"
 FLAT_BOXES = "2D boxes skipped"
@@ -37,7 +37,7 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     """The whole scene, with what the view hides marked as out of view."""
     layout, counts = piece.layout, Counter[str]()
     with collector_paused():
-        rows, filepaths, modified, poses, fields = _read_columns(collection, piece)
+        rows, samples, fields = _read_columns(collection, piece)
         counts[DELETED_SAMPLES] = int(piece.in_view.sum() - piece.in_view[rows].sum())
         piece = piece.take(rows)
         sample_ids, visible = piece.sample_ids, visible_ids(collection, piece)
@@ -57,10 +57,16 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     boxes = boxes.take(order)
 
     lengths = np.column_stack([field.lengths for field in fields])
-    frames = _frames(piece, sample_ids, _known(lengths, piece, counts), poses, counts)
+    frames = _frames(piece, sample_ids, _known(lengths, piece, counts), piece.rig.poses(samples), counts)
+    numbers = [sample[FRAME_NUMBER_FIELD] for sample in samples]
+    if all(isinstance(number, int) for number in numbers):
+        frames = replace(frames, number=np.array(numbers, int))
     if layout.in_world:
         frames, boxes = _out_of_world(frames, boxes)
     stored_from_scene = frames.world_from_frame if layout.in_world else None
+    in_world = bool(layout.in_world) and stored_from_scene is None
+    filepaths = [sample.get("filepath") or "" for sample in samples]
+    cameras = read_cameras(collection, piece, samples, in_world, counts)
     counts += Counter()  # drops the zeros
     return StoredScene(
         scene=Scene(
@@ -70,11 +76,13 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
             frames=frames,
             boxes=boxes,
             sequential=piece.sequential,
-            in_world=bool(layout.in_world) and stored_from_scene is None,
+            in_world=in_world,
             load_points=SceneClouds(filepaths, counts, stored_from_scene),
+            sensor_origin=piece.rig.sensor_origin(samples[0]) if samples and not in_world else None,
+            cameras=cameras,
         ),
         sample_ids=sample_ids,
-        last_modified_at=modified,
+        last_modified_at=[sample.get("last_modified_at") for sample in samples],
         position=position[order],
         skipped=[SkippedBox(*box) for box in skipped],
         counts=counts,
@@ -98,21 +106,22 @@ def read_frames(collection: Collection, piece: ScenePlan) -> Frames:
 
 def _read_columns(
     collection: Collection, piece: ScenePlan
-) -> tuple[list[int], list[str], list[Any], Array, list[FieldBoxes]]:
-    """The rows that still exist, their files, their times of change, their poses, and each source's boxes."""
-    layout = piece.layout
-    readers = {source.field: FieldReader(layout) for source in layout.sources}
-    rows, filepaths, modified, poses = [], [], [], [np.empty((0, 4, 4))]
-    paths = ["filepath", "last_modified_at", *piece.rig.paths, *box_paths(layout)]
-    for batch in fetch_batches(collection, piece, paths):
-        documents = [document for _, document in batch]
+) -> tuple[list[int], list[Document], list[FieldBoxes]]:
+    """The rows that still exist, their samples without the boxes, and each source's boxes."""
+    layout, contents = piece.layout, piece.contents
+    asked = [contents, *[replace(contents, attributes=())] * len(layout.pred_fields)]
+    readers = {
+        source.field: FieldReader(wanted, layout.ignore_attr, layout.id_attr)
+        for source, wanted in zip(layout.sources, asked, strict=False)
+    }
+    rows, samples = [], []
+    paths = ["filepath", "last_modified_at", FRAME_NUMBER_FIELD, *piece.rig.paths]
+    for batch in fetch_batches(collection, piece, [*paths, *box_paths(layout, contents)]):
         rows += [row for row, _ in batch]
-        filepaths += [document.get("filepath") or "" for document in documents]
-        modified += [document.get("last_modified_at") for document in documents]
-        poses.append(piece.rig.poses(documents))
         for field, reader in readers.items():
-            reader.add([detections_of(document, field) for document in documents])
-    return rows, filepaths, modified, np.concatenate(poses), [reader.finish() for reader in readers.values()]
+            reader.add([labels_of(document, field, contents.list_name) for _, document in batch])
+        samples += [{path: dig(document, path) for path in paths} for _, document in batch]
+    return rows, samples, [reader.finish() for reader in readers.values()]
 
 
 def _merge(
@@ -150,6 +159,10 @@ def _merge(
         label_id=label_id,
         ignored=joined("ignored"),
         in_view=in_view,
+        attributes={
+            name: np.concatenate([values, np.full(len(frame) - len(values), None)])
+            for name, values in fields[0].attributes.items()
+        },
     )
     return boxes, joined("position"), tuple(classes)
 
@@ -193,7 +206,7 @@ def _out_of_world(frames: Frames, boxes: Boxes) -> tuple[Frames, Boxes]:
     """World boxes as the sensor saw them. Poses that put it nowhere near them are placeholders."""
     if frames.world_from_frame is None or not len(boxes):
         return frames, boxes
-    shape = world_to_sensor(boxes.shape, frames.world_from_frame[boxes.frame])
+    shape = SE3(frames.world_from_frame[boxes.frame]).untransform_boxes(boxes.shape)
     if np.median(np.abs(ground_position(shape))) > BEYOND_LIDAR_M:
         return replace(frames, world_from_frame=None), boxes
     return frames, replace(boxes, shape=shape)

@@ -6,9 +6,11 @@ import fiftyone as fo
 
 from ...errors import FixyError
 from .layout import Layout
-from .poses import LIDAR_NAME, Rig, parse_link
+from .poses import parse_link
+from .rig import LIDAR_NAME, Rig
 
 MEDIA_3D = ("point-cloud", "3d")
+CORRECTED_MARK = "fixy_corrected"
 
 _BUILT_IN = ("id", "filepath", "tags", "created_at", "last_modified_at")
 
@@ -30,6 +32,10 @@ def holds_transforms(field: fo.Field) -> bool:
     return _embeds(item, fo.StaticTransform) or _embeds(item, fo.StaticTransformRef)
 
 
+def holds_intrinsics(field: fo.Field) -> bool:
+    return _embeds(field, fo.CameraIntrinsics) or _embeds(field, fo.CameraIntrinsicsRef)
+
+
 def holds_pose(field: fo.Field) -> bool:
     if isinstance(field, fo.ListField) and isinstance(field.field, fo.StringField):
         return False
@@ -45,6 +51,12 @@ def fields_that(dataset: fo.Dataset, suits: Callable[[fo.Field], bool]) -> list[
         name for name, field in schema.items() if name not in _BUILT_IN and "fixy" not in (field.info or ())
     )
     return [name for name in own if suits(schema[name])]
+
+
+def original_boxes(dataset: fo.Dataset) -> list[str]:
+    """The fields of detections, but for corrected copies, which are no second opinion."""
+    fields = fields_that(dataset, holds_boxes)
+    return [name for name in fields if CORRECTED_MARK not in (dataset.get_field(name).info or ())]
 
 
 def check_fields(dataset: fo.Dataset, layout: Layout, boxes_3d: bool) -> None:
@@ -97,9 +109,7 @@ def stored_path(dataset: fo.Dataset, path: str) -> str:
 
 
 def rig_of(dataset: fo.Dataset, layout: Layout) -> Rig:
-    if not layout.pose_field:
-        return Rig()
-    static = dataset.static_transforms or {}
+    static, lenses = dataset.static_transforms or {}, dataset.camera_intrinsics or {}
     images = [name for name, media in (dataset.group_media_types or {}).items() if media not in MEDIA_3D]
     return Rig(
         pose_field=layout.pose_field,
@@ -107,10 +117,19 @@ def rig_of(dataset: fo.Dataset, layout: Layout) -> Rig:
             name for name in fields_that(dataset, holds_transforms) if name != layout.pose_field
         ),
         static={parse_link(key): static[key].transform_matrix for key in sorted(static)},
-        cameras=frozenset([*images, *(dataset.camera_intrinsics or ())]),
+        cameras=frozenset([*images, *lenses]),
         sensor_frame=layout.sensor_frame,
         group_slice=layout.group_slice,
+        group_field=dataset.group_field,
+        lens_fields=tuple(fields_that(dataset, holds_intrinsics)),
+        lenses={name: lens.to_dict() for name, lens in lenses.items()},
     )
+
+
+def camera_fields(dataset: fo.Dataset) -> dict[str, list[str]]:
+    """By image slice, the fields that may hold its 2D boxes."""
+    slices = (dataset.group_media_types or {}).items()
+    return {name: original_boxes(dataset) for name, media in slices if media == "image"}
 
 
 def _check(

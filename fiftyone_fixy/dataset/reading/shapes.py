@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, transform_boxes, wrap_angle
+from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, wrap_angle
 from .values import Document, column, rows_where, vectors
 
 SHAPE_ATTRIBUTES = ("location", "dimensions", "rotation", "quaternion")
@@ -91,17 +91,6 @@ def is_2d(detection: Document) -> bool:
 def is_quaternion(quaternions: Array) -> Array:
     largest = np.abs(quaternions).max(axis=1)
     return (largest > 1e-6) & (largest < 1e6)
-
-
-def world_to_sensor(shapes: Array, world_from_sensor: Array) -> Array:
-    """The exact inverse of `transform_boxes`, which the inverse matrix is not where the sensor tilts."""
-    turn, shift = world_from_sensor[..., :3, :3], world_from_sensor[..., :3, 3]
-    back = np.zeros_like(world_from_sensor)
-    back[..., 0, 0], back[..., 0, 1] = turn[..., 1, 1], -turn[..., 0, 1]
-    back[..., 1, 0], back[..., 1, 1] = -turn[..., 1, 0], turn[..., 0, 0]
-    moved = transform_boxes(shapes, back * np.sign(turn[..., 2:3, 2:3]))
-    moved[:, :3] = np.einsum("...ji,...j->...i", turn, shapes[:, :3] - shift)
-    return moved
 
 
 def _stand_up(shapes: Array, rows: Array, rotations: Rotation) -> None:

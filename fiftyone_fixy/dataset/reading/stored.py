@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from bson import ObjectId
 
-from ...geometry import Array, transform_boxes
+from ...geometry import SE3, Array, transform_boxes
 from ...scene import NO_IDENTITY, BoxRef, Finding, Proposal, Scene
-from .shapes import Axes, world_to_sensor
+from .shapes import Axes
 
 
 class SkippedBox(NamedTuple):
@@ -52,7 +52,7 @@ class StoredScene:
         """(n, 7) upright boxes, from the dataset's coordinates into the scene's."""
         if self.stored_from_scene is None:
             return shapes
-        return world_to_sensor(shapes, self.stored_from_scene[self._frame_of[sample_id]])
+        return SE3(self.stored_from_scene[self._frame_of[sample_id]]).untransform_boxes(shapes)
 
     def box_attributes(self, proposal: Proposal) -> dict[str, Any]:
         """A restored proposal as a detection's attributes, in the labels' own axes and with their ids."""

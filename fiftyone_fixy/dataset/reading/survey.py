@@ -9,10 +9,10 @@ from pymongo.collection import Collection
 from ...errors import FixyError
 from ...geometry import HEIGHT, Array, Y, Z, ground_position, transform_boxes
 from .boxes import box_paths
-from .documents import detections_of, fetch_by_id
+from .documents import fetch_by_id, labels_of
 from .layout import Layout
 from .plan import ScenePlan
-from .poses import Rig
+from .rig import Rig
 from .scenes import BEYOND_LIDAR_M
 from .shapes import is_2d, read_shapes
 from .values import Document, attribute, column, dig, vectors
@@ -63,7 +63,7 @@ def survey(
         documents += [twin for document in _strided(collection, others, scenes[0]) for twin in [document] * 2]
     shapes = []
     for document in documents:
-        found = [read_shapes(detections_of(document, source.field) or []) for source in layout.sources]
+        found = [read_shapes(labels_of(document, source.field) or []) for source in layout.sources]
         shapes.append(np.concatenate([boxes[usable] for boxes, usable in found]))
     glimpses = _Glimpses(documents, shapes)
 
@@ -105,7 +105,7 @@ def _fetch(collection: Collection, frames: list[tuple[ScenePlan, int]]) -> list[
 
 
 def _paths(scene: ScenePlan) -> list[str]:
-    return [*scene.rig.paths, *box_paths(scene.layout)]
+    return [*scene.rig.paths, *box_paths(scene.layout, scene.contents)]
 
 
 def _pairs(collection: Collection, scenes: list[ScenePlan]) -> list[Document]:
@@ -131,7 +131,7 @@ def _check_boxes(collection: Collection, scenes: list[ScenePlan]) -> list[str]:
     layout, notes, has_id_attr = scenes[0].layout, [], False
     for n, source in enumerate(layout.sources):
         frames = _spread(scenes, [scene.box_counts[:, n] > 0 for scene in scenes], PAIRS)
-        boxes = [box for d in _fetch(collection, frames) for box in detections_of(d, source.field) or ()]
+        boxes = [box for d in _fetch(collection, frames) for box in labels_of(d, source.field) or ()]
         if not boxes:
             notes.append(f"The field {source.field!r} holds no boxes in these scenes.")
             continue

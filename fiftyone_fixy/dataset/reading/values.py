@@ -15,6 +15,8 @@ Document = dict[str, Any]
 
 def dig(document: Any, path: str) -> Any:
     """The value at a dotted path, or None."""
+    if isinstance(document, dict) and path in document:  # also a path that was flattened into a key
+        return document[path]
     for key in path.split("."):
         document = document.get(key) if isinstance(document, dict) else None
     return document
