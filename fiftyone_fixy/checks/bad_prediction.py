@@ -1,30 +1,34 @@
-"""A ghost, or a misplaced or misclassified prediction. Labels serve only for learning."""
+"""A ghost, or a misplaced or misclassified prediction. Labels teach the rule, but move no score."""
 
 from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from ..geometry import YAW, Array, ground_position, nearby_pairs, wrap_angle
-from ..loa import Contrast, Groups, ObservationFeature, Observations, Rule, TrackFeature
+from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
-from .chains import chain_features, frames_seen
+from .chains import chain_features, confidence_level, frames_seen
 from .check import Check
 from .drafts import Draft, counted, frames_phrase, range_phrase
 from .label_tracks import SIZE, median_log_size
-from .plausibility import box_features, confidence_level
+from .plausibility import box_features
 from .registry import register
 from .surroundings import Horizon
 
 _SHARES = np.linspace(0, 1, 21)
-_NEIGHBOURHOOD_M = 6.0
+_NEIGHBOURHOOD_M = 6.0  # a surer box further off is no reason for this one
+_SOLID_RANK = 0.3  # less confident boxes hide nothing
+_WELL_PLACED = 0.35  # affinity to its label
 _ORDINARY_MISFIT = 7.8  # chi-squared in three dimensions, at 95%
+_LONE_OFF_PATH_M, _LONE_TURN_RAD = 0.5, 0.3  # a chain too short to have a path counts as a restless one
 
 
-def _column(name: str, unit: str = "", *prior: tuple[float, float]) -> ObservationFeature:
-    return ObservationFeature(
-        lambda box: box[name], name=name, unit=unit, distribution=Contrast(prior or [(0, 0)])
-    )
+def _column(id: str, name: str, unit: str = "", *prior: tuple[float, float], **more: Any) -> Feature:
+    curve = Contrast(prior or [(0, 0)], **more)
+    return ObservationFeature(lambda box: box[id], id=id, name=name, unit=unit, distribution=curve)
 
 
 def _against_own_chain(chains: Groups) -> dict[str, Array]:
@@ -45,15 +49,15 @@ def _against_own_chain(chains: Groups) -> dict[str, Array]:
     pair = group * (len(scene.classes) + 1) + boxes.class_index
     _, kind = np.unique(pair, return_inverse=True)
     weight = 0.2 + np.nan_to_num(level, nan=1)
+    resized = np.log(boxes.shape[:, SIZE]) - median_log_size(chains)[group]
     return {
-        "off its path": np.where(lone, 0.5, off_path / np.sqrt(1 + np.abs(share - 0.5))),
-        "turned from its neighbours": np.where(lone, 0.3, turned),
-        "size against its track": np.abs(np.log(boxes.shape[:, SIZE]) - median_log_size(chains)[group]).max(
-            axis=1, initial=0
-        ),
-        "class against its track": 1 - np.bincount(kind, weight)[kind] / chains.sum(weight)[group],
-        "neighbours' confidence": (level[before] + level[after]) / 2,
-        "time from an end": np.minimum(time_s - time_s[first], time_s[last] - time_s).clip(max=2),
+        "off_its_path": np.where(lone, _LONE_OFF_PATH_M, off_path / np.sqrt(1 + np.abs(share - 0.5))),
+        "turned_from_its_neighbours": np.where(lone, _LONE_TURN_RAD, turned),
+        "size_against_its_track": np.abs(resized).max(axis=1, initial=0),
+        "class_against_its_track": 1 - np.bincount(kind, weight)[kind] / chains.sum(weight)[group],
+        "neighbours_confidence": (boxes.confidence[before] + boxes.confidence[after]) / 2,
+        "neighbours_level": (level[before] + level[after]) / 2,
+        "time_from_an_end": np.minimum(time_s - time_s[first], time_s[last] - time_s).clip(max=2),
     }
 
 
@@ -68,18 +72,14 @@ def _among_surer_boxes(scene: TrackedScene, leads: Array) -> dict[str, Array]:
     )
     i, j = i[scene.rank[j] > scene.rank[i]], j[scene.rank[j] > scene.rank[i]]
     np.minimum.at(nearest, i, np.abs(position[i] - position[j]))
-    hidden = Horizon(scene, scene.leads & ~(scene.rank < 0.3)).occlusion(scene.shape, scene.frame)
-    return {"distance to a surer box": nearest[scene.leader], "hidden by surer boxes": hidden}
-
-
-def _second_box(boxes: Observations) -> Array:
-    """Whether the same detector has a more confident box on the object."""
-    source, leader = boxes.scene.scene.boxes.source, boxes.scene.leader[boxes.rows]
-    return 1.0 * ((leader != boxes.rows) & (source[leader] == source[boxes.rows]))
-
-
-def _other_class(boxes: Observations) -> Array:
-    return 1.0 * (boxes.class_index != boxes.scene.columns["meant_class"][boxes.scene.leader[boxes.rows]])
+    hidden = Horizon(scene, scene.leads & ~(scene.rank < _SOLID_RANK)).occlusion(scene.shape, scene.frame)
+    source, meant = scene.scene.boxes.source, scene.columns["meant_class"]
+    return {
+        "distance_to_a_surer_box": nearest[scene.leader],
+        "hidden_by_surer_boxes": hidden,
+        "second_box_on_an_object": 1.0 * (~scene.leads & (source[scene.leader] == source)),
+        "class_against_a_surer_box": 1.0 * (meant != meant[scene.leader]),
+    }
 
 
 @register
@@ -94,35 +94,48 @@ class BadPrediction(Check):
             *box_features(-1),
             *chain_features(-1),
             TrackFeature(
-                lambda c: c.mean(confidence_level(c.boxes)),
-                name="track's confidence",
-                distribution=Contrast([(0, 1), (3, -1)], 1.5),
+                lambda c: c.mean(c.boxes.confidence),
+                id="tracks_confidence",
+                name="track's mean confidence",
+                distribution=Contrast([(0, 1), (3, -1)], 1.5, on=lambda c: c.mean(confidence_level(c.boxes))),
             ),
             TrackFeature(
-                lambda c: c.max(confidence_level(c.boxes)), name="top confidence", distribution=Contrast()
-            ),
-            TrackFeature(
-                lambda c: c.min(c.boxes.range_m), name="nearest range", unit="m", distribution=Contrast()
-            ),
-            _column("off its path", "m", (0.3, 0), (2, 2)),
-            _column("turned from its neighbours", "rad", (0.2, 0), (1.2, 1.5)),
-            _column("size against its track", "", (0.1, 0), (0.6, 2)),
-            _column("class against its track", "", (0, 0), (0.5, 1), (1, 4)),
-            _column("neighbours' confidence"),
-            _column("time from an end", "s"),
-            _column("hidden by surer boxes"),
-            _column("distance to a surer box", "m"),
-            _column("confidence within its class"),
-            TrackFeature(
-                lambda c: c.mean(c.boxes["confidence within its class"]),
-                name="track's confidence within its class",
+                lambda c: c.mean(c.boxes["confidence_within_its_class"]),
+                id="tracks_confidence_within_its_class",
+                name="share of its class less confident than its track",
                 distribution=Contrast(),
             ),
-            ObservationFeature(
-                _second_box, name="second box on an object", distribution=Contrast([(0, 0), (1, 1)])
+            _column("confidence_within_its_class", "share of its class that is less confident"),
+            _column(
+                "neighbours_confidence",
+                "confidence in the frames next to it",
+                on=itemgetter("neighbours_level"),
             ),
-            ObservationFeature(
-                _other_class, name="class against a surer box", distribution=Contrast([(0, 0), (1, 3)])
+            _column("off_its_path", "distance from its path", "m", (0.3, 0), (2, 2)),
+            _column(
+                "turned_from_its_neighbours", "turn from the frames next to it", "rad", (0.2, 0), (1.2, 1.5)
+            ),
+            _column(
+                "size_against_its_track",
+                "share by which its size differs from its track's",
+                "",
+                (0.1, 0),
+                (0.6, 2),
+            ),
+            _column(
+                "class_against_its_track",
+                "share of its track with another class",
+                "",
+                (0, 0),
+                (0.5, 1),
+                (1, 4),
+            ),
+            _column("time_from_an_end", "time from an end of its track, up to 2 s", "s"),
+            _column("hidden_by_surer_boxes", "share hidden by surer boxes"),
+            _column("distance_to_a_surer_box", "distance to a surer box, up to 6 m", "m"),
+            _column("second_box_on_an_object", "second box on an object (1 or 0)", "", (0, 0), (1, 1)),
+            _column(
+                "class_against_a_surer_box", "a surer box has another class (1 or 0)", "", (0, 0), (1, 3)
             ),
         ],
         bias=-1.5,
@@ -147,7 +160,7 @@ class BadPrediction(Check):
             within[scene.class_index == number] = np.interp(
                 scene.rank[scene.class_index == number], self.learned[number], _SHARES
             )
-        scene.columns.update({"confidence within its class": within, **_among_surer_boxes(scene, leads)})
+        scene.columns.update({"confidence_within_its_class": within, **_among_surer_boxes(scene, leads)})
         led = Groups.of(scene, leads, scene.chain[leads])
         for name, values in _against_own_chain(led).items():
             column = np.full(len(scene), np.nan)
@@ -159,7 +172,7 @@ class BadPrediction(Check):
     def targets(self, candidates: Groups) -> Array:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         label = scene.partner[scene.leader[rows]]
-        placed = (label != NONE) & (affinity(scene.shape[rows], scene.shape[label]) > 0.35)
+        placed = (label != NONE) & (affinity(scene.shape[rows], scene.shape[label]) > _WELL_PLACED)
         right = placed & self.norms.calibration.stands_for[scene.class_index[rows], scene.class_index[label]]
         # A big car may pass for a small truck. The label may then be what is off, so it teaches nothing.
         arguable = placed & ~right
@@ -173,26 +186,46 @@ class BadPrediction(Check):
         return np.where(telling & scene.predicted[candidates.boxes.frame], ~right, np.nan)
 
     def draft(self, chain: Groups) -> Draft:
-        scene, score = chain.boxes.scene, chain.boxes[self.name] * chain.boxes.scene.usable[chain.boxes.rows]
-        worst = score >= score.max() / 2
-        boxes = Observations(scene, chain.boxes.rows[worst])
+        scene, rows = chain.boxes.scene, chain.boxes.rows
+        score = chain.boxes[self.name] * scene.usable[rows]
+        worst, (true_class, labelled) = score >= score.max() / 2, _class_of(chain)
+        classes = scene.class_index[rows]
+        misnamed = worst & ~self.norms.calibration.stands_for[classes, true_class]
+        misnamed &= true_class < len(scene.classes)  # a class that the model never saw has no name
+        # A ghost may flit between classes too, and then all of it is wrong.
+        if on_object := misnamed.any() and (labelled or 2 * misnamed.sum() > worst.sum()):
+            worst = misnamed & (classes == np.bincount(classes, misnamed * score).argmax())
+        boxes = Observations(scene, rows[worst])
         key = boxes.one(int(score[worst].argmax()))
+        what = f"Doubtful {key.label}"
+        if on_object:
+            what = f"{key.label} box{'es' * (len(boxes) > 1)} on a {self.norms.class_name(true_class)}"
         told = _signs(key, frames_seen(chain))[:3] or ["it is unlike those that labels confirm"]
         place = frames_phrase(boxes.frame) + range_phrase(scene, boxes.shape)
-        reason = f"Doubtful {key.label} in {place}: {', '.join(told)}."
+        reason = f"{what} in {place}: {', '.join(told)}."
         return Draft.on(boxes, reason, clarity=score[worst], label=str(key.label))
+
+
+def _class_of(chain: Groups) -> tuple[int, bool]:
+    """The class of the object under a chain, and whether labels tell it or only the surer boxes."""
+    scene, rows = chain.boxes.scene, chain.boxes.rows
+    rows = rows[scene.leads[rows]]
+    labels = scene.partner[rows][scene.partner[rows] != NONE]
+    voters = labels if (labelled := 2 * len(labels) > len(rows)) else rows
+    weight = np.nan_to_num(scene.rank[voters], nan=1) + 1e-3
+    return int(np.bincount(scene.columns["meant_class"][voters], weight).argmax()), labelled
 
 
 def _signs(box: Observations, frames: Array) -> list[str]:
     """What speaks against one box, the most telling first."""
-    other_class, astray_m = box["class against its track"], box["off its path"]
-    resized, afloat_m = box["size against its track"], abs(box["above_ground_m"])
+    other_class, astray_m = box["class_against_its_track"], box["off_its_path"]
+    resized, afloat_m = box["size_against_its_track"], abs(box["above_ground_m"])
     signs = {
         f"its class differs from {other_class:.0%} of its track": other_class > 0.5,
         f"it is {astray_m:.1f} m off its path": astray_m > 0.8,
         f"its size is {np.expm1(resized):.0%} off its track's": resized > 0.25,
         f"it lies {afloat_m:.1f} m off the ground": afloat_m > 0.7,
-        "a surer box covers the same object": _second_box(box) > 0,
+        "a surer box covers the same object": box["second_box_on_an_object"] > 0,
         f"its confidence is {box.confidence:.2f}": not np.isnan(box.confidence),
     }
     told = [sign for sign, shows in signs.items() if shows]

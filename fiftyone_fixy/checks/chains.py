@@ -5,8 +5,23 @@ from typing import Any
 import numpy as np
 
 from ..geometry import YAW, Array, wrap_angle
-from ..loa import Contrast, Feature, Groups, TrackFeature
+from ..loa import Contrast, Feature, Groups, Observations, TrackFeature
 from .label_tracks import SIZE
+
+_BY_FRAMES_SEEN = ((1, -3), (2, -1.8), (3, -0.8), (5, 0.3), (10, 1.3), (30, 2))  # log odds: ghosts are brief
+_TOP_RANK = 1.03  # a little over 1, so that the surest box has a finite level: about 5
+_LONE_FLICKER, _LONE_FLICKER_RAD = 0.1, 0.3  # a single box counts as a restless chain
+_SHORTEST_TRAVEL_S = 0.5  # keeps the jitter of a brief chain from passing for speed
+
+
+def confidence_level(boxes: Observations) -> Array:
+    """The confidence's rank, stretched at the top, where detectors tell sure from very sure."""
+    return -np.log2(_TOP_RANK - boxes.confidence_rank)
+
+
+def prior_for(sign: int, *points: tuple[float, float], **options: Any) -> Contrast:
+    """A curve whose prior speaks for a real object, or against it with a sign of -1."""
+    return Contrast([(value, sign * log_odds) for value, log_odds in points or [(0, 0)]], **options)
 
 
 def _over_time(chains: Groups, values: Array) -> Array:
@@ -34,32 +49,39 @@ def steadiness(chains: Groups) -> Array:
 def size_flicker(chains: Groups) -> Array:
     log_size = np.log(chains.boxes.shape[:, SIZE])
     change = np.abs([_steps(chains, side) for side in log_size.T]).mean(axis=0)
-    return np.nan_to_num(chains.mean(change), nan=0.1)
+    return np.nan_to_num(chains.mean(change), nan=_LONE_FLICKER)
 
 
 def heading_flicker(chains: Groups) -> Array:
     turns = wrap_angle(_steps(chains, chains.boxes.scene.world[chains.boxes.rows, YAW]), np.pi)
-    return np.nan_to_num(chains.mean(np.abs(turns)), nan=0.3)
+    return np.nan_to_num(chains.mean(np.abs(turns)), nan=_LONE_FLICKER_RAD)
 
 
 def travel_speed(chains: Groups) -> Array:
     position = chains.boxes.world_position
-    return np.abs(chains.last(position) - chains.first(position)) / (chains.duration_s + 0.5)
+    return np.abs(chains.last(position) - chains.first(position)) / (chains.duration_s + _SHORTEST_TRAVEL_S)
 
 
 def chain_features(sign: int) -> list[Feature]:
-    """The priors speak for a real object, or against it with a sign of -1."""
+    """What a chain says as a whole. The priors speak for a real object, or against it with a sign of -1."""
 
-    def feature(measure: Any, name: str, unit: str = "", *points: tuple[float, float]) -> Feature:
-        prior = [(value, sign * log_odds) for value, log_odds in points or [(0, 0)]]
+    def over_time(measure: Any, id: str, name: str, unit: str, *prior: tuple[float, float]) -> Feature:
+        curve = prior_for(sign, *prior)
         return TrackFeature(
-            lambda c: _over_time(c, measure(c)), name=name, unit=unit, distribution=Contrast(prior)
+            lambda c: _over_time(c, measure(c)), id=id, name=name, unit=unit, distribution=curve
         )
 
+    top_level = Contrast(on=lambda c: c.max(confidence_level(c.boxes)))
     return [
-        feature(frames_seen, "frames seen", "", (1, -3), (2, -1.8), (3, -0.8), (5, 0.3), (10, 1.3), (30, 2)),
-        feature(steadiness, "steadiness", "", (0.2, -1), (1, 0.7)),
-        feature(size_flicker, "size flicker", "", (0.03, 0), (0.3, -1.5)),
-        feature(heading_flicker, "heading flicker", "rad"),
-        feature(travel_speed, "speed", "m/s"),
+        TrackFeature(lambda c: c.max(c.boxes.confidence), name="top confidence", distribution=top_level),
+        TrackFeature(
+            lambda c: c.min(c.boxes.range_m), name="nearest range", unit="m", distribution=Contrast()
+        ),
+        over_time(frames_seen, "frames_seen", "detected in", "frames", *_BY_FRAMES_SEEN),
+        over_time(steadiness, "steadiness", "steadiness of detection, 0 to 1", "", (0.2, -1), (1, 0.7)),
+        over_time(
+            size_flicker, "size_flicker", "share by which its size flickers", "", (0.03, 0), (0.3, -1.5)
+        ),
+        over_time(heading_flicker, "heading_flicker", "heading flicker", "rad"),
+        over_time(travel_speed, "speed", "speed", "m/s"),
     ]

@@ -90,8 +90,3 @@ class Check(Scorer):
 def fact(id: str, name: str, unit: str, judge: PriorCurve | Contrast | LogScore, **more: Any) -> TrackFeature:
     """A feature for what `candidates` measured and keeps under `id`. Findings show it as `name`."""
     return TrackFeature(lambda tracks: tracks[id], id=id, name=name, unit=unit, distribution=judge, **more)
-
-
-def fact_as_log_odds(name: str, unit: str = "", *points: tuple[float, float]) -> TrackFeature:
-    line = PriorCurve(*points) if points else LogScore()
-    return TrackFeature(lambda tracks: tracks[name], name=name, unit=unit, distribution=line)

@@ -7,13 +7,15 @@ from ..geometry import Array
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
-from .check import Signal
+from .check import Signal, fact
 from .label_tracks import label_tracks, median_log_size
 from .plausibility import CLASS, OCCLUSION, PLACE
 from .registry import register
 from .surroundings import share_inside_labels
 
-_A_BRUSH = 0.015
+_A_BRUSH = 0.015  # of a track detected: any less is a ghost passing by
+_TELLING_FRAMES = 25  # a track's further frames do not water down its sightings
+_CROWDED_SHARE = 0.3  # of its footprint inside other labels, which may have taken its prediction
 
 
 def detected_share(tracks: Groups) -> Array:
@@ -22,7 +24,7 @@ def detected_share(tracks: Groups) -> Array:
     partner = scene.partner[rows]
     fit = np.interp(affinity(scene.shape[rows], scene.shape[partner]), [0.15, 0.55], [0.2, 1])
     weight = np.where(partner != NONE, fit * np.sqrt(expit(scene.columns["plausibility"][partner])), 0)
-    return tracks.sum(weight) / tracks.sum(scene.watched[rows]).clip(1, 25)
+    return tracks.sum(weight) / tracks.sum(scene.watched[rows]).clip(1, _TELLING_FRAMES)
 
 
 @register
@@ -55,26 +57,16 @@ class Detectability(Signal):
     learning = "hidden"
     rule = Rule(
         [
-            TrackFeature(
-                lambda t: t["known class"], name="known class", distribution=Contrast([(0, -10), (1, 0)], 2)
-            ),
+            fact("known_class", "known class", "", Contrast([(0, -10), (1, 0)], 2)),
             TrackFeature(
                 lambda t: t.class_index, name="class", distribution=Contrast(levels=True, freedom=2)
             ),
-            TrackFeature(
-                lambda t: t["strange size"], name="strange size", distribution=Contrast([(3, 0), (8, -3)])
+            fact(
+                "strange_size", "size against any class", "standard deviations", Contrast([(3, 0), (8, -3)])
             ),
-            TrackFeature(
-                lambda t: t.mean(t.boxes["occlusion"]),
-                name="occlusion",
-                distribution=Contrast([(0.6, 0), (1, -2)]),
-            ),
-            TrackFeature(_exposure, name="exposure", distribution=Contrast([(-4, -5), (0, -2), (6, 7)], 0.7)),
-            TrackFeature(
-                lambda t: t.max(t.boxes["visibility"]),
-                name="best view",
-                distribution=Contrast([(-3, -2), (6, 3)], 0.7),
-            ),
+            fact("occlusion", "occlusion", "", Contrast([(0.6, 0), (1, -2)])),
+            fact("exposure", "exposure", "", Contrast([(-4, -5), (0, -2), (6, 7)], 0.7)),
+            fact("best_view", "best view", "log odds", Contrast([(-3, -2), (6, 3)], 0.7)),
         ],
         bias=3.0,
     )
@@ -83,19 +75,17 @@ class Detectability(Signal):
         tracks = label_tracks(scene)
         telling = tracks.any((scene.usable & scene.watched)[tracks.boxes.rows])
         seen = detected_share(tracks) > _A_BRUSH
-        # Of two labels on one object, only one can have the prediction.
         crowded, unseen = np.zeros(len(tracks.group)), ~seen[tracks.group]
         crowded[unseen] = share_inside_labels(scene, tracks.boxes.rows[unseen])
-        target = np.where(telling & (tracks.mean(crowded) < 0.3), seen, np.nan)
+        target = np.where(telling & (tracks.mean(crowded) < _CROWDED_SHARE), seen, np.nan)
         sizes = self.norms.predicted_sizes
-        unlike = np.sqrt(
-            np.square((median_log_size(tracks)[:, None] - sizes.centre) / sizes.scale).mean(axis=2)
-        )
-        strange = unlike.min(axis=1, where=sizes.centre.any(axis=1), initial=10)
+        known = sizes.centre.any(axis=1)
+        unlike = (median_log_size(tracks)[:, None] - sizes.centre[known]) / sizes.scale[known]
         return tracks.knowing(
-            **{
-                "target": target,
-                "strange size": strange,
-                "known class": 1.0 * self.norms.calibration.detected[tracks.class_index],
-            }
+            target=target,
+            known_class=1.0 * self.norms.calibration.detected[tracks.class_index],
+            strange_size=np.sqrt(np.square(unlike).mean(axis=2)).min(axis=1, initial=10),
+            occlusion=tracks.mean(tracks.boxes["occlusion"]),
+            exposure=_exposure(tracks),
+            best_view=tracks.max(tracks.boxes["visibility"]),
         )

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry import HEIGHT, Array, Z, footprint_iou
-from ..loa import Groups, Rule
+from ..loa import Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import overlapping_pairs
-from .check import Check, Stage, fact_as_log_odds
+from .check import Check, Stage, fact
 from .drafts import Draft, Edits, frames_phrase
 from .registry import register
 
-_LEAST_IOU = 0.15
+_LEAST_IOU = 0.15  # neighbours in a crowd or a car park overlap this much
+_STACKED = 0.4  # of two heights together: centres further apart lie one above the other
+_TWIN_SHARE = 0.7  # of the other track overlapped: all of it is the twin
+_USUAL = "usual_for_these_classes"
 
 
 @once_per_scene
@@ -29,19 +32,17 @@ def _overlaps(scene: TrackedScene) -> Groups:
     lesser = (merit[first] < merit[second]) | ((merit[first] == merit[second]) & (first > second))
     i, j = i[lesser & (alike > _LEAST_IOU)], j[lesser & (alike > _LEAST_IOU)]
     own, other = scene.shape[i], scene.shape[j]
-    stacked = np.abs(own[:, Z] - other[:, Z]) > (own[:, HEIGHT] + other[:, HEIGHT]) * 0.4
+    stacked = np.abs(own[:, Z] - other[:, Z]) > (own[:, HEIGHT] + other[:, HEIGHT]) * _STACKED
     iou = footprint_iou(own, other) * ~stacked
     i, j, iou = (column[iou > _LEAST_IOU] for column in (i, j, iou))
     key = scene.track[i] * len(scene) + scene.track[j]
     pairs, order = Groups.of(scene, i, key), np.lexsort((i, key))
     i, j, iou = i[order], j[order], iou[order]
     return pairs.knowing(
-        **{
-            "overlap": pairs.mean(iou),
-            "share of the track": pairs.count / length[pairs.first(scene.track[i])],
-            "both detected": pairs.mean(1.0 * ((scene.partner[i] != NONE) & (scene.partner[j] != NONE))),
-            "other": pairs.first(j),
-        }
+        overlap=pairs.mean(iou),
+        share_of_the_track=pairs.count / length[pairs.first(scene.track[i])],
+        both_detected=pairs.mean(1.0 * ((scene.partner[i] != NONE) & (scene.partner[j] != NONE))),
+        other=pairs.first(j),
     )
 
 
@@ -58,11 +59,13 @@ class DuplicateLabel(Check):
     learned: Array
     rule = Rule(
         [
-            fact_as_log_odds("overlap", "", (0.15, 0), (0.3, 4), (0.5, 7), (0.8, 10)),
-            fact_as_log_odds("share of the track", "", (0, -2.5), (0.3, -1), (0.9, 1)),
-            fact_as_log_odds("both detected", "", (0.1, 0), (0.7, -4)),
+            fact("overlap", "overlap", "IoU", PriorCurve((0.15, 0), (0.3, 4), (0.5, 7), (0.8, 10))),
+            fact("share_of_the_track", "share of its track", "", PriorCurve((0, -2.5), (0.3, -1), (0.9, 1))),
+            fact("both_detected", "share of frames with both detected", "", PriorCurve((0.1, 0), (0.7, -4))),
             # Riders overlap their bicycles, and trailers their tractors.
-            fact_as_log_odds("usual for these classes", "", (0, -1), (0.05, -2), (0.25, -10)),
+            fact(
+                _USUAL, "share of such pairs that overlap", "", PriorCurve((0, -1), (0.05, -2), (0.25, -10))
+            ),
         ]
     )
 
@@ -70,7 +73,7 @@ class DuplicateLabel(Check):
         """How many pairs of tracks overlap, for each two classes."""
         counts = np.zeros((self.norms.class_count, self.norms.class_count))
         for pairs in map(_overlaps, scenes):
-            np.add.at(counts, _class_pairs(pairs), pairs["share of the track"])
+            np.add.at(counts, _class_pairs(pairs), pairs["share_of_the_track"])
         return counts
 
     def candidates(self, scene: TrackedScene) -> Groups:
@@ -78,10 +81,7 @@ class DuplicateLabel(Check):
         first, second = _class_pairs(pairs)
         rarer = np.minimum(self.norms.label_tracks[first], self.norms.label_tracks[second])
         usual = (self.learned[first, second] - 1).clip(0) / (rarer + 2)
-        return pairs.knowing(
-            suspect=np.ones(len(pairs), bool),
-            **{"usual for these classes": np.where(first == second, np.nan, usual)},
-        )
+        return pairs.knowing(usual_for_these_classes=np.where(first == second, np.nan, usual))
 
     def draft(self, pair: Groups) -> Draft:
         scene, rows, boxes, other = pair.boxes.scene, pair.boxes.rows, pair.boxes, int(pair["other"])
@@ -94,6 +94,8 @@ class DuplicateLabel(Check):
         # Whichever of the two the detector did not match looks spurious, and that has the same cause.
         twin = scene.labels_of(other)
         shared = np.isin(scene.frame[twin], boxes.frame)
-        explains = np.concatenate([scene.labels_of(rows[0]), twin if shared.mean() > 0.7 else twin[:0]])
+        explains = np.concatenate(
+            [scene.labels_of(rows[0]), twin if shared.mean() > _TWIN_SHARE else twin[:0]]
+        )
         middle = -np.abs(np.arange(len(rows)) - len(rows) / 2)
         return Draft.on(boxes, reason, Edits.delete(boxes), clarity=middle, explains=explains)

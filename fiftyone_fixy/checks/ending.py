@@ -3,12 +3,16 @@
 import numpy as np
 
 from ..geometry import Array
-from ..loa import Groups, Rule
+from ..loa import Contrast, Groups, ObservationFeature, Rule
 from ..scene import TrackedScene
 from .check import Signal
 from .label_tracks import label_tracks
-from .plausibility import APPARENT_SIZE, CLASS, OCCLUSION, PLACE
+from .plausibility import CLASS, OCCLUSION, PLACE, apparent_size
 from .registry import register
+
+_APPARENT_SIZE = ObservationFeature(
+    lambda box: np.log(apparent_size(box.scene, box.shape)), id="apparent_size", distribution=Contrast()
+)
 
 
 def track_ends(tracks: Groups) -> Array:
@@ -26,7 +30,7 @@ class Ending(Signal):
     name = "ending"
     per_box = True
     learning = "weights"
-    rule = Rule([CLASS, *PLACE, APPARENT_SIZE, OCCLUSION], bias=-3.0)
+    rule = Rule([CLASS, *PLACE, _APPARENT_SIZE, OCCLUSION], bias=-3.0)
 
     def candidates(self, scene: TrackedScene) -> Groups:
         rows = np.flatnonzero(scene.human)

@@ -1,23 +1,35 @@
 """One object under two ids, or objects that trade ids: the labels would link up better another way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ..geometry import Array, nearby_pairs
-from ..loa import Groups, Observations, Rule
+from ..loa import Groups, LogScore, Observations, Rule
 from ..scene import NO_IDENTITY, NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS
 from ..tracking.linking import gap_cost, reachable_pairs
 from ..tracking.motion import UNKNOWN_VARIANCE, Ends, link_evidence
-from .check import Check, Stage, fact_as_log_odds
+from .check import Check, Stage, fact
 from .drafts import Draft, Edits
 from .label_tracks import label_tracks
 from .registry import register
 from .spread import log_student
 
-_LONGEST_BREAK_S = 1.5
+_MOTION, _SIZE, _DETECTOR = range(3)
+_LONGEST_BREAK_S = 1.5  # after longer out of sight, a new id is no mistake
 _PRIOR_JITTER = np.array([0.08, 0.03])  # of a label's centre in metres, and of its log size
+_LEAST_JITTER_M = 0.05
+_LOOK_BACK_S = 0.3  # for a label's velocity
+_WILDEST_STEP = (
+    -7.5
+)  # log odds: a wilder step is no surer a sign of another object, as boxes get misplaced too
+_CARRIED_SHARE = 0.8  # of tracks whose size is carried over from frame to frame
+_REDRAWN_SPREAD = 0.09  # of the log size of a box drawn anew
+_ONE_CHAIN, _TWO_CHAINS = 1.0, -1.5  # log odds of a link that the detector makes too, or does not
+_ONE_SIDED = -2.0  # log odds of an id that passes on, against two that trade or one that breaks
+_ASTRAY_M = 0.15  # beyond the jitter: a step worth a second thought
+_SEARCH_RADIUS_M = 3.0
 
 
 class _Labels:
@@ -31,14 +43,14 @@ class _Labels:
         self.continued = np.roll(self.continues, 1)
         self.drift_mps = DRIFT_MPS * (scene.scene.frames.world_from_frame is None)
         boxes = Ends.of_boxes(scene.world[rows], scene.time_s[rows], scene.class_index[rows])
-        boxes = boxes._replace(position_variance=np.full(len(rows), jitter[0] ** 2 + 0.05**2))
+        boxes = boxes._replace(position_variance=np.full(len(rows), jitter[0] ** 2 + _LEAST_JITTER_M**2))
         self.tails, self.heads = self._looking(boxes, -1), self._looking(boxes, +1)
 
     def _looking(self, boxes: Ends, direction: int) -> Ends:
         """With the velocity and size of the few boxes to one side."""
         slot, tracks = np.arange(len(self.rows)), self.tracks
         first, last = tracks.starts[tracks.group], (tracks.starts + tracks.count - 1)[tracks.group]
-        other = np.clip(slot + direction * max(round(0.3 / self.scene.step_s), 1), first, last)
+        other = np.clip(slot + direction * max(round(_LOOK_BACK_S / self.scene.step_s), 1), first, last)
         dt = np.where(other == slot, np.inf, boxes.time_s[other] - boxes.time_s)
         return boxes._replace(
             velocity=(boxes.position[other] - boxes.position) / dt,
@@ -51,18 +63,18 @@ class _Labels:
         before, after = self.tails.take(tail), self.heads.take(head)
         skipped = self.frame[head] - self.frame[tail] - 1
         motion = link_evidence(before, after, self.drift_mps) - gap_cost(skipped)
-        # Past a point, a wilder step is no surer a sign of another object: boxes get misplaced too.
-        motion = motion.clip(-7.5)
         # A size carried over is as telling as the labels are steady; one drawn anew says little.
         resized = after.log_size - before.log_size
         carried, drawn = (
-            log_student(resized, np.array(s)).sum(axis=1) for s in (self.jitter[1] + 0.002, 0.09)
+            log_student(resized, np.array(s)).sum(axis=1) for s in (self.jitter[1] + 0.002, _REDRAWN_SPREAD)
         )
-        size = np.logaddexp(carried - drawn + np.log(0.8), np.log(0.2)).clip(max=4)
+        size = np.logaddexp(carried - drawn + np.log(_CARRIED_SHARE), np.log1p(-_CARRIED_SHARE)).clip(max=4)
         seen = self.scene.partner[self.rows[tail]], self.scene.partner[self.rows[head]]
         one_chain = self.scene.chain[seen[0]] == self.scene.chain[seen[1]]
-        detector = np.where((seen[0] != NONE) & (seen[1] != NONE), np.where(one_chain, 1.0, -1.5), 0.0)
-        return np.column_stack([motion, size, detector])
+        detector = np.where(
+            (seen[0] != NONE) & (seen[1] != NONE), np.where(one_chain, _ONE_CHAIN, _TWO_CHAINS), 0.0
+        )
+        return np.column_stack([motion.clip(_WILDEST_STEP), size, detector])
 
     def crossings(self) -> tuple[Array, Array]:
         """Pairs of a tail and another track's head that it may lead to."""
@@ -76,19 +88,33 @@ class _Labels:
         expected = self.tails.position + self.tails.velocity * step_s
         # In the middle of a track, only a step that went astray is worth a second thought.
         astray = self.continues & (
-            np.abs(np.roll(self.heads.position, -1) - expected) > 0.15 + 2 * self.jitter[0]
+            np.abs(np.roll(self.heads.position, -1) - expected) > _ASTRAY_M + 2 * self.jitter[0]
         )
         origin = np.flatnonzero(astray | ~self.continues)
-        i, j = nearby_pairs(expected[origin], self.frame[origin] + 1, self.heads.position, self.frame, 3.0)
+        i, j = nearby_pairs(
+            expected[origin], self.frame[origin] + 1, self.heads.position, self.frame, _SEARCH_RADIUS_M
+        )
         pairs.append((origin[i], j))
         back = np.flatnonzero(np.roll(astray, 1))
         came_from = self.heads.position[back] - self.heads.velocity[back] * step_s[back - 1]
-        j, i = nearby_pairs(came_from, self.frame[back] - 1, self.tails.position, self.frame, 3.0)
+        j, i = nearby_pairs(
+            came_from, self.frame[back] - 1, self.tails.position, self.frame, _SEARCH_RADIUS_M
+        )
         pairs.append((i, back[j]))
         keys = np.unique(np.concatenate([tail * len(self.rows) + head for tail, head in pairs]))
         tail, head = np.divmod(keys, len(self.rows))
         apart = self.tracks.group[tail] != self.tracks.group[head]
         return tail[apart], head[apart]
+
+
+def _gain(witness: int) -> Callable[[Groups], Array]:
+    """How much better the labels would link up the other way, by one witness."""
+    return lambda links: links["gain"][:, witness]
+
+
+def _rarity(links: Groups) -> Array:
+    """Of a switch in just this frame of the track."""
+    return _ONE_SIDED * links["one_sided"] - np.log(links["rarity_of_a_switch_in_any_one_frame"])
 
 
 @register
@@ -99,8 +125,10 @@ class IdSwitch(Check):
     learned: Array
     rule = Rule(
         [
-            fact_as_log_odds(name)
-            for name in ("motion", "size", "detector's track", "rarity of a switch in any one frame")
+            fact("motion", "distance from the path that it takes up", "m", LogScore(_gain(_MOTION))),
+            fact("size", "change in size from that track", "%", LogScore(_gain(_SIZE))),
+            fact("detectors_track", "the detector links the two (1 or 0)", "", LogScore(_gain(_DETECTOR))),
+            fact("rarity_of_a_switch_in_any_one_frame", "usual track length", "frames", LogScore(_rarity)),
         ]
     )
 
@@ -124,7 +152,8 @@ class IdSwitch(Check):
         tail, head = labels.crossings() if linked else np.zeros((2, 0), int)
         goes_on, came = labels.continues[tail], labels.continued[head]
         # The gain from linking the two, less the links that this breaks, plus one between the leftovers.
-        gain = labels.evidence(tail, head)
+        direct = labels.evidence(tail, head)
+        gain = direct.copy()
         gain[goes_on] -= labels.evidence(tail[goes_on], tail[goes_on] + 1)
         gain[came] -= labels.evidence(head[came] - 1, head[came])
         both = goes_on & came
@@ -133,18 +162,22 @@ class IdSwitch(Check):
         traded = np.zeros(len(tail), bool)
         traded[both] = other_way.sum(axis=1) > 0
         gain[traded] += other_way[traded[both]]
-        sound = labels.evidence(tail, head).sum(axis=1) > 0
 
         rows, given = labels.rows, scene.scene.boxes.identity[labels.rows] != NO_IDENTITY
         links = Groups.of(scene, np.concatenate([rows[tail], rows[head]]), np.tile(np.arange(len(tail)), 2))
+        before, after = labels.tails.take(tail), labels.heads.take(head)
+        usual_frames = labels.tracks.count.mean() if len(rows) else 1
         return links.knowing(
-            **dict(zip(("motion", "size", "detector's track"), gain.T, strict=True)),
-            **{
-                "rarity of a switch in any one frame": -np.log(labels.tracks.count.mean() if len(rows) else 1)
-                - 2.0 * ((goes_on | came) & ~traded)
-            },
-            suspect=sound & given[tail] & given[head] & scene.scene.sequential,
+            suspect=(direct.sum(axis=1) > 0) & given[tail] & given[head],
+            gain=gain,
             traded=traded,
+            one_sided=(goes_on | came) & ~traded,
+            motion=np.abs(
+                after.position - before.position - before.velocity * (after.time_s - before.time_s)
+            ),
+            size=100 * np.abs(np.expm1(after.log_size - before.log_size)).max(axis=1),
+            detectors_track=1.0 * (direct[:, _DETECTOR] > 0),
+            rarity_of_a_switch_in_any_one_frame=np.full(len(tail), usual_frames),
         )
 
     def draft(self, link: Groups) -> Draft:
@@ -154,17 +187,7 @@ class IdSwitch(Check):
         rows, strayed = new[scene.frame[new] >= frame], old[scene.frame[old] >= frame]
         earlier = new[scene.frame[new] < frame]
 
-        def renumber(rows: Array, identity_from: int) -> Edits:
-            return Edits(
-                "change",
-                scene.frame[rows],
-                scene.shape[rows],
-                [scene.class_name(identity_from)] * len(rows),
-                rows,
-                identity_from,
-            )
-
-        edits = [renumber(rows, tail)]
+        edits = [Edits.change(Observations(scene, rows), label=label, identity_from=tail)]
         step_m = np.linalg.norm(scene.world[head, :2] - scene.world[tail, :2])
         if len(strayed):
             jump_m = np.linalg.norm(scene.world[strayed[0], :2] - scene.world[tail, :2])
@@ -175,7 +198,11 @@ class IdSwitch(Check):
                 f"{what} at frame {frame}: the id jumps {jump_m:.1f} m while its object moves {step_m:.1f} m."
             )
             # With no id to hand back, the strayed boxes need a new one, which is the labeller's to give.
-            edits = [*edits, renumber(strayed, earlier[-1])] if len(earlier) else []
+            if len(earlier):
+                back = earlier[-1]
+                edits.append(Edits.change(Observations(scene, strayed), None, scene.class_name(back), back))
+            else:
+                edits = []
             rows = np.concatenate([rows, strayed])
         else:
             wait_s = scene.time_s[head] - scene.time_s[tail]

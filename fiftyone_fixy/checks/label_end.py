@@ -4,31 +4,32 @@ Cutting the user's own tracks short gives examples of that mistake for free. The
 tells those cuts from the places where tracks really end.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import expit
 
 from ..geometry import YAW, Array, ground_position
-from ..loa import Contrast, Groups, Rule, TrackFeature
+from ..loa import Contrast, Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
-from .check import Check, Stage, fact_as_log_odds
+from .check import Check, Stage, fact
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import SIZE, label_tracks
 from .plausibility import apparent_size
 from .proposals import bridged, smoothed
 from .registry import register
-from .surroundings import Horizon
+from .surroundings import label_horizon
 
-_LOOK_AHEAD_S = 1.0
-_MOST_FRAMES = 40
+_LOOK_AHEAD_S = 1.0  # "just beyond" an end
+_MOST_FRAMES = 40  # looked at beyond it
+_UNSEEN = -5.0  # the plausibility, in log odds, of a frame with no prediction
+_LONGEST_CUT = 0.6  # as a share of the track
+_GOLDEN = 0.6180339887  # its multiples spread evenly without a random seed
 
-_GOLDEN = 0.6180339887
 
-
-def _fact(name: str, unit: str = "", *prior: tuple[float, float], freedom: float = 1.5) -> TrackFeature:
-    return TrackFeature(
-        lambda ends: ends[name], name=name, unit=unit, distribution=Contrast(prior or [(0, 0)], freedom)
-    )
+def _curve(*prior: tuple[float, float], **options: Any) -> Contrast:
+    return Contrast(prior or [(0, 0)], freedom=1.5, **options)
 
 
 def _ahead(scene: TrackedScene, anchor: Array, inner: Array, frame: Array) -> Array:
@@ -48,22 +49,34 @@ class LabelEnd(Check):
     stage = Stage.MISSING + 1
     rule = Rule(
         [
-            _fact("share detected just beyond", "", (0, -1.5), (0.9, 3)),
-            _fact("plausibility just beyond", "", (-4, -0.5), (4, 0.5)),
-            _fact("change in plausibility"),
-            _fact("change in the very next frame"),
-            _fact("fit to the track's path", "", (0, -0.5), (0.6, 0.5)),
-            _fact("detector lost it too", "", (0, 0), (1, -2)),
-            _fact("range", "m"),
-            _fact("distance from the edge", "m", (-1, -3), (2, 0)),
-            _fact("occlusion"),
-            _fact("time left in the scene", "s"),
-            _fact("change in occlusion"),
-            _fact("apparent size"),
+            fact(
+                "share_detected_just_beyond",
+                "share plainly detected just beyond",
+                "",
+                _curve((0, -1.5), (0.9, 3)),
+            ),
+            fact(
+                "plausibility_just_beyond",
+                "plausibility just beyond",
+                "log odds",
+                _curve((-4, -0.5), (4, 0.5)),
+            ),
+            fact("change_in_plausibility", "change in plausibility", "log odds", _curve()),
+            fact("change_in_the_very_next_frame", "change in the very next frame", "log odds", _curve()),
+            fact("fit_to_the_tracks_path", "fit to the track's path", "IoU", _curve((0, -0.5), (0.6, 0.5))),
+            fact("detector_lost_it_too", "detector lost it too, 0 to 1", "", _curve((0, 0), (1, -2))),
+            fact("range", "range", "m", _curve()),
+            fact("distance_from_the_edge", "distance from the edge", "m", _curve((-1, -3), (2, 0))),
+            fact("occlusion", "share hidden", "", _curve()),
+            fact("time_left_in_the_scene", "time left in the scene, capped", "s", _curve()),
+            fact("change_in_occlusion", "change in the share hidden", "", _curve()),
+            fact(
+                "apparent_size", "apparent size", "rad", _curve(on=lambda ends: np.log(ends["apparent_size"]))
+            ),
             # Tracks end for many reasons that nothing here can see, so an end needs a witness.
-            fact_as_log_odds("sightings beyond", "", (0, -2), (0.15, 0)),
+            fact("sightings_beyond", "plain sightings just beyond", "frames", PriorCurve((0, -2), (0.15, 0))),
             # A long, plain continuation speaks for itself, however little there is to learn from.
-            fact_as_log_odds("frames detected beyond", "", (7, 0), (17, 3.5)),
+            fact("frames_detected_beyond", "plain sightings beyond", "frames", PriorCurve((7, 0), (17, 3.5))),
         ]
     )
 
@@ -73,7 +86,7 @@ class LabelEnd(Check):
         # Real starts and ends, then cuts in either direction, of every order of length.
         cut_track = np.flatnonzero(count >= 3)
         spread = (np.arange(len(cut_track)) * _GOLDEN) % 1
-        cut = ((1 + 0.6 * count[cut_track]) ** spread).astype(int)
+        cut = ((1 + _LONGEST_CUT * count[cut_track]) ** spread).astype(int)
         last = starts + count - 1
         slot = np.concatenate([starts, last, starts[cut_track] + cut, last[cut_track] - cut])
         direction = np.repeat([-1, 1, -1, 1], [len(starts), len(starts), len(cut), len(cut)])
@@ -101,17 +114,15 @@ class LabelEnd(Check):
         chance = expit(plausibility)
         behind, near, beyond = slice(0, window), slice(window, 2 * window), slice(window, None)
 
-        def level(part: slice) -> Array:
-            return plausibility[:, part].clip(-5).mean(axis=1, where=inside[:, part])
+        def mean(values: Array, part: slice) -> Array:
+            return values[:, part].mean(axis=1, where=inside[:, part])
 
-        seen_near = (found[:, near] != NONE).mean(axis=1, where=inside[:, near])
-        seen_behind = (found[:, behind] != NONE).mean(axis=1, where=inside[:, behind])
         soon = open_frames[place + direction * np.minimum(left, max(window // 4, 1))]
         soon_box = _ahead(scene, anchor, inner, soon)
         next_frame, next_found = frame[:, window], found[:, window]
         next_box = _ahead(scene, anchor, inner, next_frame)
 
-        fit, horizon = affinity(next_box, scene.shape[next_found]), Horizon(scene, scene.human)
+        fit, horizon = affinity(next_box, scene.shape[next_found]), label_horizon(scene)
         viewpoint = 1.0 if scene.has_viewpoint else np.nan
         end, step = np.nonzero((found[:, beyond] != NONE) & ~ignored[:, beyond])
         ends = Groups.of(
@@ -120,33 +131,30 @@ class LabelEnd(Check):
             np.concatenate([np.arange(len(anchor)), end]),
         )
         usable = scene.usable[anchor] & ~ignored[:, window]
+        plausibility, sightings = plausibility.clip(_UNSEEN), chance[:, near].sum(axis=1)
+        hidden_before = horizon.occlusion(scene.shape[inner], scene.frame[inner])
         return ends.knowing(
-            **{
-                "suspect": real & ~ignored[:, window] & ~scene.scene.boxes.ignored[anchor],
-                "target": np.where(usable, ~real, np.nan),
-                "anchor": anchor,
-                "inner": inner,
-                "next frame": frame[:, window],
-                "direction": direction,
-                "frames detected beyond": chance[:, beyond].sum(axis=1),
-                "sightings beyond": chance[:, near].sum(axis=1),
-                "change in occlusion": horizon.occlusion(next_box, next_frame)
-                - horizon.occlusion(scene.shape[inner], scene.frame[inner]),
-                "apparent size": apparent_size(next_box) * viewpoint,
-                # Where the scene stops a frame later, one lucky box is not the whole story.
-                "share detected just beyond": chance[:, near].sum(axis=1) / (inside[:, near].sum(axis=1) + 1),
-                "plausibility just beyond": plausibility[:, window : window + 2].max(axis=1).clip(-5),
-                "change in plausibility": level(near) - level(behind),
-                "change in the very next frame": np.diff(plausibility[:, window - 1 : window + 1].clip(-5))[
-                    :, 0
-                ],
-                "fit to the track's path": np.where(found[:, window] != NONE, fit, 0),
-                "detector lost it too": seen_behind * (1 - seen_near),
-                "range": np.abs(ground_position(soon_box)) * viewpoint,
-                "distance from the edge": self.norms.area.margin_m(soon_box) * viewpoint,
-                "occlusion": scene.columns["occlusion"][anchor],
-                "time left in the scene": np.minimum(left, 2 * window) * step_s,
-            }
+            suspect=real & ~ignored[:, window] & ~scene.scene.boxes.ignored[anchor],
+            target=np.where(usable, ~real, np.nan),
+            anchor=anchor,
+            inner=inner,
+            next_frame=next_frame,
+            direction=direction,
+            frames_detected_beyond=chance[:, beyond].sum(axis=1),
+            sightings_beyond=sightings,
+            # Where the scene stops a frame later, one lucky box is not the whole story.
+            share_detected_just_beyond=sightings / (inside[:, near].sum(axis=1) + 1),
+            plausibility_just_beyond=plausibility[:, window : window + 2].max(axis=1),
+            change_in_plausibility=mean(plausibility, near) - mean(plausibility, behind),
+            change_in_the_very_next_frame=plausibility[:, window] - plausibility[:, window - 1],
+            fit_to_the_tracks_path=np.where(next_found != NONE, fit, 0),
+            detector_lost_it_too=mean(found != NONE, behind) * (1 - mean(found != NONE, near)),
+            range=np.abs(ground_position(soon_box)) * viewpoint,
+            distance_from_the_edge=self.norms.area.margin_m(soon_box) * viewpoint,
+            occlusion=scene.columns["occlusion"][anchor],
+            change_in_occlusion=horizon.occlusion(next_box, next_frame) - hidden_before,
+            apparent_size=apparent_size(scene, next_box),
+            time_left_in_the_scene=np.minimum(left, 2 * window) * step_s,
         )
 
     def draft(self, end: Groups) -> Draft:
@@ -176,7 +184,7 @@ class LabelEnd(Check):
             added, boxes = added[added != scene.frame[anchor]], boxes[added != scene.frame[anchor]]
             sign = f"the detector sees it in {counted(len(rows), 'more frame')} ({frames_phrase(frame)})"
         else:
-            frame, clarity = np.array([end["next frame"]]), np.zeros(1)
+            frame, clarity = np.array([end["next_frame"]]), np.zeros(1)
             shape = _ahead(scene, np.array([anchor]), np.array([end["inner"]]), frame)
             added, boxes = frame, shape
             sign = f"it should still be in view in frame {frame[0]}"

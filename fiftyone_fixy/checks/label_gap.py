@@ -4,17 +4,20 @@ import numpy as np
 from scipy.special import expit
 
 from ..geometry import YAW, Array, wrap_angle
-from ..loa import Groups, LogScore, Rule, TrackFeature
+from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
-from .check import Check, Stage, fact_as_log_odds
+from .check import Check, Stage, fact
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
-from .lidar import count_rays, evidence_of_object, solidity
+from .lidar import count_rays, lidar_feature, solidity
 from .registry import register
-from .surroundings import Horizon
+from .surroundings import label_horizon
 
 _STRAIGHT_S = 1.2  # over a longer gap, a straight line strays further than the detector does
+_AMPLE_SIGHTING_S = 5.0  # a sighting or two as it leaves is not much of a long gap
+_RIM_M = 1.5  # so near the edge of the labelled area, an object may have been outside
+_OUTSIDE = "share_outside_the_labelled_area"
 
 
 def _interpolated(scene: TrackedScene, before: Array, after: Array, frame: Array) -> Array:
@@ -61,14 +64,18 @@ def _skipped(gap: Groups) -> tuple[Array, Array]:
     return frame, shape
 
 
-def _lidar(gaps: Groups) -> Array:
-    """Labellers often leave out a box that holds no points, and that is no mistake."""
+def _solidity(gaps: Groups) -> Array:
     if gaps.boxes.scene.scene.load_points is None:
-        return np.zeros(len(gaps))
+        return np.full(len(gaps), np.nan)
     frames, shapes = zip(*(_skipped(gaps.one(position)) for position in range(len(gaps))), strict=True)
     owner = np.repeat(np.arange(len(gaps)), [len(frame) for frame in frames])
     counts = count_rays(gaps.boxes.scene, owner, np.concatenate(frames), np.concatenate(shapes), len(gaps))
-    return np.where(counts[:, 0] < 1, -4.0, np.nan_to_num(evidence_of_object(solidity(counts), 2.0)).clip(-2))
+    return np.where(counts[:, 0] < 1, 0.0, solidity(counts))
+
+
+def _detected_log_odds(gaps: Groups) -> Array:
+    """By the share of frames with a sighting, in which a doubtful one counts for less."""
+    return np.interp(gaps["sightings"], [0, 0.1, 0.6], [0, 1, 4])
 
 
 @register
@@ -77,12 +84,13 @@ class LabelGap(Check):
     stage = Stage.MISSING
     rule = Rule(
         [
-            fact_as_log_odds("share detected", "", (0, 0), (0.1, 1), (0.6, 4)),
-            fact_as_log_odds("duration", "s", (1, 0), (5, -2), (10, -2), (11, -3)),
-            fact_as_log_odds("share hidden", "", (0.2, 0), (1, -2)),
-            fact_as_log_odds("share outside the labelled area", "", (0, 0), (0.7, -7)),
-            fact_as_log_odds("share ignored", "", (0, 0), (0.5, -9)),
-            TrackFeature(_lidar, name="lidar", distribution=LogScore(), only_above=-4.0),
+            fact("share_detected", "detected in", "frames", LogScore(_detected_log_odds)),
+            fact("duration", "duration", "s", PriorCurve((1, 0), (5, -2), (10, -2), (11, -3))),
+            fact("share_hidden", "share hidden and undetected", "", PriorCurve((0.2, 0), (1, -2))),
+            fact(_OUTSIDE, "share outside the labelled area", "", PriorCurve((0, 0), (0.7, -7))),
+            fact("share_ignored", "share in ignored regions", "", PriorCurve((0, 0), (0.5, -9))),
+            # Labellers often leave out a box that holds no points, and that is no mistake.
+            lidar_feature(_solidity, PriorCurve((0, -4), (0.001, -2), (0.186, -2), (0.3, 0), (0.6, 2)), -4.0),
         ],
         bias=2.0,  # a gap is a mistake unless the object was out of sight
     )
@@ -114,21 +122,18 @@ class LabelGap(Check):
             return np.bincount(of_gap, np.nan_to_num(values), len(opening)) / length
 
         detected = share(np.sqrt(expit(scene.columns["plausibility"][found])), gap[slot])
-        hidden = share(Horizon(scene, scene.human).occlusion(shape, frame)) if len(frame) else detected
-        outside = np.maximum(
-            np.interp(self.norms.area.margin_m(shape), [0, 1.5], [1, 0]), self.norms.area.excludes(shape)
-        )
+        hidden = share(label_horizon(scene).occlusion(shape, frame)) if len(frame) else detected
+        area = self.norms.area
+        outside = np.maximum(np.interp(area.margin_m(shape), [0, _RIM_M], [1, 0]), area.excludes(shape))
+        ample = (length * scene.step_s / _AMPLE_SIGHTING_S).clip(max=1) ** 2
         return gaps.knowing(
-            **{
-                "suspect": scene.usable[opening] | scene.usable[after[first]],
-                # A sighting or two as it leaves is not much of a long gap.
-                "share detected": detected
-                * np.where(long[first], (length * scene.step_s / 5).clip(max=1) ** 2, 1),
-                "duration": gaps.duration_s,
-                "share hidden": hidden * (1 - detected),
-                "share outside the labelled area": share(outside * scene.has_viewpoint),
-                "share ignored": share(scene.scene.boxes.ignored[found], gap[slot]),
-            }
+            suspect=scene.usable[opening] | scene.usable[after[first]],
+            share_detected=np.bincount(gap[slot], minlength=len(opening)),
+            sightings=detected * np.where(long[first], ample, 1),
+            duration=gaps.duration_s,
+            share_hidden=hidden * (1 - detected),
+            share_outside_the_labelled_area=share(outside * scene.has_viewpoint),
+            share_ignored=share(scene.scene.boxes.ignored[found], gap[slot]),
         )
 
     def draft(self, gap: Groups) -> Draft:

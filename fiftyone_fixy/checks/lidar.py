@@ -1,9 +1,11 @@
 """What the lidar says about a box: do its rays stop there, pass through, or never arrive?"""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, ground_position
-from ..loa import Groups
+from ..loa import Groups, PriorCurve, TrackFeature
 from ..scene import TrackedScene
 from ..sensors import infer_origin
 from .surroundings import view_quality
@@ -78,6 +80,7 @@ def track_solidity(tracks: Groups) -> Array:
     return solidity(count_rays(scene, tracks.group, scene.frame[rows], scene.shape[rows], len(tracks)))
 
 
-def evidence_of_object(share_stopped: Array, most: float) -> Array:
-    """Log odds that something is there. Empty air is decisive; points may be a hedge, so they add `most`."""
-    return np.interp(share_stopped, [0.02, 0.1, 0.3, 0.6], [-6.0, -3.5, 0.0, most])
+def lidar_feature(measure: Callable[[Groups], Array], curve: PriorCurve, only_above: float) -> TrackFeature:
+    """Judges a `solidity`. Clouds are read only for candidates whose other features reach `only_above`."""
+    name = "share of lidar rays that stop in it"
+    return TrackFeature(measure, id="lidar", name=name, distribution=curve, only_above=only_above)

@@ -4,19 +4,20 @@ import numpy as np
 from scipy.special import expit
 
 from ..geometry import Array
-from ..loa import Contrast, Groups, LogScore, Rule, TrackFeature
+from ..loa import Contrast, Groups, PriorCurve, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .chains import chain_features
-from .check import Check, Stage
+from .check import Check, Stage, fact
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
-from .lidar import evidence_of_object, track_solidity
-from .plausibility import confidence_level
+from .lidar import lidar_feature, track_solidity
 from .proposals import bridged, smoothed
 from .registry import register
 from .surroundings import share_inside_labels, view_quality
 
-_RUN_ON_S = 4.0
+_RUN_ON_S = 4.0  # a chain that outlasts its labels by more may have passed to another object
+_CONFIRMED_SHARE = 0.3  # of a chain's boxes matching labels: it is an example of a real object
+_BESIDE_LABEL_SHARE = 0.3  # of its footprint inside other labels: it could not have had one of its own
 
 
 def _best_boxes(chains: Groups) -> Array:
@@ -32,10 +33,7 @@ def _best_boxes(chains: Groups) -> Array:
 
 
 def _near_its_labels(scene: TrackedScene) -> Array:
-    """Whether each box is on a label track, and not long before or after its labels.
-
-    A chain that runs on for long may have passed to another object, and lacks labels either way.
-    """
+    """Whether each box is on a label track, and not long before or after its labels."""
     tracks = label_tracks(scene)
     span = np.full((2, len(scene)), np.nan)
     span[:, tracks.first(scene.track[tracks.boxes.rows])] = (
@@ -56,31 +54,20 @@ class MissingTrack(Check):
     rule = Rule(
         [
             TrackFeature(
-                _best_boxes, name="plausibility of its boxes", distribution=Contrast([(-6, -7), (6, 5)], 2)
-            ),
-            TrackFeature(
-                lambda chains: chains.max(confidence_level(chains.boxes)),
-                name="top confidence",
-                distribution=Contrast(),
-            ),
-            TrackFeature(
-                lambda chains: chains.min(chains.boxes.range_m),
-                name="nearest range",
-                unit="m",
-                distribution=Contrast(),
+                lambda chains: expit(_best_boxes(chains)),
+                id="plausibility_of_its_boxes",
+                name="chance that boxes like its best are labelled",
+                distribution=Contrast([(-6, -7), (6, 5)], 2, on=_best_boxes),
             ),
             *chain_features(+1),
-            TrackFeature(
-                lambda chains: chains["inside_label"],
-                name="share inside another label",
-                distribution=LogScore(lambda chains: np.interp(chains["inside_label"], [0.1, 0.6], [0, -6])),
+            fact(
+                "share_inside_another_label",
+                "share inside another label",
+                "",
+                PriorCurve((0.1, 0), (0.6, -6)),
             ),
-            TrackFeature(
-                lambda chains: np.nan_to_num(evidence_of_object(track_solidity(chains), 0.7)),
-                name="lidar",
-                distribution=LogScore(),
-                only_above=-3.5,
-            ),
+            # Empty air is decisive, but points may be a hedge.
+            lidar_feature(track_solidity, PriorCurve((0.02, -6), (0.1, -3.5), (0.3, 0), (0.6, 0.7)), -3.5),
         ],
         bias=2.0,
     )
@@ -98,13 +85,15 @@ class MissingTrack(Check):
         # A chain that spends most of its time in ignored regions is the rim of something ignored.
         whole = np.bincount(scene.chain[scene.leads], scene.scene.boxes.ignored[scene.leads], len(scene))
         unlabelled_here = unlabelled & (whole[chains.first(scene.chain[rows])] <= chains.count)
-        target = np.where(unlabelled_here, 0.0, np.where(matched >= 0.3, 1.0, np.nan))
+        target = np.where(unlabelled_here, 0.0, np.where(matched >= _CONFIRMED_SHARE, 1.0, np.nan))
         inside = np.zeros(len(rows))
         inside[unlabelled[chains.group]] = share_inside_labels(scene, rows[unlabelled[chains.group]])
         inside = chains.mean(inside)
-        telling = chains.any(scene.usable[rows]) & (inside < 0.3)
+        telling = chains.any(scene.usable[rows]) & (inside < _BESIDE_LABEL_SHARE)
         return chains.knowing(
-            suspect=unlabelled_here, target=np.where(telling, target, np.nan), inside_label=inside
+            suspect=unlabelled_here,
+            target=np.where(telling, target, np.nan),
+            share_inside_another_label=inside,
         )
 
     def draft(self, chain: Groups) -> Draft:

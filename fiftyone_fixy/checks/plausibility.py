@@ -1,35 +1,32 @@
 """How likely one prediction, by itself, is to be something that labellers label."""
 
-from typing import Any
-
 import numpy as np
 
 from ..geometry import HEIGHT, WIDTH, Array, ground_position
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule
 from ..scene import NONE, TrackedScene
+from .chains import confidence_level, prior_for
 from .check import Signal
 from .registry import register
 
 PLACE = (
-    ObservationFeature(lambda box: box.range_m, name="range", unit="m", distribution=Contrast()),
+    ObservationFeature(lambda box: box.range_m, id="range", name="range", unit="m", distribution=Contrast()),
     ObservationFeature(
-        lambda box: box["margin_m"], name="distance from the edge", unit="m", distribution=Contrast()
+        lambda box: box["margin_m"],
+        id="distance_from_the_edge",
+        name="distance from the edge of the labelled area",
+        unit="m",
+        distribution=Contrast(),
     ),
 )
 CLASS = ObservationFeature(lambda box: box.class_index, name="class", distribution=Contrast(levels=True))
 OCCLUSION = ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast())
 
 
-def apparent_size(shape: Array) -> Array:
-    """The logarithm of the angle that each box fills, seen from the origin."""
-    return np.log(np.sqrt(shape[:, WIDTH] * shape[:, HEIGHT]) / (np.abs(ground_position(shape)) + 1))
-
-
-APPARENT_SIZE = ObservationFeature(
-    lambda box: apparent_size(box.shape) * (1.0 if box.scene.has_viewpoint else np.nan),
-    name="apparent size",
-    distribution=Contrast(),
-)
+def apparent_size(scene: TrackedScene, shape: Array) -> Array:
+    """The angle that each box fills, in radians; NaN where the sensor's place is unknown."""
+    angle = np.sqrt(shape[:, WIDTH] * shape[:, HEIGHT]) / (np.abs(ground_position(shape)) + 1)
+    return angle * (1.0 if scene.has_viewpoint else np.nan)
 
 
 def detector_agreement(boxes: Observations) -> Array:
@@ -45,38 +42,32 @@ def detector_agreement(boxes: Observations) -> Array:
     return np.where(known > 1, (seeing - 1) / np.maximum(known - 1, 1), np.nan)
 
 
-def confidence_level(boxes: Observations) -> Array:
-    """The confidence's rank, stretched at the top, where detectors tell sure from very sure."""
-    return -np.log2(1.03 - boxes.confidence_rank)
-
-
 def box_features(sign: int) -> list[Feature]:
-    """What one box says by itself. The priors speak for a real object, or against it with a sign of -1."""
-
-    def curve(*points: tuple[float, float], **options: Any) -> Contrast:
-        return Contrast([(value, sign * log_odds) for value, log_odds in points], **options)
-
+    """What one box says by itself."""
+    by_level = prior_for(sign, (0, -1.2), (1, 0), (3, 1), (5, 1.5), freedom=2.5, on=confidence_level)
+    by_class = Contrast(levels=True, on=lambda box: box.scene.class_index[box.rows])
     return [
-        ObservationFeature(
-            confidence_level,
-            name="confidence",
-            distribution=curve((0, -1.2), (1, 0), (3, 1), (5, 1.5), freedom=2.5),
-        ),
-        ObservationFeature(
-            lambda box: box.scene.class_index[box.rows], name="class", distribution=Contrast(levels=True)
-        ),
+        ObservationFeature(lambda box: box.confidence, name="confidence", distribution=by_level),
+        ObservationFeature(lambda box: box.label, name="class", distribution=by_class),
         *PLACE,
         ObservationFeature(
-            lambda box: box["size_misfit"], name="odd size", distribution=curve((1.5, 0), (6, -2))
+            lambda box: box["size_misfit"],
+            id="odd_size",
+            name="size against its class",
+            unit="standard deviations",
+            distribution=prior_for(sign, (1.5, 0), (6, -2)),
         ),
         ObservationFeature(
             lambda box: box["above_ground_m"],
             name="height above ground",
             unit="m",
-            distribution=curve((-2, -1.5), (-0.4, 0), (0.4, 0), (2, -1.5)),
+            distribution=prior_for(sign, (-2, -1.5), (-0.4, 0), (0.4, 0), (2, -1.5)),
         ),
         ObservationFeature(
-            detector_agreement, name="detectors agreeing", distribution=curve((0, -1), (1, 1))
+            detector_agreement,
+            id="detectors_agreeing",
+            name="share of the other detectors that see it",
+            distribution=prior_for(sign, (0, -1), (1, 1)),
         ),
     ]
 
@@ -86,10 +77,7 @@ class Plausibility(Signal):
     name = "plausibility"
     per_box = True
     learning = "weights"
-    rule = Rule(
-        [*box_features(+1), OCCLUSION],
-        bias=1.0,
-    )
+    rule = Rule([*box_features(+1), OCCLUSION], bias=1.0)
 
     def candidates(self, scene: TrackedScene) -> Groups:
         rows = np.flatnonzero(scene.leads)

@@ -7,24 +7,27 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from ..geometry import Array, ground_position
-from ..loa import Groups, LogScore, Rule, TrackFeature
+from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
-from .check import Check, Stage, fact_as_log_odds
+from .check import Check, Stage, fact
 from .detectability import detected_share
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .ending import track_ends
 from .label_tracks import label_tracks
-from .lidar import evidence_of_object, track_solidity
+from .lidar import lidar_feature, track_solidity
 from .registry import register
 from .spread import log_student
 from .surroundings import share_inside_labels
 
-_LIVES = (1, 3, 7)  # in frames
-_STRAY_LIVES = np.array([0.2, 0.25, 0.25, 0.3])
-_PRIOR_LIVES = np.array([0.3, 0.7, 1.5, 17.5])  # in tracks
-_STRAYS_SUDDEN = 0.3
-_STRAYS_AFLOAT = 0.2
+_LIVES = (1, 3, 7)  # in frames: where one band of track lengths ends and the next begins
+_STRAY_LIVES = np.array([0.2, 0.25, 0.25, 0.3])  # the share of stray labels in each band
+_PRIOR_LIVES = np.array([0.3, 0.7, 1.5, 17.5])  # sound tracks assumed in each
+_STRAYS_SUDDEN = 0.3  # the share of stray labels that come and go in plain view
+_STRAYS_AFLOAT = 0.2  # and the share drawn without regard to the ground
 _EGO_RADIUS_M = 0.7
+_CONFIRMED_SHARE = 0.25  # of its frames detected: it is real
+_SUREST_MISS = 7.0  # log odds: any detector misses some plain objects
+_PASSED_THROUGH = "share_that_others_pass_through"
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,10 @@ class Lifetimes:
 
 def _undetected(tracks: Groups) -> Array:
     """Minus the log chance that a real object goes undetected, or a heavy discount if it did not."""
-    surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"])) * tracks["known class"]
+    surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"])) * tracks["known_class"]
     witnessed = tracks.any(tracks.boxes.scene.watched[tracks.boxes.rows])
-    share = tracks["share detected"]
-    return witnessed * (np.minimum(surprise, 7) - np.interp(share, [0, 0.02, 0.1, 0.25], [0, 1.5, 4.5, 10]))
+    discount = np.interp(tracks["support"], [0, 0.02, 0.1, _CONFIRMED_SHARE], [0, 1.5, 4.5, 10])
+    return witnessed * (np.minimum(surprise, _SUREST_MISS) - discount)
 
 
 def _life(tracks: Groups) -> Array:
@@ -50,17 +53,17 @@ def _life(tracks: Groups) -> Array:
     )
 
 
-def _sudden(tracks: Groups, usual: Lifetimes) -> Array:
+def _sudden(tracks: Groups) -> Array:
     """A stray label may come and go in plain view, and in no time; or it may be carried on like any other."""
-    surprise = (usual.ending - log_expit(tracks.boxes["ending"])).clip(-1, 1.5)
+    surprise = (tracks["usual_ending"][tracks.group] - log_expit(tracks.boxes["ending"])).clip(-1, 1.5)
     abrupt = tracks.sum((track_ends(tracks) == 1) * surprise)
-    brief = np.log(_STRAY_LIVES / usual.lives)[_life(tracks)]
+    brief = np.log(_STRAY_LIVES[_life(tracks)] / tracks["share_as_long"])
     return np.log1p(_STRAYS_SUDDEN * np.expm1(abrupt + brief))
 
 
 def _afloat(tracks: Groups) -> Array:
-    usual = log_student(tracks["height above ground"], tracks["ground spread"])
-    careless = log_student(tracks["height above ground"], 1 + tracks["ground spread"])
+    usual = log_student(tracks["height_above_ground"], tracks["ground_spread"])
+    careless = log_student(tracks["height_above_ground"], 1 + tracks["ground_spread"])
     return np.log1p(_STRAYS_AFLOAT * np.expm1(careless - usual))
 
 
@@ -72,24 +75,12 @@ class SpuriousLabel(Check):
     learned: Lifetimes
     rule = Rule(
         [
-            TrackFeature(
-                lambda t: t["share detected"], name="share detected", distribution=LogScore(_undetected)
-            ),
-            TrackFeature(
-                lambda t: t["height above ground"],
-                name="height above ground",
-                unit="m",
-                distribution=LogScore(_afloat),
-            ),
+            fact("share_detected", "share of its frames detected", "", LogScore(_undetected)),
+            fact("height_above_ground", "height above ground", "m", LogScore(_afloat)),
             # A rider stays on a bicycle, but nothing solid is driven through.
-            fact_as_log_odds("share that others pass through", "", (0.15, 0), (0.5, 2)),
-            fact_as_log_odds("comes and goes in plain view"),
-            TrackFeature(
-                lambda t: -np.nan_to_num(evidence_of_object(track_solidity(t), 4.0)),
-                name="lidar",
-                distribution=LogScore(),
-                only_above=-7.0,
-            ),
+            fact(_PASSED_THROUGH, "share that others pass through", "", PriorCurve((0.15, 0), (0.5, 2))),
+            fact("comes_and_goes_in_plain_view", "labelled in", "frames", LogScore(_sudden)),
+            lidar_feature(track_solidity, PriorCurve((0.02, 6), (0.1, 3.5), (0.3, 0), (0.6, -4)), -7.0),
         ]
     )
 
@@ -102,7 +93,7 @@ class SpuriousLabel(Check):
     def candidates(self, scene: TrackedScene) -> Groups:
         tracks, ground = label_tracks(scene), self.norms.standing
         share, classes = detected_share(tracks), tracks.class_index
-        suspect = share < 0.25
+        suspect = share < _CONFIRMED_SHARE
         inside = np.zeros(len(tracks.group))
         inside[suspect[tracks.group]] = share_inside_labels(scene, tracks.boxes.rows[suspect[tracks.group]])
         boxes = tracks.boxes
@@ -113,26 +104,26 @@ class SpuriousLabel(Check):
             & scene.has_viewpoint
         ] = 1
         return tracks.knowing(
-            **{
-                "suspect": suspect,
-                "known class": self.norms.calibration.detected[classes],
-                "share detected": share.clip(max=1),
-                "height above ground": tracks.mean(tracks.boxes["above_ground_m"])
-                - ground.centre[classes, 0],
-                "ground spread": ground.scale[classes, 0],
-                "share that others pass through": tracks.max(inside) - tracks.median(inside),
-                "comes and goes in plain view": _sudden(tracks, self.learned),
-            }
+            suspect=suspect,
+            known_class=self.norms.calibration.detected[classes],
+            support=share,
+            share_detected=tracks.mean(1.0 * (scene.partner[boxes.rows] != NONE)),
+            height_above_ground=tracks.mean(boxes["above_ground_m"]) - ground.centre[classes, 0],
+            ground_spread=ground.scale[classes, 0],
+            share_that_others_pass_through=tracks.max(inside) - tracks.median(inside),
+            comes_and_goes_in_plain_view=tracks.count,
+            usual_ending=np.full(len(tracks), self.learned.ending),
+            share_as_long=self.learned.lives[_life(tracks)],
         )
 
     def draft(self, track: Groups) -> Draft:
         scene, rows, boxes = track.boxes.scene, track.boxes.rows, track.boxes
-        label, signs = str(track.label), []
-        if scene.watched[rows].any() and track["known class"]:
+        label, signs = track.label, []
+        if scene.watched[rows].any() and track["known_class"]:
             signs.append(f"the detector sees it in {np.count_nonzero(scene.partner[rows] != NONE)}")
-        if abs(height := track["height above ground"]) > 2.5 * track["ground spread"]:
+        if abs(height := track["height_above_ground"]) > 2.5 * track["ground_spread"]:
             signs.append(f"it lies {abs(height):.1f} m {'above' if height > 0 else 'below'} the ground")
-        if track["share that others pass through"] > 0.3:
+        if track[_PASSED_THROUGH] > 0.3:
             signs.append("another object passes through it")
         if (stopped := track_solidity(replace(track, single=False))[0]) < 0.3:
             signs.append(f"{1 - stopped:.0%} of the lidar rays that reach it pass through")

@@ -13,13 +13,17 @@ from ..geometry import (
     ground_position,
     half_angle,
 )
-from ..scene import NONE, TrackedScene
+from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import overlapping_pairs
 
 _BEARINGS = 360
-_RAYS = (-0.7, 0.0, 0.7)
-_SCREEN_HEIGHT_M = 1.2
-_WALL_HEIGHT_M = 2.2
+_RAYS = (-0.7, 0.0, 0.7)  # across a box, as shares of its half width
+_SCREEN_HEIGHT_M, _WALL_HEIGHT_M = 1.2, 2.2  # a roof lidar sees partly over a car, but not over a bus
+_HIDDEN_BY = [0.7, 0.3]  # the share of a box that a screen hides, and what a wall adds
+_SLOPE_OVER_M = 20.0
+_GROUND_RIDGE = np.diag(
+    [1.0, 0.3, 0.3]
+)  # in boxes: keeps the plane near the usual ground where there are few
 _BEST_SEEN_M = 12.0  # any nearer, a roof lidar cuts off an object's foot
 _FADING_M = 30.0  # so much further is as bad as being hidden
 
@@ -40,11 +44,16 @@ class Horizon:
             np.minimum.at(nearest_m.ravel(), place, distance.astype(np.float32)[box])
 
     def occlusion(self, shape: Array, frame: Array) -> Array:
-        """How hidden each box is, from 0 to 1. A roof lidar sees partly over a car, but not over a bus."""
+        """How hidden each box is, from 0 to 1."""
         distance, bearing, half = _silhouettes(shape)
         cells = np.floor(bearing[:, None] + half[:, None] * _RAYS).astype(int) % _BEARINGS
         hidden = self.nearest_m[:, frame[:, None], cells] < (distance - 1 - shape[:, LENGTH] / 4)[:, None]
-        return [0.7, 0.3] @ hidden.mean(axis=2) * (1.0 if self.known else np.nan)
+        return _HIDDEN_BY @ hidden.mean(axis=2) * (1.0 if self.known else np.nan)
+
+
+@once_per_scene
+def label_horizon(scene: TrackedScene) -> Horizon:
+    return Horizon(scene, scene.human)
 
 
 def _silhouettes(shape: Array) -> tuple[Array, Array, Array]:
@@ -60,18 +69,15 @@ def height_above_ground(scene: TrackedScene, solid: Array, ground_m: float) -> A
     if not scene.has_viewpoint and len(scene):
         place, ground_m = place - np.median(place, axis=0), float(np.median(floor))
     floor, frames = floor - ground_m, len(scene.frame_time_s)
-    terms = np.column_stack([np.ones(len(floor)), place / 20])
+    terms = np.column_stack([np.ones(len(floor)), place / _SLOPE_OVER_M])
     rows = np.flatnonzero(solid)
     own, frame = terms[rows], scene.frame[rows]
 
     def per_frame(values: Array) -> Array:
         return np.column_stack([np.bincount(frame, column, frames) for column in values.T])
 
-    # The ridge keeps the plane near the usual ground where a frame has few boxes.
-    normal = per_frame((own[:, :, None] * own[:, None]).reshape(-1, 9)).reshape(-1, 3, 3) + np.diag(
-        [1.0, 0.3, 0.3]
-    )
-    inverse = np.linalg.inv(normal)
+    normal = per_frame((own[:, :, None] * own[:, None]).reshape(-1, 9)).reshape(-1, 3, 3)
+    inverse = np.linalg.inv(normal + _GROUND_RIDGE)
     plane = np.einsum("fij,fj->fi", inverse, per_frame(own * floor[rows, None]))
     above = floor - np.einsum("ni,ni->n", plane[scene.frame], terms)
     leverage = np.einsum("ni,ni->n", np.einsum("nij,nj->ni", inverse[frame], own), own)

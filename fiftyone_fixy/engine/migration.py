@@ -5,6 +5,13 @@ from typing import Any
 from ..loa.features import id_from_name
 from .codec import ARRAY
 
+# Version 1 showed these on other scales, so its histograms of their usual values are of no use.
+_SHOWN_OTHERWISE = {
+    *("confidence", "top_confidence", "tracks_confidence", "neighbours_confidence", "class", "apparent_size"),
+    *("plausibility_of_its_boxes", "share_detected", "comes_and_goes_in_plain_view"),
+    *("motion", "size", "detectors_track", "rarity_of_a_switch_in_any_one_frame"),
+}
+
 
 def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     """Version 1 tagged every value with its Python class, and knew features by their wording."""
@@ -21,6 +28,9 @@ def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
         }
         for name, rule in old["rules"].items()
     }
+    for part in old["fitted"].values():
+        usual = part["rule"]["usual"]
+        part["rule"]["usual"] = {id: curve for id, curve in usual.items() if id not in _SHOWN_OTHERWISE}
     return old
 
 

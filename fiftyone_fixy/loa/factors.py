@@ -24,7 +24,8 @@ Learned = dict[str, Curve | GridDensity | SampledDensity | Frequencies | Sample]
 class Factors:
     feature: Feature
     batch: Batch
-    values: Array
+    values: Array  # as shown
+    judged: Array  # what the distribution is given
     on_tracks: tuple[Array, Array]  # pairs of a factor and a track that it belongs to
     on_boxes: tuple[Array, Array]  # pairs of a factor and a position in the tracks' boxes
 
@@ -38,14 +39,16 @@ class Factors:
         if kept is not None:
             slots, (tracks, owners) = slots[kept], tracks.where(kept)
         batch, (factor, track), (touching, slot) = _LEVELS[feature.level](tracks, feature.source)
-        return cls(feature, batch, feature.measure(batch), (factor, owners[track]), (touching, slots[slot]))
+        values, on = feature.measure(batch), getattr(feature.distribution, "on", None)
+        judged = on(batch) if on and len(batch) else values
+        return cls(feature, batch, values, judged, (factor, owners[track]), (touching, slots[slot]))
 
     @property
     def known(self) -> Array:
         """Which factors have a value."""
-        if self.values.dtype.kind != "f":
+        if self.judged.dtype.kind != "f":
             return np.ones(len(self.values), bool)
-        finite = np.isfinite(self.values)
+        finite = np.isfinite(self.judged)
         return finite if finite.ndim == 1 else np.logical_and.reduce(finite, axis=1)
 
     def log_values(self, learned: Learned) -> Array:
@@ -57,7 +60,7 @@ class Factors:
             return np.asarray(distribution.score(self.batch) if distribution.score else self.values, float)
         if isinstance(distribution, PriorCurve | Contrast):
             curve: Any = distribution.curve if isinstance(distribution, PriorCurve) else learned[POOLED]
-            return curve.at(self.values.astype(float))
+            return curve.at(self.judged.astype(float))
         probability = np.full(len(known), np.nan)
         if isinstance(distribution, HandWritten):
             probability[known] = (distribution.score or np.asarray)(self.values[known])

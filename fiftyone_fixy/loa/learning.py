@@ -79,11 +79,11 @@ def fit_weights(
         samples = [_Pooled(feature, tracks, units, per_box) for tracks, _, units in chosen]
         if isinstance(feature.distribution, Contrast):
             values = np.concatenate(
-                [np.zeros(0), *(sample.factors.values[sample.used] for sample in samples)]
+                [np.zeros(0), *(sample.factors.judged[sample.used] for sample in samples)]
             )
             curve = feature.distribution.start(values[np.isfinite(values)])
             learned[feature.id] = {POOLED: curve}
-            blocks = [s.pooling @ curve.basis(s.factors.values[s.used].astype(float)) for s in samples]
+            blocks = [s.pooling @ curve.basis(s.factors.judged[s.used].astype(float)) for s in samples]
             starts.append(curve.log_odds * feature.weight)
             precisions.append(feature.distribution.precision(curve))
         else:

@@ -57,12 +57,14 @@ class Contrast:
 
     `prior` lists (value, log odds) points of the curve to assume while there are few examples, and
     `freedom` is how far, in log odds, learning is expected to move it. With `levels`, the values
-    are whole numbers without an order, such as classes.
+    are whole numbers without an order, such as classes. With `on`, the curve lies over `on(batch)`
+    instead of the values, for a measurement that is best shown on one scale and judged on another.
     """
 
     prior: Sequence[tuple[float, float]] = ((0.0, 0.0),)
     freedom: float = 1.0
     levels: bool = False
+    on: Callable[..., Array] | None = None
 
     def start(self, values: Array) -> Curve:
         """The prior curve, with knots where these values lie."""
