@@ -10,6 +10,7 @@ operators:
   - compute_fixy
   - tag_for_relabeling
   - delete_results
+  - prepare_app
   - review_request
   - open_review_workspace
   - export_confirmed

@@ -3,12 +3,14 @@
 from . import assertions, review
 from .compute import ComputeFixy
 from .deletion import DeleteResults
+from .opening import PrepareApp
 from .tagging import TagForRelabeling
 
 OPERATORS: list[type] = [
     ComputeFixy,
     TagForRelabeling,
     DeleteResults,
+    PrepareApp,
     *review.OPERATORS,
     *assertions.OPERATORS,
 ]

@@ -1,33 +1,27 @@
 """The operator `compute_fixy`."""
 
 import os
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import fiftyone.operators as foo
 from fiftyone.operators import types
 
+from ..dataset.provenance import stored_stages
 from ..errors import FixyError
 from ..monitoring import exclude_flagged
-from ..run import Audit, Results, compute_fixy
-from ..run.steps import Step
+from ..run import Audit, Results, compute_fixy, list_runs, load_results
+from ..run.progress import Step
 from .arguments import from_text
-from .compute_form import DASK_VARIABLE, compute_form
-from .outcome import perform
+from .compute_form import DASK_VARIABLE, fill_compute_form, reading_arguments, split_flagged
+from .opening import after_a_run
+from .operator import FormOperator, Outcome
+from .sight import target_view
 
 
-class ComputeFixy(foo.Operator):
-    @property
-    def config(self) -> foo.OperatorConfig:
-        return foo.OperatorConfig(
-            name="compute_fixy",
-            label="Fixy: find mistakes",
-            description="Ranks the likely mistakes in 3D labels or predictions",
-            dynamic=True,
-            execute_as_generator=True,
-            allow_delegated_execution=True,
-            disable_schema_validation=True,  # compute_fixy's own messages name the cause
-        )
+class ComputeFixy(FormOperator):
+    NAME, LABEL, LONG = "compute_fixy", "Fixy: find mistakes", True
+    DESCRIPTION = "Ranks the likely mistakes in 3D labels or predictions"
 
     def __call__(
         self,
@@ -51,16 +45,17 @@ class ComputeFixy(foo.Operator):
         params["view_target"] = "CURRENT_VIEW"
         return foo.execute_operator(self.uri, context, params=params, request_delegation=True)
 
-    def resolve_input(self, ctx: Any) -> types.Property:
-        return types.Property(compute_form(ctx), view=types.View(label=self.config.label))
+    def fill(self, ctx: Any, inputs: types.Object) -> None:
+        fill_compute_form(ctx, inputs)
 
-    def execute(self, ctx: Any) -> Iterator[Any]:
-        def steps() -> Generator[Step, None, Results]:
-            audit = Audit(chosen(ctx.target_view(), ctx.params), **to_arguments(ctx.params))
-            yield from audit
-            return audit.results
-
-        return perform(ctx, steps, "Fixy has finished", describe)
+    def act(self, ctx: Any) -> Generator[Step, None, Outcome]:
+        arguments, key = to_arguments(ctx.params), ctx.params.get("key") or "fixy"
+        if ctx.params.get("keep_model") and not arguments.get("model") and key in list_runs(ctx.dataset):
+            arguments["model"] = load_results(ctx.dataset, key, allow_incomplete=True).model
+        _, stages = split_flagged(stored_stages(ctx.dataset, key), list_runs(ctx.dataset))
+        audit = Audit(chosen(target_view(ctx, stages), ctx.params), **arguments)
+        yield from audit
+        return Outcome("Fixy has finished", describe(audit.results), after_a_run(ctx.dataset))
 
 
 def chosen(samples: Any, params: Mapping[str, Any]) -> Any:
@@ -69,11 +64,9 @@ def chosen(samples: Any, params: Mapping[str, Any]) -> Any:
 
 
 def to_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = {**params, **(params.get("advanced") or {})}
-    for name in ("advanced", "view_target", "rerun", "exclude_flagged"):
+    arguments = {**params, **reading_arguments(params.get("advanced") or {})}
+    for name in ("advanced", "keep_model", "exclude_flagged"):
         arguments.pop(name, None)
-    if coordinates := arguments.pop("coordinates", None):
-        arguments["in_world"] = coordinates == "world"
     if arguments.get("min_score") in (None, ""):
         arguments.pop("min_score", None)
     arguments["dask"] = dask_scheduler(arguments.get("dask"))
@@ -92,4 +85,5 @@ def dask_scheduler(wanted: Any) -> str | None:
 def describe(results: Results) -> str:
     if not results.findings:
         return str(results.summary)
-    return f"{results.summary}\n- Next: open the saved view “{results.queue_name}” or the Fixy review panel."
+    advice = f"Next: run “Fixy: review findings”, or open the saved view “{results.queue_name}”."
+    return f"{results.summary}\n- {advice}"

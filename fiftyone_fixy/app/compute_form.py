@@ -1,117 +1,154 @@
 """The form of `compute_fixy`, prefilled from the run under its key or else from the dataset."""
 
 import os
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from fiftyone.operators import types
 
+from ..dataset.names import RunFields
+from ..dataset.provenance import stored_stages
 from ..dataset.reading import field_choices
-from ..dataset.runs import list_runs, load_run
+from ..dataset.runs import RunRecord
 from ..engine import Settings
+from ..errors import FixyError
 from ..extensions import SPECS, extension_names
-from .arguments import BUILT_IN_SPECS, earlier_arguments, guess_fields
-from .forms import HALF, THIRD, block, choose
+from .arguments import BUILT_IN_SPECS, FIELDS, earlier_arguments, guess_fields
+from .forms import (
+    HALF,
+    INFERRED,
+    ORDER_FIELDS,
+    THIRD,
+    answer,
+    checkbox,
+    choose,
+    choose_field,
+    notice,
+    section,
+)
+from .replacing import announce_rerun
+from .sight import choose_target, list_records, run_in_sight
 
 DASK_VARIABLE = "DASK_SCHEDULER_ADDRESS"
-NO_FIELD = {"": "(none)"}
-INFERRED = {"": "(infer)"}
 TASKS = {"labels": "Labels", "predictions": "Predictions"}
 PRIORITIES = {"near": "Near objects", "moving": "Moving objects"}
 KEY_OF_TASK = {"labels": "fixy", "predictions": "fixy_model"}  # a key holds one task
+TIME_UNITS = {"s": "Seconds", "ms": "Milliseconds", "us": "Microseconds", "ns": "Nanoseconds"}
+
+_NUMBER, _TEXT = types.Number(float=True), types.String()
 
 
-def compute_form(ctx: Any) -> types.Object:
-    inputs, choices = types.Object(), field_choices(ctx.dataset)
+def fill_compute_form(ctx: Any, inputs: types.Object) -> None:
+    choices, runs = field_choices(ctx.dataset), list_records(ctx)
     if not choices["boxes"]:
-        block(inputs, "This dataset has no Detections field. Fixy needs 3D boxes.")
-        return inputs
-    default_key = KEY_OF_TASK.get(ctx.params.get("task"), "fixy")
-    earlier = earlier_arguments(ctx.dataset, ctx.params.get("key") or default_key)
-    values = {"task": "labels", "key": default_key} | (earlier or guess_fields(ctx.view, {}))
+        raise FixyError("This dataset has no Detections field. Fixy needs 3D boxes.")
+    task = ctx.params.get("task")
+    in_sight = run_in_sight(ctx, [run for run in runs if run.task in TASKS and task in (None, run.task)])
+    default_key = in_sight.key if in_sight else KEY_OF_TASK.get(task, "fixy")
+    key = ctx.params.get("key") or default_key
+    run, earlier = next((run for run in runs if run.key == key), None), earlier_arguments(ctx.dataset, key)
+    values = {"task": task or "labels"} | (earlier or guess_fields(ctx.view, {}))
+    assertion_keys = [run.key for run in runs if run.task not in TASKS]
+    left_out, stages = split_flagged(stored_stages(ctx.dataset, key), assertion_keys)
 
-    def add_field(name: str, kind: str, label: str, space: int) -> None:
-        fields = NO_FIELD | {field: field for field in [*choices[kind], values[name]] if field}
-        choose(inputs, name, fields, label=label, default=values[name] or "", space=space)
-
-    inputs.view_target(ctx, action_description="Audit")
-    add_field("label_field", "boxes", "Labels", HALF)
+    choose_target(ctx, inputs, "Audit", stages)
     boxes, chosen = choices["boxes"], values["pred_field"]
+    choose_field(inputs, "label_field", boxes, "Labels", values["label_field"], HALF)
     choose(inputs, "pred_field", boxes, several=True, label="Predictions", default=chosen, space=HALF)
-    add_field("scene_field", "scene", "Scene", THIRD)
-    add_field("time_field", "time", "Time", THIRD)
-    add_field("pose_field", "pose", "Ego pose", THIRD)
+    for kind, label in ORDER_FIELDS.items():
+        choose_field(inputs, f"{kind}_field", choices[kind], label, values[f"{kind}_field"], THIRD)
     choose(inputs, "task", TASKS, label="Find mistakes in", default=values["task"], space=THIRD)
     specs = [*BUILT_IN_SPECS, *extension_names(SPECS)]
     spec = values["spec"] if values.get("spec") in specs else "default"
     choose(inputs, "spec", specs, label="Ranking", default=spec, space=THIRD)
     inputs.str("key", label="Key", default=default_key, view=types.View(space=THIRD))
-    if ctx.params.get("task") == "predictions" and (checked := assertion_runs(ctx.dataset)):
-        runs = NO_FIELD | {key: key for key in checked}
-        choose(inputs, "exclude_flagged", runs, label="Leave out what these assertions flagged", default="")
-    if earlier:
-        notice = "This replaces the key's results on the chosen samples. Verdicts stay."
-        inputs.view("rerun", types.Notice(label=notice))
-        label = "Keep the learned model, and redo only the scenes that changed"
-        inputs.bool("changed_only", label=label, default=False, view=types.CheckboxView())
-
-    advanced = advanced_options(earlier, choices["slices"])
-    # A folded section has no inputs to supply their defaults, so it carries them itself.
-    defaults = {name: each.default for name, each in advanced.properties.items() if each.default is not None}
-    view = types.ObjectView(label="Advanced", collapsible=True)
-    inputs.define_property("advanced", advanced, view=view, default=defaults)
-    return inputs
+    if answer(ctx, inputs, "task") == "predictions" and assertion_keys:
+        label = "Leave out what these assertions flagged"
+        choose_field(inputs, "exclude_flagged", assertion_keys, label, left_out, 2 * HALF)
+    if run and announce_rerun(ctx, inputs, run, earlier, ("task", *FIELDS)):
+        add_rerun_options(inputs, run, specs)
+    section(inputs, "advanced", "Advanced", advanced_options(earlier, choices["slices"]))
 
 
-def assertion_runs(dataset: Any) -> list[str]:
-    return [key for key in list_runs(dataset) if load_run(dataset, key).task == "assertions"]
+def split_flagged(stages: Sequence[str], assertion_keys: Sequence[str]) -> tuple[str | None, list[str]]:
+    """The run of assertions whose flagged boxes a view hides, and the view's other stages."""
+    for key in assertion_keys:
+        hiding = [
+            stage for stage in stages if "FilterLabels" in stage and f'.{RunFields(key).issue}"' in stage
+        ]
+        if hiding:
+            return key, [stage for stage in stages if stage not in hiding]
+    return None, list(stages)
 
 
-def advanced_options(earlier: dict[str, Any], slices: list[str]) -> types.Object:
+def add_rerun_options(inputs: types.Object, run: RunRecord, specs: Sequence[str]) -> None:
+    for name, what in (("spec", "ranking"), ("bundler", "bundler")):
+        if isinstance(own := run.settings.get(name), dict) and own["own"] not in specs:
+            text = f"That run used your own {what} ({own['own']}), which only Python can pass again."
+            notice(inputs, f"own_{name}", text, types.Warning)
+    if run.given_model:
+        checkbox(inputs, "keep_model", "Judge by the saved model that the run was given", True)
+    checkbox(inputs, "changed_only", "Keep the learned model, and redo only the scenes that changed")
+
+
+def advanced_options(earlier: Mapping[str, Any], slices: Sequence[str]) -> types.Object:
     inputs = types.Object()
-    values: dict[str, Any] = {"use_lidar": Settings.use_lidar, "min_score": Settings.min_score}
-    values |= {"ignore_attr": "ignore", "in_world": None} | earlier
-    values["ignore_attr"] = values["ignore_attr"] or ""  # None would be left out, and mean the default
-
-    def add(kind: Any, name: str, label: str, hint: str | None = None, space: int = HALF) -> None:
-        view = types.View(label=label, placeholder=hint, space=space)
-        inputs.define_property(name, kind, view=view, default=values.get(name))
+    values = {"use_lidar": Settings.use_lidar, "min_score": Settings.min_score, **earlier}
+    add = partial(_add_input, inputs, values)
 
     def add_names(name: str, label: str) -> None:
         view = types.AutocompleteView(label=label, space=HALF)
         inputs.list(name, types.String(), view=view, default=values.get(name) or [])
 
-    def add_choice(name: str, label: str, choices: dict[str, str]) -> None:
-        choose(inputs, name, INFERRED | choices, label=label, default=values.get(name) or "", space=HALF)
-
-    number, text = types.Number(float=True), types.String()
-    add(number, "max_range_m", "Range, in metres", "any")
-    add(text, "region", "Region, as corners in metres", "0,0 50,-30 50,30")
+    add(_NUMBER, "max_range_m", "Range, in metres", "any")
+    add(_TEXT, "region", "Region, as corners in metres", "0,0 50,-30 50,30")
     add_names("classes", "Only these label classes")
     add_names("class_map", "Classes that correspond, as predicted=label")
     first = values.get("prioritize", [])
     choose(inputs, "prioritize", PRIORITIES, several=True, label="Put first", default=first, space=HALF)
-    add(number, "min_score", "Lowest score to keep")
-    units = {"s": "Seconds", "ms": "Milliseconds", "us": "Microseconds", "ns": "Nanoseconds"}
-    add_choice("time_unit", "Time unit", units)
-    add(number, "fps", "Frames a second", "if time counts frames")
-    add(text, "id_attr", "Attribute with track ids", "infer")
-    add(text, "ignore_attr", "Attribute that marks ignored boxes", "none")
-    add(text, "sensor_frame", "The boxes' frame among the transforms", "infer")
-    values["coordinates"] = {True: "world", False: "sensor"}.get(values["in_world"])
-    add_choice("coordinates", "The boxes' coordinates", {"sensor": "The sensor's", "world": "The world's"})
+    add(_NUMBER, "min_score", "Lowest score to keep")
+    add_reading_options(inputs, earlier, slices)
+    add(_TEXT, "id_attr", "Attribute with track ids", "infer")
+    add(_TEXT, "model", "Saved model file", "none: learn from this data")
+    add(types.Number(int=True), "num_workers", "Local processes", "by the dataset's size")
+    checkbox(inputs, "use_lidar", "Use the lidar's points", values["use_lidar"])
+    description = f"Uses the scheduler named by `{DASK_VARIABLE}` where the operator runs"
+    description += "" if DASK_VARIABLE in os.environ else ". It is not set for this App"
+    checkbox(inputs, "dask", "Run on Dask", description=description)
+    return inputs
+
+
+def add_reading_options(inputs: types.Object, earlier: Mapping[str, Any], slices: Sequence[str]) -> None:
+    """Those that audits and assertions share."""
+    values = {"ignore_attr": "ignore", **earlier}
+    values["ignore_attr"] = values["ignore_attr"] or ""  # None would be left out, and mean the default
+    values["in_world"] = str(values.get("in_world")).lower()
+    add = partial(_add_input, inputs, values)
+
+    def add_choice(name: str, label: str, choices: dict[str, str]) -> None:
+        default = values[name] if values.get(name) in choices else ""
+        choose(inputs, name, INFERRED | choices, label=label, default=default, space=HALF)
+
+    add_choice("time_unit", "Time unit", TIME_UNITS)
+    add(_NUMBER, "fps", "Frames a second", "if time counts frames")
+    add(_TEXT, "ignore_attr", "Attribute that marks ignored boxes", "none")
+    add(_TEXT, "sensor_frame", "The boxes' frame among the transforms", "infer")
+    add_choice("in_world", "The boxes' coordinates", {"false": "The sensor's", "true": "The world's"})
     if len(slices) > 1:
         add_choice("group_slice", "Group slice", {name: name for name in slices})
-    add(text, "model", "Saved model file", "none: learn from this data")
-    add(types.Number(int=True), "num_workers", "Local processes", "by the dataset's size")
-    inputs.bool(
-        "use_lidar", label="Count lidar points", default=values["use_lidar"], view=types.CheckboxView()
-    )
-    inputs.bool(
-        "dask",
-        label="Run on Dask",
-        description=f"Uses the scheduler named by `{DASK_VARIABLE}` where the operator runs"
-        + ("" if DASK_VARIABLE in os.environ else ". It is not set for this App"),
-        default=False,
-        view=types.CheckboxView(),
-    )
-    return inputs
+
+
+def reading_arguments(answers: Mapping[str, Any]) -> dict[str, Any]:
+    """A choice's values are text, and an empty one is None."""
+    arguments = {name: None if value == "" else value for name, value in answers.items()}
+    if arguments.get("in_world") in ("true", "false"):
+        arguments["in_world"] = arguments["in_world"] == "true"
+    return arguments
+
+
+def _add_input(
+    inputs: types.Object, values: Mapping[str, Any], kind: Any, name: str, label: str, hint: str | None = None
+) -> None:
+    view = types.View(label=label, placeholder=hint, space=HALF)
+    inputs.define_property(name, kind, view=view, default=values.get(name))

@@ -1,54 +1,47 @@
 """The operator `delete_results`."""
 
+from contextlib import suppress
 from typing import Any
 
-import fiftyone.operators as foo
+import fiftyone.core.odm as foo
 from fiftyone.operators import types
 
-from ..dataset.review.fields import count_verdicts
+from ..dataset.provenance import run_field_names
+from ..dataset.review.fields import count_verdicts, workspace_name
 from ..errors import FixyError
-from ..run import delete_results
-from .forms import choose, choose_run
-from .outcome import refusal
+from ..run import delete_results, load_results
+from .forms import choose, notice, some, wait_for
+from .operator import FormOperator, Outcome
+from .sight import choose_run, is_view_of_run, when
 
 FATES = {"keep": "Keep them for a later run", "delete": "Delete them too"}
 
 
-class DeleteResults(foo.Operator):
-    @property
-    def config(self) -> foo.OperatorConfig:
-        return foo.OperatorConfig(
-            name="delete_results",
-            label="Fixy: delete results",
-            description="Removes a run's fields, indexes, saved view and model",
-            dynamic=True,
-        )
+class DeleteResults(FormOperator):
+    NAME, LABEL, VERB = "delete_results", "Fixy: delete results", "Delete"
+    DESCRIPTION = "Removes a run's fields, indexes, saved view and model"
 
     def __call__(self, samples: Any, key: str = "fixy", verdicts: str | None = None) -> None:
         delete_results(samples, key, verdicts)
 
-    def resolve_input(self, ctx: Any) -> types.Property:
-        inputs = types.Object()
-        if key := choose_run(ctx, inputs):
-            notice = "This removes the run from the whole dataset. Labels, predictions and tags stay."
-            inputs.view("notice", types.Notice(label=notice))
-            if held := count_verdicts(ctx.dataset, key):
-                label = f"The run holds auditors' verdicts ({held:,}). What should become of them?"
-                choose(inputs, "verdicts", FATES, label=label, required=True)
-        return types.Property(
-            inputs, view=types.PromptView(label=self.config.label, submit_button_label="Delete")
-        )
+    def fill(self, ctx: Any, inputs: types.Object) -> None:
+        run, findings = choose_run(ctx, inputs), "its findings"
+        with suppress(FixyError):  # a damaged run can be deleted too
+            findings = "its " + some(len(load_results(ctx.dataset, run.key, True).findings), "finding")
+        text = f"This removes “{run.key}” ({when(run)}) and {findings} from the whole dataset."
+        notice(inputs, "notice", f"{text} Labels, predictions and tags stay.")
+        if held := count_verdicts(ctx.dataset, run.key):
+            label = f"The run holds auditors' verdicts ({held:,}). What should become of them?"
+            choose(inputs, "verdicts", FATES, label=label)
+            if not ctx.params.get("verdicts"):
+                wait_for(inputs, "Say what should become of the verdicts")
 
-    def execute(self, ctx: Any) -> None:
+    def act(self, ctx: Any) -> Outcome:
         key = ctx.params.get("key") or "fixy"
-        try:
-            delete_results(ctx.dataset, key, ctx.params.get("verdicts"))
-        except FixyError as error:
-            refusal(ctx, error)
-            return
-        # A view or filter on a field that has gone would replace the App with an error page.
-        if f"{key}_" in str(ctx.request_params.get("view")):
-            ctx.ops.clear_view()
-        if f"{key}_" in str(ctx.request_params.get("filters")):
-            ctx.ops.clear_sidebar_filters()
-        ctx.ops.reload_dataset()
+        gone, in_view = sorted(run_field_names(ctx.dataset, key)), is_view_of_run(ctx, key)
+        delete_results(ctx.dataset, key, ctx.params.get("verdicts"))
+        # A view, filter or workspace that has gone would replace the App with an error page.
+        update: dict[str, Any] = {"gone": gone, **({"view": []} if in_view else {"reload": "dataset"})}
+        if ctx.request_params.get("workspace_name") == workspace_name(key):
+            update["spaces"] = foo.default_workspace_factory().to_dict()
+        return Outcome(update=update)

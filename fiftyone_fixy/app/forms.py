@@ -6,9 +6,10 @@ from typing import Any
 
 from fiftyone.operators import types
 
-from ..run import list_runs
-
 THIRD, HALF = 4, 6  # of a form's twelve columns
+NO_FIELD = {"": "(none)"}
+INFERRED = {"": "(infer)"}
+ORDER_FIELDS = {"scene": "Scene", "time": "Time", "pose": "Ego pose"}
 
 
 def choose(
@@ -22,7 +23,7 @@ def choose(
 ) -> None:
     """Adds a choice among values, or of labels by value."""
     labels = choices if isinstance(choices, Mapping) else {value: value for value in choices}
-    view = types.DropdownView(space=space)
+    view = types.DropdownView(space=space, placeholder=labels.get("", ""))  # what shows for an empty value
     if several:
         view = types.AutocompleteView(space=space, allow_user_input=False, allow_duplicates=False)
     for value, label in labels.items():
@@ -33,19 +34,41 @@ def choose(
         inputs.enum(name, list(labels), view=view, **options)
 
 
-def default_key(keys: list[str]) -> str:
-    return "fixy" if "fixy" in keys or not keys else keys[0]
+def choose_field(
+    inputs: types.Object, name: str, fields: Iterable[str], label: str, default: str | None, space: int
+) -> None:
+    """Adds the choice of one of these fields, or of none."""
+    offered = NO_FIELD | {field: field for field in [*fields, default] if field}
+    choose(inputs, name, offered, label=label, default=default or "", space=space)
 
 
-def choose_run(ctx: Any, inputs: types.Object) -> str | None:
-    """Adds the choice of a run as `key` and returns it. With no run, the form says so and is blocked."""
-    keys = list_runs(ctx.dataset)
-    if not keys:
-        block(inputs, "This dataset has no Fixy results. Run “Fixy: find mistakes” first.")
-        return None
-    default = default_key(keys)
-    choose(inputs, "key", keys, label="Run", default=default)
-    return str(ctx.params.get("key") or default)
+def checkbox(inputs: types.Object, name: str, label: str, default: bool = False, **options: Any) -> None:
+    inputs.bool(name, label=label, default=default, view=types.CheckboxView(), **options)
+
+
+def section(inputs: types.Object, name: str, label: str, content: types.Object) -> None:
+    """A folded section has no inputs on show to supply their defaults, so it carries them itself."""
+    defaults = {key: each.default for key, each in content.properties.items() if each.default is not None}
+    view = types.ObjectView(label=label, collapsible=True)
+    inputs.define_property(name, content, view=view, default=defaults)
+
+
+def answer(ctx: Any, inputs: types.Object, name: str) -> Any:
+    """The App asks for a form before it has taken up the defaults."""
+    return ctx.params.get(name, inputs.properties[name].default)
+
+
+def notice(inputs: types.Object, name: str, text: str, alert: type = types.Notice) -> None:
+    inputs.view(name, alert(label=literal(text)))
+
+
+def wait_for(inputs: types.Object, reason: str) -> None:
+    """Disables the form's button, without an error on show: nothing is wrong yet."""
+    inputs.view("waiting", types.HiddenView(), invalid=True, error_message=reason)
+
+
+def some(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def literal(text: str) -> str:

@@ -11,8 +11,8 @@ import yaml
 from .. import __version__
 from ..errors import FixyError
 from . import OPERATORS
+from .operator import PLUGIN
 
-PLUGIN = "@fixy/fixy"
 FIFTYONE_VERSIONS = ">=1.20.0,<1.23"  # bounded above, since the dataset room uses private names
 APP_FOLDER = Path(__file__).parent
 

@@ -76,11 +76,10 @@ class OpenRun:
     def finish(self, summary: dict[str, Any]) -> None:
         """Readies the App, and only then calls the run finished."""
         self._check_claim()
-        record, names = self.record, RunFields(self.record.key)
+        record = self.record
         runs.refresh(self._dataset)
         extra = [path for path in record.extra_fields if not path.startswith(fields.FRAMES)]
-        queue_view.create_indexes(self._dataset, [names.score, names.queue_score, *extra])
-        queue_view.save_queue_view(self._dataset, record.key, record.layout.get("group_slice"))
+        queue_view.prepare_queue(self._dataset, record.key, record.layout, extra)
         now = datetime.now(timezone.utc).isoformat()
         self.record = replace(record, unfinished=self.unfinished_elsewhere, finished_at=now, summary=summary)
         runs.save_record(self._dataset, self.record)

@@ -62,9 +62,14 @@ class FindingQuery:
         """The first n findings lie on the first n key frames, which the index gives at once."""
         if limit is None or self.shown or self.conditions:
             return 0
-        score = RunFields(self.key).queue_score
+        names = RunFields(self.key)
+        score = names.queue_score
+        key_frames = {
+            score: {"$gte": 0},
+            names.findings: {"$exists": True},
+        }  # their cameras have the score too
         last = self.collection.find_one(
-            {score: {"$gte": 0}}, {score: True, "_id": False}, sort=[(score, -1)], skip=skip + limit - 1
+            key_frames, {score: True, "_id": False}, sort=[(score, -1)], skip=skip + limit - 1
         )
         return last[score] if last else 0
 

@@ -138,7 +138,7 @@ def test_deleting_verdicts_takes_a_choice(small_demo):
     assert "verdicts" not in form("delete_results", small_demo)
     fixy.load_review(small_demo).confirm(results.findings[0])
     asked = form("delete_results", small_demo)["verdicts"]
-    assert asked.required and asked.default is None
+    assert asked.default is None and form("delete_results", small_demo)["waiting"].invalid
     with pytest.raises(FixyError, match="verdicts"):
         operator("delete_results")(small_demo)
     operator("delete_results")(small_demo, verdicts="delete")

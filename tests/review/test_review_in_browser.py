@@ -152,10 +152,10 @@ def test_workspace_breakdown_a_second_auditor_and_fixes(app, drives, review):
     panel["hand-off"].click()
     app.page.locator('[data-fixy="apply"]').click()
     form = app.cy("operators-prompt-modal")
-    expect(form.get_by_role("button", name="Apply")).to_be_disabled()
+    expect(form.get_by_role("button", name="Change the labels")).to_be_disabled()
     app.page.keyboard.press("u")
     form.get_by_role("checkbox").check()
-    form.get_by_role("button", name="Apply").click()
+    form.get_by_role("button", name="Change the labels").click()
     expect(app.page.get_by_text("Findings applied")).to_be_visible()
     assert users_data(drives) != before
     assert review.revert_proposals().done == [disputed]

@@ -1,83 +1,106 @@
 """The operators `run_assertions` and `correct_predictions`."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Any
 
-import fiftyone.operators as foo
 from fiftyone.operators import types
 
 from ...dataset.fields import FRAMES
+from ...dataset.provenance import stored_stages
+from ...dataset.runs import RunRecord
 from ...monitoring import Corrections, correct_predictions, run_assertions
 from ...monitoring.batch import assertion_steps
-from ...monitoring.catalog import usual_names
+from ...monitoring.catalog import assertion_names, usual_names
 from ...monitoring.corrections import USUAL_RULES, correction_steps
 from ...run import Results
-from ..forms import HALF
-from ..outcome import perform
-from .form import add_assertions, add_reading, add_sections, to_arguments
+from ...run.progress import Step
+from ..forms import answer, checkbox, notice, some, wait_for
+from ..opening import after_a_run
+from ..operator import FormOperator, Outcome, from_the_app
+from ..replacing import announce_rerun
+from ..sight import choose_target, list_records, remember, remembered, run_in_sight, target_view
+from .form import add_assertions, add_reading, add_sections, consistency_rule, to_arguments
 
-_LONG_JOB = {
-    "dynamic": True,
-    "execute_as_generator": True,
-    "allow_delegated_execution": True,
-    "disable_schema_validation": True,  # the functions' own messages name the cause
-}
+TASK = "assertions"
 
 
-class RunAssertions(foo.Operator):
-    @property
-    def config(self) -> foo.OperatorConfig:
-        description = "Flags flickers, blips and other inconsistencies in a model's output, without labels"
-        return foo.OperatorConfig("run_assertions", "Fixy: run assertions", description, **_LONG_JOB)
+class RunAssertions(FormOperator):
+    NAME, LABEL, LONG = "run_assertions", "Fixy: run assertions", True
+    DESCRIPTION = "Flags flickers, blips and other inconsistencies in a model's output, without labels"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Results:
         """Takes the arguments of the function `run_assertions`."""
         return run_assertions(*args, **kwargs)
 
-    def resolve_input(self, ctx: Any) -> types.Property:
-        inputs = types.Object()
-        if add_reading(ctx, inputs, "Check"):
-            add_assertions(ctx, inputs, "assertions", "Assertions", usual_names(with_camera=False))
-            inputs.str("key", label="Key", default="assertions")
-            add_sections(ctx, inputs)
-        return types.Property(inputs, view=types.View(label=self.config.label))
+    def fill(self, ctx: Any, inputs: types.Object) -> None:
+        runs = list_records(ctx)
+        in_sight = run_in_sight(ctx, [run for run in runs if run.task == TASK])
+        default_key = in_sight.key if in_sight else "assertions"
+        key = ctx.params.get("key") or default_key
+        run = next((run for run in runs if run.key == key), None)
+        earlier = self._earlier(ctx, run) if run and run.task == TASK else {}
+        choose_target(ctx, inputs, "Check", stored_stages(ctx.dataset, key))
+        add_reading(ctx, inputs, earlier)
+        add_assertions(ctx, inputs, "assertions", "Assertions", usual_names(with_camera=False), earlier)
+        inputs.str("key", label="Key", default=default_key)
+        bound = ("field", "scene_field", "time_field", "pose_field")
+        if run and announce_rerun(ctx, inputs, run, earlier, bound) and earlier:
+            _warn_of_losses(ctx, inputs, run, earlier)
+        add_sections(ctx, inputs, earlier)
 
-    def execute(self, ctx: Any) -> Iterator[Any]:
-        def start() -> Any:
-            return assertion_steps(ctx.target_view(), **to_arguments(ctx.params, "assertions"))
+    def act(self, ctx: Any) -> Generator[Step, None, Outcome]:
+        samples = target_view(ctx, stored_stages(ctx.dataset, ctx.params.get("key") or "assertions"))
+        results = yield from assertion_steps(samples, **to_arguments(ctx.params, "assertions"))
+        remember(ctx, f"{self.NAME}/{results.key}", samples, finished_at=results.record.finished_at)
+        fields = ", ".join(f"{results.key}_{name}" for name in results.record.settings["assertions"])
+        text = f"{results.summary}\n- Sort by {fields}, or run “Fixy: review findings”."
+        return Outcome("The assertions have run", text, after_a_run(ctx.dataset))
 
-        def describe(results: Results) -> str:
-            fields = ", ".join(f"{results.key}_{name}" for name in results.record.settings["assertions"])
-            return f"{results.summary}\n- Sort by {fields}, or open the Fixy review panel."
+    def _earlier(self, ctx: Any, run: RunRecord) -> dict[str, Any]:
+        """The run's options. Those that became code are known only if this form made the run."""
+        stored = {name.replace("-", "_"): name for name in assertion_names()}
+        names = [stored[name] for name in run.settings["assertions"] if name in stored]
+        options = run.layout | run.settings | {"field": run.label_fields[0], "assertions": names}
+        answers = remembered(ctx, f"{self.NAME}/{run.key}")
+        return (answers if answers.get("finished_at") == run.finished_at else {}) | options
 
-        yield from perform(ctx, start, "The assertions have run", describe)
+
+def _warn_of_losses(ctx: Any, inputs: types.Object, run: RunRecord, earlier: dict[str, Any]) -> None:
+    rule = consistency_rule({"consistency": ctx.params.get("consistency", earlier.get("consistency"))})
+    kept = {name.replace("-", "_") for name in answer(ctx, inputs, "assertions") or ()}
+    kept |= {each.name for each in rule}
+    counts = run.summary.get("findings", {})
+    if lost := [name for name in run.settings["assertions"] if name not in kept]:
+        losses = ", ".join(f"{name} ({some(counts.get(name, 0), 'finding')})" for name in lost)
+        notice(inputs, "lost", f"That run also checked {losses}. Those findings will go.", types.Warning)
 
 
-class CorrectPredictions(foo.Operator):
-    @property
-    def config(self) -> foo.OperatorConfig:
-        description = "Copies a model's output to a new field, with flickers filled and blips dropped"
-        return foo.OperatorConfig(
-            "correct_predictions", "Fixy: correct predictions", description, **_LONG_JOB
-        )
+class CorrectPredictions(FormOperator):
+    NAME, LABEL, LONG = "correct_predictions", "Fixy: correct predictions", True
+    DESCRIPTION = "Copies a model's output to a new field, with flickers filled and blips dropped"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Corrections:
         """Takes the arguments of the function `correct_predictions`."""
         return correct_predictions(*args, **kwargs)
 
-    def resolve_input(self, ctx: Any) -> types.Property:
-        inputs = types.Object()
-        if field := add_reading(ctx, inputs, "Correct"):
-            add_assertions(ctx, inputs, "rules", "Apply the corrections of", USUAL_RULES)
-            usual = f"{field.removeprefix(FRAMES)}_corrected"
-            inputs.str("out_field", view=types.View(label="New field", placeholder=usual, space=HALF))
-            again = types.CheckboxView(space=HALF)
-            inputs.bool("overwrite", label="Replace earlier corrections in it", default=False, view=again)
-            add_sections(ctx, inputs)
-        return types.Property(inputs, view=types.View(label=self.config.label))
+    def fill(self, ctx: Any, inputs: types.Object) -> None:
+        earlier = remembered(ctx, self.NAME)
+        choose_target(ctx, inputs, "Correct", earlier.get("stages", ()))
+        field = add_reading(ctx, inputs, earlier)
+        add_assertions(ctx, inputs, "rules", "Apply the corrections of", USUAL_RULES, earlier)
+        usual = f"{field.removeprefix(FRAMES)}_corrected"
+        view = types.View(label="New field", placeholder=usual)
+        inputs.str("out_field", view=view, default=earlier.get("out_field"))
+        name = str(answer(ctx, inputs, "out_field") or usual).removeprefix(FRAMES)
+        if ctx.dataset.has_field(FRAMES + name if field.startswith(FRAMES) else name):
+            notice(inputs, "taken", f"“{name}” exists. Replacing it also undoes any edits made in it.")
+            checkbox(inputs, "overwrite", "Replace the earlier corrections")
+            if from_the_app(ctx) and not ctx.params.get("overwrite"):
+                wait_for(inputs, "Name another field, or agree to replace this one")
+        add_sections(ctx, inputs, earlier)
 
-    def execute(self, ctx: Any) -> Iterator[Any]:
-        def start() -> Any:
-            return correction_steps(ctx.target_view(), **to_arguments(ctx.params, "rules"))
-
-        yield from perform(ctx, start, "The corrections are written")
+    def act(self, ctx: Any) -> Generator[Step, None, Outcome]:
+        samples = target_view(ctx, remembered(ctx, self.NAME).get("stages", ()))
+        corrections = yield from correction_steps(samples, **to_arguments(ctx.params, "rules"))
+        remember(ctx, self.NAME, samples)
+        return Outcome("The corrections are written", str(corrections), {"reload": "dataset"})

@@ -5,105 +5,103 @@ from typing import Any
 
 from fiftyone.operators import types
 
-from ...assertions import consistency, sensor_agreement
+from ...assertions import Assertion, consistency, sensor_agreement
 from ...dataset.assertions.target import checkable_fields
 from ...dataset.fields import FRAMES
-from ...dataset.reading import TIME_UNITS, field_choices, guess_layout
+from ...dataset.reading import field_choices, guess_layout
+from ...errors import FixyError
 from ...monitoring.catalog import assertion_names
-from ..compute_form import INFERRED, NO_FIELD
-from ..forms import HALF, THIRD, block, choose
+from ..compute_form import add_reading_options, reading_arguments
+from ..forms import HALF, INFERRED, ORDER_FIELDS, THIRD, answer, choose, choose_field, section
 
-_SECTIONS = ("consistency", "advanced")
+Answers = Mapping[str, Any]
+
+_CAMERA = ("camera_field", "camera_slice", "camera_classes")
 
 
-def add_reading(ctx: Any, inputs: types.Object, verb: str) -> str | None:
-    """Adds what to read and returns the chosen field. With none to choose, the form is blocked."""
-    fields = checkable_fields(ctx.dataset)
-    if not fields:
-        block(inputs, "This dataset has no field of detections or classifications.")
-        return None
-    guess, choices = guess_layout(ctx.view), field_choices(ctx.dataset)
-    default = next(iter([*guess.pred_fields, *(name for name in fields if "pred" in name.lower()), *fields]))
-    inputs.view_target(ctx, action_description=verb)
+def likely_output(ctx: Any) -> tuple[list[str], str]:
+    """The fields that can be checked, and the one that is likeliest a model's output."""
+    if not (fields := checkable_fields(ctx.dataset)):
+        raise FixyError("This dataset has no field of detections or classifications.")
+    named = (name for name in fields if "pred" in name.lower())
+    return fields, next(iter([*guess_layout(ctx.view).pred_fields, *named, *fields]))
+
+
+def add_reading(ctx: Any, inputs: types.Object, earlier: Answers) -> str:
+    """Adds what to read, and returns the chosen field."""
+    fields, likely = likely_output(ctx)
+    default = earlier["field"] if earlier.get("field") in fields else likely
     choose(inputs, "field", fields, label="Field", default=default, space=HALF)
     floor = types.View(label="Lowest confidence", placeholder="any", space=HALF)
-    inputs.float("min_confidence", view=floor)
-    field = str(ctx.params.get("field") or default)
-    for kind, label in (
-        () if field.startswith(FRAMES) else (("scene", "Scene"), ("time", "Time"), ("pose", "Ego pose"))
-    ):
-        guessed = getattr(guess, f"{kind}_field")
-        offered = NO_FIELD | {name: name for name in [*choices[kind], guessed] if name}
-        choose(inputs, f"{kind}_field", offered, label=label, default=guessed or "", space=THIRD)
+    inputs.float("min_confidence", view=floor, default=earlier.get("min_confidence"))
+    field = str(answer(ctx, inputs, "field") or default)
+    if not field.startswith(FRAMES):
+        values, choices = guess_layout(ctx.view).to_dict() | dict(earlier), field_choices(ctx.dataset)
+        for kind, label in ORDER_FIELDS.items():
+            choose_field(inputs, f"{kind}_field", choices[kind], label, values[f"{kind}_field"], THIRD)
     return field
 
 
-def add_assertions(ctx: Any, inputs: types.Object, name: str, label: str, usual: Sequence[str]) -> None:
-    choose(inputs, name, assertion_names(), several=True, label=label, default=list(usual))
-    if "sensor_agreement" in (ctx.params.get(name) or ()):
-        _add_camera(ctx, inputs)
+def add_assertions(
+    ctx: Any, inputs: types.Object, name: str, label: str, usual: Sequence[str], earlier: Answers
+) -> None:
+    default = list(earlier.get(name, usual))
+    choose(inputs, name, assertion_names(), several=True, label=label, default=default)
+    if "sensor_agreement" in (answer(ctx, inputs, name) or ()):
+        _add_camera(ctx, inputs, earlier)
 
 
-def _add_camera(ctx: Any, inputs: types.Object) -> None:
+def _add_camera(ctx: Any, inputs: types.Object, earlier: Answers) -> None:
     media, fields = ctx.dataset.group_media_types or {}, field_choices(ctx.dataset)["boxes"]
     slices = INFERRED | {name: name for name in media if media[name] == "image"}
-    likely = next(
-        (name for name in fields if "pred" in name.lower() and name != ctx.params.get("field")), None
-    )
+    layout = guess_layout(ctx.view)
+    flat = (name for name in fields if name not in (layout.label_field, *layout.pred_fields))
+    likely = earlier.get("camera_field") or max(flat, key=lambda name: "pred" in name.lower(), default=None)
     choose(inputs, "camera_field", fields, label="Camera's detections", default=likely, space=HALF)
-    choose(inputs, "camera_slice", slices, label="Camera slice", default="", space=HALF)
+    chosen = earlier.get("camera_slice") or ""
+    choose(inputs, "camera_slice", slices, label="Camera slice", default=chosen, space=HALF)
     classes = types.AutocompleteView(label="Classes that the camera detects, if not all")
-    inputs.list("camera_classes", types.String(), view=classes)
+    inputs.list("camera_classes", types.String(), view=classes, default=earlier.get("camera_classes"))
 
 
-def add_sections(ctx: Any, inputs: types.Object) -> None:
-    rule = types.Object()
-    rule.str(
-        "identifier",
-        view=types.View(label="Identifier", placeholder="track, label or an attribute", space=THIRD),
-    )
-    names = types.AutocompleteView(label="Attributes that must agree", space=THIRD)
-    rule.list("attributes", types.String(), view=names)
-    rule.float("within_s", view=types.View(label="One change at most in", placeholder="seconds", space=THIRD))
-    inputs.define_property("consistency", rule, view=types.ObjectView(label="Consistency", collapsible=True))
+def add_sections(ctx: Any, inputs: types.Object, earlier: Answers) -> None:
+    rule, values = types.Object(), earlier.get("consistency") or {}
+    view = types.View(label="Identifier", placeholder="track, label or an attribute", space=THIRD)
+    rule.str("identifier", view=view, default=values.get("identifier"))
+    view = types.AutocompleteView(label="Attributes that must agree", space=THIRD)
+    rule.list("attributes", types.String(), view=view, default=values.get("attributes"))
+    view = types.View(label="One change at most in", placeholder="seconds", space=THIRD)
+    rule.float("within_s", view=view, default=values.get("within_s"))
+    section(inputs, "consistency", "Consistency", rule)
 
     advanced = types.Object()
-    advanced.float(
-        "fps", view=types.View(label="Frames a second", placeholder="if time counts frames", space=THIRD)
+    add_reading_options(
+        advanced, {**(earlier.get("advanced") or {}), **earlier}, ctx.dataset.group_slices or []
     )
-    units = INFERRED | {unit: unit for unit in TIME_UNITS}
-    choose(advanced, "time_unit", units, label="Time unit", default="", space=THIRD)
-    if slices := ctx.dataset.group_slices:
-        choose(
-            advanced,
-            "group_slice",
-            INFERRED | {s: s for s in slices},
-            label="Group slice",
-            default="",
-            space=THIRD,
-        )
-    inputs.define_property("advanced", advanced, view=types.ObjectView(label="Advanced", collapsible=True))
+    section(inputs, "advanced", "Advanced", advanced)
 
 
-def to_arguments(params: Mapping[str, Any], name: str) -> dict[str, Any]:
+def consistency_rule(params: Answers) -> list[Assertion]:
+    rule = {name: value for name, value in _filled(params.get("consistency") or {}).items() if value != []}
+    if not rule:
+        return []
+    return consistency(rule.get("identifier", "track"), rule.get("attributes", ()), rule.get("within_s"))
+
+
+def to_arguments(params: Answers, name: str) -> dict[str, Any]:
     """Leaves out what is blank, and adds the consistency section to the assertions under `name`."""
-    given = {**params, **(params.get("advanced") or {})}
-    arguments = _filled(
-        {key: value for key, value in given.items() if key not in (*_SECTIONS, "view_target")}
-    )
-    classes = arguments.pop("camera_classes", None)
-    if classes and isinstance(chosen := arguments.get(name), list):
-        agreement = sensor_agreement(classes=classes)
+    unused = ["consistency", "advanced", "camera_classes"]
+    if isinstance(chosen := params.get(name), list) and "sensor_agreement" not in chosen:
+        unused += _CAMERA  # the App keeps the answers to inputs that have left the form
+    arguments = _filled({key: value for key, value in params.items() if key not in unused})
+    arguments |= reading_arguments(params.get("advanced") or {})
+    if params.get("camera_classes") and isinstance(chosen, list):
+        agreement = sensor_agreement(classes=params["camera_classes"])
         arguments[name] = [agreement if each == agreement.name else each for each in chosen]
-    if rule := _filled(
-        {key: value for key, value in (params.get("consistency") or {}).items() if value != []}
-    ):
-        generated = consistency(
-            rule.get("identifier", "track"), rule.get("attributes", ()), rule.get("within_s")
-        )
-        arguments[name] = [arguments.get(name, []), generated]
+    if rule := consistency_rule(params):
+        arguments[name] = [arguments.get(name, []), rule]
     return arguments
 
 
-def _filled(values: Mapping[str, Any]) -> dict[str, Any]:
+def _filled(values: Answers) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, "")}

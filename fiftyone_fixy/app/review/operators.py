@@ -4,159 +4,111 @@ from pathlib import Path
 from typing import Any
 
 import fiftyone as fo
-import fiftyone.operators as foo
 from fiftyone.operators import types
-from fiftyone.operators.executor import ExecutionContext
 
 from ...dataset.queue_view import queue_view
 from ...dataset.review.workspace import colours
-from ...dataset.runs import list_runs
 from ...errors import FixyError
 from ...review import FixReport, Review, create_workspace, load_review
 from ...review.handoff import check_format
-from ..forms import block, choose_run, default_key
+from ..forms import answer, checkbox, notice, some, wait_for
+from ..operator import FormOperator, Outcome
+from ..sight import choose_run
+
+REASONS_LISTED = 10
 
 
-class OpenReviewWorkspace(foo.Operator):
-    @property
-    def config(self) -> foo.OperatorConfig:
-        return foo.OperatorConfig(
-            name="open_review_workspace",
-            label="Fixy: review findings",
-            description="Opens the queue of findings beside the grid",
-            dynamic=True,
-        )
+class OpenReviewWorkspace(FormOperator):
+    NAME, LABEL, VERB = "open_review_workspace", "Fixy: review findings", "Open"
+    DESCRIPTION = "Opens the queue of findings beside the grid"
 
-    def resolve_input(self, ctx: ExecutionContext) -> types.Property:
-        inputs = types.Object()
-        if _choose_run(ctx, inputs):
-            _checkbox(
-                inputs, "thumbnails", True, "Draw point clouds in the grid (adds a field of thumbnails)"
-            )
-            _checkbox(inputs, "save_colors", False, "Keep the colours as this dataset's default")
-        return _form(inputs, "Review findings", "Open")
+    def fill(self, ctx: Any, inputs: types.Object) -> None:
+        _choose_review(ctx, inputs)
+        checkbox(inputs, "thumbnails", "Draw point clouds in the grid (adds a field of thumbnails)", True)
+        checkbox(inputs, "save_colors", "Keep the colours as this dataset's default")
 
-    def execute(self, ctx: ExecutionContext) -> None:
-        dataset, review = ctx.dataset, _review(ctx)
+    def act(self, ctx: Any) -> Outcome:
+        dataset, review = ctx.dataset, _choose_review(ctx, types.Object())
         options = {name: ctx.params[name] for name in ("thumbnails", "save_colors") if name in ctx.params}
         name, layout = create_workspace(dataset, review.key, **options), review.current_run().layout
-        ctx.trigger("set_color_scheme", colours(review.key, layout))
-        ctx.ops.set_spaces(name=name)
-        ctx.ops.set_view(queue_view(dataset, review.key, layout.group_slice))
+        update = {
+            "run": review.key,
+            "colours": colours(dataset, review.key, layout),
+            "spaces": dataset.load_workspace(name).to_dict(),
+            "view": queue_view(dataset, review.key, layout.group_slice)._serialize(),
+        }
+        return Outcome(update=update)
 
 
-class ExportConfirmed(foo.Operator):
-    @property
-    def config(self) -> foo.OperatorConfig:
-        return foo.OperatorConfig(
-            name="export_confirmed",
-            label="Fixy: export confirmed findings",
-            description="Writes the confirmed findings to a CSV or JSON file",
-            dynamic=True,
-        )
+class ExportConfirmed(FormOperator):
+    NAME, LABEL, VERB = "export_confirmed", "Fixy: export confirmed findings", "Export"
+    DESCRIPTION = "Writes the confirmed findings to a CSV or JSON file"
 
     def __call__(self, dataset: fo.Dataset, path: str, key: str = "fixy", overwrite: bool = False) -> int:
-        if problem := _path_problem(path, overwrite):
-            raise FixyError(problem)
+        _check_path(path, overwrite)
         return load_review(dataset, key).export(path)
 
-    def resolve_input(self, ctx: ExecutionContext) -> types.Property:
-        inputs = types.Object()
-        if _choose_run(ctx, inputs):
-            field = inputs.str(
-                "path",
-                required=True,
-                label="File",
-                description="A .csv or .json path on the machine that serves the App",
-            )
-            _checkbox(inputs, "overwrite", False, "Replace the file if it exists")
-            path = ctx.params.get("path")
-            if path and (problem := _path_problem(path, ctx.params.get("overwrite"))):
-                field.invalid, field.error_message = True, problem
-        return _form(inputs, "Export confirmed findings", "Export")
-
-    def execute(self, ctx: ExecutionContext) -> dict[str, Any]:
-        path = Path(ctx.params["path"]).expanduser().absolute()
-        return {"exported": _review(ctx).export(path), "path": str(path)}
-
-    def resolve_output(self, ctx: ExecutionContext) -> types.Property:
-        outputs = types.Object()
-        outputs.int("exported", label="Findings exported")
-        outputs.str("path", label="File")
-        return types.Property(outputs)
-
-
-class ApplyProposals(foo.Operator):
-    @property
-    def config(self) -> foo.OperatorConfig:
-        return foo.OperatorConfig(
-            name="apply_proposals",
-            label="Fixy: apply or revert proposed fixes",
-            description="Edits the labels as the confirmed findings propose, or puts them back",
-            dynamic=True,
+    def fill(self, ctx: Any, inputs: types.Object) -> None:
+        _choose_review(ctx, inputs)
+        inputs.str(
+            "path", label="File", description="A .csv or .json path on the machine that serves the App"
         )
+        checkbox(inputs, "overwrite", "Replace the file if it exists")
+        if not ctx.params.get("path"):
+            wait_for(inputs, "Name a file")
+
+    def act(self, ctx: Any) -> Outcome:
+        path, key = Path(ctx.params["path"]).expanduser().absolute(), _choose_review(ctx, types.Object()).key
+        number = self(ctx.dataset, str(path), key, bool(ctx.params.get("overwrite")))
+        return Outcome("Exported", f"Wrote {some(number, 'finding')} to “{path}”.")
+
+
+class ApplyProposals(FormOperator):
+    NAME, LABEL, VERB = "apply_proposals", "Fixy: apply or revert proposed fixes", "Change the labels"
+    DESCRIPTION = "Edits the labels as the confirmed findings propose, or puts them back"
 
     def __call__(self, dataset: fo.Dataset, key: str = "fixy", revert: bool = False) -> FixReport:
         review = load_review(dataset, key)
         return review.revert_proposals() if revert else review.apply_proposals()
 
-    def resolve_input(self, ctx: ExecutionContext) -> types.Property:
-        inputs, reverting = types.Object(), ctx.params.get("action") == "revert"
-        if review := _choose_run(ctx, inputs):
-            actions = types.RadioGroup()
-            actions.add_choice(
-                "apply", label=f"Apply the fixes of {review.tally()['confirmed']} confirmed findings"
-            )
-            actions.add_choice("revert", label="Revert the fixes applied so far")
-            inputs.enum("action", actions.values(), default="apply", view=actions, label="What to do")
-            field = review.current_run().audited_field
-            agreed = _checkbox(inputs, "agreed", False, f"Yes, change the labels in {field}")
-            agreed.invalid = not ctx.params.get("agreed")
-            if not review.current_run().audits_labels:
-                block(inputs, "This run does not audit labels, so it has no fixes for them")
-        return _form(inputs, "Proposed fixes", "Revert" if reverting else "Apply")
+    def fill(self, ctx: Any, inputs: types.Object) -> None:
+        review = _choose_review(ctx, inputs)
+        if not review.current_run().audits_labels:
+            raise FixyError("This run does not audit labels, so it has no fixes for them")
+        counts = dict(zip(("apply", "revert"), count_fixes(review), strict=True))
+        actions = types.RadioGroup()
+        actions.add_choice("apply", label=f"Apply the fixes of {some(counts['apply'], 'confirmed finding')}")
+        actions.add_choice("revert", label=f"Revert {some(counts['revert'], 'applied fix', 'applied fixes')}")
+        inputs.enum("action", actions.values(), default="apply", view=actions, label="What to do")
+        checkbox(inputs, "agreed", f"Yes, change the labels in {review.current_run().audited_field}")
+        if not counts.get(action := answer(ctx, inputs, "action")):
+            notice(inputs, "nothing", f"There is nothing to {action}.")
+        if not ctx.params.get("agreed"):
+            wait_for(inputs, "Tick the box to agree")
 
-    def execute(self, ctx: ExecutionContext) -> dict[str, Any]:
-        report = self(ctx.dataset, _review(ctx).key, revert=ctx.params.get("action") == "revert")
-        ctx.ops.reload_dataset()
-        left = [f"{f.kind} in {f.scene}, frame {f.frames[0]}: {reason}" for f, reason in report.left]
-        return {"done": len(report.done), "left": left}
-
-    def resolve_output(self, ctx: ExecutionContext) -> types.Property:
-        outputs = types.Object()
-        outputs.int(
-            "done", label="Findings reverted" if ctx.params.get("action") == "revert" else "Findings applied"
-        )
-        if ctx.results.get("left"):
-            outputs.list("left", types.String(), label="Left as they were")
-        return types.Property(outputs)
+    def act(self, ctx: Any) -> Outcome:
+        revert = ctx.params.get("action") == "revert"
+        report = self(ctx.dataset, _choose_review(ctx, types.Object()).key, revert)
+        lines = [f"Findings {'reverted' if revert else 'applied'}: {len(report.done):,}."]
+        for finding, reason in report.left[:REASONS_LISTED]:
+            where = f"{finding.kind.replace('_', ' ')} in “{finding.scene}”, frame {finding.frames[0]}"
+            lines.append(f"Left the {where}: {reason}.")
+        if len(report.left) > REASONS_LISTED:
+            lines.append(f"And {len(report.left) - REASONS_LISTED:,} more were left as they were.")
+        return Outcome("Proposed fixes", "\n- ".join(lines), {"reload": "dataset"})
 
 
-def _review(ctx: ExecutionContext) -> Review:
-    return load_review(ctx.dataset, ctx.params.get("key") or default_key(list_runs(ctx.dataset)))
+def count_fixes(review: Review) -> tuple[int, int]:
+    """How many wait to be applied, and how many are applied."""
+    return review.tally()["confirmed"], 0
 
 
-def _choose_run(ctx: ExecutionContext, inputs: types.Object) -> Review | None:
-    """Blocks the form, with the reason, if the chosen run cannot be reviewed."""
-    try:
-        return _review(ctx) if choose_run(ctx, inputs) else None
-    except FixyError as error:
-        block(inputs, str(error))
-        return None
+def _choose_review(ctx: Any, inputs: types.Object) -> Review:
+    return load_review(ctx.dataset, choose_run(ctx, inputs).key)
 
 
-def _path_problem(name: str, overwrite: bool) -> str | None:
+def _check_path(name: str, overwrite: bool) -> None:
     path = Path(name).expanduser()
-    try:
-        check_format(path.suffix.lower().lstrip("."))
-    except FixyError as error:
-        return str(error)
-    return f"{path} exists. Choose another name, or overwrite it" if path.exists() and not overwrite else None
-
-
-def _checkbox(inputs: types.Object, name: str, default: bool, label: str) -> types.Property:
-    return inputs.bool(name, default=default, label=label, view=types.CheckboxView())
-
-
-def _form(inputs: types.Object, title: str, verb: str) -> types.Property:
-    return types.Property(inputs, view=types.PromptView(label=title, submit_button_label=verb))
+    check_format(path.suffix.lower().lstrip("."))
+    if path.exists() and not overwrite:
+        raise FixyError(f"{str(path)!r} exists. Choose another name, or pass overwrite=True")

@@ -19,7 +19,7 @@ from ...geometry import Array
 from ...review import Entry, Review
 from ...review.picture import ground_level
 from ...scene import Finding
-from ..forms import default_key
+from ..sight import list_records, usual_run
 
 MAX_BREAKDOWN_ROWS = 500
 REVIEWS_KEPT = 8
@@ -38,7 +38,7 @@ class ReviewRequest(foo.Operator):
         params = dict(ctx.params)
         action, key, keys = params.pop("action", None), params.pop("key", None), list_runs(ctx.dataset)
         if action == "page" and key not in keys:
-            key = default_key(keys) if keys else None
+            key = usual_run(list_records(ctx)).key if keys else None
         try:
             if action not in ACTIONS:
                 raise FixyError(f"The panel asked for {action!r}, which this release lacks. Reload the page")

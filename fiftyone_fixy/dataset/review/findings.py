@@ -40,7 +40,7 @@ def stream_findings(
     """Each key frame's top priority and its selected findings, without boxes and proposals, best first."""
     names = RunFields(key)
     ensure_indexes(dataset, [f"{names.findings}.{name}" for name in selection.choices])
-    query: dict[str, Any] = {names.queue_score: {"$gte": 0}}
+    query: dict[str, Any] = {names.queue_score: {"$gte": 0}, names.findings: {"$exists": True}}
     conditions: dict[str, Any] = {name: {"$in": values} for name, values in selection.choices.items()}
     if selection.min_score:
         conditions["score"] = {"$gte": selection.min_score}

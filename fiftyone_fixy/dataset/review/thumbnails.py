@@ -9,11 +9,13 @@ from fiftyone.utils.utils3d import OrthographicProjectionMetadata
 from PIL import Image
 
 from ...errors import FixyError
-from ...geometry import Array
+from ...geometry import NDArrayFloat
 from ...sensors import read_cloud
+from ..fields import MARK
 from ..names import RunFields
 from ..reading import Layout
-from ..runs import refresh
+from ..reading.schema import MEDIA_3D
+from ..runs import find_run, refresh
 from .fields import add_fields, thumbnail_field
 
 MAX_THUMBNAILS = 1000
@@ -28,39 +30,56 @@ def add_thumbnails(dataset: fo.Dataset, key: str, layout: Layout) -> int:
     field = thumbnail_field(key)
     existing = refresh(dataset).get_field_schema(embedded_doc_type=OrthographicProjectionMetadata)
     media_type = dataset.group_media_types[layout.group_slice] if layout.group_slice else dataset.media_type
-    if existing.keys() - {field} or media_type not in ("3d", "point-cloud"):
+    if existing.keys() - {field} or media_type not in MEDIA_3D:
         return 0
     add_fields(
         dataset,
         key,
         {field: {"ftype": fo.EmbeddedDocumentField, "embedded_doc_type": OrthographicProjectionMetadata}},
     )
-    folder = Path(fo.config.default_dataset_dir, "fixy", "thumbnails", str(dataset._doc.id))
-    folder.mkdir(parents=True, exist_ok=True)
-    blank = str(folder / "blank.png")
-    Image.new("L", (SIZE_PX, SIZE_PX), BACKGROUND).save(blank)
-
-    # Once the field exists, the App fails to draw a tile that lacks it. So every sample gets a blank.
-    collection, names = dataset._sample_collection, RunFields(key)
-    slices = [
-        name for name, kind in (dataset.group_media_types or {}).items() if kind in ("3d", "point-cloud")
-    ]
-    in_3d = {f"{dataset.group_field}.name": {"$in": slices}} if slices else {}
-    collection.update_many({field: None, **in_3d}, [{"$set": {field: _metadata(layout, blank)}}])
-
+    collection, names, blank = dataset._sample_collection, RunFields(key), _cover(dataset, field, layout)
     drawn = 0
     for score in (names.queue_score, names.score):
-        lacking = {score: {"$gte": 0}, f"{field}.filepath": blank}
+        lacking = {score: {"$gte": 0}, f"{field}.filepath": str(blank)}
         for sample in list(
             collection.find(lacking, ["filepath", field]).sort(score, -1).limit(10 * MAX_THUMBNAILS)
         ):
             if drawn < MAX_THUMBNAILS and (points := _points(sample["filepath"])) is not None:
-                path = str(folder / f"{sample['_id']}.png")
+                path = str(blank.with_name(f"{key}-{sample['_id']}.png"))
                 _draw(points, sample[field]["min_bound"], sample[field]["max_bound"]).save(path)
                 collection.update_one({"_id": sample["_id"]}, {"$set": {f"{field}.filepath": path}})
                 drawn += 1
     dataset._reload_docs(hard=True)
     return drawn
+
+
+def cover_new_samples(dataset: fo.Dataset) -> bool:
+    """Gives a blank to the samples added since thumbnails were drawn, and says whether there were any."""
+    for field, declared in dataset.get_field_schema(embedded_doc_type=OrthographicProjectionMetadata).items():
+        mark = (declared.info or {}).get(MARK)
+        if not isinstance(mark, dict) or mark.get("name") != field or declared.read_only:
+            continue
+        newest = dataset._sample_collection.find_one(_in_3d(dataset), [field], sort=[("created_at", -1)])
+        if newest is not None and newest.get(field) is None:
+            run = find_run(dataset, mark["review"])
+            _cover(dataset, field, Layout.from_dict(run.layout) if run else Layout())
+            return True
+    return False
+
+
+def _cover(dataset: fo.Dataset, field: str, layout: Layout) -> Path:
+    """Once the field exists, the App fails to draw a tile that lacks it. Returns the blank that those get."""
+    blank = Path(fo.config.default_dataset_dir, "fixy", "thumbnails", str(dataset._doc.id), "blank.png")
+    blank.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("L", (SIZE_PX, SIZE_PX), BACKGROUND).save(blank)
+    lacking = {field: None, **_in_3d(dataset)}
+    dataset._sample_collection.update_many(lacking, [{"$set": {field: _metadata(layout, str(blank))}}])
+    return blank
+
+
+def _in_3d(dataset: fo.Dataset) -> dict[str, Any]:
+    slices = [name for name, media in (dataset.group_media_types or {}).items() if media in MEDIA_3D]
+    return {f"{dataset.group_field}.name": {"$in": slices}} if slices else {}
 
 
 def _metadata(layout: Layout, filepath: str) -> dict[str, Any]:
@@ -91,7 +110,7 @@ def _metadata(layout: Layout, filepath: str) -> dict[str, Any]:
     return {"$let": {"vars": edges, "in": metadata}}
 
 
-def _points(filepath: str) -> Array | None:
+def _points(filepath: str) -> NDArrayFloat | None:
     try:
         cloud = read_cloud(filepath)
     except FixyError:
@@ -99,7 +118,7 @@ def _points(filepath: str) -> Array | None:
     return cloud.points if cloud else None
 
 
-def _draw(points: Array, low: list[float], high: list[float]) -> Image.Image:
+def _draw(points: NDArrayFloat, low: list[float], high: list[float]) -> Image.Image:
     pixels = np.floor((points[:, :2] - low[:2]) / (high[0] - low[0]) * SIZE_PX).astype(int)
     inside = ((pixels >= 0) & (pixels < SIZE_PX)).all(axis=1)
     raised = points[:, 2] > np.percentile(points[:, 2], 20) + GROUND_CLEARANCE_M

@@ -12,6 +12,7 @@ from ..names import RunFields
 from ..queue_view import queue_view
 from ..reading import Layout, ScenePlan
 from .tags import samples_of
+from .workspace import colours
 
 # Stages that choose and order samples, but neither hide boxes nor change what a tile is.
 _PLAIN_STAGES = (
@@ -56,6 +57,7 @@ def locate(
         "stages": None if view is shown else view._serialize(),
         "slice": layout.group_slice if grouped else None,
         "group_id": str(sample[dataset.group_field]["_id"]) if grouped else None,
+        "colours": colours(dataset, key, layout),
         "labels": [
             # Without a type, a Python session drops its connection, and resets the App on coming back.
             {"sampleId": box.sample_id, "field": box.field, "labelId": box.label_id, "type": "default"}

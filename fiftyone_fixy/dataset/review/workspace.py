@@ -1,15 +1,18 @@
 """The App's layout and colours for reviewing."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import fiftyone as fo
 
+from ...checks import kinds
 from ..names import RunFields
 from ..reading import Layout
 from ..runs import refresh
 from .fields import workspace_name
 
 OPACITY = 0.3  # the App's default fill hides the points inside a box
+SUSPECT, LABEL, PREDICTION, PROPOSAL = "#ff4d6a", "#56b4f9", "#c9b28f", "#4fe0a0"  # for a black background
 
 
 def save_workspace(dataset: fo.Dataset, key: str) -> str:
@@ -23,19 +26,48 @@ def save_workspace(dataset: fo.Dataset, key: str) -> str:
     return name
 
 
-def colours(key: str, layout: Layout) -> dict[str, Any]:
-    """Arguments for a colour scheme in which an object keeps its colour from frame to frame."""
+def colours(dataset: fo.Dataset, key: str, layout: Layout) -> dict[str, Any]:
+    """A colour scheme, in the App's words, in which suspect boxes stand out from the rest."""
     names = RunFields(key)
-    fields = [{"path": source.field, "colorByAttribute": names.track} for source in layout.sources]
-    fields.append({"path": names.proposals, "colorByAttribute": "action"})
-    return {"color_by": "value", "opacity": OPACITY, "fields": fields}
+    suspects = [{"value": kind, "color": SUSPECT} for kind in sorted(_kinds(dataset, names))]
+    fields = [
+        {
+            "path": source.field,
+            "colorByAttribute": names.issue,
+            "valueColors": [*suspects, {"value": "none", "color": LABEL if source.human else PREDICTION}],
+        }
+        for source in layout.sources
+    ]
+    return {"colorBy": "value", "opacity": OPACITY, "fields": [*fields, _proposal_colour(names)]}
+
+
+def proposal_colours(dataset: fo.Dataset, keys: Iterable[str]) -> dict[str, Any] | None:
+    """For proposals that the user gave no colour. Some of those that the App picks are near black."""
+    scheme = dataset.app_config.color_scheme
+    chosen = {field["path"] for field in (scheme.fields if scheme else None) or ()}
+    fields = [_proposal_colour(RunFields(key)) for key in keys if RunFields(key).proposals not in chosen]
+    return {"fields": fields} if fields else None
 
 
 def save_colours(dataset: fo.Dataset, key: str, layout: Layout) -> None:
     """Makes them the dataset's default, keeping what it says about other fields."""
-    scheme, ours = dataset.app_config.color_scheme or fo.ColorScheme(), colours(key, layout)
+    scheme, ours = dataset.app_config.color_scheme or fo.ColorScheme(), colours(dataset, key, layout)
     paths = {field["path"] for field in ours["fields"]}
     scheme.fields = [field for field in scheme.fields or () if field["path"] not in paths] + ours["fields"]
-    scheme.color_by, scheme.opacity = ours["color_by"], ours["opacity"]
+    scheme.color_by, scheme.opacity = ours["colorBy"], ours["opacity"]
     dataset.app_config.color_scheme = scheme
     dataset.save()
+
+
+def _kinds(dataset: fo.Dataset, names: RunFields) -> set[str]:
+    return {*kinds(), *filter(None, dataset._sample_collection.distinct(names.issues))}
+
+
+def _proposal_colour(names: RunFields) -> dict[str, Any]:
+    by_action = [{"value": action, "color": PROPOSAL} for action in ("add", "change")]
+    return {
+        "path": names.proposals,
+        "fieldColor": PROPOSAL,
+        "colorByAttribute": "action",
+        "valueColors": by_action,
+    }

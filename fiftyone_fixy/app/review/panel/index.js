@@ -1,21 +1,45 @@
-// The script that FiftyOne loads. It registers the panel, whose modules load when it first opens.
+// The script that FiftyOne loads. It registers the panel and an operator, whose modules load on first use.
 (() => {
-  const { React, __fop__: plugins } = window;
+  const { React, recoil, __fop__: plugins, __foo__: operators, __fos__: app } = window;
   const here = document.currentScript.src;
   const FILES = [
     "breakdown.js", "detail.js", "draw.js", "factors.js", "keys.js", "navigation.js", "panel.css", "panel.js",
-    "pictures.js", "queue.js", "server.js", "session.js", "shared.js", "timeline.js", "toolbar.js", "views.js",
+    "pictures.js", "queue.js", "server.js", "session.js", "shared.js", "timeline.js", "toolbar.js", "updates.js",
+    "views.js",
   ];
 
-  async function load() {
+  let fetched;
+  const load = (file) => (fetched ??= fetchAll()).then(() => import(new URL(file, here)));
+
+  async function fetchAll() {
     // FiftyOne busts the cache for this file alone, so after an upgrade the others could be stale.
     await Promise.all(FILES.map((file) => fetch(new URL(file, here), { cache: "no-cache" }).then((r) => r.blob())));
     const style = Object.assign(document.createElement("link"), { rel: "stylesheet", href: new URL("panel.css", here) });
     await new Promise((resolve) => document.head.appendChild(style).addEventListener("load", resolve));
-    return import(new URL("panel.js", here));
   }
 
-  const Panel = React.lazy(load);
+  class UpdateApp extends operators.Operator {
+    get config() {
+      return new operators.OperatorConfig({ name: "update_app", label: "Fixy: update the App", unlisted: true });
+    }
+
+    useHooks() {
+      return {
+        read: recoil.useRecoilCallback(({ snapshot }) => (atom) => snapshot.getPromise(atom), []),
+        write: recoil.useRecoilCallback(({ set }) => set, []),
+        setView: app.useSetView(),
+        refresh: app.useRefresh(),
+        prompt: operators.usePromptOperatorInput(),
+      };
+    }
+
+    async execute({ hooks, params }) {
+      (await load("updates.js")).update(hooks, params);
+    }
+  }
+  operators.registerOperator(UpdateApp, "@fixy/fixy");
+
+  const Panel = React.lazy(() => load("panel.js"));
   const CHECKLIST = "M22 7h-9v2h9zm0 8h-9v2h9zM5.5 11 2 7.5 3.4 6l2.1 2.2L9.8 4l1.4 1.4zm0 8L2 15.5 3.4 14l2.1 2.2L9.8 12l1.4 1.4z";
 
   plugins.registerComponent({

@@ -1,23 +1,16 @@
 // Moves the App to a finding. Opening a sample that the view lacks would replace the App with its error
 // page, so every step waits until the App has taken up the one before.
 import { address } from "./server.js";
+import { pause, until } from "./shared.js";
+import { recolour } from "./updates.js";
 
 const { __fos__: state, __fosp__: spaces, recoil } = window;
 const MODAL_SPACES = "fiftyone-modal-spaces";
 const CAMERAS_WIDTH = "group-modal-split-view-width";
-const PATIENCE_MS = 120_000;
 const ZOOM_ATTEMPTS = 30;
 const BACK_OFF_NOTCHES = 20; // of the wheel, 5% each, since the viewer's zoom leaves nothing around the box
 
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const stageIds = (stages) => stages.map((stage) => stage._uuid).join();
-
-async function until(condition) {
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await pause(40)) {
-    if (await condition()) return true;
-  }
-  return false;
-}
 
 // One move at a time, and of those waiting only the latest.
 let moves = Promise.resolve();
@@ -62,6 +55,7 @@ function leaveRoomFor3d() {
 
 export function useNavigation(session) {
   const read = recoil.useRecoilCallback(({ snapshot }) => (atom) => snapshot.getPromise(atom), []);
+  const write = recoil.useRecoilCallback(({ set }) => set, []);
   const setView = state.useSetView();
   const setSlice = state.useSetGroupSlice();
   const setSelectedLabels = state.useSetSelectedLabels();
@@ -104,6 +98,7 @@ export function useNavigation(session) {
       const place = await session.ask("locate", { finding: address(row) }, context);
       if (overtaken() || stageIds(await read(state.view)) !== stageIds(context.view)) return;
       await show(place);
+      await recolour({ read, write }, place.colours);
       const wasOpen = await read(state.isModalActive);
       session.opened = { findingId: row.id, sampleId: row.sample_id };
       if (place.group_id) leaveRoomFor3d();

@@ -5,6 +5,15 @@ export const words = (name) => name.replaceAll("_", " ");
 export const count = (number) => number.toLocaleString("en-US");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+const PATIENCE_MS = 120_000;
+export async function until(condition) {
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await pause(40)) {
+    if (await condition()) return true;
+  }
+  return false;
+}
 
 // The colours are in panel.css. The labels are source 0 where a run has any.
 export const sourceColour = (sources, source) =>

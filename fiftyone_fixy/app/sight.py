@@ -1,0 +1,112 @@
+"""Which run and which samples a form is about, from what the App shows and what was done last."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from bson import json_util
+from fiftyone import DatasetView
+from fiftyone.operators import types
+
+from ..dataset.names import RunFields
+from ..dataset.provenance import result_field_names, run_field_names
+from ..dataset.runs import RunRecord, list_runs, load_run, serialize_stages
+from ..errors import FixyError
+from .forms import choose
+
+SAME_AS_BEFORE = "SAME_AS_BEFORE"  # a target beside FiftyOne's own
+_STORE = "fixy_forms"
+
+
+def list_records(ctx: Any) -> list[RunRecord]:
+    return [load_run(ctx.dataset, key) for key in list_runs(ctx.dataset)]
+
+
+def is_view_of_run(ctx: Any, key: str) -> bool:
+    """Whether the view bar, without the sidebar, depends on the run."""
+    named = ctx.request_params.get("view_name") == RunFields(key).queue_view
+    return named or _mentions(ctx.request_params.get("view"), run_field_names(ctx.dataset, key))
+
+
+def run_in_sight(ctx: Any, runs: Sequence[RunRecord]) -> RunRecord | None:
+    """The one whose queue the grid shows, or that it is filtered or sorted by, or else the panel's."""
+    shown = [run for run in runs if is_view_of_run(ctx, run.key)]
+    shown += [run for run in runs if _mentions(ctx.view._serialize(), run_field_names(ctx.dataset, run.key))]
+    if shown:
+        return shown[0]
+    in_panels = set(_panel_keys(ctx.request_params.get("spaces") or {}))
+    return next((run for run in runs if run.key in in_panels), None)
+
+
+def latest(runs: Sequence[RunRecord]) -> RunRecord:
+    return max(runs, key=lambda run: run.finished_at or "")
+
+
+def usual_run(runs: Sequence[RunRecord]) -> RunRecord:
+    return next((run for run in runs if run.key == "fixy"), None) or latest(runs)
+
+
+def choose_run(ctx: Any, inputs: types.Object) -> RunRecord:
+    """Adds the choice of a run as `key`, and returns the chosen one."""
+    if not (runs := list_records(ctx)):
+        raise FixyError("This dataset has no Fixy results. Run compute_fixy first.")
+    key = ctx.params.get("key")
+    chosen = load_run(ctx.dataset, key) if key else run_in_sight(ctx, runs) or usual_run(runs)
+    labels = {run.key: f"{run.key} · {run.task} · {when(run)}" for run in runs}
+    choose(inputs, "key", labels, label="Run", default=chosen.key)
+    return chosen
+
+
+def when(run: RunRecord) -> str:
+    if run.finished_at is None:
+        return "unfinished"
+    return f"{datetime.fromisoformat(run.finished_at).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def choose_target(ctx: Any, inputs: types.Object, verb: str, before: Sequence[str] = ()) -> None:
+    """A view of Fixy's own results is for looking at them, so the default is then what was taken before.
+
+    `before` holds the serialized stages of that; with none, it is the dataset.
+    """
+    target = inputs.view_target(ctx, action_description=verb)
+    if target.default != "CURRENT_VIEW":
+        return
+    results = result_field_names(ctx.dataset)
+    if not _mentions(ctx.view._serialize(), results):
+        return
+    target.default = target.type.values[0]
+    if before and not _mentions(before, results):
+        target.default = SAME_AS_BEFORE
+        target.type.values.append(SAME_AS_BEFORE)
+        target.view.add_choice(
+            SAME_AS_BEFORE, label="As before", description=f"{verb} the view taken last time"
+        )
+
+
+def target_view(ctx: Any, before: Sequence[str] = ()) -> Any:
+    if ctx.request_params.get("view_target") == SAME_AS_BEFORE:
+        return DatasetView._build(ctx.dataset, [json_util.loads(stage) for stage in before])
+    return ctx.target_view()
+
+
+def remember(ctx: Any, form: str, samples: Any, **more: Any) -> None:
+    """Keeps the answers that no run's record holds. They only prefill a form, so they may be lost."""
+    ctx.store(_STORE).set(form, json.dumps({**ctx.params, "stages": serialize_stages(samples), **more}))
+
+
+def remembered(ctx: Any, form: str) -> dict[str, Any]:
+    return json.loads(ctx.store(_STORE).get(form) or "{}")
+
+
+def _mentions(stages: Any, fields: set[str]) -> bool:
+    return not fields.isdisjoint(re.findall(r"\w+", json_util.dumps(stages)))
+
+
+def _panel_keys(space: Mapping[str, Any]) -> Iterator[str]:
+    if space.get("type") == "review":
+        state = space.get("state") or {}
+        yield state.get("state", state).get("key")
+    for child in space.get("children") or ():
+        yield from _panel_keys(child)

@@ -1,0 +1,35 @@
+"""Which of a dataset's fields are Fixy's, and which view a run was made on."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import fiftyone as fo
+
+from .fields import MARK
+
+
+def run_field_names(dataset: fo.Dataset, key: str) -> set[str]:
+    """The last parts of the paths that a run wrote, less the attributes of its proposals."""
+    names = {name for name, info in _infos(dataset) if _mark(info).get("key") == key}
+    return {name for name in names if name.startswith(f"{key}_")}
+
+
+def result_field_names(dataset: fo.Dataset) -> set[str]:
+    """Those of every run, review and round of labeling."""
+    marked = {name for name, info in _infos(dataset) if _mark(info) or f"{MARK}_rounds" in info}
+    return {name for name in marked if "_" in name}
+
+
+def stored_stages(dataset: fo.Dataset, key: str) -> list[str]:
+    """The serialized view of the latest run under a key. It is empty for the dataset, or with no run."""
+    return list(dataset._doc.runs[key].view_stages or ()) if dataset.has_run(key) else []
+
+
+def _infos(dataset: fo.Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
+    for schema in (dataset.get_field_schema(flat=True), dataset.get_frame_field_schema(flat=True) or {}):
+        for path, field in schema.items():
+            yield path.rpartition(".")[2], field.info or {}
+
+
+def _mark(info: dict[str, Any]) -> dict[str, Any]:
+    return mark if isinstance(mark := info.get(MARK), dict) else {}

@@ -1,0 +1,141 @@
+"""Each job a second time, with the answers that its form then suggests."""
+
+from dataclasses import fields
+
+import fiftyone as fo
+import pytest
+from fiftyone.operators import types
+from forms_driver import FIELDS, Form
+
+import fiftyone_fixy as fixy
+from fiftyone_fixy.app.forms import checkbox, choose
+from fiftyone_fixy.app.wording import in_form_words
+from fiftyone_fixy.dataset.reading import Layout
+from fiftyone_fixy.engine import Settings
+
+SORTED = {"extended": {"fiftyone.core.stages.SortBy": {"field_or_expr": "fixy_score", "reverse": True}}}
+FILTERED = {"filters": {"fixy_issues": {"values": ["missing_track"], "exclude": False}}}
+
+
+def findings(dataset, key="fixy"):
+    return [(f.id, f.frames, f.boxes) for f in fixy.load_results(dataset, key).findings]
+
+
+def test_auditing_from_the_queue_audits_what_the_run_did(audited):
+    before, queue = findings(audited), audited.load_saved_view("fixy queue")
+    for shown, state in ((audited, SORTED), (audited, FILTERED), (queue, {})):
+        form = Form("compute_fixy", shown, state)
+        assert form.params["view_target"] == "DATASET"
+    assert "replaces the findings of “fixy”" in form.text
+    form.run()
+    assert findings(audited) == before
+
+    drive = audited.match({"scene": "drive-001"})
+    assert Form("compute_fixy", drive).params["view_target"] == "CURRENT_VIEW"
+    Form("compute_fixy", drive, key="part").run()
+    again = Form("compute_fixy", audited.load_saved_view("part queue"))
+    assert (again.params["key"], again.params["view_target"]) == ("part", "SAME_AS_BEFORE")
+    again.run()
+    assert set(audited.exists("part_score").values("id")) == set(drive.values("id"))
+
+
+def test_the_form_has_an_input_for_every_option(audited):
+    inputs = Form("compute_fixy", audited).inputs
+    options = {field.name for kind in (Layout, Settings) for field in fields(kind)}
+    code_or_view = {"bundler", "scene_expression", "pred_fields", "group_slice"}
+    assert options - code_or_view <= {*inputs, *inputs["advanced"].type.properties}
+
+
+def test_forms_take_the_run_in_sight_and_deleting_leaves_its_queue(audited):
+    other = fixy.compute_fixy(audited, key="fixy_b", progress=False, use_lidar=False, **FIELDS)
+    panel = {"spaces": {"children": [{"type": "review", "state": {"key": "fixy_b"}}]}}
+    for name in ("tag_for_relabeling", "open_review_workspace", "apply_proposals", "compute_fixy"):
+        assert Form(name, audited).params["key"] == "fixy"
+        assert Form(name, other.queue).params["key"] == "fixy_b"
+        assert Form(name, audited, panel).params["key"] == "fixy_b"
+
+    form = Form("delete_results", other.queue)
+    assert f"its {len(other.findings)} findings" in form.text
+    assert other.record.finished_at[:4] in form.text
+    assert form.run()["view"] == []
+    assert fixy.list_runs(audited) == ["fixy"]
+    assert not [name for name in audited.list_indexes() if "fixy_b" in name]
+
+
+def test_a_key_that_cannot_be_replaced_says_so_at_once(audited):
+    form = Form("compute_fixy", audited, pred_field=[])
+    assert not form.ready
+    assert "“Predictions” set to predictions" in form.text and "replaces" not in form.text
+    assert not Form("run_assertions", audited, key="fixy").ready
+
+
+def test_a_refusal_keeps_the_answers_and_goes_when_they_change(audited):
+    advanced = {"max_range_m": 30, "time_unit": "s", "fps": 10}
+    form = Form("compute_fixy", audited, key="other", spec="paper", advanced=advanced).refused()
+    assert "Set “Time unit” for timestamps or “Frames a second” for frame numbers" in form.text
+    assert (form.params["key"], form.params["spec"], form.params["advanced"]) == ("other", "paper", advanced)
+    form.answer(advanced={"max_range_m": 30})
+    assert "could not run" not in form.text
+    form.run()
+    assert fixy.load_results(audited, "other").record.settings["max_range_m"] == 30
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (
+            "To check labels alone, pass `pred_field=None`.",
+            "To check labels alone, leave “Predictions” empty.",
+        ),
+        ("Pass overwrite=True, or another key", "Tick “Replace”, or another key"),
+        ('Pass task="predictions" to rank them.', "Set “Look in” to “The model” to rank them."),
+        ("pred_field='pred_field' isn't there", "“Predictions” set to 'pred_field' isn't there"),
+        (
+            "The scene 'pass key=1' has a key. Call run_assertions",
+            "The scene 'pass key=1' has a key. Run “Fixy: run assertions”",
+        ),
+    ],
+)
+def test_messages_speak_the_forms_words_and_leave_the_users_alone(message, expected):
+    inputs = types.Object()
+    choose(inputs, "pred_field", ["a"], several=True, label="Predictions")
+    choose(inputs, "task", {"predictions": "The model"}, label="Look in")
+    checkbox(inputs, "overwrite", "Replace")
+    inputs.str("key", label="Key")
+    assert in_form_words(message, inputs) == expected
+
+
+def test_assertions_and_the_ranking_after_them_keep_their_options(audited):
+    rule = {"attributes": ["label"]}
+    Form("run_assertions", audited, assertions=["flicker"], min_confidence=0.4, consistency=rule).run()
+    before = fixy.load_results(audited, "assertions")
+    found, form = findings(audited, "assertions"), Form("run_assertions", before.queue)
+    assert "will go" not in form.text
+    form.run()
+    assert fixy.load_results(audited, "assertions").record.settings == before.record.settings
+    assert findings(audited, "assertions") == found != []
+    lost = Form("run_assertions", audited, assertions=["appear"]).text
+    assert f"flicker ({before.summary.findings['flicker']} finding" in lost
+
+    Form("compute_fixy", audited, task="predictions", exclude_flagged="assertions").run()
+    ranked = findings(audited, "fixy_model")
+    again = Form("compute_fixy", audited.load_saved_view("fixy_model queue"))
+    assert (again.params["key"], again.params["exclude_flagged"]) == ("fixy_model", "assertions")
+    again.run()
+    assert findings(audited, "fixy_model") == ranked
+
+
+def test_correcting_again_asks_first(audited):
+    Form("correct_predictions", audited, min_confidence=0.4).run()
+    again = Form("correct_predictions", audited)
+    assert (again.params["field"], again.params["min_confidence"], again.ready) == ("predictions", 0.4, False)
+    again.answer(overwrite=True).run()
+
+
+def test_selecting_again_takes_more_from_the_same_pool(audited):
+    drive = audited.match({"scene": "drive-001"})
+    first = fo.DatasetView._build(audited, Form("select_for_labeling", drive, budget=5).run()["view"])
+    again = Form("select_for_labeling", first)
+    assert again.params["view_target"] == "SAME_AS_BEFORE"
+    assert "Round 2 chose 5 samples" in again.run()["report"]
+    assert drive.count_values("labeling_round") == {1: 5, 2: 5, None: 5}
