@@ -5,6 +5,7 @@ import numpy as np
 from .boxes import Array
 
 _CROWDED = 40  # points in a frame
+_MOST_PER_M2 = 8  # more than any crowd: the rest are a pile
 
 
 def expand_ranges(start: Array, count: Array) -> tuple[Array, Array]:
@@ -18,7 +19,32 @@ def nearby_pairs(
 ) -> tuple[Array, Array]:
     """Positions (i, j) of the complex points that share a frame number and lie within the radius.
 
-    Frames are laid side by side along x and sorted, so that one binary search serves them all.
+    A pile of points would make pairs of them all, so it is dealt into layers, and each point meets
+    only its own layer and the lowest.
+    """
+    if np.unique(second_frame, return_counts=True)[1].max(initial=0) <= _CROWDED:
+        return _within(first, first_frame, second, second_frame, radius_m)
+    layer, other_layer = _layers(first, first_frame), _layers(second, second_frame)
+    layers, piled = max(layer.max(initial=0), other_layer.max()) + 1, np.flatnonzero(layer)
+    asking = np.append(np.arange(len(first)), piled)
+    wanted = np.append(first_frame * layers, first_frame[piled] * layers + layer[piled])
+    i, j = _within(first[asking], wanted, second, second_frame * layers + other_layer, radius_m)
+    return asking[i], j
+
+
+def _layers(points: Array, frame: Array) -> Array:
+    cell = np.stack([np.floor(points.real), np.floor(points.imag), frame])
+    order = np.lexsort(cell)
+    opens = np.diff(cell[:, order], prepend=np.nan).any(axis=0)
+    slot, layer = np.arange(len(order)), np.empty_like(order)
+    layer[order] = (slot - np.maximum.accumulate(slot * opens)) // _MOST_PER_M2
+    return layer
+
+
+def _within(
+    first: Array, first_frame: Array, second: Array, second_frame: Array, radius_m: float
+) -> tuple[Array, Array]:
+    """Frames are laid side by side along x and sorted, so that one binary search serves them all.
     Crowded frames are cut into strips first, of which a point can reach only two.
     """
     if not len(first) or not len(second):

@@ -65,3 +65,10 @@ def test_pairing_matches_the_textbook_methods(seed):
         if first[pair] not in first[taken] and second[pair] not in second[taken]:
             taken.append(pair)
     assert greedy_pairs(first, second, merit).tolist() == sorted(taken)
+
+
+def test_a_pile_makes_pairs_in_step_with_its_size_and_hides_no_neighbour():
+    pile = np.append(np.full(2000, 0.5 + 0.5j), 2 + 0.5j)
+    i, j = nearby_pairs(pile, np.zeros(len(pile), int), pile, np.zeros(len(pile), int), 3.0)
+    assert len(i) < 20 * len(pile)
+    assert set(i[j == 0]) == set(i[j == 2000]) == set(range(len(pile)))
