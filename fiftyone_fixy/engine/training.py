@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import Check, Norms, Scorer, Signal
-from ..loa import FittedRule, Groups, Rule
+from ..loa import Contrast, FittedRule, Groups, Rule, Scores
 from ..loa.learning import fit_distributions, fit_weights, with_usual_values
 from ..loa.logistic import fit_rate, fit_tail
 from ..tracking.pairing import best_of_each
@@ -46,32 +46,64 @@ def _fit_rule(scorer: Scorer, rule: Rule, candidates: list[Groups]) -> FittedRul
     fitted = fit_distributions(rule, [tracks.boxes.scene for tracks in candidates])
     if rule.equal_weights:
         return fitted
-    supervised = scorer.learning in ("weights", "hidden")
-    if supervised:
+    hidden, targets = scorer.learning == "hidden", None
+    if hidden or scorer.learning == "weights":
         targets = [scorer.targets(tracks) for tracks in candidates]
         examples = list(zip(candidates, targets, strict=True))
-        fitted, mistakes = fit_weights(
-            rule, fitted, examples, per_box=by_box(scorer, rule), hidden=scorer.learning == "hidden"
-        )
+        fitted, mistakes = fit_weights(rule, fitted, examples, per_box=by_box(scorer, rule), hidden=hidden)
     if not isinstance(scorer, Check):
         return fitted
     scores = [rate(scorer, rule, fitted, tracks) for tracks in candidates]
     values = np.concatenate([scored.values for scored in scores])
-    if supervised:
-        values = values[np.concatenate(targets) == (scorer.learning == "hidden")]
-    if scorer.learning in ("rate", "tail"):
-        ratios = []
-        for tracks, scored in zip(candidates, scores, strict=True):
-            rows = tracks.first(tracks.boxes.rows)
-            kept = tracks.suspect & tracks.boxes.scene.usable[rows]
-            ratios.append(
-                scored.total[kept][best_of_each(tracks.boxes.scene.track[rows[kept]], scored.total[kept])]
-            )
-        mistakes = fit_rate(np.concatenate(ratios), int(scorer.norms.label_tracks.sum()))
-    if scorer.learning == "tail":
-        weight, bias = fit_tail(np.concatenate(ratios))
-        weights = {feature.id: feature.weight * weight for feature in rule.features}
-        fitted = replace(fitted, bias=min(bias, float(np.log(mistakes))), weights=weights)
-    if scorer.learning in ("hidden", "rate"):
+    if hidden:
         fitted = replace(fitted, bias=fitted.bias + float(np.log(mistakes * scorer.rate_multiple)))
+    if targets is None:
+        fitted = _with_rate(scorer, rule, fitted, candidates, scores)
+        fitted = _self_taught(scorer, rule, fitted, candidates)
+    else:
+        values = values[np.concatenate(targets) == hidden]
     return with_usual_values(rule, fitted, values)
+
+
+def _with_rate(
+    check: Check, rule: Rule, fitted: FittedRule, candidates: list[Groups], scores: list[Scores]
+) -> FittedRule:
+    """From likelihood ratios to log odds, by how common the mistake is among the user's tracks."""
+    if check.learning == "nothing":
+        return fitted
+    ratios = []
+    for tracks, scored in zip(candidates, scores, strict=True):
+        scene, rows = tracks.boxes.scene, tracks.first(tracks.boxes.rows)
+        kept = tracks.suspect & scene.usable[rows]
+        ratios.append(scored.total[kept][best_of_each(scene.track[rows[kept]], scored.total[kept])])
+    mistakes = fit_rate(np.concatenate(ratios), int(check.norms.label_tracks.sum()))
+    if check.learning == "rate":
+        return replace(fitted, bias=fitted.bias + float(np.log(mistakes * check.rate_multiple)))
+    weight, bias = fit_tail(np.concatenate(ratios))
+    weights = {feature.id: feature.weight * weight for feature in rule.features}
+    return replace(fitted, bias=min(bias, float(np.log(mistakes))), weights=weights)
+
+
+def _self_taught(check: Check, rule: Rule, fitted: FittedRule, candidates: list[Groups]) -> FittedRule:
+    """Where nothing supervises a rule, its own likely findings teach its Contrasts and any added features.
+
+    Fitted on their own and less the base rate, those give a likelihood ratio, which adds to the rest.
+    """
+    added = {feature.id for feature in resolve_spec(check.settings.spec).added.get(check.kind, ())}
+    pupils = [
+        f for f in rule.features if isinstance(f.distribution, Contrast) or (f.learns and f.id in added)
+    ]
+    if not pupils:
+        return fitted
+    examples, per_box = [], by_box(check, rule)
+    for tracks in candidates:
+        usable = tracks.boxes.scene.usable[tracks.boxes.rows]
+        suspect = tracks.suspect[tracks.group] if per_box else tracks.suspect
+        likely = suspect & (rate(check, rule, fitted, tracks).total > 0)
+        examples.append((tracks, np.where(usable if per_box else tracks.any(usable), likely, np.nan)))
+    targets = np.concatenate([target for _, target in examples])
+    base_rate = float(np.log((np.sum(targets == 1) + 0.5) / (np.sum(targets == 0) + 0.5)))
+    taught, _ = fit_weights(Rule(pupils, base_rate), fitted, examples, per_box=per_box)
+    return replace(
+        taught, bias=fitted.bias + taught.bias - base_rate, weights=fitted.weights | taught.weights
+    )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,18 @@ class Feature:
             self.feature = feature  # type: ignore[method-assign, assignment]
         self.name = self.name or getattr(feature, "__name__", type(self).__name__)
         self.id = self.id or id_from_name(self.name)
+
+    @property
+    def learns(self) -> bool:
+        return isinstance(self.distribution, Contrast | Distribution)
+
+    def from_neutral(self) -> "Feature":
+        """The same with its weight starting at 0, unless a weight or an objective says what it should do."""
+        neutral = copy(self)
+        chosen = "weight" in vars(self) or self.weight != Feature.weight or self.objective is not identity
+        if isinstance(self.distribution, Distribution) and not chosen:
+            neutral.weight = 0.0
+        return neutral
 
     def feature(self, batch: Any) -> Any:
         """A number, vector or category for each item of the batch. NaN abstains."""

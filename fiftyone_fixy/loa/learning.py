@@ -60,7 +60,7 @@ def fit_weights(
     With `hidden`, the mistakes are the examples whose target is 0 and should have been 1, and their
     rate is returned too.
     """
-    features = [f for f in rule.features if isinstance(f.distribution, Contrast | Distribution)]
+    features = [f for f in rule.features if f.learns]
     stride = 1 + sum(np.count_nonzero(~np.isnan(target)) for _, target in examples) // _MOST_EXAMPLES
     chosen = [(tracks, target, np.flatnonzero(~np.isnan(target))[::stride]) for tracks, target in examples]
     chosen = [example for example in chosen if len(example[2])]
@@ -96,14 +96,23 @@ def fit_weights(
             precisions.append(np.array([[2.0]]))
         columns.append(np.vstack([np.zeros((0, len(starts[-1]))), *blocks]))
 
+    # Logs of probabilities are all negative. Taken about their mean, they leave ordinary examples alone.
+    usual = np.concatenate(
+        [[0.0]]
+        + [
+            column.sum(axis=0) / max(len(column), 1) * isinstance(feature.distribution, Distribution)
+            for feature, column in zip(features, columns[1:], strict=True)
+        ]
+    )
     weights, rate = fit_logistic(
-        np.hstack(columns),
+        np.hstack(columns) - usual,
         target > 0.5,
         np.concatenate(starts),
         block_diag(*precisions) * _caution(examples, per_box),
         np.concatenate(importance) if importance else np.ones(len(target)),
         hidden,
     )
+    weights = np.append(weights[0] - usual @ weights, weights[1:])
     bias, *parts = np.split(weights, np.cumsum([len(start) for start in starts])[:-1])
     single = {}
     for feature, part, column in zip(features, parts, columns[1:], strict=True):

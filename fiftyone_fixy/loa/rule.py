@@ -48,7 +48,9 @@ class Rule:
         return cls(features, 0.0, _from_mean_log, objective, equal_weights=True)
 
     def adding(self, *features: Feature) -> Self:
-        return replace(self, features=(*self.features, *features))
+        """Joining a rule that works, a feature counts for as much as it is learned to be worth."""
+        joining = features if self.equal_weights else (feature.from_neutral() for feature in features)
+        return replace(self, features=(*self.features, *joining))
 
 
 @dataclass(frozen=True)
