@@ -7,11 +7,21 @@ from math import comb
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import Array, ground_position, half_angle, wrap_angle
+from ..geometry import (
+    NDArrayBool,
+    NDArrayFloat,
+    ground_position,
+    half_angle,
+    wrap_angle,
+)
 from ..scene import NONE, TrackedScene
 
-_STRAY_SHARE = 0.003
+_STRAY_SHARE = 0.003  # of labels that lie outside all the same
 _SLACK_M = 1.5
+_NO_LIMIT = 1e6
+_CONFIDENT_RANK = 0.35
+_UNLABELLED_SHARE = 0.8  # of the objects beyond a limit, for it to bind
+_CHANCE_ODDS = 500  # against just those outside being the ones missed, were objects missed at random
 _SIDES = ("range", "bearing", "+x", "-x", "+y", "-y")
 
 
@@ -20,18 +30,18 @@ class LabelledArea:
     """Limits on range, bearing and each axis that hold nearly all labels."""
 
     facing_rad: float
-    limits: Array  # one for each of _SIDES; metres, but radians from `facing_rad` for the bearing
-    binding: Array  # bool: confident predictions lie beyond this limit, and go unlabelled
+    limits: NDArrayFloat  # one for each of _SIDES; metres, but radians from `facing_rad` for the bearing
+    binding: NDArrayBool  # bool: confident predictions lie beyond this limit, and go unlabelled
 
     @classmethod
     def learn(cls, scenes: Sequence[TrackedScene]) -> Self:
         scenes = [scene for scene in scenes if scene.has_viewpoint]
         labels = np.concatenate([np.zeros((0, 7)), *(s.shape[s.human & s.usable] for s in scenes)])
         if not len(labels):
-            return cls(0.0, np.full(len(_SIDES), 1e6), np.zeros(len(_SIDES), bool))
+            return cls(0.0, np.full(len(_SIDES), _NO_LIMIT), np.zeros(len(_SIDES), bool))
         facing, all_round = _facing(np.angle(ground_position(labels)))
         limits = np.quantile(_extents(labels, facing), 1 - _STRAY_SHARE, axis=0, method="higher")
-        limits[1] = 1e6 if all_round else limits[1]
+        limits[1] = _NO_LIMIT if all_round else limits[1]
         area = cls(facing, limits, np.zeros(len(_SIDES), bool))
 
         objects = sum(len(np.unique(scene.track[scene.human & scene.usable])) for scene in scenes)
@@ -42,32 +52,34 @@ class LabelledArea:
         for side in (1, 0, 2, 3, 4, 5):
             outside = beyond[:, side] & ~beyond[:, binding].any(axis=1)
             missed = int((outside & ~matched).sum())
-            # Were objects missed at random, it would be a rare chance for just those outside to be.
             binding[side] = (
-                missed >= max(3, 0.8 * outside.sum()) and comb(objects + missed, min(missed, 20)) > 500
+                missed >= max(3, _UNLABELLED_SHARE * outside.sum())
+                and comb(objects + missed, min(missed, 20)) > _CHANCE_ODDS
             )
         return cls(facing, limits, binding)
 
-    def _confident_chains(self, scene: TrackedScene) -> tuple[Array, Array]:
+    def _confident_chains(self, scene: TrackedScene) -> tuple[NDArrayBool, NDArrayBool]:
         """For each, which limits it lies mostly beyond, and whether it ever matches a label."""
-        rows = np.flatnonzero(scene.leads & scene.usable & scene.labelled[scene.frame] & ~(scene.rank < 0.35))
+        rows = np.flatnonzero(
+            scene.leads & scene.usable & scene.labelled[scene.frame] & ~(scene.rank < _CONFIDENT_RANK)
+        )
         _, chain, count = np.unique(scene.chain[rows], return_inverse=True, return_counts=True)
         past = self._room_m(scene.shape[rows]) < -_SLACK_M
         share = np.column_stack([np.bincount(chain, side, len(count)) for side in past.T]) / count[:, None]
         steady = count >= min(3, scene.labelled.sum() if scene.scene.sequential else 1)
         return share[steady] > 0.5, np.bincount(chain, scene.partner[rows] != NONE, len(count))[steady] > 0
 
-    def _room_m(self, shape: Array) -> Array:
+    def _room_m(self, shape: NDArrayFloat) -> NDArrayFloat:
         extents = _extents(shape, self.facing_rad)
         room = self.limits - extents
-        room[:, 1] = np.minimum(room[:, 1], 1.5) * extents[:, 0] if self.limits[1] < np.pi else 1e6
+        room[:, 1] = np.minimum(room[:, 1], 1.5) * extents[:, 0] if self.limits[1] < np.pi else _NO_LIMIT
         return room
 
-    def margin_m(self, shape: Array) -> Array:
+    def margin_m(self, shape: NDArrayFloat) -> NDArrayFloat:
         """How far these boxes reach into the wedge of labelled bearings, up to 15 m."""
         return self._room_m(shape)[:, 1].clip(-5, 15)
 
-    def excludes(self, shape: Array) -> Array:
+    def excludes(self, shape: NDArrayFloat) -> NDArrayBool:
         return self._room_m(shape)[:, self.binding].min(axis=1, initial=0) < -_SLACK_M
 
     def notes(self) -> list[str]:
@@ -86,7 +98,7 @@ class LabelledArea:
         )
 
 
-def _facing(bearing: Array) -> tuple[float, bool]:
+def _facing(bearing: NDArrayFloat) -> tuple[float, bool]:
     """The middle of the narrowest arc that holds nearly all bearings, and whether that is all round."""
     ordered = np.sort(bearing)
     strays = int(_STRAY_SHARE * len(ordered))
@@ -95,7 +107,7 @@ def _facing(bearing: Array) -> tuple[float, bool]:
     return float(wrap_angle(ordered[widest] + empty[widest] / 2 + np.pi)), bool(empty[widest] < np.pi / 6)
 
 
-def _extents(shape: Array, facing_rad: float) -> Array:
+def _extents(shape: NDArrayFloat, facing_rad: float) -> NDArrayFloat:
     position = ground_position(shape)
     # An object is labelled for as long as a part of it is in view.
     off_axis = np.abs(np.angle(position * np.exp(-1j * facing_rad))) - half_angle(shape)

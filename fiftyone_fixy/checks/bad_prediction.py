@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import YAW, Array, ground_position, nearby_pairs, wrap_angle
+from ..geometry import (
+    YAW,
+    NDArrayFloat,
+    NDArrayInt,
+    ground_position,
+    nearby_pairs,
+    wrap_angle,
+)
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
@@ -31,7 +38,7 @@ def _column(id: str, name: str, unit: str = "", *prior: tuple[float, float], **m
     return ObservationFeature(lambda box: box[id], id=id, name=name, unit=unit, distribution=curve)
 
 
-def _against_own_chain(chains: Groups) -> dict[str, Array]:
+def _against_own_chain(chains: Groups) -> dict[str, NDArrayFloat]:
     """How each box differs from the rest of its chain."""
     boxes, group = chains.boxes, chains.group
     scene, time_s, position = boxes.scene, boxes.time_s, boxes.world_position
@@ -61,7 +68,7 @@ def _against_own_chain(chains: Groups) -> dict[str, Array]:
     }
 
 
-def _among_surer_boxes(scene: TrackedScene, leads: Array) -> dict[str, Array]:
+def _among_surer_boxes(scene: TrackedScene, leads: NDArrayInt) -> dict[str, NDArrayFloat]:
     """From predictions alone, so that labelled and unlabelled scenes look alike."""
     position, nearest = ground_position(scene.shape), np.full(len(scene), _NEIGHBOURHOOD_M)
     i, j = (
@@ -87,7 +94,7 @@ class BadPrediction(Check):
     kind = "bad_prediction"
     per_box = True
     learning = "weights"
-    learned: Array
+    learned: NDArrayFloat
     task = "predictions"
     rule = Rule(
         [
@@ -141,7 +148,7 @@ class BadPrediction(Check):
         bias=-1.5,
     )
 
-    def learn(self, scenes: Sequence[TrackedScene]) -> Array:
+    def learn(self, scenes: Sequence[TrackedScene]) -> NDArrayFloat:
         """Each class's confidence ranks at _SHARES."""
         rank, classes = (
             np.concatenate(c)
@@ -169,7 +176,7 @@ class BadPrediction(Check):
         rows = np.flatnonzero(~scene.human)
         return Groups.of(scene, rows, scene.chain[rows])
 
-    def targets(self, candidates: Groups) -> Array:
+    def targets(self, candidates: Groups) -> NDArrayFloat:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         label = scene.partner[scene.leader[rows]]
         placed = (label != NONE) & (affinity(scene.shape[rows], scene.shape[label]) > _WELL_PLACED)
@@ -216,7 +223,7 @@ def _class_of(chain: Groups) -> tuple[int, bool]:
     return int(np.bincount(scene.columns["meant_class"][voters], weight).argmax()), labelled
 
 
-def _signs(box: Observations, frames: Array) -> list[str]:
+def _signs(box: Observations, frames: NDArrayFloat) -> list[str]:
     """What speaks against one box, the most telling first."""
     other_class, astray_m = box["class_against_its_track"], box["off_its_path"]
     resized, afloat_m = box["size_against_its_track"], abs(box["above_ground_m"])

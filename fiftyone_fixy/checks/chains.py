@@ -4,7 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import YAW, Array, wrap_angle
+from ..geometry import (
+    YAW,
+    NDArrayFloat,
+    wrap_angle,
+)
 from ..loa import Contrast, Feature, Groups, Observations, TrackFeature
 from .label_tracks import SIZE
 
@@ -14,7 +18,7 @@ _LONE_FLICKER, _LONE_FLICKER_RAD = 0.1, 0.3  # a single box counts as a restless
 _SHORTEST_TRAVEL_S = 0.5  # keeps the jitter of a brief chain from passing for speed
 
 
-def confidence_level(boxes: Observations) -> Array:
+def confidence_level(boxes: Observations) -> NDArrayFloat:
     """The confidence's rank, stretched at the top, where detectors tell sure from very sure."""
     return -np.log2(_TOP_RANK - boxes.confidence_rank)
 
@@ -24,40 +28,40 @@ def prior_for(sign: int, *points: tuple[float, float], **options: Any) -> Contra
     return Contrast([(value, sign * log_odds) for value, log_odds in points or [(0, 0)]], **options)
 
 
-def _over_time(chains: Groups, values: Array) -> Array:
+def _over_time(chains: Groups, values: NDArrayFloat) -> NDArrayFloat:
     """Abstains where a scene has no neighbouring frames to compare."""
     scene = chains.boxes.scene
     return values * (1.0 if scene.scene.sequential and len(scene.frame_time_s) > 1 else np.nan)
 
 
-def _steps(chains: Groups, values: Array) -> Array:
+def _steps(chains: Groups, values: NDArrayFloat) -> NDArrayFloat:
     """Each box's change from the one before in its chain; NaN for the first, and for a second in a frame."""
     fresh = (np.diff(chains.group, prepend=-1) == 0) & (np.diff(chains.boxes.frame, prepend=-1) != 0)
     return np.where(fresh, np.diff(values, prepend=values[:1]), np.nan)
 
 
-def frames_seen(chains: Groups) -> Array:
+def frames_seen(chains: Groups) -> NDArrayFloat:
     return _over_time(chains, chains.sum(chains.boxes.scene.leads[chains.boxes.rows]))
 
 
-def steadiness(chains: Groups) -> Array:
+def steadiness(chains: Groups) -> NDArrayFloat:
     """The share of the frames it spans that it is seen in, with a missed frame assumed at each end."""
     frame = np.cumsum(chains.boxes.scene.predicted)[chains.boxes.frame]
     return frames_seen(chains) / (chains.last(frame) - chains.first(frame) + 3)
 
 
-def size_flicker(chains: Groups) -> Array:
+def size_flicker(chains: Groups) -> NDArrayFloat:
     log_size = np.log(chains.boxes.shape[:, SIZE])
     change = np.abs([_steps(chains, side) for side in log_size.T]).mean(axis=0)
     return np.nan_to_num(chains.mean(change), nan=_LONE_FLICKER)
 
 
-def heading_flicker(chains: Groups) -> Array:
+def heading_flicker(chains: Groups) -> NDArrayFloat:
     turns = wrap_angle(_steps(chains, chains.boxes.scene.world[chains.boxes.rows, YAW]), np.pi)
     return np.nan_to_num(chains.mean(np.abs(turns)), nan=_LONE_FLICKER_RAD)
 
 
-def travel_speed(chains: Groups) -> Array:
+def travel_speed(chains: Groups) -> NDArrayFloat:
     position = chains.boxes.world_position
     return np.abs(chains.last(position) - chains.first(position)) / (chains.duration_s + _SHORTEST_TRAVEL_S)
 

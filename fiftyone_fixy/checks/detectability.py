@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
@@ -18,7 +18,7 @@ _TELLING_FRAMES = 25  # a track's further frames do not water down its sightings
 _CROWDED_SHARE = 0.3  # of its footprint inside other labels, which may have taken its prediction
 
 
-def detected_share(tracks: Groups) -> Array:
+def detected_share(tracks: Groups) -> NDArrayFloat:
     """Ghosts brush against any box now and then, so doubtful and ill-fitting predictions count for less."""
     scene, rows = tracks.boxes.scene, tracks.boxes.rows
     partner = scene.partner[rows]
@@ -36,14 +36,14 @@ class Visibility(Signal):
     learning = "weights"
     rule = Rule([CLASS, *PLACE, OCCLUSION], bias=1.5)
 
-    def targets(self, candidates: Groups) -> Array:
+    def targets(self, candidates: Groups) -> NDArrayFloat:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         seen = scene.partner[rows] != NONE
         telling = scene.usable[rows] & scene.watched[rows] & candidates.any(seen)[candidates.group]
         return np.where(telling, seen, np.nan)
 
 
-def _exposure(tracks: Groups) -> Array:
+def _exposure(tracks: Groups) -> NDArrayFloat:
     """How surprising it would be to miss it in every frame, were frames independent; as a logarithm."""
     boxes = tracks.boxes
     return np.log(0.01 - tracks.sum(log_expit(-boxes["visibility"]) * boxes.scene.watched[boxes.rows]))
@@ -75,8 +75,7 @@ class Detectability(Signal):
         tracks = label_tracks(scene)
         telling = tracks.any((scene.usable & scene.watched)[tracks.boxes.rows])
         seen = detected_share(tracks) > _A_BRUSH
-        crowded, unseen = np.zeros(len(tracks.group)), ~seen[tracks.group]
-        crowded[unseen] = share_inside_labels(scene, tracks.boxes.rows[unseen])
+        crowded = share_inside_labels(tracks, ~seen)
         target = np.where(telling & (tracks.mean(crowded) < _CROWDED_SHARE), seen, np.nan)
         sizes = self.norms.predicted_sizes
         known = sizes.centre.any(axis=1)

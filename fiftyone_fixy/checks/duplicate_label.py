@@ -4,7 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..geometry import HEIGHT, Array, Z, footprint_iou
+from ..geometry import (
+    HEIGHT,
+    NDArrayFloat,
+    NDArrayInt,
+    Z,
+    footprint_iou,
+)
 from ..loa import Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import overlapping_pairs
@@ -46,7 +52,7 @@ def _overlaps(scene: TrackedScene) -> Groups:
     )
 
 
-def _class_pairs(pairs: Groups) -> tuple[Array, Array]:
+def _class_pairs(pairs: Groups) -> tuple[NDArrayInt, NDArrayInt]:
     own, other = pairs.class_index, pairs.boxes.scene.class_index[pairs["other"]]
     return np.minimum(own, other), np.maximum(own, other)
 
@@ -56,7 +62,7 @@ class DuplicateLabel(Check):
     kind = "duplicate_label"
     learning = "rate"
     stage = Stage.DUPLICATE
-    learned: Array
+    learned: NDArrayFloat
     rule = Rule(
         [
             fact("overlap", "overlap", "IoU", PriorCurve((0.15, 0), (0.3, 4), (0.5, 7), (0.8, 10))),
@@ -69,7 +75,7 @@ class DuplicateLabel(Check):
         ]
     )
 
-    def learn(self, scenes: Sequence[TrackedScene]) -> Array:
+    def learn(self, scenes: Sequence[TrackedScene]) -> NDArrayFloat:
         """How many pairs of tracks overlap, for each two classes."""
         counts = np.zeros((self.norms.class_count, self.norms.class_count))
         for pairs in map(_overlaps, scenes):

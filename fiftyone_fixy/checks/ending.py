@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 from ..loa import Contrast, Groups, ObservationFeature, Rule
 from ..scene import TrackedScene
 from .check import Signal
@@ -15,7 +15,7 @@ _APPARENT_SIZE = ObservationFeature(
 )
 
 
-def track_ends(tracks: Groups) -> Array:
+def track_ends(tracks: Groups) -> NDArrayFloat:
     """Which boxes open or close their track; NaN in the scene's own first and last frames."""
     scene = tracks.boxes.scene
     place = (np.cumsum(scene.labelled) - 1)[tracks.boxes.frame]
@@ -36,7 +36,7 @@ class Ending(Signal):
         rows = np.flatnonzero(scene.human)
         return Groups.of(scene, rows, rows)
 
-    def targets(self, candidates: Groups) -> Array:
+    def targets(self, candidates: Groups) -> NDArrayFloat:
         scene = candidates.boxes.scene
         tracks = label_tracks(scene)
         rows = tracks.boxes.rows

@@ -4,7 +4,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..geometry import Array, nearby_pairs
+from ..geometry import (
+    NDArrayFloat,
+    NDArrayInt,
+    nearby_pairs,
+)
 from ..loa import Groups, LogScore, Observations, Rule
 from ..scene import NO_IDENTITY, NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS
@@ -35,7 +39,7 @@ _SEARCH_RADIUS_M = 3.0
 class _Labels:
     """Labels in track order, each as the end of what came before it and as the start of what follows."""
 
-    def __init__(self, scene: TrackedScene, jitter: Array) -> None:
+    def __init__(self, scene: TrackedScene, jitter: NDArrayFloat) -> None:
         self.scene, self.jitter, self.tracks = scene, jitter, label_tracks(scene)
         self.rows = rows = self.tracks.boxes.rows
         self.frame = (np.cumsum(scene.labelled) - 1)[scene.frame[rows]]
@@ -58,7 +62,7 @@ class _Labels:
             log_size=boxes.log_size[np.clip(slot + direction * np.arange(3)[:, None], first, last)].mean(0),
         )
 
-    def evidence(self, tail: Array, head: Array) -> Array:
+    def evidence(self, tail: NDArrayInt, head: NDArrayInt) -> NDArrayFloat:
         """(pairs, 3) log odds that the head continues the tail: by motion, by size and by the detector."""
         before, after = self.tails.take(tail), self.heads.take(head)
         skipped = self.frame[head] - self.frame[tail] - 1
@@ -76,14 +80,14 @@ class _Labels:
         )
         return np.column_stack([motion.clip(_WILDEST_STEP), size, detector])
 
-    def crossings(self) -> tuple[Array, Array]:
+    def crossings(self) -> tuple[NDArrayInt, NDArrayInt]:
         """Pairs of a tail and another track's head that it may lead to."""
         time_s = self.scene.frame_time_s[self.scene.labelled]
         tails, heads = np.flatnonzero(~self.continues), np.flatnonzero(~self.continued)
         sides = self.tails.take(tails), self.frame[tails], self.heads.take(heads), self.frame[heads], time_s
         most = int(np.clip(_LONGEST_BREAK_S / np.median(np.diff(time_s)), 2, 30))
         found = [reachable_pairs(*sides, frames) for frames in (1, most)]
-        pairs = [(tails[i], heads[j]) for i, j in found]
+        pairs: list[tuple[NDArrayInt, NDArrayInt]] = [(tails[i], heads[j]) for i, j in found]
         step_s = np.append(np.diff(time_s), 0)[self.frame]
         expected = self.tails.position + self.tails.velocity * step_s
         # In the middle of a track, only a step that went astray is worth a second thought.
@@ -107,12 +111,12 @@ class _Labels:
         return tail[apart], head[apart]
 
 
-def _gain(witness: int) -> Callable[[Groups], Array]:
+def _gain(witness: int) -> Callable[[Groups], NDArrayFloat]:
     """How much better the labels would link up the other way, by one witness."""
     return lambda links: links["gain"][:, witness]
 
 
-def _rarity(links: Groups) -> Array:
+def _rarity(links: Groups) -> NDArrayFloat:
     """Of a switch in just this frame of the track."""
     return _ONE_SIDED * links["one_sided"] - np.log(links["rarity_of_a_switch_in_any_one_frame"])
 
@@ -122,7 +126,7 @@ class IdSwitch(Check):
     kind = "id_switch"
     learning = "rate"
     stage = Stage.IDENTITY
-    learned: Array
+    learned: NDArrayFloat
     rule = Rule(
         [
             fact("motion", "distance from the path that it takes up", "m", LogScore(_gain(_MOTION))),
@@ -132,7 +136,7 @@ class IdSwitch(Check):
         ]
     )
 
-    def learn(self, scenes: Sequence[TrackedScene]) -> Array:
+    def learn(self, scenes: Sequence[TrackedScene]) -> NDArrayFloat:
         """The labels' jitter in position and in size."""
         wobbles = [np.tile(_PRIOR_JITTER, (10, 1))]
         for scene in scenes:

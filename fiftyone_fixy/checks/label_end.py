@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ..geometry import YAW, Array, ground_position
+from ..geometry import (
+    YAW,
+    Column,
+    NDArrayFloat,
+    NDArrayInt,
+    ground_position,
+)
 from ..loa import Contrast, Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
@@ -32,7 +38,7 @@ def _curve(*prior: tuple[float, float], **options: Any) -> Contrast:
     return Contrast(prior or [(0, 0)], freedom=1.5, **options)
 
 
-def _ahead(scene: TrackedScene, anchor: Array, inner: Array, frame: Array) -> Array:
+def _ahead(scene: TrackedScene, anchor: NDArrayInt, inner: NDArrayInt, frame: NDArrayInt) -> NDArrayFloat:
     """The anchors' boxes carried on to later or earlier frames, at the speed they came from `inner`."""
     time_s = scene.frame_time_s
     elapsed = time_s[scene.frame[anchor]] - time_s[scene.frame[inner]]
@@ -114,7 +120,7 @@ class LabelEnd(Check):
         chance = expit(plausibility)
         behind, near, beyond = slice(0, window), slice(window, 2 * window), slice(window, None)
 
-        def mean(values: Array, part: slice) -> Array:
+        def mean(values: Column, part: slice) -> NDArrayFloat:
             return values[:, part].mean(axis=1, where=inside[:, part])
 
         soon = open_frames[place + direction * np.minimum(left, max(window // 4, 1))]
@@ -195,7 +201,7 @@ class LabelEnd(Check):
         )
 
 
-def _predictions_at(scene: TrackedScene, track: Array, frame: Array) -> Array:
+def _predictions_at(scene: TrackedScene, track: NDArrayInt, frame: NDArrayInt) -> NDArrayInt:
     """The leading prediction of each track in each frame, or NONE."""
     rows = np.flatnonzero(scene.leads & scene.human[scene.track])
     frames = len(scene.frame_time_s)

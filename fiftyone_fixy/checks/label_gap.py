@@ -3,7 +3,14 @@
 import numpy as np
 from scipy.special import expit
 
-from ..geometry import YAW, Array, wrap_angle
+from ..geometry import (
+    YAW,
+    Column,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    wrap_angle,
+)
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
@@ -20,7 +27,9 @@ _RIM_M = 1.5  # so near the edge of the labelled area, an object may have been o
 _OUTSIDE = "share_outside_the_labelled_area"
 
 
-def _interpolated(scene: TrackedScene, before: Array, after: Array, frame: Array) -> Array:
+def _interpolated(
+    scene: TrackedScene, before: NDArrayInt, after: NDArrayInt, frame: NDArrayInt
+) -> NDArrayFloat:
     start, change = scene.world[before], scene.world[after] - scene.world[before]
     change[:, YAW] = wrap_angle(change[:, YAW], np.pi)
     begins, ends = scene.frame_time_s[scene.frame[before]], scene.frame_time_s[scene.frame[after]]
@@ -29,11 +38,11 @@ def _interpolated(scene: TrackedScene, before: Array, after: Array, frame: Array
     )
 
 
-def _open_frames(scene: TrackedScene) -> Array:
+def _open_frames(scene: TrackedScene) -> NDArrayBool:
     return scene.labelled & scene.scene.frames.in_view
 
 
-def _missed_frames(scene: TrackedScene) -> tuple[Array, Array, Array]:
+def _missed_frames(scene: TrackedScene) -> tuple[NDArrayInt, NDArrayInt, NDArrayInt]:
     """The labels on either side of each frame that a track leaves out, and the frame, gap by gap.
 
     In a long gap the object may have gone anywhere, so only the frames in which it is detected count.
@@ -53,7 +62,7 @@ def _missed_frames(scene: TrackedScene) -> tuple[Array, Array, Array]:
     return before[order], after[order], frame[order]
 
 
-def _skipped(gap: Groups) -> tuple[Array, Array]:
+def _skipped(gap: Groups) -> tuple[NDArrayInt, NDArrayFloat]:
     """One gap's frames, and the object's box in each."""
     scene, (before, *found, after) = gap.boxes.scene, gap.boxes.rows
     frame = np.arange(scene.frame[before] + 1, scene.frame[after])
@@ -64,7 +73,7 @@ def _skipped(gap: Groups) -> tuple[Array, Array]:
     return frame, shape
 
 
-def _solidity(gaps: Groups) -> Array:
+def _solidity(gaps: Groups) -> NDArrayFloat:
     if gaps.boxes.scene.scene.load_points is None:
         return np.full(len(gaps), np.nan)
     frames, shapes = zip(*(_skipped(gaps.one(position)) for position in range(len(gaps))), strict=True)
@@ -73,7 +82,7 @@ def _solidity(gaps: Groups) -> Array:
     return np.where(counts[:, 0] < 1, 0.0, solidity(counts))
 
 
-def _detected_log_odds(gaps: Groups) -> Array:
+def _detected_log_odds(gaps: Groups) -> NDArrayFloat:
     """By the share of frames with a sighting, in which a doubtful one counts for less."""
     return np.interp(gaps["sightings"], [0, 0.1, 0.6], [0, 1, 4])
 
@@ -118,7 +127,7 @@ class LabelGap(Check):
             np.concatenate([np.arange(len(opening)), np.arange(len(opening)), gap[slot]]),
         )
 
-        def share(values: Array, of_gap: Array = gap) -> Array:
+        def share(values: Column, of_gap: NDArrayInt = gap) -> NDArrayFloat:
             return np.bincount(of_gap, np.nan_to_num(values), len(opening)) / length
 
         detected = share(np.sqrt(expit(scene.columns["plausibility"][found])), gap[slot])

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from ..geometry import HEIGHT, LENGTH, Array
+from ..geometry import (
+    HEIGHT,
+    LENGTH,
+    NDArrayFloat,
+)
 from ..loa import Groups
 from ..scene import TrackedScene
 
@@ -14,6 +18,6 @@ def label_tracks(scene: TrackedScene, usable_only: bool = False) -> Groups:
     return Groups.in_order(scene, rows, scene.track[rows])
 
 
-def median_log_size(tracks: Groups) -> Array:
+def median_log_size(tracks: Groups) -> NDArrayFloat:
     """(tracks, 3)."""
     return np.column_stack([tracks.median(side) for side in np.log(tracks.boxes.shape[:, SIZE]).T])

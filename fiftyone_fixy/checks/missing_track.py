@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from ..geometry import Array
+from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, PriorCurve, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .chains import chain_features
@@ -20,7 +20,7 @@ _CONFIRMED_SHARE = 0.3  # of a chain's boxes matching labels: it is an example o
 _BESIDE_LABEL_SHARE = 0.3  # of its footprint inside other labels: it could not have had one of its own
 
 
-def _best_boxes(chains: Groups) -> Array:
+def _best_boxes(chains: Groups) -> NDArrayFloat:
     """The mean plausibility of the better boxes: an object is labelled if it is ever plain to see.
 
     One box can be lucky, so the mean of few is drawn toward even odds.
@@ -32,7 +32,7 @@ def _best_boxes(chains: Groups) -> Array:
     )
 
 
-def _near_its_labels(scene: TrackedScene) -> Array:
+def _near_its_labels(scene: TrackedScene) -> NDArrayBool:
     """Whether each box is on a label track, and not long before or after its labels."""
     tracks = label_tracks(scene)
     span = np.full((2, len(scene)), np.nan)
@@ -76,9 +76,8 @@ class MissingTrack(Check):
         judged = scene.leads & scene.labelled[scene.frame] & scene.predicted[scene.frame]
         judged &= ~scene.columns["unlabelled_area"] & ~scene.scene.boxes.ignored
         # What a label track adopted is one candidate, and what is left of the same chain another.
-        rows = np.flatnonzero(judged)
         adopted = _near_its_labels(scene)
-        chains = Groups.of(scene, rows, 2 * scene.chain[rows] + adopted[rows])
+        chains = Groups.of(scene, np.flatnonzero(judged), (2 * scene.chain + adopted)[judged])
         rows = chains.boxes.rows
         unlabelled = ~chains.first(adopted[rows])
         matched = chains.mean(1.0 * (scene.partner[rows] != NONE))
@@ -86,9 +85,7 @@ class MissingTrack(Check):
         whole = np.bincount(scene.chain[scene.leads], scene.scene.boxes.ignored[scene.leads], len(scene))
         unlabelled_here = unlabelled & (whole[chains.first(scene.chain[rows])] <= chains.count)
         target = np.where(unlabelled_here, 0.0, np.where(matched >= _CONFIRMED_SHARE, 1.0, np.nan))
-        inside = np.zeros(len(rows))
-        inside[unlabelled[chains.group]] = share_inside_labels(scene, rows[unlabelled[chains.group]])
-        inside = chains.mean(inside)
+        inside = chains.mean(share_inside_labels(chains, unlabelled))
         telling = chains.any(scene.usable[rows]) & (inside < _BESIDE_LABEL_SHARE)
         return chains.knowing(
             suspect=unlabelled_here,

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import HEIGHT, Array, Z
+from ..geometry import (
+    HEIGHT,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    Z,
+)
 from ..loa import Observations
 from ..scene import NONE, TrackedScene
 from ..tracking import Calibration
@@ -26,7 +32,7 @@ class Norms:
     ground_m: float  # the usual height of a box's floor
     standing: Spread  # of a label track's height above the ground
     classes: ClassModel
-    label_tracks: Array  # how many of each class
+    label_tracks: NDArrayInt  # how many of each class
     predicted_sizes: Spread  # of log length, width and height, for predictions that match a label
 
     @property
@@ -98,12 +104,12 @@ class Norms:
         )
 
 
-def _solid_predictions(scene: TrackedScene) -> Array:
+def _solid_predictions(scene: TrackedScene) -> NDArrayBool:
     """Those that a label confirms or, where nothing is labelled, the more confident half."""
     return scene.leads & ((scene.partner != NONE) if scene.human.any() else ~(scene.rank < 0.5))
 
 
-def _class_sizes(log_sizes: Array, classes: Array, count: int) -> Spread:
+def _class_sizes(log_sizes: NDArrayFloat, classes: NDArrayInt, count: int) -> Spread:
     """Classes differ too much for the pool to stand in for one, so each leans on the prior instead."""
     each = [
         Spread.fit(

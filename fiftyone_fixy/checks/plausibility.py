@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from ..geometry import HEIGHT, WIDTH, Array, ground_position
+from ..geometry import (
+    HEIGHT,
+    WIDTH,
+    NDArrayFloat,
+    ground_position,
+)
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule
 from ..scene import NONE, TrackedScene
 from .chains import confidence_level, prior_for
@@ -23,13 +28,13 @@ CLASS = ObservationFeature(lambda box: box.class_index, name="class", distributi
 OCCLUSION = ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast())
 
 
-def apparent_size(scene: TrackedScene, shape: Array) -> Array:
+def apparent_size(scene: TrackedScene, shape: NDArrayFloat) -> NDArrayFloat:
     """The angle that each box fills, in radians; NaN where the sensor's place is unknown."""
     angle = np.sqrt(shape[:, WIDTH] * shape[:, HEIGHT]) / (np.abs(ground_position(shape)) + 1)
     return angle * (1.0 if scene.has_viewpoint else np.nan)
 
 
-def detector_agreement(boxes: Observations) -> Array:
+def detector_agreement(boxes: Observations) -> NDArrayFloat:
     """The share of the other detectors that see the same object; NaN with a single detector."""
     scene = boxes.scene
     sources = scene.scene.sources
@@ -83,7 +88,7 @@ class Plausibility(Signal):
         rows = np.flatnonzero(scene.leads)
         return Groups.of(scene, rows, scene.chain[rows])
 
-    def targets(self, candidates: Groups) -> Array:
+    def targets(self, candidates: Groups) -> NDArrayFloat:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         telling = (scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"])[rows]
         return np.where(telling, scene.partner[rows] != NONE, np.nan)

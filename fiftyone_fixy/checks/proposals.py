@@ -2,7 +2,12 @@
 
 import numpy as np
 
-from ..geometry import YAW, Array, wrap_angle
+from ..geometry import (
+    YAW,
+    NDArrayFloat,
+    NDArrayInt,
+    wrap_angle,
+)
 from ..scene import TrackedScene
 from .label_tracks import SIZE
 
@@ -10,7 +15,7 @@ _SMOOTHED_S = 1.2
 _BRIDGED_S = 2.0
 
 
-def smoothed(scene: TrackedScene, rows: Array, weight: Array) -> Array:
+def smoothed(scene: TrackedScene, rows: NDArrayInt, weight: NDArrayFloat) -> NDArrayFloat:
     """World boxes with one size and front end, each centre averaged with its neighbours'."""
     world, time_s = scene.world[rows], scene.time_s[rows]
     world[:, SIZE] = np.average(world[:, SIZE], axis=0, weights=weight + 1e-9)
@@ -23,7 +28,7 @@ def smoothed(scene: TrackedScene, rows: Array, weight: Array) -> Array:
     return world
 
 
-def bridged(scene: TrackedScene, frame: Array, world: Array) -> tuple[Array, Array]:
+def bridged(scene: TrackedScene, frame: NDArrayInt, world: NDArrayFloat) -> tuple[NDArrayInt, NDArrayFloat]:
     """Frames and their own boxes: these, and interpolated ones where the detector briefly lost the object."""
     every, time_s = np.arange(frame[0], frame[-1] + 1), scene.frame_time_s
     before, after = frame[np.searchsorted(frame, every, "right") - 1], frame[np.searchsorted(frame, every)]

@@ -6,7 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..geometry import Array, ground_position
+from ..geometry import (
+    NDArrayFloat,
+    NDArrayInt,
+    ground_position,
+)
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from .check import Check, Stage, fact
@@ -35,10 +39,10 @@ class Lifetimes:
     """Of the user's label tracks."""
 
     ending: float  # the usual log chance that a label is an end of its track
-    lives: Array  # the share of each length
+    lives: NDArrayFloat  # the share of each length
 
 
-def _undetected(tracks: Groups) -> Array:
+def _undetected(tracks: Groups) -> NDArrayFloat:
     """Minus the log chance that a real object goes undetected, or a heavy discount if it did not."""
     surprise = np.logaddexp(0, tracks.first(tracks.boxes["detectability"])) * tracks["known_class"]
     witnessed = tracks.any(tracks.boxes.scene.watched[tracks.boxes.rows])
@@ -46,14 +50,14 @@ def _undetected(tracks: Groups) -> Array:
     return witnessed * (np.minimum(surprise, _SUREST_MISS) - discount)
 
 
-def _life(tracks: Groups) -> Array:
+def _life(tracks: Groups) -> NDArrayInt:
     """Each track's length as a position in _LIVES; the last where the scene itself cuts it short."""
     return np.where(
         tracks.any(np.isnan(track_ends(tracks))), len(_LIVES), np.searchsorted(_LIVES, tracks.count)
     )
 
 
-def _sudden(tracks: Groups) -> Array:
+def _sudden(tracks: Groups) -> NDArrayFloat:
     """A stray label may come and go in plain view, and in no time; or it may be carried on like any other."""
     surprise = (tracks["usual_ending"][tracks.group] - log_expit(tracks.boxes["ending"])).clip(-1, 1.5)
     abrupt = tracks.sum((track_ends(tracks) == 1) * surprise)
@@ -61,7 +65,7 @@ def _sudden(tracks: Groups) -> Array:
     return np.log1p(_STRAYS_SUDDEN * np.expm1(abrupt + brief))
 
 
-def _afloat(tracks: Groups) -> Array:
+def _afloat(tracks: Groups) -> NDArrayFloat:
     usual = log_student(tracks["height_above_ground"], tracks["ground_spread"])
     careless = log_student(tracks["height_above_ground"], 1 + tracks["ground_spread"])
     return np.log1p(_STRAYS_AFLOAT * np.expm1(careless - usual))
@@ -94,8 +98,7 @@ class SpuriousLabel(Check):
         tracks, ground = label_tracks(scene), self.norms.standing
         share, classes = detected_share(tracks), tracks.class_index
         suspect = share < _CONFIRMED_SHARE
-        inside = np.zeros(len(tracks.group))
-        inside[suspect[tracks.group]] = share_inside_labels(scene, tracks.boxes.rows[suspect[tracks.group]])
+        inside = share_inside_labels(tracks, suspect)
         boxes = tracks.boxes
         ego = -ground_position(boxes.shape) * np.exp(-1j * boxes.yaw)
         inside[

@@ -6,13 +6,16 @@ from ..geometry import (
     HEIGHT,
     LENGTH,
     WIDTH,
-    Array,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
     Z,
     aligned_iou,
     expand_ranges,
     ground_position,
     half_angle,
 )
+from ..loa import Groups
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import overlapping_pairs
 
@@ -31,7 +34,7 @@ _FADING_M = 30.0  # so much further is as bad as being hidden
 class Horizon:
     """On each bearing of each frame, the range of the nearest low screen and of the nearest high wall."""
 
-    def __init__(self, scene: TrackedScene, solid: Array) -> None:
+    def __init__(self, scene: TrackedScene, solid: NDArrayBool) -> None:
         self.known = scene.has_viewpoint
         self.nearest_m = np.full((2, len(scene.frame_time_s), _BEARINGS), np.inf, np.float32)
         for nearest_m, least_height_m in zip(self.nearest_m, (_SCREEN_HEIGHT_M, _WALL_HEIGHT_M), strict=True):
@@ -43,7 +46,7 @@ class Horizon:
             place = scene.frame[rows][box] * _BEARINGS + cell % _BEARINGS
             np.minimum.at(nearest_m.ravel(), place, distance.astype(np.float32)[box])
 
-    def occlusion(self, shape: Array, frame: Array) -> Array:
+    def occlusion(self, shape: NDArrayFloat, frame: NDArrayInt) -> NDArrayFloat:
         """How hidden each box is, from 0 to 1."""
         distance, bearing, half = _silhouettes(shape)
         cells = np.floor(bearing[:, None] + half[:, None] * _RAYS).astype(int) % _BEARINGS
@@ -56,13 +59,13 @@ def label_horizon(scene: TrackedScene) -> Horizon:
     return Horizon(scene, scene.human)
 
 
-def _silhouettes(shape: Array) -> tuple[Array, Array, Array]:
+def _silhouettes(shape: NDArrayFloat) -> tuple[NDArrayFloat, NDArrayFloat, NDArrayFloat]:
     """Range, bearing and half the width as seen from the origin, the last two in cells."""
     position, cells = ground_position(shape), _BEARINGS / (2 * np.pi)
     return np.abs(position), np.angle(position) * cells, half_angle(shape) * cells
 
 
-def height_above_ground(scene: TrackedScene, solid: Array, ground_m: float) -> Array:
+def height_above_ground(scene: TrackedScene, solid: NDArrayBool, ground_m: float) -> NDArrayFloat:
     """How far each box's floor lies above a plane through those of the other solid boxes in its frame."""
     floor = scene.shape[:, Z] - scene.shape[:, HEIGHT] / 2
     place = scene.shape[:, :2]
@@ -73,7 +76,7 @@ def height_above_ground(scene: TrackedScene, solid: Array, ground_m: float) -> A
     rows = np.flatnonzero(solid)
     own, frame = terms[rows], scene.frame[rows]
 
-    def per_frame(values: Array) -> Array:
+    def per_frame(values: NDArrayFloat) -> NDArrayFloat:
         return np.column_stack([np.bincount(frame, column, frames) for column in values.T])
 
     normal = per_frame((own[:, :, None] * own[:, None]).reshape(-1, 9)).reshape(-1, 3, 3)
@@ -85,10 +88,12 @@ def height_above_ground(scene: TrackedScene, solid: Array, ground_m: float) -> A
     return above
 
 
-def share_inside_labels(scene: TrackedScene, rows: Array) -> Array:
-    """For each of these boxes, the largest share of its footprint that another track's label covers."""
-    labels = np.flatnonzero(scene.human)
-    i, j, _ = overlapping_pairs(scene.shape, scene.frame, rows, labels)
+def share_inside_labels(tracks: Groups, among: NDArrayBool) -> NDArrayFloat:
+    """For each box of the tracks `among`, the most of its footprint that another track's label covers."""
+    scene, rows = tracks.boxes.scene, tracks.boxes.rows
+    i, j, _ = overlapping_pairs(
+        scene.shape, scene.frame, rows[among[tracks.group]], np.flatnonzero(scene.human)
+    )
     i, j = i[scene.track[i] != scene.track[j]], j[scene.track[i] != scene.track[j]]
     iou = aligned_iou(scene.shape[j], scene.shape[i])
     own, other = (scene.shape[side, LENGTH] * scene.shape[side, WIDTH] for side in (i, j))
@@ -97,7 +102,7 @@ def share_inside_labels(scene: TrackedScene, rows: Array) -> Array:
     return share[rows]
 
 
-def view_quality(scene: TrackedScene, rows: Array) -> Array:
+def view_quality(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:
     """Clarity for a mistake that is the same in every frame: near, unhidden and detected is best."""
     distance = np.hypot(*scene.shape[rows, :2].T) * scene.has_viewpoint
     hidden, detected = np.nan_to_num(scene.columns["occlusion"][rows]), scene.partner[rows] != NONE

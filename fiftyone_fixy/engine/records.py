@@ -6,11 +6,18 @@ from hashlib import blake2b
 import numpy as np
 
 from ..checks import Draft, Edits
-from ..geometry import YAW, Array, ground_position, wrap_angle
+from ..geometry import (
+    YAW,
+    NDArrayFloat,
+    NDArrayInt,
+    NDArrayObject,
+    ground_position,
+    wrap_angle,
+)
 from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis
 
-_NEAR_M = 20.0
+_NEAR_M = 20.0  # the range at which `prioritize="near"` halves a priority
 _MOVING_MPS = 1.0
 _HIGHEST_SCORE = 1 - 1e-9
 
@@ -19,7 +26,7 @@ def _short_hash(text: str, size: int) -> str:
     return b32encode(blake2b(text.encode(), digest_size=size).digest()).decode().lower()
 
 
-def _track_names(scene: TrackedScene) -> Array:
+def _track_names(scene: TrackedScene) -> NDArrayObject:
     """By scene, first frame and place in it, so that relabeling one object leaves the others' names alone."""
     _, first, number = np.unique(scene.track, return_index=True, return_inverse=True)
     order = np.argsort(first)
@@ -38,7 +45,7 @@ class Recorder:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.scene = analysis, analysis.scene
         self.usable = self.scene.usable
-        self.findings: list[tuple[Finding, Array]] = []
+        self.findings: list[tuple[Finding, NDArrayInt]] = []
         self.own_scores = np.full(len(self.scene), np.nan)
         self.track_names = _track_names(self.scene)
 
@@ -79,7 +86,7 @@ class Recorder:
         self.findings.append((finding, rows))
         return True
 
-    def keep_box_scores(self, rows: Array, scores: Array) -> None:
+    def keep_box_scores(self, rows: NDArrayInt, scores: NDArrayFloat) -> None:
         """For boxes that have a score of their own, whatever finding they are in."""
         self.own_scores[rows] = scores * self.usable[rows]
 
@@ -93,7 +100,7 @@ class Recorder:
             [finding for finding, _ in ranked], score, self.track_names, highest, self.analysis.counts
         )
 
-    def _refs(self, rows: Array) -> list[BoxRef]:
+    def _refs(self, rows: NDArrayInt) -> list[BoxRef]:
         scene = self.scene.scene
         boxes = scene.boxes
         samples = scene.frames.sample_id[boxes.frame[rows]]

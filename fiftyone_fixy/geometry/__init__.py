@@ -1,12 +1,11 @@
 """Boxes, overlap, poses and cameras, as plain arrays."""
 
-from .arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject
+from .arrays import Column, NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject
 from .boxes import (
     HEIGHT,
     LENGTH,
     WIDTH,
     YAW,
-    Array,
     X,
     Y,
     Z,
@@ -21,6 +20,8 @@ from .neighbours import expand_ranges, nearby_pairs
 from .overlap import aligned_iou, box_fit, box_offset_m, footprint_iou
 from .poses import SE3
 
+Array = Column
+
 __all__ = [
     "BOX_EDGES",
     "HEIGHT",
@@ -29,6 +30,7 @@ __all__ = [
     "WIDTH",
     "YAW",
     "Array",
+    "Column",
     "NDArrayBool",
     "NDArrayComplex",
     "NDArrayFloat",

@@ -1,5 +1,7 @@
 """Arrays by what they hold. Shapes are given where each is declared."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,3 +11,5 @@ NDArrayBool = NDArray[np.bool_]
 NDArrayObject = NDArray[np.object_]
 NDArrayComplex = NDArray[np.complexfloating]
 """Positions and directions on the ground as x + iy, so that a turn is a product."""
+Column = NDArray[Any]
+"""A value for each item, of a type that is up to whoever measures it."""

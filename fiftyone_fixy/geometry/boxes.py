@@ -3,27 +3,24 @@
 Units are metres and radians, z is up, and length lies along the heading.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from .arrays import NDArrayComplex, NDArrayFloat
 
 X, Y, Z, LENGTH, WIDTH, HEIGHT, YAW = range(7)
 
 
-def wrap_angle(angle: Array, period: float = 2 * np.pi) -> Array:
+def wrap_angle(angle: NDArrayFloat, period: float = 2 * np.pi) -> NDArrayFloat:
     """The equal angle nearest to zero. A period of pi ignores which end is the front."""
     return angle - period * np.rint(angle / period)
 
 
-def ground_position(boxes: Array) -> Array:
+def ground_position(boxes: NDArrayFloat) -> NDArrayComplex:
     """Centres as complex numbers x + iy, in which a rotation is a product."""
     return boxes[..., X] + 1j * boxes[..., Y]
 
 
-def half_angle(boxes: Array) -> Array:
+def half_angle(boxes: NDArrayFloat) -> NDArrayFloat:
     """Half the angle that each box spans on the ground, seen from the origin."""
     position = ground_position(boxes)
     aspect = boxes[:, YAW] - np.angle(position)
@@ -31,14 +28,14 @@ def half_angle(boxes: Array) -> Array:
     return np.arctan2(across / 2, np.abs(position))
 
 
-def footprint_corners(boxes: Array) -> Array:
+def footprint_corners(boxes: NDArrayFloat) -> NDArrayFloat:
     """(n, 4, 2) corners on the ground, clockwise from the front left."""
     local = np.outer(boxes[:, LENGTH], [1, 1, -1, -1]) + 1j * np.outer(boxes[:, WIDTH], [1, -1, -1, 1])
     corners = local / 2 * np.exp(1j * boxes[:, YAW, None]) + ground_position(boxes)[:, None]
     return np.stack([corners.real, corners.imag], axis=-1)
 
 
-def transform_boxes(boxes: Array, target_from_source: Array) -> Array:
+def transform_boxes(boxes: NDArrayFloat, target_from_source: NDArrayFloat) -> NDArrayFloat:
     """The boxes after one (4, 4) rigid transform, or after (n, 4, 4), one each."""
     turn, shift = target_from_source[..., :3, :3], target_from_source[..., :3, 3]
     cos, sin = np.cos(boxes[:, YAW]), np.sin(boxes[:, YAW])

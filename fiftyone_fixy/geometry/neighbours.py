@@ -2,21 +2,25 @@
 
 import numpy as np
 
-from .boxes import Array
+from .arrays import NDArrayComplex, NDArrayInt
 
 _CROWDED = 40  # points in a frame
 _MOST_PER_M2 = 8  # more than any crowd: the rest are a pile
 
 
-def expand_ranges(start: Array, count: Array) -> tuple[Array, Array]:
+def expand_ranges(start: NDArrayInt, count: NDArrayInt) -> tuple[NDArrayInt, NDArrayInt]:
     """For ranges of whole numbers laid end to end: the range that each belongs to, and the number."""
     owner = np.repeat(np.arange(len(count)), count)
     return owner, np.arange(len(owner)) + (start - np.cumsum(count) + count)[owner]
 
 
 def nearby_pairs(
-    first: Array, first_frame: Array, second: Array, second_frame: Array, radius_m: float
-) -> tuple[Array, Array]:
+    first: NDArrayComplex,
+    first_frame: NDArrayInt,
+    second: NDArrayComplex,
+    second_frame: NDArrayInt,
+    radius_m: float,
+) -> tuple[NDArrayInt, NDArrayInt]:
     """Positions (i, j) of the complex points that share a frame number and lie within the radius.
 
     A pile of points would make pairs of them all, so it is dealt into layers, and each point meets
@@ -32,7 +36,7 @@ def nearby_pairs(
     return asking[i], j
 
 
-def _layers(points: Array, frame: Array) -> Array:
+def _layers(points: NDArrayComplex, frame: NDArrayInt) -> NDArrayInt:
     cell = np.stack([np.floor(points.real), np.floor(points.imag), frame])
     order = np.lexsort(cell)
     opens = np.diff(cell[:, order], prepend=np.nan).any(axis=0)
@@ -42,8 +46,12 @@ def _layers(points: Array, frame: Array) -> Array:
 
 
 def _within(
-    first: Array, first_frame: Array, second: Array, second_frame: Array, radius_m: float
-) -> tuple[Array, Array]:
+    first: NDArrayComplex,
+    first_frame: NDArrayInt,
+    second: NDArrayComplex,
+    second_frame: NDArrayInt,
+    radius_m: float,
+) -> tuple[NDArrayInt, NDArrayInt]:
     """Frames are laid side by side along x and sorted, so that one binary search serves them all.
     Crowded frames are cut into strips first, of which a point can reach only two.
     """

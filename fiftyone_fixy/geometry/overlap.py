@@ -4,10 +4,10 @@ import numpy as np
 import shapely
 
 from .arrays import NDArrayFloat
-from .boxes import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, footprint_corners, ground_position, wrap_angle
+from .boxes import HEIGHT, LENGTH, WIDTH, YAW, Z, footprint_corners, ground_position, wrap_angle
 
 
-def footprint_iou(first: Array, second: Array) -> Array:
+def footprint_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
     """The exact IoU."""
     # Working about the first centre keeps precision at UTM-sized coordinates.
     origin = np.zeros_like(first)
@@ -16,7 +16,7 @@ def footprint_iou(first: Array, second: Array) -> Array:
     return _over_union(shapely.area(shapely.intersection(*shapes)), first, second)
 
 
-def aligned_iou(first: Array, second: Array) -> Array:
+def aligned_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
     """The IoU once both are turned to their mean heading: far quicker, and close for one object."""
     turn = wrap_angle(second[:, YAW] - first[:, YAW], np.pi)
     crosswise = np.abs(turn) > np.pi / 4
@@ -42,9 +42,9 @@ def box_offset_m(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
     return np.sqrt(np.square(change[:, :YAW]) @ [1, 1, 1, 0.25, 0.25, 0.25] + swing_m**2)
 
 
-def _shared(first: Array, second: Array, offset: Array) -> Array:
+def _shared(first: NDArrayFloat, second: NDArrayFloat, offset: NDArrayFloat) -> NDArrayFloat:
     return np.clip((first + second) / 2 - np.abs(offset), 0, np.minimum(first, second))
 
 
-def _over_union(shared: Array, first: Array, second: Array) -> Array:
+def _over_union(shared: NDArrayFloat, first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
     return shared / (first[:, LENGTH] * first[:, WIDTH] + second[:, LENGTH] * second[:, WIDTH] - shared)

@@ -12,28 +12,28 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates
 from typing_extensions import Self
 
-from ..geometry import Array
+from ..geometry import Column, NDArrayFloat
 
 _MOST_KEPT = 2000
 _GRID_CELLS = {1: 256, 2: 64}
 
 
-def _thinned(values: Array) -> Array:
+def _thinned(values: Column) -> Column:
     return values[:: -(-len(values) // _MOST_KEPT)]
 
 
-def _levels(density: Array) -> Array:
+def _levels(density: NDArrayFloat) -> NDArrayFloat:
     return np.quantile(density, np.linspace(0, 1, min(len(density), 200)))
 
 
-def _share(log_density: Array, levels: Array, count: int) -> Array:
+def _share(log_density: NDArrayFloat, levels: NDArrayFloat, count: int) -> NDArrayFloat:
     """Below the least likely training value the share goes on falling, so outliers keep an order."""
     share = np.searchsorted(levels, log_density + 1e-9, "right") / len(levels)
     beyond = 1 / (count + 1) / (1 + np.maximum(levels[0] - log_density, 0))
     return np.clip(share, beyond, count / (count + 1))
 
 
-def _bandwidth(values: Array) -> Array:
+def _bandwidth(values: NDArrayFloat) -> NDArrayFloat:
     """Silverman's rule on a robust spread, with a floor for values that are all alike."""
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
     spread = np.where(high > low, np.minimum((high - low) / 1.35, values.std(axis=0)), values.std(axis=0))
@@ -44,14 +44,14 @@ def _bandwidth(values: Array) -> Array:
 class GridDensity:
     """A kernel density in one or two dimensions, binned and smoothed on a grid."""
 
-    origin: Array
-    cell: Array
-    log_density: Array
-    levels: Array
+    origin: NDArrayFloat
+    cell: NDArrayFloat
+    log_density: NDArrayFloat
+    levels: NDArrayFloat
     count: int
 
     @classmethod
-    def fit(cls, values: Array) -> Self:
+    def fit(cls, values: Column) -> Self:
         bandwidth, cells = _bandwidth(values), _GRID_CELLS[values.shape[1]]
         low, high = np.quantile(values, [0.001, 0.999], axis=0) + np.outer([-4, 4], bandwidth)
         counts, _ = np.histogramdd(values, cells, list(zip(low, high, strict=True)))
@@ -61,12 +61,12 @@ class GridDensity:
         rough = cls(low + cell / 2, cell, log_density, np.zeros(1), len(values))
         return cls(rough.origin, cell, log_density, _levels(rough.log_density_at(values)), len(values))
 
-    def log_density_at(self, values: Array) -> Array:
+    def log_density_at(self, values: NDArrayFloat) -> NDArrayFloat:
         place = (values.reshape(len(values), len(self.cell)) - self.origin) / self.cell
         outside = np.abs(place - place.clip(0, len(self.log_density) - 1)).sum(axis=1)
         return map_coordinates(self.log_density, place.T, order=1, mode="nearest") - outside
 
-    def probability(self, values: Array) -> Array:
+    def probability(self, values: Column) -> NDArrayFloat:
         return _share(self.log_density_at(values), self.levels, self.count)
 
 
@@ -74,24 +74,24 @@ class GridDensity:
 class SampledDensity:
     """A kernel density in three dimensions or more, over a bounded sample."""
 
-    points: Array
-    bandwidth: Array
-    levels: Array
+    points: NDArrayFloat
+    bandwidth: NDArrayFloat
+    levels: NDArrayFloat
 
     @classmethod
-    def fit(cls, values: Array) -> Self:
+    def fit(cls, values: Column) -> Self:
         points = _thinned(values)
         rough = cls(points, _bandwidth(points), np.zeros(1))
         return cls(points, rough.bandwidth, _levels(rough.log_density_at(points)))
 
-    def log_density_at(self, values: Array) -> Array:
+    def log_density_at(self, values: NDArrayFloat) -> NDArrayFloat:
         from sklearn.neighbors import KernelDensity  # slow to import, and seldom needed
 
         return (
             KernelDensity(rtol=1e-3).fit(self.points / self.bandwidth).score_samples(values / self.bandwidth)
         )
 
-    def probability(self, values: Array) -> Array:
+    def probability(self, values: Column) -> NDArrayFloat:
         return _share(self.log_density_at(values), self.levels, len(self.points))
 
 
@@ -100,9 +100,9 @@ class Frequencies:
     """How often each value occurs."""
 
     values: tuple[str, ...]
-    chances: Array  # one more than `values`: the last is for any other
+    chances: NDArrayFloat  # one more than `values`: the last is for any other
 
-    def probability(self, values: Array) -> Array:
+    def probability(self, values: Column) -> NDArrayFloat:
         known = {value: position for position, value in enumerate(self.values)}
         distinct, inverse = np.unique(values.astype(str), return_inverse=True)
         return self.chances[[known.get(value, -1) for value in distinct]][inverse]
@@ -112,24 +112,24 @@ class Frequencies:
 class Sample:
     """Training values for a user's fitting function, which is code and so cannot be saved."""
 
-    values: Array
+    values: NDArrayFloat
 
 
 class Distribution:
     """How to learn from a feature's values. Missing values never reach it."""
 
-    def fit(self, values: Array) -> Any:
+    def fit(self, values: Column) -> Any:
         """The learned state, as one of this module's dataclasses."""
         raise NotImplementedError
 
-    def probability(self, fitted: Any, values: Array) -> Array:
+    def probability(self, fitted: Any, values: Column) -> NDArrayFloat:
         return fitted.probability(values)
 
 
 class KDE(Distribution):
     """A kernel density estimate of numbers or vectors."""
 
-    def fit(self, values: Array) -> GridDensity | SampledDensity:
+    def fit(self, values: Column) -> GridDensity | SampledDensity:
         values = values.reshape(len(values), -1).astype(float)
         return (GridDensity if values.shape[1] in _GRID_CELLS else SampledDensity).fit(values)
 
@@ -137,7 +137,7 @@ class KDE(Distribution):
 class Categorical(Distribution):
     """The chance of each of a few values, with room for one never seen."""
 
-    def fit(self, values: Array) -> Frequencies:
+    def fit(self, values: Column) -> Frequencies:
         distinct, counts = np.unique(values.astype(str), return_counts=True)
         return Frequencies(tuple(map(str, distinct)), np.append(counts, 0.5) / (len(values) + 0.5))
 
@@ -145,23 +145,23 @@ class Categorical(Distribution):
 class Bernoulli(Categorical):
     """The chance of true or false."""
 
-    def fit(self, values: Array) -> Frequencies:
+    def fit(self, values: Column) -> Frequencies:
         return super().fit(values.astype(bool))
 
-    def probability(self, fitted: Frequencies, values: Array) -> Array:
+    def probability(self, fitted: Frequencies, values: Column) -> NDArrayFloat:
         return fitted.probability(values.astype(bool))
 
 
 class Custom(Distribution):
     """A user's fitting function: from training values to a density function, or an object with `pdf`."""
 
-    def __init__(self, fitting_function: Callable[[Array], Any]) -> None:
+    def __init__(self, fitting_function: Callable[[NDArrayFloat], Any]) -> None:
         self.fitting_function = fitting_function
 
-    def fit(self, values: Array) -> Sample:
+    def fit(self, values: Column) -> Sample:
         return Sample(_thinned(values))
 
-    def probability(self, fitted: Sample, values: Array) -> Array:
+    def probability(self, fitted: Sample, values: Column) -> NDArrayFloat:
         model = self.fitting_function(fitted.values)
         density = getattr(model, "pdf", model)
         usual, given = (np.log(np.maximum(density(batch), 1e-300)) for batch in (fitted.values, values))

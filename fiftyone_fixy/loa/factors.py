@@ -7,7 +7,13 @@ import numpy as np
 from typing_extensions import Self
 
 from ..errors import FixyError
-from ..geometry import Array, expand_ranges
+from ..geometry import (
+    Column,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    expand_ranges,
+)
 from .batches import Batch, Groups, Observations, Transitions
 from .distributions import Distribution, Frequencies, GridDensity, Sample, SampledDensity
 from .features import Feature
@@ -24,18 +30,19 @@ Learned = dict[str, Curve | GridDensity | SampledDensity | Frequencies | Sample]
 class Factors:
     feature: Feature
     batch: Batch
-    values: Array  # as shown
-    judged: Array  # what the distribution is given
-    on_tracks: tuple[Array, Array]  # pairs of a factor and a track that it belongs to
-    on_boxes: tuple[Array, Array]  # pairs of a factor and a position in the tracks' boxes
+    values: Column  # as shown
+    judged: Column  # what the distribution is given
+    on_tracks: tuple[NDArrayInt, NDArrayInt]  # pairs of a factor and a track that it belongs to
+    on_boxes: tuple[NDArrayInt, NDArrayInt]  # pairs of a factor and a position in the tracks' boxes
 
     @classmethod
-    def measure(cls, feature: Feature, tracks: Groups, among: Array | None = None) -> Self:
+    def measure(cls, feature: Feature, tracks: Groups, among: NDArrayBool | None = None) -> Self:
         """Measures the feature on the tracks, or on those under the mask `among`."""
         kept = _of_source(tracks.boxes, feature.source)
         if among is not None:
             kept = among[tracks.group] & (True if kept is None else kept)
-        slots, owners = np.arange(len(tracks.group)), np.arange(len(tracks))
+        slots = np.arange(len(tracks.group))
+        owners: NDArrayInt = np.arange(len(tracks))
         if kept is not None:
             slots, (tracks, owners) = slots[kept], tracks.where(kept)
         batch, (factor, track), (touching, slot) = _LEVELS[feature.level](tracks, feature.source)
@@ -44,14 +51,14 @@ class Factors:
         return cls(feature, batch, values, judged, (factor, owners[track]), (touching, slots[slot]))
 
     @property
-    def known(self) -> Array:
+    def known(self) -> NDArrayBool:
         """Which factors have a value."""
         if self.judged.dtype.kind != "f":
             return np.ones(len(self.values), bool)
         finite = np.isfinite(self.judged)
         return finite if finite.ndim == 1 else np.logical_and.reduce(finite, axis=1)
 
-    def log_values(self, learned: Learned) -> Array:
+    def log_values(self, learned: Learned) -> NDArrayFloat:
         """Each factor's logarithm: NaN where it abstains, and -inf where it rules out."""
         feature, distribution, known = self.feature, self.feature.distribution, self.known
         if not len(known):
@@ -89,7 +96,7 @@ def learn_distribution(distribution: Distribution, samples: list[Factors]) -> Le
     return learned
 
 
-def _of_source(boxes: Observations, source: str | None) -> Array | None:
+def _of_source(boxes: Observations, source: str | None) -> NDArrayBool | None:
     if source is None:
         return None
     if source in ("labels", "predictions"):
@@ -102,7 +109,7 @@ def _of_source(boxes: Observations, source: str | None) -> Array | None:
     return boxes.source == source
 
 
-_Level = tuple[Batch, tuple[Array, Array], tuple[Array, Array]]
+_Level = tuple[Batch, tuple[NDArrayInt, NDArrayInt], tuple[NDArrayInt, NDArrayInt]]
 
 
 def _observations(tracks: Groups, source: str | None) -> _Level:

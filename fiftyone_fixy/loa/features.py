@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import Column
 from .batches import Batch
 from .distributions import KDE, Distribution
 from .objectives import Objective, identity
@@ -67,7 +67,7 @@ class Feature:
         """A number, vector or category for each item of the batch. NaN abstains."""
         raise NotImplementedError(f"{type(self).__name__} must define feature(self, batch)")
 
-    def measure(self, batch: Batch) -> Array:
+    def measure(self, batch: Batch) -> Column:
         if not len(batch):
             return np.zeros(0)
         if self.one_at_a_time:

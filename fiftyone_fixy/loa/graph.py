@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat, NDArrayInt
 from ..scene import Evidence
 from .batches import Groups
 from .factors import Factors
@@ -27,10 +27,10 @@ class Scores:
     """Scores of m tracks, observations or other sets of boxes, under a rule with k features."""
 
     rule: Rule
-    total: Array  # (m,) before the link; -inf where a factor rules it out
-    score: Array  # (m,)
-    contributions: Array  # (m, k)
-    values: Array  # (m, k) the mean measured value, or NaN
+    total: NDArrayFloat  # (m,) before the link; -inf where a factor rules it out
+    score: NDArrayFloat  # (m,)
+    contributions: NDArrayFloat  # (m, k)
+    values: NDArrayFloat  # (m, k) the mean measured value, or NaN
 
     def evidence(self, position: int) -> tuple[Evidence, ...]:
         """What drove one score, strongest first."""
@@ -55,15 +55,14 @@ class FactorGraph:
 
     def __init__(self, rule: Rule, fitted: FittedRule, tracks: Groups) -> None:
         self.rule, self.fitted, self.tracks = rule, fitted, tracks
-        self._nodes: dict[str, tuple[Factors, Array]] = {}
+        self._nodes: dict[str, tuple[Factors, NDArrayFloat]] = {}
         nowhere = np.zeros(len(tracks), bool)
-        costly = [feature for feature in rule.features if feature.only_above is not None]
+        costly = {feature: feature.only_above for feature in rule.features if feature.only_above is not None}
         for feature in rule.features:
             self._add(Factors.measure(feature, tracks, nowhere if feature in costly else None))
-        if costly:
-            so_far = self.score_tracks().total
-            for feature in costly:
-                self._add(Factors.measure(feature, tracks, (so_far > feature.only_above) & tracks.suspect))
+        so_far = self.score_tracks().total if costly else np.zeros(0)
+        for feature, least in costly.items():
+            self._add(Factors.measure(feature, tracks, (so_far > least) & tracks.suspect))
 
     def _add(self, factors: Factors) -> None:
         id = factors.feature.id
@@ -81,7 +80,7 @@ class FactorGraph:
                 found.append(Factor(name, factors.values[number], float(log_values[number]), rows))
         return found
 
-    def rows(self, label_ids: Iterable[str]) -> Array:
+    def rows(self, label_ids: Iterable[str]) -> NDArrayInt:
         """The scene's rows for these boxes, as `score` takes them."""
         stored = self.tracks.boxes.scene.scene.boxes.label_id
         return np.flatnonzero(np.isin(stored.astype(str), list(label_ids)))
@@ -96,14 +95,14 @@ class FactorGraph:
         boxes = self.tracks.boxes
         return self._scores([factors.on_boxes for factors, _ in self._nodes.values()], len(boxes), boxes)
 
-    def score(self, rows: Sequence[int] | Array) -> Scores:
+    def score(self, rows: Sequence[int] | NDArrayInt) -> Scores:
         """Any one set of observations, such as a bundle, by every factor that touches it, each once."""
         inside = np.isin(self.tracks.boxes.rows, rows)
         touching = [np.unique(f.on_boxes[0][inside[f.on_boxes[1]]]) for f, _ in self._nodes.values()]
         group = Groups.of(self.tracks.boxes.scene, np.asarray(rows), np.zeros(len(rows), int))
         return self._scores([(factor, np.zeros_like(factor)) for factor in touching], 1, group)
 
-    def _scores(self, incidences: list[tuple[Array, Array]], size: int, batch: object) -> Scores:
+    def _scores(self, incidences: list[tuple[NDArrayInt, NDArrayInt]], size: int, batch: object) -> Scores:
         sums, counts, values = np.zeros((3, len(incidences), size))
         for column, ((factors, log_values), (factor, unit)) in enumerate(
             zip(self._nodes.values(), incidences, strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat, NDArrayInt
 from ..scene import TrackedScene
 from .batches import Groups
 from .distributions import Distribution
@@ -19,8 +19,9 @@ from .rule import FittedRule, Rule
 from .scores import Contrast, Curve
 
 _MOST_EXAMPLES = 20_000
-_BIAS_FREEDOM = 2.0
-_ENOUGH_TRACKS = 20
+_BIAS_FREEDOM = 2.0  # log odds
+_WEIGHT_PRECISION = 2.0
+_ENOUGH_TRACKS = 20  # on each side, for the prior to let go
 
 
 def fit_distributions(rule: Rule, scenes: Sequence[TrackedScene]) -> FittedRule:
@@ -50,7 +51,7 @@ def _normal_factors(feature: Feature, scenes: Sequence[TrackedScene]) -> list[Fa
 def fit_weights(
     rule: Rule,
     fitted: FittedRule,
-    examples: Sequence[tuple[Groups, Array]],
+    examples: Sequence[tuple[Groups, NDArrayFloat]],
     *,
     per_box: bool = False,
     hidden: bool = False,
@@ -93,7 +94,7 @@ def fit_weights(
                 for s, log in zip(samples, logs, strict=True)
             ]
             starts.append(np.array([feature.weight]))
-            precisions.append(np.array([[2.0]]))
+            precisions.append(np.array([[_WEIGHT_PRECISION]]))
         columns.append(np.vstack([np.zeros((0, len(starts[-1]))), *blocks]))
 
     # Logs of probabilities are all negative. Taken about their mean, they leave ordinary examples alone.
@@ -127,7 +128,7 @@ def fit_weights(
     return replace(fitted, bias=float(bias[0]), learned=learned, weights=single), rate
 
 
-def _caution(examples: Sequence[tuple[Groups, Array]], per_box: bool) -> float:
+def _caution(examples: Sequence[tuple[Groups, NDArrayFloat]], per_box: bool) -> float:
     """How much firmer to hold the prior. With few tracks on one side, a fit would explain each of them
     away by its own quirks, and those may be the very mistakes that we seek."""
     each = [tracks.mean(target) if per_box else target for tracks, target in examples]
@@ -138,7 +139,7 @@ def _caution(examples: Sequence[tuple[Groups, Array]], per_box: bool) -> float:
 class _Pooled:
     """A feature's factors, and the matrix that averages the `used` ones for each chosen example."""
 
-    def __init__(self, feature: Feature, tracks: Groups, units: Array, per_box: bool) -> None:
+    def __init__(self, feature: Feature, tracks: Groups, units: NDArrayInt, per_box: bool) -> None:
         self.factors = Factors.measure(feature, tracks)
         factor, unit = self.factors.on_boxes if per_box else self.factors.on_tracks
         example = np.full(len(tracks.group), -1)
@@ -149,7 +150,7 @@ class _Pooled:
         self.pooling = csr_array((1 / np.bincount(row)[row], (row, factor)), (len(units), len(self.used)))
 
 
-def with_usual_values(rule: Rule, fitted: FittedRule, values: Array) -> FittedRule:
+def with_usual_values(rule: Rule, fitted: FittedRule, values: NDArrayFloat) -> FittedRule:
     """Keeps a histogram of each feature from normal examples' (m, k) values, to plot findings against."""
     usual = {}
     for feature, column in zip(rule.features, values.T, strict=True):

@@ -3,21 +3,25 @@
 import numpy as np
 from scipy.special import expit
 
-from ..geometry import Array
+from ..geometry import NDArrayBool, NDArrayFloat
 
 PRIOR_RATE = 0.03
 """The share of objects assumed to have a given kind of mistake, until the data says otherwise."""
 
-_PRIOR_OBJECTS = 60
-_BROADEST_RATIO = 30.0
-
-
-_PLAINEST_SHARE = 0.5
+_PRIOR_OBJECTS = 60  # how many objects that assumption is worth
+_BROADEST_RATIO = 30.0  # the log likelihood ratios of mistakes are spread up to here
+_PLAINEST_SHARE = 0.5  # of the true examples, among which only a mistake makes a target false
+_CONVERGED = 0.05  # the gain in log likelihood at which fitting stops
 
 
 def fit_logistic(
-    design: Array, target: Array, start: Array, precision: Array, importance: Array, hidden: bool
-) -> tuple[Array, float]:
+    design: NDArrayFloat,
+    target: NDArrayBool,
+    start: NDArrayFloat,
+    precision: NDArrayFloat,
+    importance: NDArrayFloat,
+    hidden: bool,
+) -> tuple[NDArrayFloat, float]:
     """Weights under a Gaussian prior about `start`, and the rate of mistakes.
 
     With `hidden`, a true target turns false at that rate, as a real object's does when the vendor
@@ -35,7 +39,7 @@ def fit_logistic(
     return weights, rate
 
 
-def _hidden_rate(total: Array, target: Array, importance: Array) -> float:
+def _hidden_rate(total: NDArrayFloat, target: NDArrayBool, importance: NDArrayFloat) -> float:
     """Drawn toward the prior rate, but no further than the counts allow."""
     plain = importance * (total >= np.quantile(total[target], 1 - _PLAINEST_SHARE))
     count, false = plain.sum(), plain @ ~target
@@ -44,15 +48,15 @@ def _hidden_rate(total: Array, target: Array, importance: Array) -> float:
 
 
 def _fisher_scoring(
-    design: Array,
-    target: Array,
-    weights: Array,
-    start: Array,
-    precision: Array,
-    importance: Array,
+    design: NDArrayFloat,
+    target: NDArrayBool,
+    weights: NDArrayFloat,
+    start: NDArrayFloat,
+    precision: NDArrayFloat,
+    importance: NDArrayFloat,
     rate: float,
-) -> Array:
-    def loss(weights: Array) -> float:
+) -> NDArrayFloat:
+    def loss(weights: NDArrayFloat) -> float:
         chance, moved = expit(design @ weights) * (1 - rate), weights - start
         return float(
             moved @ precision @ moved / 2 - importance @ np.log(np.where(target, chance, 1 - chance) + 1e-15)
@@ -69,12 +73,12 @@ def _fisher_scoring(
         while (tried := loss(weights - step)) > best and np.abs(step).max() > 1e-6:
             step /= 2
         weights, best, gained = weights - step, tried, best - tried
-        if gained < 0.05:
+        if gained < _CONVERGED:
             break
     return weights
 
 
-def fit_rate(log_ratios: Array, objects: int) -> float:
+def fit_rate(log_ratios: NDArrayFloat, objects: int) -> float:
     """The share of objects with a mistake, from each suspect's log likelihood ratio."""
     rate = PRIOR_RATE
     for _ in range(20):
@@ -85,7 +89,7 @@ def fit_rate(log_ratios: Array, objects: int) -> float:
     return float(rate)
 
 
-def fit_tail(log_ratios: Array) -> tuple[float, float]:
+def fit_tail(log_ratios: NDArrayFloat) -> tuple[float, float]:
     """A weight and a bias that turn overconfident log likelihood ratios into log odds.
 
     Were the ratios exact, sound objects would exceed x no more often than exp(-x). Real ones thin

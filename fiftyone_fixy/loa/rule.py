@@ -9,13 +9,13 @@ from scipy.special import expit
 from typing_extensions import Self
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 from .factors import Learned
 from .features import Feature
 from .objectives import Objective, identity
 
 
-def _from_mean_log(total: Array) -> Array:
+def _from_mean_log(total: NDArrayFloat) -> NDArrayFloat:
     """Keeps the order of mean logs, which are at most 0, without the underflow of exp."""
     return 1 / (1 - np.minimum(total, 0))
 
@@ -26,7 +26,7 @@ class Rule:
 
     features: Sequence[Feature]
     bias: float = 0.0
-    link: Callable[[Array], Array] = expit
+    link: Callable[[NDArrayFloat], NDArrayFloat] = expit
     objective: Objective = identity
     equal_weights: bool = False  # the paper's total: the mean over all factors, with nothing to weigh
 
@@ -60,7 +60,9 @@ class FittedRule:
     bias: float
     learned: dict[str, Learned] = field(default_factory=dict)
     weights: dict[str, float] = field(default_factory=dict)
-    usual: dict[str, tuple[Array, Array]] = field(default_factory=dict)  # values and their density
+    usual: dict[str, tuple[NDArrayFloat, NDArrayFloat]] = field(
+        default_factory=dict
+    )  # values and their density
 
     def filled_from(self, prior: Self, ids: Sequence[str]) -> Self:
         """The same for just these features, with the prior's part for any that it lacks."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 
 _KNOT_QUANTILES = (0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.995)
 
@@ -14,14 +14,14 @@ _KNOT_QUANTILES = (0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.995)
 class HandWritten:
     """A score from 0 to 1 that needs no learning: `score(values)`, or the values themselves."""
 
-    score: Callable[[Array], Array] | None = None
+    score: Callable[[NDArrayFloat], NDArrayFloat] | None = None
 
 
 @dataclass(frozen=True)
 class LogScore:
     """A hand-written factor on the log scale, such as log odds: `score(batch)`, or the values."""
 
-    score: Callable[..., Array] | None = None
+    score: Callable[..., NDArrayFloat] | None = None
 
 
 class PriorCurve:
@@ -35,13 +35,13 @@ class PriorCurve:
 class Curve:
     """Log odds as a broken line through knots, level beyond them."""
 
-    knots: Array
-    log_odds: Array
+    knots: NDArrayFloat
+    log_odds: NDArrayFloat
 
-    def at(self, values: Array) -> Array:
+    def at(self, values: NDArrayFloat) -> NDArrayFloat:
         return np.interp(values, self.knots, self.log_odds)
 
-    def basis(self, values: Array) -> Array:
+    def basis(self, values: NDArrayFloat) -> NDArrayFloat:
         """(n, knots) such that `basis @ log_odds` is the curve; zeros for a missing value."""
         known = np.flatnonzero(~np.isnan(values))
         place = np.interp(values[known], self.knots, np.arange(len(self.knots)))
@@ -64,9 +64,9 @@ class Contrast:
     prior: Sequence[tuple[float, float]] = ((0.0, 0.0),)
     freedom: float = 1.0
     levels: bool = False
-    on: Callable[..., Array] | None = None
+    on: Callable[..., NDArrayFloat] | None = None
 
-    def start(self, values: Array) -> Curve:
+    def start(self, values: NDArrayFloat) -> Curve:
         """The prior curve, with knots where these values lie."""
         at, log_odds = np.array(self.prior, float).T
         knots = at if len(at) > 1 or not len(values) else at[:0]
@@ -80,13 +80,13 @@ class Contrast:
         knots = np.unique(knots)
         return Curve(knots, np.interp(knots, at, log_odds))
 
-    def precision(self, curve: Curve) -> Array:
+    def precision(self, curve: Curve) -> NDArrayFloat:
         """The prior's penalty on moving the curve: it bends more readily as a whole than at one knot."""
         size = len(curve.knots)
         if self.levels:
             return np.eye(size) / self.freedom**2
         # A random walk along the values, with a pull toward keeping its slope.
-        span = np.diff(curve.knots) / max(np.ptp(curve.knots), 1e-9)
+        span = np.diff(curve.knots) / np.maximum(np.ptp(curve.knots), 1e-9)
         span = (span + 1 / size) / 2
         steps = np.diff(np.eye(size), axis=0) / np.sqrt(span)[:, None]
         bends = np.diff(steps / np.sqrt(span)[:, None], axis=0)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat, NDArrayInt, NDArrayObject
 
 Vector = tuple[float, float, float]
 
@@ -68,7 +68,7 @@ class SceneResult:
     """What scoring gives for one scene. The arrays have a row for each of its boxes."""
 
     findings: list[Finding]  # highest score first
-    box_score: Array  # float, 0 to 1
-    box_track: Array  # str objects, unique across scenes
-    box_finding: Array  # int: position of the box's highest finding, or -1
+    box_score: NDArrayFloat  # float, 0 to 1
+    box_track: NDArrayObject  # str objects, unique across scenes
+    box_finding: NDArrayInt  # int: position of the box's highest finding, or -1
     counts: Counter[str] = field(default_factory=Counter)  # what was inferred or lacking, by description

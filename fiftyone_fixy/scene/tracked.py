@@ -7,7 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..geometry import Array, transform_boxes
+from ..geometry import (
+    Column,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    transform_boxes,
+)
 from .observations import Scene
 
 NONE = -1
@@ -25,31 +31,31 @@ class TrackedScene:
 
     scene: Scene
     classes: tuple[str, ...]  # case-folded names, the same for every scene under one model
-    class_index: Array  # position in `classes`, or len(classes) for a class that is new
-    human: Array
-    shape: Array  # (n, 7) in the sensor's frame, with a detector's misalignment taken out
-    world: Array  # (n, 7) in a frame fixed to the ground
-    world_from_frame: Array  # (f, 4, 4), estimated where the scene has no poses
-    frame_time_s: Array  # (f,) from the first frame
-    labelled: Array  # (f,) bool: the frames that somebody labelled
-    predicted: Array  # (f,) bool: the frames that a detector saw
-    watched: Array  # bool: the frame was seen by a detector that knows this box's class, if any does
-    rank: Array  # a prediction's confidence as a share of its detector's boxes, 0 to 1; else NaN
-    leader: Array  # the most confident prediction on the same object; a label leads itself
-    chain: Array  # a prediction's track as linked without the labels; NONE for a label
-    partner: Array  # a label's matching leader, and a leader's matching label; or NONE
-    bundle: Array
-    track: Array
+    class_index: NDArrayInt  # position in `classes`, or len(classes) for a class that is new
+    human: NDArrayBool
+    shape: NDArrayFloat  # (n, 7) in the sensor's frame, with a detector's misalignment taken out
+    world: NDArrayFloat  # (n, 7) in a frame fixed to the ground
+    world_from_frame: NDArrayFloat  # (f, 4, 4), estimated where the scene has no poses
+    frame_time_s: NDArrayFloat  # (f,) from the first frame
+    labelled: NDArrayBool  # (f,) bool: the frames that somebody labelled
+    predicted: NDArrayBool  # (f,) bool: the frames that a detector saw
+    watched: NDArrayBool  # bool: the frame was seen by a detector that knows this box's class, if any does
+    rank: NDArrayFloat  # a prediction's confidence as a share of its detector's boxes, 0 to 1; else NaN
+    leader: NDArrayInt  # the most confident prediction on the same object; a label leads itself
+    chain: NDArrayInt  # a prediction's track as linked without the labels; NONE for a label
+    partner: NDArrayInt  # a label's matching leader, and a leader's matching label; or NONE
+    bundle: NDArrayInt
+    track: NDArrayInt
     has_viewpoint: bool  # whether the origin of `shape` is the sensor
-    columns: dict[str, Array] = field(default_factory=dict)  # measurements that checks share
+    columns: dict[str, Column] = field(default_factory=dict)  # measurements that checks share
 
     # These follow from the above.
-    frame: Array = field(init=False)
-    time_s: Array = field(init=False)
+    frame: NDArrayInt = field(init=False)
+    time_s: NDArrayFloat = field(init=False)
     step_s: float = field(init=False)  # the usual time between frames
-    leads: Array = field(init=False)  # bool: a prediction that stands for its bundle
-    usable: Array = field(init=False)  # bool: may be learned from and reported
-    by_track: Array = field(init=False)  # all rows, track by track
+    leads: NDArrayBool = field(init=False)  # bool: a prediction that stands for its bundle
+    usable: NDArrayBool = field(init=False)  # bool: may be learned from and reported
+    by_track: NDArrayInt = field(init=False)  # all rows, track by track
     remembered: dict[Any, Any] = field(init=False, default_factory=dict)  # by `once_per_scene`
 
     def __post_init__(self) -> None:
@@ -66,17 +72,17 @@ class TrackedScene:
     def __len__(self) -> int:
         return len(self.human)
 
-    def track_of(self, row: int) -> Array:
+    def track_of(self, row: int) -> NDArrayInt:
         """The rows of this box's track, in order of time."""
         start, stop = np.searchsorted(self.track, self.track[row] + np.arange(2), sorter=self.by_track)
         return self.by_track[start:stop]
 
-    def labels_of(self, row: int) -> Array:
+    def labels_of(self, row: int) -> NDArrayInt:
         """The same, without the predictions."""
         rows = self.track_of(row)
         return rows[self.human[rows]]
 
-    def to_sensor(self, world: Array, frame: Array) -> Array:
+    def to_sensor(self, world: NDArrayFloat, frame: NDArrayInt) -> NDArrayFloat:
         """World boxes, (n, 7), in the coordinates of their frames."""
         return transform_boxes(world, np.linalg.inv(self.world_from_frame[frame]))
 

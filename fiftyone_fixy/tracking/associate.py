@@ -5,7 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..geometry import Array, ground_position, transform_boxes
+from ..geometry import (
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    ground_position,
+    transform_boxes,
+)
 from ..scene import NONE, Scene, TrackedScene
 from .bundlers import BoxBatch, Bundler, bundler_pairs, overlapping_pairs
 from .calibration import Calibration
@@ -17,10 +23,15 @@ from .linking import link_boxes
 from .motion import Ends
 from .pairing import best_of_each, follow_to_root, greedy_pairs
 
-_SAME_DETECTION = 0.45
-_SAME_OBJECT = 0.2
-_SENSOR_REACH_M = 300.0
+# Affinities from which two boxes show one object:
+_SAME_DETECTION = 0.45  # one detector's, of one class, which its own suppression has let through
+_SAME_PREDICTION = 0.3  # any other two predictions
+_SAME_OBJECT = 0.2  # a label and a prediction, of which either may be misplaced
+_TIE_BREAK = 0.1  # the affinity that a matching class is worth, and that full confidence is
+_SENSOR_REACH_M = 300.0  # boxes further than this from the origin are not in a sensor's frame
 _LABEL_NOISE_M = 0.12
+_NOISE_BY_RANK = (1.7, 0.8)  # times the detector's usual noise, for its least and most confident boxes
+_UNRANKED = 0.6  # the confidence rank assumed for a prediction that has none
 
 
 def associate(
@@ -40,7 +51,7 @@ class _Association:
         self.frame, self.human, self.rows = scene.boxes.frame, scene.human, np.arange(len(scene.boxes))
         self.labels = np.flatnonzero(self.human)
         self.shape, self.rank, self.related = calibration.prepared(scene)
-        self.strength = np.nan_to_num(self.rank, nan=0.6)
+        self.strength = np.nan_to_num(self.rank, nan=_UNRANKED)
         self.class_index = calibration.class_index(scene)
         # Rounding makes every time unit give the same steps.
         self.frame_time_s = np.round(scene.frames.time_s - scene.frames.time_s[:1], 6)
@@ -59,14 +70,15 @@ class _Association:
         )
         world = transform_boxes(self.shape, poses[self.frame])
         meant = np.where(self.human, self.class_index, self.calibration.usual_label[self.class_index])
-        noise_m = np.where(self.human, _LABEL_NOISE_M, self.calibration.noise_m * (1.7 - 0.9 * self.strength))
+        noisier = np.interp(self.strength, [0, 1], _NOISE_BY_RANK)
+        noise_m = np.where(self.human, _LABEL_NOISE_M, self.calibration.noise_m * noisier)
         boxes = Ends.of_boxes(world, self.time_s, meant, noise_m)
         label_track = self._label_tracks(world, boxes, drift_mps)
         chain = np.full(len(leads), NONE)
         self._link(chain, np.flatnonzero(leads), world, boxes, drift_mps)
         chain = chain[leader]
 
-        def free() -> Array:
+        def free() -> NDArrayInt:
             return np.flatnonzero(leads & self.related & (adopted == NONE))
 
         adopted = adopt_predictions(chain, label_track, partner, leads, self.time_s)
@@ -102,26 +114,27 @@ class _Association:
             has_viewpoint=self.has_viewpoint,
         )
 
-    def _batch(self, shape: Array) -> BoxBatch:
+    def _batch(self, shape: NDArrayFloat) -> BoxBatch:
         names = np.array(self.scene.classes, object)[self.scene.boxes.class_code]
         return BoxBatch._make([*shape.T, names, self.scene.boxes.confidence])
 
-    def _pairs(self, first: Array, second: Array, least: float) -> tuple[Array, Array, Array]:
+    def _pairs(
+        self, first: NDArrayInt, second: NDArrayInt, least: float
+    ) -> tuple[NDArrayInt, NDArrayInt, NDArrayFloat]:
         if self.bundler:
             return bundler_pairs(self.bundler, self._batch(self.shape), self.frame, first, second)
         i, j, alike = overlapping_pairs(self.shape, self.frame, first, second)
         return i[alike > least], j[alike > least], alike[alike > least]
 
-    def _leaders(self) -> Array:
+    def _leaders(self) -> NDArrayInt:
         """Every prediction follows the most confident one on its object, from any detector."""
         predictions = np.flatnonzero(~self.human)
         i, j, alike = self._pairs(predictions, predictions, _SAME_OBJECT)
         stronger = (self.strength[j] > self.strength[i]) | ((self.strength[j] == self.strength[i]) & (j < i))
         if not self.bundler:
-            # One detector's boxes of one class have been through its own suppression already.
             source = self.scene.boxes.source
             alone = (source[i] == source[j]) & (self.class_index[i] == self.class_index[j])
-            stronger &= alike > np.where(alone, _SAME_DETECTION, 0.3)
+            stronger &= alike > np.where(alone, _SAME_DETECTION, _SAME_PREDICTION)
         stronger &= self.related[i] == self.related[j]
         i, j, alike = i[stronger], j[stronger], alike[stronger]
         best = best_of_each(i, alike)
@@ -129,15 +142,15 @@ class _Association:
         parent[i[best]] = j[best]
         return follow_to_root(parent)
 
-    def _partners(self, leads: Array) -> Array:
+    def _partners(self, leads: NDArrayBool) -> NDArrayInt:
         i, j, alike = self._pairs(self.labels, np.flatnonzero(leads & self.related), _SAME_OBJECT)
         agree = self.calibration.stands_for[self.class_index[j], self.class_index[i]]
-        chosen = greedy_pairs(i, j, alike + 0.1 * agree + 0.1 * self.strength[j])
+        chosen = greedy_pairs(i, j, alike + _TIE_BREAK * (agree + self.strength[j]))
         partner = np.full(len(leads), NONE)
         partner[i[chosen]], partner[j[chosen]] = j[chosen], i[chosen]
         return partner
 
-    def _poses(self, landmarks: Array) -> tuple[Array, float]:
+    def _poses(self, landmarks: NDArrayBool) -> tuple[NDArrayFloat, float]:
         """World poses about the first frame's position, and the drift to allow for."""
         poses = self.scene.frames.world_from_frame
         if poses is not None:
@@ -152,7 +165,7 @@ class _Association:
             self.shape[landmarks], self.frame[landmarks], trust, self.frame_time_s
         ), DRIFT_MPS
 
-    def _label_tracks(self, world: Array, boxes: Ends, drift_mps: float) -> Array:
+    def _label_tracks(self, world: NDArrayFloat, boxes: Ends, drift_mps: float) -> NDArrayInt:
         track, labels = np.full(len(world), NONE), self.labels
         if self.scene.sequential:
             identity, position = self.scene.boxes.identity[labels], ground_position(world[labels])
@@ -168,7 +181,9 @@ class _Association:
         self._link(track, unlinked, world, boxes, drift_mps)
         return track
 
-    def _link(self, track: Array, rows: Array, world: Array, boxes: Ends, drift_mps: float) -> None:
+    def _link(
+        self, track: NDArrayInt, rows: NDArrayInt, world: NDArrayFloat, boxes: Ends, drift_mps: float
+    ) -> None:
         """Fills in `track` for these rows."""
         if not (self.scene.sequential and len(rows)):
             track[rows] = rows
@@ -188,7 +203,7 @@ class _Association:
             return
         track[rows] = rows[link_boxes(boxes.take(rows), frame[rows], self.frame_time_s[seen], drift_mps)]
 
-    def _witnesses(self) -> tuple[Array, Array]:
+    def _witnesses(self) -> tuple[NDArrayBool, NDArrayBool]:
         """The frames that a detector saw, and the boxes for which one that knows their class was there."""
         known, present = self.scene.frames.known, np.zeros(len(self.frame_time_s), bool)
         watched = ~self.calibration.detected[self.class_index]  # no detector is better for these than another

@@ -8,7 +8,10 @@ from ..geometry import (
     HEIGHT,
     LENGTH,
     WIDTH,
-    Array,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    NDArrayObject,
     Z,
     aligned_iou,
     footprint_iou,
@@ -16,28 +19,29 @@ from ..geometry import (
     nearby_pairs,
 )
 
-_PADDING_M = 0.4
+_PADDING_M = 0.4  # about a detector's error on a person
+_FURTHEST_CENTRES_M = 4.5  # of two boxes on one object
 
 
 class BoxBatch(NamedTuple):
     """Boxes as a bundler sees them: each attribute is a column with a row for each pair."""
 
-    x: Array
-    y: Array
-    z: Array
-    length: Array
-    width: Array
-    height: Array
-    yaw: Array
-    label: Array
-    confidence: Array
+    x: NDArrayFloat
+    y: NDArrayFloat
+    z: NDArrayFloat
+    length: NDArrayFloat
+    width: NDArrayFloat
+    height: NDArrayFloat
+    yaw: NDArrayFloat
+    label: NDArrayObject
+    confidence: NDArrayFloat
 
     @property
-    def shape(self) -> Array:
+    def shape(self) -> NDArrayFloat:
         return np.column_stack(self[:7])
 
 
-def compute_iou(box1: BoxBatch, box2: BoxBatch) -> Array:
+def compute_iou(box1: BoxBatch, box2: BoxBatch) -> NDArrayFloat:
     """Intersection over union on the ground plane, row by row. Single boxes give one number."""
     iou = footprint_iou(box1.shape, box2.shape)
     return iou if np.ndim(box1.x) else iou[0]
@@ -55,11 +59,11 @@ class Bundler:
     one_at_a_time = False
     """Set this where `is_associated` cannot work on columns."""
 
-    def is_associated(self, box1: BoxBatch, box2: BoxBatch) -> Array:
+    def is_associated(self, box1: BoxBatch, box2: BoxBatch) -> NDArrayBool:
         """For each pair of boxes, whether they show one object."""
         raise NotImplementedError(f"{type(self).__name__} must define is_associated(box1, box2)")
 
-    def is_continued(self, earlier: BoxBatch, later: BoxBatch) -> Array:
+    def is_continued(self, earlier: BoxBatch, later: BoxBatch) -> NDArrayBool:
         """The same for boxes in neighbouring frames, given in world coordinates."""
         return self.is_associated(earlier, later)
 
@@ -70,16 +74,21 @@ class OverlapBundler(Bundler):
     def __init__(self, min_iou: float = 0.3, min_step_iou: float = 0.05) -> None:
         self.min_iou, self.min_step_iou = min_iou, min_step_iou
 
-    def is_associated(self, box1: BoxBatch, box2: BoxBatch) -> Array:
+    def is_associated(self, box1: BoxBatch, box2: BoxBatch) -> NDArrayBool:
         return compute_iou(box1, box2) > self.min_iou
 
-    def is_continued(self, earlier: BoxBatch, later: BoxBatch) -> Array:
+    def is_continued(self, earlier: BoxBatch, later: BoxBatch) -> NDArrayBool:
         return compute_iou(earlier, later) > self.min_step_iou
 
 
 def bundler_pairs(
-    bundler: Bundler, boxes: BoxBatch, frame: Array, first: Array, second: Array, frames_later: int = 0
-) -> tuple[Array, Array, Array]:
+    bundler: Bundler,
+    boxes: BoxBatch,
+    frame: NDArrayInt,
+    first: NDArrayInt,
+    second: NDArrayInt,
+    frames_later: int = 0,
+) -> tuple[NDArrayInt, NDArrayInt, NDArrayFloat]:
     """The rows, from `first` and from `second`, that a bundler associates, and how alike they are."""
     shape = boxes.shape
     position = ground_position(shape)
@@ -90,8 +99,8 @@ def bundler_pairs(
     i, j = i[i != j], j[i != j]
     decide = bundler.is_continued if frames_later else bundler.is_associated
 
-    def at(rows: Array) -> BoxBatch:
-        return BoxBatch(*(column[rows] for column in boxes))
+    def at(rows: NDArrayInt) -> BoxBatch:
+        return BoxBatch._make(column[rows] for column in boxes)
 
     if bundler.one_at_a_time:
         same = np.array([decide(at(a), at(b)) for a, b in zip(i, j, strict=True)], bool)
@@ -101,7 +110,7 @@ def bundler_pairs(
     return i, j, affinity(shape[i], shape[j]) + 1 / (2 + np.abs(position[i] - position[j]))
 
 
-def affinity(first: Array, second: Array) -> Array:
+def affinity(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
     """Overlap of padded boxes, so that small objects match as readily as large ones."""
     padding = np.zeros(7)
     padding[[LENGTH, WIDTH]] = _PADDING_M
@@ -109,10 +118,12 @@ def affinity(first: Array, second: Array) -> Array:
     return aligned_iou(first + padding, second + padding) * one_level
 
 
-def overlapping_pairs(shape: Array, frame: Array, first: Array, second: Array) -> tuple[Array, Array, Array]:
+def overlapping_pairs(
+    shape: NDArrayFloat, frame: NDArrayInt, first: NDArrayInt, second: NDArrayInt
+) -> tuple[NDArrayInt, NDArrayInt, NDArrayFloat]:
     """The rows of `first` and of `second` whose padded boxes overlap in one frame, and their affinity."""
     position = ground_position(shape)
-    i, j = nearby_pairs(position[first], frame[first], position[second], frame[second], 4.5)
+    i, j = nearby_pairs(position[first], frame[first], position[second], frame[second], _FURTHEST_CENTRES_M)
     i, j = first[i], second[j]
     reach = (shape[i, LENGTH] + shape[j, LENGTH]) / 2 + 2 * _PADDING_M
     near = (i != j) & (np.abs(position[i] - position[j]) < reach)

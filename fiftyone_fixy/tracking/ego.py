@@ -7,23 +7,40 @@ traffic that all moves alike this follows the traffic, which serves tracking jus
 
 import numpy as np
 
-from ..geometry import HEIGHT, LENGTH, YAW, Array, ground_position, nearby_pairs, wrap_angle
+from ..geometry import (
+    HEIGHT,
+    LENGTH,
+    YAW,
+    Column,
+    NDArrayComplex,
+    NDArrayFloat,
+    NDArrayInt,
+    ground_position,
+    nearby_pairs,
+    wrap_angle,
+)
 from .motion import TOP_SPEED_MPS
 
 DRIFT_MPS = 0.7
 """How fast standing objects may still seem to move after the estimate."""
 
-_LANDMARKS = 12
-_PAIRS = 24
-_GUESSES = 6
-_TOP_TURN_RATE = 0.9
-_LEVER_M = 15.0
+_LANDMARKS, _PAIRS, _GUESSES = 12, 24, 6  # the most boxes, pairings and motions weighed for each step
+_TOP_TURN_RATE = 0.9  # rad/s
+_SIZE_SPREAD = 0.08  # of one object's log size between frames
+_TOLERANCES_M = (1.5, 0.6, 0.35)  # within which a motion carries a box onto its partner, round by round
+_TURN_INERTIA_M2 = 20.0  # one or two boxes fix the turn poorly, so it leans toward none
+_SAME_SHIFT_M = 0.5
+_LEVER_M = 5.0  # weighs a change in turn rate against one in speed
+_ACCELERATION_MPS2, _SHIFT_NOISE_M = 2.0, 0.25  # what makes one step's velocity differ from the last
 
 
-def estimate_poses(boxes: Array, frame: Array, trust: Array, frame_time_s: Array) -> Array:
+def estimate_poses(
+    boxes: NDArrayFloat, frame: NDArrayInt, trust: NDArrayFloat, frame_time_s: NDArrayFloat
+) -> NDArrayFloat:
     """(f, 4, 4) poses from (n, 7) boxes, one for each object. `trust` is in (0, 1]."""
     dt = np.diff(frame_time_s)
-    turn, shift = np.zeros(len(dt)), np.zeros(len(dt), complex)
+    turn: NDArrayFloat = np.zeros(len(dt))
+    shift: NDArrayComplex = np.zeros(len(dt), complex)
     if len(dt) and len(boxes):
         kept = _top_of_each(frame, trust, _LANDMARKS)[0]
         turn, shift = _steps(dt, *_pair_table(boxes[kept], frame[kept], trust[kept], dt))
@@ -36,21 +53,23 @@ def estimate_poses(boxes: Array, frame: Array, trust: Array, frame_time_s: Array
     return poses
 
 
-def _top_of_each(owner: Array, merit: Array, most: int) -> tuple[Array, Array]:
+def _top_of_each(owner: NDArrayInt, merit: NDArrayFloat, most: int) -> tuple[NDArrayInt, NDArrayInt]:
     """Positions of each owner's highest merits, and their places among them."""
     order = np.lexsort((-merit, owner))
     place = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
     return order[place < most], place[place < most]
 
 
-def _pair_table(boxes: Array, frame: Array, trust: Array, dt: Array) -> tuple[Array, ...]:
+def _pair_table(
+    boxes: NDArrayFloat, frame: NDArrayInt, trust: NDArrayFloat, dt: NDArrayFloat
+) -> tuple[Column, ...]:
     """(steps, _PAIRS) tables of look-alike boxes in neighbouring frames: before, after, turn, weight."""
     position, log_size = ground_position(boxes), np.log(boxes[:, LENGTH : HEIGHT + 1])
     reach_m = 3 + TOP_SPEED_MPS * min(float(np.median(dt)), 1.0)
     i, j = nearby_pairs(position, frame + 1, position, frame, reach_m)
     turn = wrap_angle(boxes[i, YAW] - boxes[j, YAW], np.pi)
     limit = _TOP_TURN_RATE * dt[frame[i]]
-    unlike = np.square((log_size[i] - log_size[j]) / 0.08).sum(axis=1) + (turn / (0.1 + limit)) ** 2
+    unlike = np.square((log_size[i] - log_size[j]) / _SIZE_SPREAD).sum(axis=1) + (turn / (0.1 + limit)) ** 2
     weight = np.sqrt(trust[i] * trust[j]) / (1 + unlike / 6)
     kept, place = _top_of_each(frame[i], weight, _PAIRS)
     tables = []
@@ -60,12 +79,14 @@ def _pair_table(boxes: Array, frame: Array, trust: Array, dt: Array) -> tuple[Ar
     return tuple(tables)
 
 
-def _steps(dt: Array, before: Array, after: Array, turn: Array, weight: Array) -> tuple[Array, Array]:
+def _steps(
+    dt: NDArrayFloat, before: NDArrayComplex, after: NDArrayComplex, turn: NDArrayFloat, weight: NDArrayFloat
+) -> tuple[NDArrayFloat, NDArrayComplex]:
     """The turn and shift of each step, such that before = after * exp(i turn) + shift."""
     shift = before - after * np.exp(1j * turn)
     before, after, pair_weight = before[:, None], after[:, None], weight[:, None]
     best = np.arange(len(dt))[:, None]
-    for tolerance_m in (1.5, 0.6, 0.35):
+    for tolerance_m in _TOLERANCES_M:
         miss = np.abs(before - after * np.exp(1j * turn)[..., None] - shift[..., None]) / tolerance_m
         vote = pair_weight / (1 + miss**2) ** 2 + 1e-12
         support = vote.sum(axis=2)
@@ -73,11 +94,10 @@ def _steps(dt: Array, before: Array, after: Array, turn: Array, weight: Array) -
         twist = (vote * (before - mean_before[..., None]) * np.conj(after - mean_after[..., None])).sum(
             axis=2
         )
-        # One or two boxes fix the turn poorly, so it leans toward none.
-        turn = np.angle(twist + 20.0 * support * (np.exp(1j * turn) + 1) / 2)
+        turn = np.angle(twist + _TURN_INERTIA_M2 * support * (np.exp(1j * turn) + 1) / 2)
         shift = mean_before - mean_after * np.exp(1j * turn)
         if turn.shape[1] > _GUESSES:
-            alike = np.abs(shift[:, :, None] - shift[:, None]) < 0.5
+            alike = np.abs(shift[:, :, None] - shift[:, None]) < _SAME_SHIFT_M
             repeats = np.tril(alike, -1).any(axis=2) | (weight == 0)
             kept = np.argsort(np.where(repeats, 1, -support), axis=1, kind="stable")[:, :_GUESSES]
             turn, shift, real = turn[best, kept], shift[best, kept], ~repeats[best, kept]
@@ -85,7 +105,9 @@ def _steps(dt: Array, before: Array, after: Array, turn: Array, weight: Array) -
     return _smoothest(turn / dt[:, None], shift / dt[:, None], support, dt)
 
 
-def _smoothest(turn_rate: Array, velocity: Array, support: Array, dt: Array) -> tuple[Array, Array]:
+def _smoothest(
+    turn_rate: NDArrayFloat, velocity: NDArrayComplex, support: NDArrayFloat, dt: NDArrayFloat
+) -> tuple[NDArrayFloat, NDArrayComplex]:
     """Picks a guess for each step by Viterbi's method; steps without one take their neighbours'."""
     seen = np.flatnonzero(np.isfinite(support).any(axis=1))
     if not len(seen):
@@ -94,8 +116,8 @@ def _smoothest(turn_rate: Array, velocity: Array, support: Array, dt: Array) -> 
     turn_rate, velocity = turn_rate[seen], velocity[seen]
     gain = 3 * support[seen] - np.abs(velocity) / 40
     change = np.abs(velocity[1:, :, None] - velocity[:-1, None]) ** 2
-    change += (_LEVER_M / 3 * (turn_rate[1:, :, None] - turn_rate[:-1, None])) ** 2
-    allowed = (2.0 * np.diff(time_s[seen])) ** 2 + (0.25 / dt[seen[1:]]) ** 2
+    change += (_LEVER_M * (turn_rate[1:, :, None] - turn_rate[:-1, None])) ** 2
+    allowed = (_ACCELERATION_MPS2 * np.diff(time_s[seen])) ** 2 + (_SHIFT_NOISE_M / dt[seen[1:]]) ** 2
     cost = 3 * np.log1p(change / allowed[:, None, None] / 3)
     total, came_from = gain[0], []
     for step_cost, step_gain in zip(cost, gain[1:], strict=True):

@@ -123,13 +123,13 @@ class ForwardTracker:
         number[newcomers] = self._started + np.arange(len(newcomers))
         self._started += len(newcomers)
         filtered, covariance[new] = self._filter(ends.take(old), tracks.covariance[old], seen.take(new))
-        state = Ends(*(column.copy() for column in seen))
+        state = Ends._make(column.copy() for column in seen)
         for column, values in zip(state, filtered, strict=True):
             column[new] = values
 
         unseen = np.ones(len(tracks.number), bool)
         unseen[old] = False
-        self._ends = Ends(*map(np.concatenate, zip(ends.take(unseen), state, strict=True)))
+        self._ends = Ends._make(map(np.concatenate, zip(ends.take(unseen), state, strict=True)))
         self._tracks = _Tracks(
             np.append(tracks.number[unseen], number),
             np.append(tracks.covariance[unseen], covariance),

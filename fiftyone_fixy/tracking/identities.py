@@ -2,14 +2,21 @@
 
 import numpy as np
 
-from ..geometry import Array
+from ..geometry import NDArrayComplex, NDArrayFloat, NDArrayInt
 from ..scene import NO_IDENTITY, NONE
 from .motion import TOP_SPEED_MPS
 
+_LURCH_M, _LURCH_MPS2 = 2.0, 4.0  # a step that differs from the last by more is to another object
+_LEAPING_SHARE = 0.25  # of steps: ids that leap so often do not follow objects
+
 
 def tracks_from_ids(
-    identity: Array, class_code: Array, frame: Array, time_s: Array, position: Array
-) -> tuple[Array, str | None]:
+    identity: NDArrayInt,
+    class_code: NDArrayInt,
+    frame: NDArrayInt,
+    time_s: NDArrayFloat,
+    position: NDArrayComplex,
+) -> tuple[NDArrayInt, str | None]:
     """For labels in order of frame, the first position of each one's track, or NONE without a usable id.
 
     Also says how the ids had to be read, if not plainly.
@@ -18,9 +25,8 @@ def tracks_from_ids(
     rows = np.flatnonzero(identity != NO_IDENTITY)
     if not len(rows):
         return track, None
-    identity, class_code, frame, time_s, position = (
-        column[rows] for column in (identity, class_code, frame, time_s, position)
-    )
+    identity, class_code, frame = identity[rows], class_code[rows], frame[rows]
+    time_s, position = time_s[rows], position[rows]
     key, reading = identity, None
     per_class = identity * (class_code.max() + 1) + class_code
     if _numbered_per_class(identity, per_class, frame):
@@ -34,13 +40,19 @@ def tracks_from_ids(
     return track, reading
 
 
-def _numbered_per_class(identity: Array, per_class: Array, frame: Array) -> bool:
+def _numbered_per_class(identity: NDArrayInt, per_class: NDArrayFloat, frame: NDArrayInt) -> bool:
     """Whether one number serves objects of two classes at once."""
     frames = frame.max() + 1
     return len(np.unique(identity * frames + frame)) < len(np.unique(per_class * frames + frame))
 
 
-def _merely_counted(key: Array, counted_within: Array, frame: Array, time_s: Array, position: Array) -> bool:
+def _merely_counted(
+    key: NDArrayInt,
+    counted_within: NDArrayInt,
+    frame: NDArrayInt,
+    time_s: NDArrayFloat,
+    position: NDArrayComplex,
+) -> bool:
     """Whether ids leap from object to object, as they do when each frame numbers its boxes anew."""
     order = np.argsort(key, kind="stable")
     same = np.diff(key[order]) == 0
@@ -54,7 +66,7 @@ def _merely_counted(key: Array, counted_within: Array, frame: Array, time_s: Arr
     in_a_row = before[1:] == after[:-1]
     lurch_m = np.abs(np.diff(velocity)) * dt[1:]
     leaps = (np.abs(velocity) > 2 * TOP_SPEED_MPS) | np.append(
-        False, in_a_row & (lurch_m > 2 + 4 * dt[1:] ** 2)
+        False, in_a_row & (lurch_m > _LURCH_M + _LURCH_MPS2 * dt[1:] ** 2)
     )
     # Counting from the start in every frame never needs more ids than the fullest frame has boxes.
     group = counted_within * (frame.max() + 1) + frame
@@ -65,4 +77,4 @@ def _merely_counted(key: Array, counted_within: Array, frame: Array, time_s: Arr
         place[within] = np.unique(key[within], return_inverse=True)[1]
     counts_up = bool((place < sizes[np.searchsorted(groups, group)]).all())
     changing = len(np.unique(sizes)) > 1
-    return bool(leaps.mean() > 0.25 or (counts_up and changing and leaps.any()))
+    return bool(leaps.mean() > _LEAPING_SHARE or (counts_up and changing and leaps.any()))

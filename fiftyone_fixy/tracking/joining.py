@@ -2,18 +2,36 @@
 
 import numpy as np
 
-from ..geometry import LENGTH, Array, expand_ranges, ground_position, nearby_pairs
+from ..geometry import (
+    LENGTH,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    expand_ranges,
+    ground_position,
+    nearby_pairs,
+)
 from ..scene import NONE
 from .bundlers import affinity
 from .linking import gap_cost, reachable_pairs, states
 from .motion import Ends, link_evidence
 from .pairing import best_of_each, greedy_pairs
 
-LONGEST_GAP_S = 10.0
-_LONGEST_ABSENCE_S = 1.7
+LONGEST_GAP_S = 10.0  # over which an object's place can be interpolated
+_LONGEST_ABSENCE_S = 1.7  # after which a chain may have gone astray, so adoption stops
+# Passing through somebody else's label for a moment does not make a chain theirs:
+_OF_CHAIN, _OF_TRACK = 0.2, 0.3  # it takes this share of the chain, or of the track's matches
+_SEARCH_RADIUS_M = 3.0
+_GAP_SLACK_M = 0.6  # with a third of its length: how far an object strays from a straight line
+_BEYOND_END_S = 0.6  # the longest wait for a chain to take up a track's path
+_LEAST_EVIDENCE = 1.0  # log odds that it does
+_MISPLACED_M = 1.5  # with three quarters of its length: how far off one of two boxes on an object may be
+_TOUCHING = 0.1  # affinity
 
 
-def adopt_predictions(chain: Array, label_track: Array, partner: Array, leads: Array, time_s: Array) -> Array:
+def adopt_predictions(
+    chain: NDArrayInt, label_track: NDArrayInt, partner: NDArrayInt, leads: NDArrayBool, time_s: NDArrayFloat
+) -> NDArrayInt:
     """For each leading prediction, the label track that its chain matches nearest in time, or NONE."""
     rows = np.flatnonzero(leads)
     rows = rows[np.argsort(chain[rows], kind="stable")]
@@ -25,11 +43,9 @@ def adopt_predictions(chain: Array, label_track: Array, partner: Array, leads: A
     _, pair, together = np.unique(
         chain[matched] * len(chain) + owner, return_inverse=True, return_counts=True
     )
-    # Passing through somebody else's label for a moment does not make a chain theirs.
     of_chain = together[pair] / np.bincount(chain[rows])[chain[matched]]
     of_track = together[pair] / np.bincount(owner)[owner]
-    anchors = np.isin(rows, matched[(of_chain > 0.2) | (of_track > 0.3)])
-    # After a long absence the chain itself may have gone astray, so adoption stops there.
+    anchors = np.isin(rows, matched[(of_chain > _OF_CHAIN) | (of_track > _OF_TRACK)])
     stretch = np.cumsum(
         (np.diff(chain[rows], prepend=NONE) != 0) | (np.diff(time_s[rows], prepend=0) > _LONGEST_ABSENCE_S)
     )
@@ -47,7 +63,9 @@ def adopt_predictions(chain: Array, label_track: Array, partner: Array, leads: A
     return adopted
 
 
-def gap_frames(labels: Array, track: Array, frame: Array, frame_time_s: Array) -> tuple[Array, Array, Array]:
+def gap_frames(
+    labels: NDArrayInt, track: NDArrayInt, frame: NDArrayInt, frame_time_s: NDArrayFloat
+) -> tuple[NDArrayInt, NDArrayInt, NDArrayInt]:
     """Each frame that a label track skips: the labels before and after it, and the frame."""
     labels = labels[np.argsort(track[labels], kind="stable")]
     before, after = labels[:-1], labels[1:]
@@ -60,34 +78,34 @@ def gap_frames(labels: Array, track: Array, frame: Array, frame_time_s: Array) -
 
 
 def adopt_in_gaps(
-    adopted: Array,
-    free: Array,
-    labels: Array,
-    label_track: Array,
-    world: Array,
-    frame: Array,
-    frame_time_s: Array,
+    adopted: NDArrayInt,
+    free: NDArrayInt,
+    labels: NDArrayInt,
+    label_track: NDArrayInt,
+    world: NDArrayFloat,
+    frame: NDArrayInt,
+    frame_time_s: NDArrayFloat,
 ) -> None:
     """Gives a label track the `free` predictions that lie where it must have been during a gap."""
     before, after, skipped = gap_frames(labels, label_track, frame, frame_time_s)
     position, time_s = ground_position(world), frame_time_s[frame]
     share = (frame_time_s[skipped] - time_s[before]) / (time_s[after] - time_s[before])
     expected = position[before] + share * (position[after] - position[before])
-    i, j = nearby_pairs(expected, skipped, position[free], frame[free], 3.0)
-    miss = np.abs(expected[i] - position[free[j]]) / (0.6 + world[before[i], LENGTH] / 3)
+    i, j = nearby_pairs(expected, skipped, position[free], frame[free], _SEARCH_RADIUS_M)
+    miss = np.abs(expected[i] - position[free[j]]) / (_GAP_SLACK_M + world[before[i], LENGTH] / 3)
     i, j, miss = i[miss < 1], j[miss < 1], miss[miss < 1]
     chosen = greedy_pairs(i, j, -miss)
     adopted[free[j[chosen]]] = label_track[before[i[chosen]]]
 
 
 def adopt_beyond_ends(
-    adopted: Array,
-    free: Array,
-    labels: Array,
-    track: Array,
+    adopted: NDArrayInt,
+    free: NDArrayInt,
+    labels: NDArrayInt,
+    track: NDArrayInt,
     boxes: Ends,
-    frame: Array,
-    frame_time_s: Array,
+    frame: NDArrayInt,
+    frame_time_s: NDArrayFloat,
     drift_mps: float,
 ) -> None:
     """Gives a label track the chain of `free` predictions that takes up its path at either end.
@@ -108,13 +126,13 @@ def adopt_beyond_ends(
         tail, head = last[ends], first[starts]
         before, after = tails.take(ends), heads.take(starts)
         i, j = reachable_pairs(
-            before, frame[tail], after, frame[head], frame_time_s, int(np.clip(0.6 / step_s, 2, 20))
+            before, frame[tail], after, frame[head], frame_time_s, int(np.clip(_BEYOND_END_S / step_s, 2, 20))
         )
         evidence = link_evidence(before.take(i), after.take(j), drift_mps) - gap_cost(
             frame[head[j]] - frame[tail[i]] - 1
         )
-        i, j, evidence = (column[evidence > 1] for column in (i, j, evidence))
         chosen = greedy_pairs(i, j, evidence)
+        chosen = chosen[evidence[chosen] > _LEAST_EVIDENCE]
         pair = tail[i[chosen]], head[j[chosen]]
         label, found = np.where(human[pair[0]], *pair), np.where(human[pair[0]], *pair[::-1])
         owner[track[found]] = track[label]
@@ -122,8 +140,13 @@ def adopt_beyond_ends(
 
 
 def settle_shared_frames(
-    adopted: Array, partner: Array, labels: Array, label_track: Array, world: Array, frame: Array
-) -> Array:
+    adopted: NDArrayInt,
+    partner: NDArrayInt,
+    labels: NDArrayInt,
+    label_track: NDArrayInt,
+    world: NDArrayFloat,
+    frame: NDArrayInt,
+) -> NDArrayInt:
     """Deals with adopted predictions that missed their track's label in the same frame.
 
     Where that label matches nothing and is near, one of the two is misplaced and they become partners.
@@ -140,10 +163,10 @@ def settle_shared_frames(
     slot = order[np.searchsorted(keys, wanted, sorter=order).clip(max=len(keys) - 1)]
     rows, label = rows[keys[slot] == wanted], labels[slot[keys[slot] == wanted]]
     apart = np.abs(ground_position(world[rows]) - ground_position(world[label]))
-    near = apart < 1.5 + world[label, LENGTH] * 0.75
+    near = apart < _MISPLACED_M + world[label, LENGTH] * 0.75
     adopted[rows[~near]] = NONE
     rows, label, apart = rows[near], label[near], apart[near]
-    touching = affinity(world[rows], world[label]) > 0.1
+    touching = affinity(world[rows], world[label]) > _TOUCHING
     beside[rows[touching]] = label[touching]
 
     nearest = best_of_each(label, -apart)

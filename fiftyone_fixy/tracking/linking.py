@@ -8,15 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import Array, expand_ranges, nearby_pairs
+from ..geometry import (
+    NDArrayFloat,
+    NDArrayInt,
+    expand_ranges,
+    nearby_pairs,
+)
 from .motion import TOP_SPEED_MPS, UNKNOWN_VARIANCE, Ends, link_evidence
 from .pairing import clear_pairs, follow_to_root, optimal_pairs
 
 _MOST_FRAMES_SKIPPED = 80
-_VELOCITY_WINDOW_S = 1.0
-_VELOCITY_BOXES = 5
-_SEARCH_RADIUS_M = 4.0
-_RIVAL_RADIUS_M = 2.0
+_VELOCITY_WINDOW_S, _VELOCITY_BOXES = 1.0, 5  # a velocity comes from a line through so many boxes
+_SEARCH_RADIUS_M = 4.0  # about where a track's end is carried to
+_RIVAL_RADIUS_M = 2.0  # within which another track's box may be the better link
+_SWERVE_M, _SWERVE_SLOPE = 2.5, 0.35  # the cone about its heading that an object stays in for a frame
+_LONE_FRAMES = 4  # one box alone says too little to be carried further
 
 
 class _Round(NamedTuple):
@@ -39,7 +45,9 @@ _ROUNDS = (
 )
 
 
-def link_boxes(boxes: Ends, frame: Array, frame_time_s: Array, drift_mps: float = 0.0) -> Array:
+def link_boxes(
+    boxes: Ends, frame: NDArrayInt, frame_time_s: NDArrayFloat, drift_mps: float = 0.0
+) -> NDArrayInt:
     """For boxes in order of frame, the position of the first box of each one's track."""
     rows = np.arange(len(frame))
     if len(frame) < 2 or frame[0] == frame[-1]:
@@ -58,19 +66,20 @@ def link_boxes(boxes: Ends, frame: Array, frame_time_s: Array, drift_mps: float 
             i, j = reachable_pairs(tails, frame[last], heads, frame[first], frame_time_s, most_frames)
         evidence = link_evidence(tails.take(i), heads.take(j), drift_mps)
         evidence -= gap_cost(frame[first[j]] - frame[last[i]] - 1)
-        i, j, evidence = (column[evidence > least - lead] for column in (i, j, evidence))
+        near = evidence > least - lead
+        i, j, evidence = i[near], j[near], evidence[near]
         chosen = clear_pairs(i, j, evidence, lead) if lead else optimal_pairs(i, j, evidence - least)
         chosen = chosen[evidence[chosen] > least]
         previous[first[j[chosen]]] = last[i[chosen]]
     return follow_to_root(previous)
 
 
-def gap_cost(frames_skipped: Array) -> Array:
+def gap_cost(frames_skipped: NDArrayInt) -> NDArrayFloat:
     """Minus the log chance that an object goes unseen for just so many frames."""
     return np.where(frames_skipped > 0, 1.0 + np.log(np.maximum(frames_skipped, 1)), 0.0)
 
 
-def states(boxes: Ends, track: Array, rows: Array, side: int, step_s: float) -> Ends:
+def states(boxes: Ends, track: NDArrayInt, rows: NDArrayInt, side: int, step_s: float) -> Ends:
     """The state at these boxes, from a line through each and a few before (-1) or after (+1) it."""
     order = np.argsort(track, kind="stable")
     slot = np.empty_like(order)
@@ -102,12 +111,12 @@ def states(boxes: Ends, track: Array, rows: Array, side: int, step_s: float) -> 
 def _contested(
     tails: Ends,
     heads: Ends,
-    frame: Array,
-    frame_time_s: Array,
-    track: Array,
-    previous: Array,
+    frame: NDArrayInt,
+    frame_time_s: NDArrayFloat,
+    track: NDArrayInt,
+    previous: NDArrayInt,
     most_frames: int,
-) -> tuple[Array, Array]:
+) -> tuple[NDArrayInt, NDArrayInt]:
     """Pairs of boxes from two tracks that pass close by each other, and the present links that they rival."""
     count, rows = len(frame), np.arange(len(frame))
     linked = rows[previous != rows]
@@ -126,14 +135,19 @@ def _contested(
 
 
 def reachable_pairs(
-    tails: Ends, tail_frame: Array, heads: Ends, head_frame: Array, frame_time_s: Array, most_frames: int
-) -> tuple[Array, Array]:
+    tails: Ends,
+    tail_frame: NDArrayInt,
+    heads: Ends,
+    head_frame: NDArrayInt,
+    frame_time_s: NDArrayFloat,
+    most_frames: int,
+) -> tuple[NDArrayInt, NDArrayInt]:
     """Pairs of a track's end and a later track's start that are worth weighing."""
     # In the very next frame even a lone box may have gone as far as anything can, but only along its heading.
     reach_m = 2 + TOP_SPEED_MPS * min(float(np.quantile(np.diff(frame_time_s), 0.9)), 1.0)
     i, j = nearby_pairs(tails.position, tail_frame + 1, heads.position, head_frame, reach_m)
     step = (heads.position[j] - tails.position[i]) * np.exp(-1j * tails.yaw[i])
-    ahead = np.abs(step.imag) < 2.5 + 0.35 * np.abs(step.real)
+    ahead = np.abs(step.imag) < _SWERVE_M + _SWERVE_SLOPE * np.abs(step.real)
     if most_frames == 1:
         return i[ahead], j[ahead]
     count = max(len(head_frame), 1)
@@ -145,17 +159,17 @@ def reachable_pairs(
 
 def _extrapolated(
     ends: Ends,
-    end_frame: Array,
+    end_frame: NDArrayInt,
     others: Ends,
-    other_frame: Array,
-    frame_time_s: Array,
+    other_frame: NDArrayInt,
+    frame_time_s: NDArrayFloat,
     first_step: int,
-    steps: Array | int,
+    steps: NDArrayInt | int,
     radius_m: float = _SEARCH_RADIUS_M,
-) -> tuple[Array, Array]:
+) -> tuple[NDArrayInt, NDArrayInt]:
     """Pairs in which an end, carried on for some frames from `first_step`, comes near one of the others."""
-    # One box alone says too little to be carried far.
-    steps = np.where(ends.velocity_variance < UNKNOWN_VARIANCE, steps, np.minimum(steps, 4 - abs(first_step)))
+    lone = ends.velocity_variance >= UNKNOWN_VARIANCE
+    steps = np.where(lone, np.minimum(steps, _LONE_FRAMES - abs(first_step)), steps)
     room = (len(frame_time_s) - end_frame if first_step > 0 else end_frame + 1) - abs(first_step)
     row, step = expand_ranges(np.full(len(end_frame), abs(first_step)), np.minimum(steps, room).clip(0))
     frame = end_frame[row] + step * np.sign(first_step)

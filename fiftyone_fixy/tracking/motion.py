@@ -5,15 +5,33 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import HEIGHT, LENGTH, YAW, Array, Z, ground_position, wrap_angle
+from ..geometry import (
+    HEIGHT,
+    LENGTH,
+    YAW,
+    NDArrayBool,
+    NDArrayComplex,
+    NDArrayFloat,
+    NDArrayInt,
+    Z,
+    ground_position,
+    wrap_angle,
+)
 
 TOP_SPEED_MPS = 45.0
 UNKNOWN_VARIANCE = 1e4
 """The velocity variance of a piece that has one box."""
 
 _NEWCOMERS_PER_M2 = (1 / 500, 1 / 2500)  # people, who come in crowds, and longer objects
-_TAIL_DEGREES = 10.0
-_CLASS_CHANGE_COST = 3.0
+_TAIL_DEGREES = 10.0  # of Student's t, for errors in velocity
+_CLASS_CHANGE_COST = 3.0  # log odds
+_HEADING_ERROR_RAD = 0.08  # turns a driving object's speed into sideways motion
+_VELOCITY_LAG_S = 0.15  # an end's velocity is that of a moment before
+_SIZE_SPREAD = np.array([0.14, 0.11, 0.09])  # of one object's log length, width and height between boxes
+_ELONGATED = 0.5  # log of length over width; the heading of anything rounder is barely observable
+_HEADING_SPREAD_RAD, _WILD_HEADINGS = (0.1, 0.4), (0.06, 0.4)  # of elongated objects, and of round ones
+_TURN_RATE = 0.12  # rad/s
+_HEIGHT_NOISE_M, _HEAVE_MPS, _ROAD_SLOPE = 0.3, 0.4, 0.04
 
 
 class _Gait(NamedTuple):
@@ -35,18 +53,24 @@ _PERSON_LENGTH_M = 1.3
 class Ends(NamedTuple):
     """The state at one end of each of n pieces of track, in a frame fixed to the ground."""
 
-    time_s: Array
-    position: Array  # complex
-    position_variance: Array  # m², for each axis
-    velocity: Array  # complex
-    velocity_variance: Array  # (m/s)², for each axis
-    yaw: Array
-    z: Array
-    log_size: Array  # (n, 3)
-    class_code: Array
+    time_s: NDArrayFloat
+    position: NDArrayComplex  # complex
+    position_variance: NDArrayFloat  # m², for each axis
+    velocity: NDArrayComplex  # complex
+    velocity_variance: NDArrayFloat  # (m/s)², for each axis
+    yaw: NDArrayFloat
+    z: NDArrayFloat
+    log_size: NDArrayFloat  # (n, 3)
+    class_code: NDArrayInt
 
     @classmethod
-    def of_boxes(cls, boxes: Array, time_s: Array, class_code: Array, noise_m: Array | float = 0.2) -> Self:
+    def of_boxes(
+        cls,
+        boxes: NDArrayFloat,
+        time_s: NDArrayFloat,
+        class_code: NDArrayInt,
+        noise_m: NDArrayFloat | float = 0.2,
+    ) -> Self:
         """Single (n, 7) boxes. `noise_m` is the error in the centre of a car-sized box."""
         count = len(boxes)
         return cls(
@@ -61,11 +85,11 @@ class Ends(NamedTuple):
             class_code,
         )
 
-    def take(self, rows: Array) -> Self:
-        return type(self)(*(column[rows] for column in self))
+    def take(self, rows: NDArrayInt | NDArrayBool) -> Self:
+        return type(self)._make(column[rows] for column in self)
 
 
-def link_evidence(earlier: Ends, later: Ends, drift_mps: float = 0.0) -> Array:
+def link_evidence(earlier: Ends, later: Ends, drift_mps: float = 0.0) -> NDArrayFloat:
     """Row by row, the log odds that `later` continues `earlier` rather than being a new object.
 
     `drift_mps` is how fast the ground itself may seem to move, where the ego's motion is a guess.
@@ -75,23 +99,23 @@ def link_evidence(earlier: Ends, later: Ends, drift_mps: float = 0.0) -> Array:
     return _motion_evidence(earlier, later, dt, drift_mps) + _look_evidence(earlier, later, dt) - changed
 
 
-def _motion_evidence(earlier: Ends, later: Ends, dt: Array, drift_mps: float) -> Array:
+def _motion_evidence(earlier: Ends, later: Ends, dt: NDArrayFloat, drift_mps: float) -> NDArrayFloat:
     """Each end's velocity and the step between them are three readings of one unknown velocity."""
     heading = earlier.yaw + wrap_angle(later.yaw - earlier.yaw, np.pi) / 2
     to_local = np.exp(-1j * heading)
     before, after = earlier.velocity * to_local, later.velocity * to_local
     step = (later.position - earlier.position) / dt * to_local
     step_variance = (earlier.position_variance + later.position_variance) / dt**2 + drift_mps**2
-    joint, apart_before, apart_after = np.zeros((3, len(dt)))
+    density = np.zeros((3, len(dt)))  # of all three readings together, and of each end's alone
     small = earlier.log_size[:, 0] + later.log_size[:, 0] < 2 * np.log(_PERSON_LENGTH_M)
     for gait in _GAITS:
         misfit, spread = np.zeros((2, 3, len(dt)))
         spread += 1
         for axis, part in enumerate((np.real, np.imag)):
-            prior: Array | float = gait.speed_mps[axis] ** 2 + drift_mps**2
-            if axis:  # a heading that is a little off turns speed into sideways motion
-                prior = prior + (0.08 * step.real) ** 2 * (gait is _GAITS[-1])
-            change = (gait.acceleration_mps2[axis] * (dt / 2 + 0.15)) ** 2
+            prior: NDArrayFloat | float = gait.speed_mps[axis] ** 2 + drift_mps**2
+            if axis:
+                prior = prior + (_HEADING_ERROR_RAD * step.real) ** 2 * (gait is _GAITS[-1])
+            change = (gait.acceleration_mps2[axis] * (dt / 2 + _VELOCITY_LAG_S)) ** 2
             readings = (
                 (part(before), earlier.velocity_variance + change),
                 (part(after), later.velocity_variance + change),
@@ -106,30 +130,25 @@ def _motion_evidence(earlier: Ends, later: Ends, dt: Array, drift_mps: float) ->
                 if slot < 2:
                     misfit[slot + 1] += value**2 / (prior + noise)
                     spread[slot + 1] *= prior + noise
-        density = (
+        density += (
             np.where(small, *gait.shares)
             / np.sqrt(spread)
             * (1 + misfit / _TAIL_DEGREES) ** -(_TAIL_DEGREES / 2 + 1.5)
         )
-        joint, apart_before, apart_after = (
-            joint + density[0],
-            apart_before + density[1],
-            apart_after + density[2],
-        )
-    return np.log(
-        joint / (apart_before * apart_after * 2 * np.pi * dt**2 * np.where(small, *_NEWCOMERS_PER_M2))
-    )
+    joint, apart_before, apart_after = density
+    newcomers = 2 * np.pi * dt**2 * np.where(small, *_NEWCOMERS_PER_M2)
+    return np.log(joint / (apart_before * apart_after * newcomers))
 
 
-def _look_evidence(earlier: Ends, later: Ends, dt: Array) -> Array:
+def _look_evidence(earlier: Ends, later: Ends, dt: NDArrayFloat) -> NDArrayFloat:
     """Size, heading and height above the ground change little."""
-    resized = np.square(later.log_size - earlier.log_size) @ (1 / np.array([0.14, 0.11, 0.09]) ** 2)
+    resized = np.square(later.log_size - earlier.log_size) @ _SIZE_SPREAD**-2
     size = 1.5 - 3 * np.log1p(resized / 5)
-    # The heading of something as wide as it is long is barely observable.
-    elongated = earlier.log_size[:, 0] - earlier.log_size[:, 1] > 0.5
-    spread = np.where(elongated, 0.1, 0.4) + 0.12 * np.minimum(dt, 2)
-    wild = np.where(elongated, 0.06, 0.4)
+    elongated = earlier.log_size[:, 0] - earlier.log_size[:, 1] > _ELONGATED
+    spread = np.where(elongated, *_HEADING_SPREAD_RAD) + _TURN_RATE * np.minimum(dt, 2)
+    wild = np.where(elongated, *_WILD_HEADINGS)
     turned = wrap_angle(later.yaw - earlier.yaw, np.pi) / spread
     heading = np.log(wild + (1 - wild) * np.minimum(0.8 / spread, 2.5) * np.exp(-(turned**2) / 2))
-    climb = (later.z - earlier.z) / (0.3 + 0.4 * dt + 0.04 * np.abs(later.position - earlier.position))
+    moved_m = np.abs(later.position - earlier.position)
+    climb = (later.z - earlier.z) / (_HEIGHT_NOISE_M + _HEAVE_MPS * dt + _ROAD_SLOPE * moved_m)
     return size + heading - 2 * np.log1p(climb**2 / 3)

@@ -4,16 +4,16 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat, NDArrayInt
 
 
-def best_of_each(owner: Array, merit: Array) -> Array:
+def best_of_each(owner: NDArrayInt, merit: NDArrayFloat) -> NDArrayInt:
     """For each distinct owner, in ascending order, the position of its highest merit."""
     order = np.lexsort((-merit, owner))
     return order[np.diff(owner[order], prepend=-1) != 0]
 
 
-def greedy_pairs(first: Array, second: Array, merit: Array) -> Array:
+def greedy_pairs(first: NDArrayInt, second: NDArrayInt, merit: NDArrayFloat) -> NDArrayInt:
     """Positions of a one-to-one choice of pairs, taking the highest merit first."""
     waiting = np.argsort(-merit, kind="stable")
     chosen = [waiting[:0]]
@@ -26,7 +26,7 @@ def greedy_pairs(first: Array, second: Array, merit: Array) -> Array:
     return np.sort(np.concatenate(chosen))
 
 
-def optimal_pairs(first: Array, second: Array, merit: Array) -> Array:
+def optimal_pairs(first: NDArrayInt, second: NDArrayInt, merit: NDArrayFloat) -> NDArrayInt:
     """Positions of the one-to-one choice with the most merit. Pairs are distinct, and merits positive."""
     contested = (np.bincount(first)[first] > 1) | (np.bincount(second)[second] > 1)
     rivals = np.flatnonzero(contested)
@@ -43,7 +43,7 @@ def optimal_pairs(first: Array, second: Array, merit: Array) -> Array:
     return np.sort(np.concatenate(chosen))
 
 
-def clear_pairs(first: Array, second: Array, merit: Array, margin: float) -> Array:
+def clear_pairs(first: NDArrayInt, second: NDArrayInt, merit: NDArrayFloat, margin: float) -> NDArrayInt:
     """Positions of the pairs that beat every rival, on either side, by the margin."""
     clear = np.ones(len(merit), bool)
     for side in (first, second):
@@ -54,7 +54,7 @@ def clear_pairs(first: Array, second: Array, merit: Array, margin: float) -> Arr
     return np.flatnonzero(clear)
 
 
-def follow_to_root(parent: Array) -> Array:
+def follow_to_root(parent: NDArrayInt) -> NDArrayInt:
     """Where each position ends up by following `parent`, in which a root is its own parent."""
     while not np.array_equal(grandparent := parent[parent], parent):
         parent = grandparent
