@@ -65,9 +65,9 @@ def read_clips(arguments):
     ):
         scene, count = drive.scene, len(drive.scene.frames)
         seen, drawn = (
-            _image_outputs(drive.camera, name, count) for name in ("predictions_2d", "ground_truth_2d")
+            _image_outputs(scene.cameras[0], name, count) for name in ("predictions_2d", "ground_truth_2d")
         )
-        cameras = [Camera(output, _pinhole(drive.camera)) for output in seen]
+        cameras = [Camera(output, _pinhole(scene.cameras[0].calibration[0])) for output in seen]
         lidar.append(
             Clip(scene, _lidar_outputs(scene, human=False), _lidar_outputs(scene, human=True), cameras)
         )
@@ -78,30 +78,29 @@ def read_clips(arguments):
 def _lidar_outputs(scene, human):
     boxes = scene.boxes.take(scene.human == human)
     return _by_frame(
-        boxes, np.array(scene.classes)[boxes.class_code].tolist(), boxes.shape, len(scene.frames)
+        boxes,
+        np.array(scene.classes)[boxes.class_code].tolist(),
+        boxes.shape,
+        boxes.identity,
+        len(scene.frames),
     )
 
 
 def _image_outputs(camera, field, count):
-    boxes = camera.fields[field]
-    corners = boxes.corners_px / np.tile(camera.size_px, 2)
+    boxes = camera.detections[field]
+    corners = boxes.corners_px / np.tile(camera.calibration[0].size_px, 2)
     shape = np.hstack([corners[:, :2], (corners[:, 2:] - corners[:, :2]).clip(1e-6)])
-    return _by_frame(boxes, boxes.label, shape, count)
+    identity = np.array([-1 if index is None else index for index in boxes.attributes["index"]], int)
+    return _by_frame(boxes, boxes.label, shape, identity, count)
 
 
-def _by_frame(boxes, label, shape, count):
-    outputs = Outputs(label, shape, boxes.confidence, {"id": boxes.identity}, boxes.ignored)
+def _by_frame(boxes, label, shape, identity, count):
+    outputs = Outputs(label, shape, boxes.confidence, {"id": identity}, boxes.ignored)
     return [outputs.take(boxes.frame == frame) for frame in range(count)]
 
 
 def _pinhole(camera):
-    matrix = camera.matrix @ np.linalg.inv(camera.lidar_from_camera)[:3]
-
-    def project(points):
-        seen = points @ matrix[:, :3].T + matrix[:, 3]
-        return seen[:, :2] / np.where(seen[:, 2:] > 0.1, seen[:, 2:], np.nan) / camera.size_px
-
-    return project
+    return lambda points: camera.project(points) / camera.size_px
 
 
 def overlaps(first, second):

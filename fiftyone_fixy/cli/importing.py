@@ -1,95 +1,76 @@
-"""`fixy import`."""
+"""`fixy import`: a command for each registered format, whose options follow from its reader's signature."""
 
+import inspect
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
 from ..errors import FixyError
 from .datasets import connect
 from .terminal import say, wants_progress
 
-cli = typer.Typer(no_args_is_help=True, help="Turn labels and detector results into a FiftyOne dataset.")
 
-Root = Annotated[Path, Argument(exists=True, file_okay=False, help="The data's folder.")]
-Name = Annotated[str, Argument(help="A name for the new dataset.")]
-Results = Annotated[
-    list[str] | None, Option(metavar="[FIELD=]PATH", help="A detector's results. Repeat for several.")
-]
-Lidar = Annotated[bool, Option(help="Convert the lidar files that are there.")]
-MediaDir = Annotated[Path | None, Option(file_okay=False, help="Where to write the 3D scenes and points.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace a dataset of that name.")]
+class FormatCommands(TyperGroup):
+    """Loads the formats only once they are asked for, so that other commands start quickly."""
 
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_formats())
 
-@cli.command()
-def kitti(
-    root: Root,
-    name: Name,
-    results: Results = None,
-    sequence: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Only this sequence. Repeat for several.")
-    ] = None,
-    camera: Annotated[bool, Option("--camera", help="Add the left colour camera as a slice.")] = False,
-    camera_results: Results = None,
-    lidar: Lidar = True,
-    media_dir: MediaDir = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """KITTI tracking labels, calibration, poses, lidar and result folders."""
-    from ..formats import import_kitti
-
-    options = {"sequences": sequence, "camera": camera, "camera_results": parse_results(camera_results)}
-    run(import_kitti, root, name, results, lidar=lidar, media_dir=media_dir, overwrite=overwrite, **options)
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        return _command(cmd_name, _formats()[cmd_name]) if cmd_name in _formats() else None
 
 
-@cli.command("lyft", help="Lyft Level 5 tables, lidar and results files.")
-@cli.command()
-def nuscenes(
-    root: Root,
-    name: Name,
-    results: Results = None,
-    version: Annotated[str | None, Option(help="The tables' folder, if there are several.")] = None,
-    scene: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Only this scene. Repeat for several.")
-    ] = None,
-    lidar: Lidar = True,
-    media_dir: MediaDir = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """nuScenes tables, lidar and results files."""
-    from ..formats import import_nuscenes
-
-    options = {"version": version, "scenes": scene, "lidar": lidar}
-    run(import_nuscenes, root, name, results, media_dir=media_dir, overwrite=overwrite, **options)
+cli = typer.Typer(
+    cls=FormatCommands, no_args_is_help=True, help="Turn labels and detector results into a FiftyOne dataset."
+)
 
 
-@cli.command()
-def table(
-    path: Annotated[Path, Argument(exists=True, dir_okay=False, help="A CSV file with a row for each box.")],
-    name: Name,
-    results: Results = None,
-    column: Annotated[
-        list[str] | None, Option(metavar="OURS=YOURS", help="Your name for a column. Repeat for several.")
-    ] = None,
-    fps: Annotated[float | None, Option(help="Frames a second, if the table has no times.")] = None,
-    encoding: Annotated[str, Option(help="The files' text encoding.")] = "utf-8-sig",
-    media_dir: MediaDir = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """A table of boxes, for formats of your own."""
+def _formats() -> dict[str, Any]:
+    from ..formats import FORMATS
+
+    return {name: format for format in FORMATS.values() for name in (format.name, *format.aliases)}
+
+
+def _command(command_name: str, format: Any) -> Any:
     from ..app.arguments import split_pairs
-    from ..formats import import_table
+    from ..formats.arguments import ResultPaths
 
-    options = {"columns": dict(split_pairs("--column", column or ())), "fps": fps, "encoding": encoding}
-    run(import_table, path, name, results, media_dir=media_dir, overwrite=overwrite, **options)
+    parameters = format.signature.parameters
+    helps = {name: parameter.annotation.__metadata__[0] for name, parameter in parameters.items()}
+    metavars = {list: "NAME", dict: "OURS=YOURS", ResultPaths: "[FIELD=]PATH"}  # of options that may repeat
 
+    def run(**given: Any) -> None:
+        for name, value in given.items():
+            if helps[name].kind is dict:
+                given[name] = dict(split_pairs(helps[name].flag, value or ()))
+            elif helps[name].kind is ResultPaths:
+                given[name] = parse_results(value)
+        connect()
+        count, name = len(format.run_import(**given, progress=wants_progress())), given["name"]
+        say(f"Imported {count:,} frames as {name!r}. Next: fixy audit {shlex.quote(name)}")
 
-def run(importer: Any, source: Path, name: str, results: list[str] | None, **options: Any) -> None:
-    connect()
-    dataset = importer(source, name, results=parse_results(results), progress=wants_progress(), **options)
-    say(f"Imported {len(dataset):,} frames as {name!r}. Next: fixy audit {shlex.quote(name)}")
+    def for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+        text, kind, flag = helps[parameter.name]
+        if parameter.default is parameter.empty:
+            return parameter.replace(annotation=Annotated[str, Argument(help=text)])
+        flags = [flag] if flag else []
+        if kind in metavars:
+            option = Option(*flags, metavar=metavars[kind], help=f"{text} May be repeated.")
+            return parameter.replace(annotation=Annotated[list[str] | None, option], default=None)
+        if parameter.default is False:  # needs no --no-... form
+            flags = [f"--{parameter.name.replace('_', '-')}"]
+        return parameter.replace(annotation=Annotated[kind | None, Option(*flags, help=text)])
+
+    shown = [for_typer(parameter) for name, parameter in parameters.items() if helps[name].kind]
+    run.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    single = typer.Typer(add_completion=False)
+    single.command(command_name, help=inspect.getdoc(format.read))(run)
+    return typer.main.get_command(single)
 
 
 def parse_results(values: list[str] | None) -> list[str] | dict[str, str]:

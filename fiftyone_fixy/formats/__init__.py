@@ -1,7 +1,23 @@
-"""Importers. Each makes a new dataset, all or nothing, and only reads the source files."""
+"""Label formats, in and out. To add one, write a module that makes a `Format`, and register it below."""
 
-from .kitti import import_kitti
-from .nuscenes import import_nuscenes
-from .table import import_table
+from . import argoverse, kitti, nuscenes, openlabel, supervisely, table
+from .registry import FORMATS, Format, register
 
-__all__ = ["import_kitti", "import_nuscenes", "import_table"]
+import_kitti = register(kitti.FORMAT)
+import_nuscenes = register(nuscenes.FORMAT)
+import_supervisely = register(supervisely.FORMAT)
+import_openlabel = register(openlabel.FORMAT)
+import_argoverse = register(argoverse.FORMAT)
+import_table = register(table.FORMAT)
+
+__all__ = [
+    "FORMATS",
+    "Format",
+    "import_argoverse",
+    "import_kitti",
+    "import_nuscenes",
+    "import_openlabel",
+    "import_supervisely",
+    "import_table",
+    "register",
+]

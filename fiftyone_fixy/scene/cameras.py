@@ -18,6 +18,7 @@ class ImageDetections:
     corners_px: NDArrayFloat  # (n, 4) left, top, right, bottom
     confidence: NDArrayFloat  # (n,) NaN where absent
     ignored: NDArrayBool  # (n,) a region that nobody labels, not an object
+    attributes: Mapping[str, NDArrayObject] = field(default_factory=dict)  # (n,) by name, for importing
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,9 @@ import shutil
 
 import fiftyone as fo
 import numpy as np
+import pandas as pd
 import pytest
+from deliveries import save_image
 from PIL import Image
 from pypcd4 import PointCloud
 
@@ -152,7 +154,7 @@ def test_a_broken_file_is_named_with_the_place(kitti, folder, text, message):
     ("options", "message"),
     [
         ({"sequences": [3, 7]}, "no sequence '0007'. There are: 0003"),
-        ({"results": "nowhere"}, "nowhere is not a folder"),
+        ({"results": "nowhere"}, "no file or folder .*nowhere"),
         ({"results": {"ground_truth": "net"}}, "cannot name a field"),
         ({"results": "training"}, "training has no results"),
     ],
@@ -189,3 +191,52 @@ def test_labels_that_stop_long_before_the_drive_does_are_reported(kitti, caplog)
     (kitti / "training/oxts/0003.txt").write_text(OXTS * 5)
     read(kitti)
     assert "0003.txt has no labels after frame 2 of 20" in caplog.text
+
+
+def test_a_result_on_a_label_counts_even_inside_a_dont_care_region(kitti):
+    (kitti / "training/label_02/0003.txt").write_text(LABELS.replace("100 100 400 300", "0 0 1242 375"))
+    (kitti / "net/0003.txt").write_text(
+        RESULTS.replace("2.1 1.7", "2.9 1.7").splitlines()[0] + "\n" + RESULTS
+    )
+    (drive,) = read_sequences(kitti, results=kitti / "net", camera_results=kitti / "cam")
+    assert drive.scene.boxes.ignored[~drive.scene.human].tolist() == [True, False, True, False]
+    assert drive.scene.cameras[0].detections["predictions_2d"].ignored.tolist() == [True, False]
+
+
+def test_a_table_of_results_is_ignored_in_dont_care_regions_too(kitti):
+    size = {"z": -1, "l": 4.4, "w": 1.8, "h": 1.5, "yaw": 0, "score": 1}
+    table = pd.DataFrame({"scene": 3, "frame": 0, "label": "Car", "x": [20, 30], "y": [-2, 15], **size})
+    (drive,) = read_sequences(kitti, results=table)
+    assert drive.scene.boxes.ignored[~drive.scene.human].tolist() == [False, True]
+
+
+def test_each_camera_with_images_is_a_slice_unless_declined(kitti):
+    def cameras(**options):
+        (drive,) = read_sequences(kitti, **options)
+        return {camera.name: [bool(path) for path in camera.image_path] for camera in drive.scene.cameras}
+
+    assert cameras() == {}
+    (kitti / "training/calib/0003.txt").write_text(CALIBRATION + "P3: 700 0 600 -340 0 700 180 0 0 0 1 0")
+    save_image(kitti / "training/image_02/0003/000000.jpg")
+    save_image(kitti / "training/image_03/0003/000001.png")
+    assert cameras() == {"camera": [True, False, False, False], "camera_right": [False, True, False, False]}
+    assert cameras(camera=False) == {}
+
+
+def test_the_object_layout_gives_unrelated_frames(tmp_path):
+    rows = "".join(line.split(" ", 2)[2] + "\n" for line in LABELS.splitlines()[:2])
+    for name, labels in {"000007": rows, "000008": ""}.items():
+        for folder, text in {
+            "calib": CALIBRATION,
+            "label_2": labels,
+            "net": rows.replace("\n", " 0.5\n"),
+        }.items():
+            (tmp_path / folder).mkdir(exist_ok=True)
+            (tmp_path / folder / f"{name}.txt").write_text(text)
+    save_image(tmp_path / "image_2/000007.png")
+    first, empty = (
+        drive.scene for drive in read_sequences(tmp_path, results=tmp_path / "net", sequences=[7, 8])
+    )
+    assert (first.name, len(first.frames), len(first.cameras)) == ("000007", 1, 1)
+    assert first.boxes.shape[:, :3] == pytest.approx(np.array([[20.3, -2, -0.95]] * 2))
+    assert empty.frames.known.all() and not empty.human.any()

@@ -2,11 +2,12 @@ import json
 
 import numpy as np
 import pytest
+from deliveries import POINTS, edit_json, save_cloud, save_image
 from pypcd4 import PointCloud
 
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.formats import import_nuscenes
-from fiftyone_fixy.formats.nuscenes import KeyFrames
+from fiftyone_fixy.formats.nuscenes.reading import KeyFrames
 
 
 def turned(degrees):
@@ -129,7 +130,7 @@ def test_tables_saved_on_windows_read_the_same(root, encoding):
         ),
         ("ego_pose", lambda text: text.replace("205", "NaN"), r"ego_pose.json, record 2 .*'translation'"),
         ("category", lambda text: text.replace("name", "title"), r"category.json, record 1 .*'name' should"),
-        ("sensor", lambda text: text.replace("LIDAR_TOP", "RADAR"), r"no LIDAR_TOP key frame"),
+        ("sensor", lambda text: text.replace("LIDAR_TOP", "RADAR"), r"no key frames of a lidar"),
         ("instance", lambda text: "{}", r"instance.json should hold a list of records"),
     ],
 )
@@ -148,3 +149,40 @@ def test_ambiguous_or_foreign_input_is_refused(root):
     with pytest.raises(FixyError, match=r"several versions \(test_data, train_data\)"):
         KeyFrames(root)
     assert KeyFrames(root, version="train_data").names == ["scene-1", "scene-2"]
+
+
+def test_another_lidar_with_pcd_sweeps(root):
+    edit_json(
+        root / "train_data/sensor.json", lambda sensors: sensors[0].update(channel="roof", modality="lidar")
+    )
+    edit_json(root / "train_data/sample_data.json", lambda data: data[0].update(filename="lidar/s1.pcd"))
+    save_cloud(root / "lidar/s1.pcd")
+    assert np.array_equal(next(iter(KeyFrames(root))).scene.load_points(0), POINTS)
+
+    edit_json(root / "train_data/sensor.json", lambda sensors: sensors[1].update(modality="lidar"))
+    with pytest.raises(FixyError, match=r"several lidars \(CAM_FRONT, roof\)"):
+        KeyFrames(root)
+    edit_json(root / "train_data/sample_data.json", lambda data: data[0].update(filename="../s1.pcd"))
+    with pytest.raises(FixyError, match="leads out of"):
+        list(KeyFrames(root, channel="roof"))
+
+
+def test_a_camera_is_placed_by_the_pose_at_its_own_time_and_attributes_are_named(root):
+    tables = root / "train_data"
+    edit_json(tables / "sensor.json", lambda sensors: sensors[1].update(modality="camera"))
+    edit_json(
+        tables / "calibrated_sensor.json",
+        lambda mounts: mounts[1].update(camera_intrinsic=np.eye(3).tolist()),
+    )
+    edit_json(tables / "sample_data.json", lambda data: data[3].update(filename="a.jpg", ego_pose_token="s2"))
+    edit_json(
+        tables / "sample_annotation.json", lambda a: a[0].update(visibility_token="4", attribute_tokens=["p"])
+    )
+    write(tables / "visibility.json", [{"token": "4", "level": "v80-100"}])
+    write(tables / "attribute.json", [{"token": "p", "name": "vehicle.parked"}])
+    save_image(root / "a.jpg")
+    scene = next(iter(KeyFrames(root))).scene
+    ((first, second),) = (camera.calibration for camera in scene.cameras)
+    assert first.camera_from_frame.translation == pytest.approx([0, -5, 0]) and second is None
+    assert scene.boxes.attributes["visibility"].tolist() == ["v80-100", None]
+    assert scene.boxes.attributes["attribute_names"].tolist() == [["vehicle.parked"], None]

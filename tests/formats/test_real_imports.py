@@ -10,8 +10,7 @@ from scipy.spatial.transform import Rotation
 import fiftyone_fixy as fixy
 from fiftyone_fixy.formats import import_kitti, import_nuscenes
 from fiftyone_fixy.formats.kitti import read_sequences
-from fiftyone_fixy.formats.kitti_camera import project
-from fiftyone_fixy.formats.kitti_files import CORNERS, read_calibration, read_objects
+from fiftyone_fixy.formats.kitti.files import CORNERS, read_objects
 from fiftyone_fixy.geometry import transform_boxes
 from points import count_points
 
@@ -44,7 +43,7 @@ def test_kitti_boxes_agree_with_the_images_the_lidar_and_the_poses(real_data):
     (scene,) = (drive.scene for drive in read_sequences(root, sequences=0))
     boxes = scene.boxes
     rows = read_objects(root / "label_02/0000.txt").query("label != 'DontCare'")
-    projected = project(boxes.shape, read_calibration(root / "calib/0000.txt"), (1242, 375))
+    projected = scene.cameras[0].calibration[0].project_boxes(boxes.shape)
     cars = (rows["label"] == "Car").to_numpy()
     assert np.median(np.abs(projected - rows[CORNERS].to_numpy())[cars]) < 2
 

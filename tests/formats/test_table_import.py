@@ -12,7 +12,7 @@ from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.formats import import_table
-from fiftyone_fixy.formats.table import BoxTables
+from fiftyone_fixy.formats.table.reading import BoxTables
 
 CLEAN = """scene,frame,timestamp,track_id,label,x,y,z,length,width,height,yaw
 007,10,100.5,1,car,1234.5,-3.25,0.8,4.4,1.85,1.5,0.5
@@ -118,7 +118,7 @@ def test_a_source_column_parts_labels_from_detectors():
         "predictions_net_2",
     ]
     assert drive.scene.boxes.identity.tolist() == [0, -1, -1]
-    assert drive.box_attributes["original_id"] == ["a-1", None, None]
+    assert drive.scene.boxes.attributes["original_id"].tolist() == ["a-1", None, None]
 
 
 def test_a_source_without_confidences_is_told_by_its_name_or_refused():
@@ -231,3 +231,19 @@ def test_a_drive_gives_the_same_findings_by_way_of_a_spreadsheet(save, dataset_n
     expected = findings(ingest_scenes([scene]))
     assert len(expected) > 5
     assert findings(import_table(save(table.to_csv(sep=";", decimal=",")), dataset_name)) == expected
+
+
+def test_parquet_reads_as_csv_does(save, tmp_path):
+    pd.read_csv(io.StringIO(CLEAN), dtype={"scene": str}).to_parquet(tmp_path / "boxes.parquet")
+    assert content(tmp_path / "boxes.parquet") == content(save(CLEAN))
+
+
+def test_bin_clouds_have_four_floats_a_point_unless_told(tmp_path):
+    def points(count, **options):
+        np.arange(count, dtype="<f4").tofile(tmp_path / "0.bin")
+        (drive,) = BoxTables(boxes(time=[0], lidar=str(tmp_path / "0.bin")), **options)
+        return drive.scene.load_points(0)[:, 0].tolist()
+
+    assert points(8) == [0, 4] and points(10, floats_per_point=5) == [0, 5]
+    with pytest.raises(FixyError, match="do not have 4 floats a point"):
+        points(10)

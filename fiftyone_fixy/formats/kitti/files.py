@@ -1,4 +1,4 @@
-"""The text files of KITTI tracking: objects, calibration and GPS/IMU readings."""
+"""The text files of KITTI: objects, calibration and GPS/IMU readings."""
 
 import re
 from collections.abc import Iterator
@@ -9,34 +9,40 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
-from ..errors import FixyError
-from ..geometry import Array
-from .assembly import rigid_transforms
+from ...errors import FixyError
+from ...geometry import SE3, NDArrayBool, NDArrayFloat
+from ..cameras import CORNERS
+from ..recording import MAX_FRAMES
 
-CORNERS = ["left", "top", "right", "bottom"]
-MAX_FRAMES = 200_000
 _NUMBERS = ["frame", "identity", "truncated", "occluded", "alpha", *CORNERS]
 _NUMBERS += ["height", "width", "length", "x", "y", "z", "rotation_y", "confidence"]
 _OXTS_VALUES = 30
 _EARTH_RADIUS_M = 6378137.0
 # The tracking benchmark's name for each matrix, the object benchmark's, and its columns.
-_MATRICES = [("P2", "P2", 4), ("R_rect", "R0_rect", 3), ("Tr_velo_cam", "Tr_velo_to_cam", 4)]
+_MATRICES = [("P2", "P2", 4), ("P3", "P3", 4), ("R_rect", "R0_rect", 3), ("Tr_velo_cam", "Tr_velo_to_cam", 4)]
 _MATRICES += [("Tr_imu_velo", "Tr_imu_to_velo", 4)]
 
 Row = tuple[int, list[str]]  # a line's number and its cells
 
 
-class Calibration(NamedTuple):
-    projection: Array  # (3, 4) from the rectified frame, in which labels are given, to the left colour image
-    rectified_from_lidar: Array  # (4, 4)
-    lidar_from_imu: Array  # (4, 4)
+class KittiCalibration(NamedTuple):
+    projections: dict[int, NDArrayFloat]  # (3, 4) by camera, from the rectified frame that labels are in
+    rectified_from_lidar: SE3
+    lidar_from_imu: SE3 | None
 
 
-def read_objects(path: Path) -> pd.DataFrame:
+def is_dont_care(objects: pd.DataFrame) -> NDArrayBool:
+    return np.array([label.casefold() == "dontcare" for label in objects["label"].tolist()], bool)
+
+
+def read_objects(path: Path, tracking: bool = True) -> pd.DataFrame:
     """A label or result file in KITTI's own axes, indexed by line number."""
     rows = _data_rows(path)
-    count = 18 if rows and len(rows[0][1]) >= 18 else 17
+    plain = 17 if tracking else 15  # the object benchmark has no frame and no track id
+    count = plain + bool(rows and len(rows[0][1]) > plain)
     _check_counts(path, rows, count)
+    if not tracking:
+        rows, count = [(line, ["0", "-1", *cells]) for line, cells in rows], count + 2
     labels = [cells.pop(2) for _, cells in rows]
     objects = pd.DataFrame(_numbers(path, rows, count - 1), [line for line, _ in rows], _NUMBERS[: count - 1])
     frame, identity = objects["frame"], objects["identity"]
@@ -51,26 +57,32 @@ def read_objects(path: Path) -> pd.DataFrame:
     return objects.reindex(columns=["label", *_NUMBERS])
 
 
-def read_calibration(path: Path) -> Calibration:
-    rows = {cells[0].rstrip(":").casefold(): (line, cells[1:]) for line, cells in _rows(path)}
-    matrices = []
-    for name, other_name, columns in _MATRICES:
+def read_calibration(path: Path, with_imu: bool = False) -> KittiCalibration:
+    rows = {cells[0].rstrip(":").casefold(): (line, cells[1:]) for line, cells in split_lines(path)}
+    matrices = {}
+    for name, other_name, columns in _MATRICES[: None if with_imu else -1]:
         row = rows.get(name.casefold()) or rows.get(other_name.casefold())
-        if row is None:
+        if row is None and name != "P3":
             raise FixyError(f"{path} has no {name} line: it is cut short, or is not a KITTI calibration")
+        if row is None:
+            continue
         _check_counts(path, [row], 3 * columns)
         matrix = np.eye(4)
         matrix[:3, :columns] = _numbers(path, [row], 3 * columns).reshape(3, columns)
         scale = np.linalg.det(matrix)
-        if not (scale > 0 if name == "P2" else abs(scale - 1) < 0.01):
+        if scale > 0 if name.startswith("P") else abs(scale - 1) < 0.01:
+            matrices[name] = matrix
+        elif name != "P3":  # converters fill in zeros for a camera that they lack
             raise FixyError(f"{path}, line {row[0]}: {name} is not a valid transform")
-        matrices.append(matrix)
-    projection, rectify, camera_from_lidar, lidar_from_imu = matrices
-    return Calibration(projection[:3], rectify @ camera_from_lidar, lidar_from_imu)
+    return KittiCalibration(
+        {camera: matrices[f"P{camera}"][:3] for camera in (2, 3) if f"P{camera}" in matrices},
+        SE3(matrices["R_rect"] @ matrices["Tr_velo_cam"]),
+        SE3(matrices["Tr_imu_velo"]) if with_imu else None,
+    )
 
 
-def read_imu_poses(path: Path) -> Array:
-    """(f, 4, 4) from the IMU to east, north and up, in metres from where the drive began."""
+def read_imu_poses(path: Path) -> SE3:
+    """From the IMU to east, north and up, in metres from where the drive began."""
     rows = _data_rows(path)
     if not rows:
         raise FixyError(f"{path} is empty")
@@ -81,10 +93,10 @@ def read_imu_poses(path: Path) -> Array:
     latitude, longitude = np.radians(readings[:, :2].T)
     scale_m = _EARTH_RADIUS_M * np.cos(latitude[0])  # Mercator, true to scale at the start
     place = np.column_stack([scale_m * longitude, scale_m * np.arctanh(np.sin(latitude)), readings[:, 2]])
-    return rigid_transforms(Rotation.from_euler("xyz", readings[:, 3:]), place - place[0])
+    return SE3.from_rotation(Rotation.from_euler("xyz", readings[:, 3:]).as_matrix(), place - place[0])
 
 
-def _rows(path: Path) -> Iterator[Row]:
+def split_lines(path: Path) -> Iterator[Row]:
     try:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -105,13 +117,13 @@ def _rows(path: Path) -> Iterator[Row]:
 
 def _data_rows(path: Path) -> list[Row]:
     """The rows below any title or header."""
-    rows = list(_rows(path))
+    rows = list(split_lines(path))
     for position, (_, cells) in enumerate(rows):
         numeric = [_is_number(cell) for cell in cells]
         if numeric[0] or sum(numeric) > 5:
             return rows[position:]
     if rows:
-        raise FixyError(f"{path}, line {rows[0][0]}: expected rows of numbers in KITTI's tracking format")
+        raise FixyError(f"{path}, line {rows[0][0]}: expected rows of numbers in KITTI's format")
     return rows
 
 
@@ -120,11 +132,11 @@ def _check_counts(path: Path, rows: list[Row], count: int) -> None:
         if len(cells) != count:
             raise FixyError(
                 f"{path}, line {line}: expected {count} values but found {len(cells)}. "
-                "The file is cut short, or is not in KITTI's tracking format."
+                "The file is cut short, or is not in KITTI's format."
             )
 
 
-def _numbers(path: Path, rows: list[Row], count: int) -> Array:
+def _numbers(path: Path, rows: list[Row], count: int) -> NDArrayFloat:
     try:
         values = np.array([cells for _, cells in rows], float).reshape(len(rows), count)
         if np.isfinite(values).all():

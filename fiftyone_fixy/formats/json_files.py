@@ -1,16 +1,17 @@
-"""Lists of JSON records, read so that any fault is reported with its file and record."""
+"""JSON files, read so that any fault is reported with its file and place."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import SE3, NDArrayFloat, NDArrayInt
 
 
 def read_json(path: Path) -> Any:
@@ -25,6 +26,37 @@ def read_json(path: Path) -> Any:
         raise FixyError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
     except OSError as error:
         raise FixyError(f"Cannot read {path}: {error.strerror}") from error
+    except (RecursionError, ValueError) as error:
+        raise FixyError(f"Cannot read {path}: {error}") from error
+
+
+@contextmanager
+def reading(place: object) -> Iterator[None]:
+    """Reports data that lacks the shape which its format prescribes."""
+    try:
+        yield
+    except FixyError:
+        raise
+    except KeyError as error:
+        raise FixyError(f"{place}: {error} is missing") from error
+    except ValueError as error:
+        raise FixyError(f"{place}: {error}") from error
+    except (TypeError, AttributeError, IndexError, OverflowError) as error:
+        raise FixyError(f"{place} is not laid out as its format prescribes ({error})") from error
+
+
+def finite(values: Any, *counts: int) -> NDArrayFloat:
+    """A list of numbers, of one of these lengths."""
+    numbers = np.array(values, float).ravel()
+    if len(numbers) not in counts or not np.isfinite(numbers).all():
+        raise ValueError(f"expected {' or '.join(map(str, counts))} numbers, not {str(values)[:200]}")
+    return numbers
+
+
+def text(value: Any, what: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"{what} should be text, not {value!r}")
+    return value
 
 
 @dataclass(frozen=True)
@@ -33,7 +65,7 @@ class Records:
 
     path: Path
     records: list[dict[str, Any]]
-    positions: Array  # of each within the file
+    positions: NDArrayInt  # of each within the file
 
     @classmethod
     def of(cls, path: Path, records: Any) -> "Records":
@@ -44,7 +76,7 @@ class Records:
     def __len__(self) -> int:
         return len(self.records)
 
-    def take(self, rows: Sequence[int] | Array) -> "Records":
+    def take(self, rows: Sequence[int] | NDArrayInt) -> "Records":
         rows = np.asarray(rows, int)
         return Records(self.path, [self.records[row] for row in rows], self.positions[rows])
 
@@ -59,11 +91,11 @@ class Records:
                 raise self.fault(row, f"{keys[0]!r} should be text, not {value!r}")
         return values
 
-    def numbers(self, *keys: str, count: int | None = None, optional: bool = False) -> Array:
+    def numbers(self, *keys: str, count: int | None = None, optional: bool = False) -> NDArrayFloat:
         """(n,), or (n, count) where each value is a list."""
         shape = () if count is None else (count,)
 
-        def parse(values: list[Any]) -> Array | None:
+        def parse(values: list[Any]) -> NDArrayFloat | None:
             try:
                 numbers = np.array(values, float)
             except (TypeError, ValueError):
@@ -78,18 +110,19 @@ class Records:
             raise self.fault(row, f"{keys[0]!r} should be {wanted}, not {values[row]!r}")
         return numbers.reshape(len(values), *shape)
 
-    def rotations(self) -> Rotation:
-        quaternions = self.numbers("rotation", count=4)
+    def poses(self) -> SE3:
+        quaternions = self.numbers("rotation", count=4)  # w, x, y, z
         if (zero := ~quaternions.any(axis=1)).any():
             raise self.fault(int(zero.argmax()), "'rotation' is all zeros")
-        return Rotation.from_quat(quaternions[:, [1, 2, 3, 0]])  # stored as w, x, y, z
+        return SE3.from_quaternion(np.roll(quaternions, -1, axis=1), self.numbers("translation", count=3))
 
+    @cached_property
     def rows_by_token(self) -> dict[str, int]:
         return {token: row for row, token in enumerate(self.texts("token"))}
 
-    def rows_in(self, other: "Records", key: str) -> Array:
+    def rows_in(self, other: "Records", key: str) -> NDArrayInt:
         """For each record, the row of the other table's record that its `key` points to."""
-        row_of, tokens = other.rows_by_token(), self.texts(key)
+        row_of, tokens = other.rows_by_token, self.texts(key)
         for row, token in enumerate(tokens):
             if token not in row_of:
                 raise self.fault(row, f"its {key} {token!r} is not in {other.path.name}")

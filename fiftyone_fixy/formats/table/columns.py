@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
-from ..dataset.ingest import RESERVED_ATTRIBUTES
-from ..errors import FixyError
-from .assembly import some, unused_name
+from ...errors import FixyError
+from ..arguments import some, unused_name
+from ..recording import SIZE, attribute_name
 
 _OTHER_NAMES = {
     "scene": "scene_id scene_name sequence sequence_id seq drive log log_id",
@@ -29,14 +29,14 @@ _OTHER_NAMES = {
     "source": "",
     "ignore": "",
     "lidar": "point_cloud filepath",
+    "source_file": "",
 }
 QUATERNION = ["qx", "qy", "qz", "qw"]
 POSE_PLACE, POSE_QUATERNION = ["pose_x", "pose_y", "pose_z"], [f"pose_{name}" for name in QUATERNION]
 POSE = [*POSE_PLACE, "pose_yaw", *POSE_QUATERNION]
 _OTHER_NAMES |= {name: name.replace("pose", "ego") for name in POSE + QUATERNION}
-SIZE = ["length", "width", "height"]
 _LENGTHS = ["x", "y", "z", *SIZE, *POSE_PLACE]
-_TEXTS = ["scene", "label", "track", "source", "lidar"]
+_TEXTS = ["scene", "label", "track", "source", "lidar", "source_file"]
 
 _UNITS = {name: {"m": 1.0, "cm": 0.01, "mm": 0.001} for name in _LENGTHS}
 _UNITS |= {name: {"rad": 1.0, "deg": np.pi / 180} for name in ("yaw", "pose_yaw")}
@@ -47,7 +47,9 @@ _MEANINGS = {
     for spelling in (name, *others.split())
     for suffix, scale in [("", 1.0), *((f"_{unit}", scale) for unit, scale in _UNITS.get(name, {}).items())]
 }
-_TAKEN = {*_OTHER_NAMES, *RESERVED_ATTRIBUTES, "field", "identity", "original_id", "moment"}
+# Argoverse's names. They are known only with their unit, since "tx" alone may mean anything.
+_MEANINGS |= {f"t{axis}_m": (axis, 1.0) for axis in "xyz"} | {"track_uuid": ("track", 1.0)}
+_TAKEN = {*_OTHER_NAMES, "moment"}
 _FLAGS = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
     ["false", "no", "n", "0", "0.0"], False
 )
@@ -88,14 +90,14 @@ def match_columns(header: Sequence[Any], columns: Mapping[str, str], where: str)
     _check_complete({name for name, _ in meanings.values()}, header, where)
     for at, cell in enumerate(plain):
         if at not in meanings and cell and not cell.startswith("unnamed"):
-            name = f"table_{cell}" if cell in _TAKEN or cell[0].isdigit() else cell
+            name = f"table_{cell}" if cell in _TAKEN else attribute_name(cell, "table")
             meanings[at] = unused_name(name, [name for name, _ in meanings.values()]), 1.0
     return meanings
 
 
 def _check_complete(names: set[str], header: Sequence[Any], where: str) -> None:
     needed = ["label", "x", "y", "z", *SIZE, *(QUATERNION if names & {*QUATERNION} else ["yaw"])]
-    needed += [] if "frame" in names else ["timestamp"]
+    needed += [] if names & {"frame", "source_file"} else ["timestamp"]
     if names & {*POSE}:
         needed += [*POSE_PLACE[:2], *(POSE_QUATERNION if names & {*POSE_QUATERNION} else ["pose_yaw"])]
     if missing := [name for name in needed if name not in names]:

@@ -1,35 +1,27 @@
-"""Tables with a row for each box, for in-house formats."""
+"""Tables of labels and results, joined by scene and by frame number or time."""
 
+import logging
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Annotated, Any
 
-import fiftyone as fo
 import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
-from ..dataset.ingest import Drive, check_name, ingest_scenes
-from ..dataset.reading.timeline import SAME_STAMP_STEPS
-from ..errors import FixyError
-from ..geometry import Array
-from ..scene import NO_IDENTITY
-from .assembly import (
-    LABEL_FIELD,
-    PRED_FIELD,
-    PathLike,
-    assemble,
-    logger,
-    result_fields,
-    rigid_transforms,
-    some,
-    unused_name,
-)
-from .table_columns import POSE, POSE_PLACE, POSE_QUATERNION, plain_name, refuse
-from .table_files import read_table
+from ...dataset.reading.timeline import SAME_STAMP_STEPS
+from ...errors import FixyError
+from ...geometry import SE3, NDArrayFloat
+from ...sensors import read_cloud
+from ..arguments import LABEL_FIELD, PRED_FIELD, Fps, Help, Results, Table, result_fields, some, unused_name
+from ..clock import check_fps
+from ..recording import BoxField, Recording, covered_by
+from .columns import POSE, POSE_PLACE, POSE_QUATERNION, plain_name, refuse
+from .files import read_table
 
-Table: TypeAlias = PathLike | pd.DataFrame
+logger = logging.getLogger(__name__)
 
 _HUMAN_SOURCES = {
     LABEL_FIELD,
@@ -44,59 +36,30 @@ _HUMAN_SOURCES = {
     "interpolated",
 }
 _DETECTOR_WORDS = ("pred", "detect", "model", "result")
-_OF_FRAMES = ["scene", "timestamp", "moment", "lidar", *POSE]
-
-
-def import_table(
-    table: Table | None,
-    name: str,
-    *,
-    results: Table | Sequence[Table] | Mapping[str, Table] | None = (),
-    columns: Mapping[str, str] | None = None,
-    fps: float | None = None,
-    encoding: str = "utf-8-sig",
-    overwrite: bool = False,
-    media_dir: PathLike | None = None,
-    progress: Any = None,
-) -> fo.Dataset:
-    """Makes a dataset from CSV files or DataFrames with a row for each box.
-
-    Each needs `timestamp` or `frame`, `label`, the centre `x`, `y`, `z`, then `length`, `width`,
-    `height` and `yaw`. docs/importing.md lists the other columns and their usual names.
-
-    Args:
-        table: the labels, or None if there are none. With a `source` column it may hold results too.
-        name: of the new dataset
-        results: tables of predictions, for `predictions` and then `predictions_<file>`; or a dict
-            from field to table
-        columns: from our names to yours, such as `{"label": "kind", "yaw_deg": "angle"}`
-        fps: frames a second, where there are frame numbers and no timestamps
-        encoding: of the files
-        overwrite: whether to replace a dataset of this name, once the import has succeeded
-        media_dir: where to make the folder of media files; by default FiftyOne's dataset folder
-        progress: True, False or a callback, as in FiftyOne
-    """
-    check_name(name, overwrite)
-    drives = BoxTables(table, results=results, columns=columns, fps=fps, encoding=encoding)
-    return ingest_scenes(
-        drives, name, overwrite=overwrite, media_dir=media_dir, progress=progress, count=len(drives.names)
-    )
+_OF_FRAMES = ["scene", "timestamp", "moment", "lidar", "source_file", *POSE]
 
 
 class BoxTables:
-    """The tables, joined by scene and by frame number or time. Yields a drive for each scene."""
+    """A table with a row for each box, for formats of your own."""
 
     def __init__(
         self,
-        table: Table | None,
+        table: Annotated[Table | None, Help("The labels, as CSV or Parquet; a DataFrame or None in Python.")],
         *,
-        results: Any = (),
-        columns: Mapping[str, str] | None = None,
-        fps: float | None = None,
-        encoding: str = "utf-8-sig",
+        results: Results = (),
+        columns: Annotated[
+            Mapping[str, str] | None, Help("Your names for columns, by ours.", dict, "--column")
+        ] = None,
+        fps: Fps = None,
+        encoding: Annotated[str, Help("The files' text encoding.")] = "utf-8-sig",
+        floats_per_point: Annotated[
+            int | None, Help("Of .bin clouds: 4 unless given, or 5 for .pcd.bin.", int)
+        ] = None,
     ) -> None:
-        if fps is not None and not 0 < fps < np.inf:
-            raise FixyError(f"fps must be a positive number, not {fps!r}")
+        check_fps(fps)
+        if floats_per_point is not None and floats_per_point < 3:
+            raise FixyError(f"floats_per_point must be 3 or more, not {floats_per_point!r}")
+        self._floats_per_point = floats_per_point
         sources = ({} if table is None else {LABEL_FIELD: table}) | result_fields(results)
         if not sources:
             raise FixyError("There is nothing to import: give a table of labels, of results, or both")
@@ -119,15 +82,15 @@ class BoxTables:
             raise FixyError("The table has no rows")
         if key == "timestamp":
             rows["moment"] = _joined_moments(rows)
-        self._fields, self._fps, self._rows = list(rows["field"].unique()), fps, _with_typed_attributes(rows)
+        self._fields, self._fps, self._rows = list(rows["field"].unique()), fps, with_typed_attributes(rows)
         self.names = sorted(rows["scene"].unique())
         _check_spelling(self.names)
         _check_fields_meet(rows, key)
 
-    def __iter__(self) -> Iterator[Drive]:
-        return (self._drive(name, rows) for name, rows in self._rows.groupby("scene"))
+    def __iter__(self) -> Iterator[Recording]:
+        return (self._recording(name, rows) for name, rows in self._rows.groupby("scene"))
 
-    def _drive(self, name: str, rows: pd.DataFrame) -> Drive:
+    def _recording(self, name: str, rows: pd.DataFrame) -> Recording:
         frames = rows.reindex(columns=[*_OF_FRAMES, "frame"]).groupby("moment").first()
         time = frames["timestamp"]
         if self._fps is not None and time.isna().all():
@@ -137,20 +100,45 @@ class BoxTables:
                 f"Frame {time.index[time.isna()][0]:.0f} of scene {name!r} has no timestamp in any table"
             )
         rows = rows.assign(frame=frames.index.get_indexer(rows["moment"]))
-        known = {
-            field: _covered(rows["frame"][rows["field"] == field], len(frames)) for field in self._fields
-        }
-
-        boxes = rows[rows["label"].notna()].drop(columns=_OF_FRAMES, errors="ignore")
-        numbered = frames["frame"].notna().all()
-        return assemble(
+        listed = {field: rows[rows["field"] == field] for field in self._fields}
+        clouds = [path if isinstance(path, Path) else None for path in frames["lidar"]]
+        _check_clouds(name, clouds, self._floats_per_point)
+        numbers = frames["frame"].to_numpy(int) if frames["frame"].notna().all() else range(len(frames))
+        files = frames["source_file"].astype(object).fillna(frames["lidar"].map(_name_of, "ignore"))
+        return Recording(
             name,
-            time.to_numpy(float),
-            known,
-            [_with_identities(boxes) if "track" in boxes else boxes],
+            pd.DataFrame({"frame": numbers, "timestamp": time.astype(float), "source_file": files}),
+            {field: box_field(own, len(frames)) for field, own in listed.items()},
             _poses(frames, name),
-            sample_fields={"frame": frames["frame"].astype(int).tolist()} if numbered else {},
-            cloud_paths=[path if isinstance(path, Path) else None for path in frames["lidar"]],
+            clouds,
+            partial(read_cloud, floats_per_point=self._floats_per_point),
+        )
+
+
+def box_field(rows: pd.DataFrame, frames: int) -> BoxField:
+    """From a table's rows, whose `frame` counts from 0."""
+    boxes = rows[rows["label"].notna()].drop(columns=[*_OF_FRAMES, "source"], errors="ignore")
+    if "track" in boxes:
+        track = boxes["track"].astype("string").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+        boxes = boxes.drop(columns="track").assign(original_id=track)
+    return BoxField(boxes, covered_by(rows["frame"], frames))
+
+
+def _name_of(path: Path) -> str:
+    return path.name
+
+
+def _check_clouds(scene: str, clouds: Sequence[Path | None], floats_per_point: int | None) -> None:
+    named = {path for path in clouds if path}
+    if absent := {path for path in named if not path.is_file()}:
+        logger.warning("Scene %r lacks %d point clouds, such as %s", scene, len(absent), min(absent))
+    bare = [path for path in named - absent if path.suffix.lower() == ".bin" and ".pcd" not in path.suffixes]
+    floats = np.array([path.stat().st_size // 4 for path in bare], int)
+    # Of clouds with five floats a point, one in four would pass for having four, and be read as noise.
+    if floats_per_point is None and (floats % 4).any() and any(not (floats % n).any() for n in (3, 5)):
+        raise FixyError(
+            f"The .bin clouds of scene {scene!r}, such as {min(bare)}, do not have 4 floats a point. "
+            "Give their number with floats_per_point (--floats-per-point)."
         )
 
 
@@ -190,7 +178,7 @@ def _fields_by_source(rows: pd.DataFrame, where: str, taken: set[str]) -> Any:
     return rows["source"].map(names).map(fields)
 
 
-def _joined_moments(rows: pd.DataFrame) -> Array:
+def _joined_moments(rows: pd.DataFrame) -> NDArrayFloat:
     """One tool may round a timestamp that another keeps, so times far closer than a step are one frame."""
     stamps = rows[["scene", "moment", "field"]].drop_duplicates().sort_values(["scene", "moment"])
     step = stamps.groupby(["scene", "field"])["moment"].diff().groupby(stamps["field"]).median().min()
@@ -224,26 +212,7 @@ def _check_fields_meet(rows: pd.DataFrame, key: str) -> None:
         )
 
 
-def _covered(listed: pd.Series, frames: int) -> Array:
-    """The frames for which a field has rows, and the gaps among them unless it keeps to key frames."""
-    present, covered = np.unique(listed), np.zeros(frames, bool)
-    covered[present] = True
-    if len(present) > 1 and np.median(np.diff(present)) == 1:
-        covered[present[0] : present[-1]] = True
-    return covered
-
-
-def _with_identities(boxes: pd.DataFrame) -> pd.DataFrame:
-    """Whole numbers serve as FiftyOne's index. Other ids are numbered, and kept beside it."""
-    track = boxes["track"].astype("string").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
-    track = track.mask(track.isin([str(NO_IDENTITY)]))
-    boxes = boxes.drop(columns="track")
-    if track.str.fullmatch(r"0|[1-9]\d{0,14}", na=True).all():
-        return boxes.assign(identity=track.astype("Int64"))
-    return boxes.assign(identity=pd.factorize(track)[0], original_id=track)
-
-
-def _with_typed_attributes(rows: pd.DataFrame) -> pd.DataFrame:
+def with_typed_attributes(rows: pd.DataFrame) -> pd.DataFrame:
     """The user's other columns, each of one type: numbers where all of it reads so, else text."""
     ours = {*_OF_FRAMES, "label", "track", "field", "ignore", "rotation"}
     for name in rows.columns.difference(list(ours)):
@@ -254,7 +223,7 @@ def _with_typed_attributes(rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _poses(frames: pd.DataFrame, scene: str) -> Array | None:
+def _poses(frames: pd.DataFrame, scene: str) -> SE3 | None:
     if frames[POSE].isna().all(axis=None):
         return None
     frames = frames.fillna({"pose_z": 0.0})
@@ -265,4 +234,4 @@ def _poses(frames: pd.DataFrame, scene: str) -> Array | None:
         )
     angles = frames[turn].to_numpy(float, copy=True)
     rotation = Rotation.from_quat(angles) if len(turn) == 4 else Rotation.from_rotvec(angles * [0, 0, 1])
-    return rigid_transforms(rotation, frames[POSE_PLACE].to_numpy(float))
+    return SE3.from_rotation(rotation.as_matrix(), frames[POSE_PLACE].to_numpy(float))

@@ -1,4 +1,4 @@
-"""One table of boxes, from a CSV file or a DataFrame."""
+"""One table of boxes, from a CSV, Parquet or Feather file, or a DataFrame."""
 
 import csv
 from collections.abc import Iterator, Mapping
@@ -8,10 +8,14 @@ from typing import NamedTuple, TextIO
 
 import pandas as pd
 
-from ..errors import FixyError
-from .assembly import SHAPE, PathLike
-from .table_columns import match_columns, read_cells, recognised, refuse
+from ...errors import FixyError
+from ...sensors import CLOUD_SUFFIXES
+from ..arguments import Table
+from ..recording import SHAPE
+from .columns import match_columns, read_cells, recognised, refuse
 
+_TYPED_READERS = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *_TYPED_READERS)
 _DELIMITERS = ",;\t| "
 _LINES_TO_HEADER = 50
 _ROWS_AT_ONCE = 100_000
@@ -23,15 +27,17 @@ class BoxTable(NamedTuple):
     where: str  # with a number after it, points at a row
 
 
-def read_table(table: PathLike | pd.DataFrame, columns: Mapping[str, str], encoding: str) -> BoxTable:
-    if isinstance(table, pd.DataFrame):
-        where, folder = "The DataFrame, row", Path.cwd()
-        raw = table.reset_index(drop=not any(table.index.names))
+def read_table(table: Table, columns: Mapping[str, str], encoding: str = "utf-8-sig") -> BoxTable:
+    path = Path("The DataFrame") if isinstance(table, pd.DataFrame) else Path(table).expanduser()
+    if path.suffix.lower() in (".pkl", ".pickle"):
+        raise FixyError(f"{path} is a pickle, and loading one can run any code. Save its boxes as a table.")
+    if isinstance(table, pd.DataFrame) or path.suffix.lower() in _TYPED_READERS:
+        raw = table if isinstance(table, pd.DataFrame) else read_typed(path)
+        raw, where = raw.reset_index(drop=not any(raw.index.names)), f"{path}, row"
         header = [str(name) for name in raw]
-        rows = read_cells(raw, match_columns(header, columns, "The DataFrame"), where)
+        rows = read_cells(raw, match_columns(header, columns, str(path)), where)
     else:
-        path = Path(table).expanduser()
-        where, folder = f"{path}, line", path.absolute().parent
+        where = f"{path}, line"
         try:
             with path.open(encoding=encoding, newline="") as file:
                 header, rows = _read_csv(file, str(path), columns)
@@ -45,8 +51,16 @@ def read_table(table: PathLike | pd.DataFrame, columns: Mapping[str, str], encod
 
     _check_rows(rows, where)
     if "lidar" in rows:
+        folder = path.absolute().parent
         rows["lidar"] = rows["lidar"].map({name: folder / name for name in rows["lidar"].dropna().unique()})
     return BoxTable(rows, header, where)
+
+
+def read_typed(path: Path) -> pd.DataFrame:
+    try:
+        return _TYPED_READERS[path.suffix.lower()](path)
+    except (OSError, ValueError) as error:
+        raise FixyError(f"Cannot read {path}: {error}") from error
 
 
 def _check_rows(rows: pd.DataFrame, where: str) -> None:
@@ -60,8 +74,13 @@ def _check_rows(rows: pd.DataFrame, where: str) -> None:
         frame = rows["frame"]
         refuse((frame % 1 != 0) | (frame.abs() > 2**53), where, "is not a whole number", frame)
     if "lidar" in rows:
-        other = ~rows["lidar"].str.casefold().str.endswith(".pcd", na=True)
-        refuse(other, where, "is not a .pcd file. Convert it, or leave this column out.", rows["lidar"])
+        other = ~rows["lidar"].str.casefold().str.endswith(CLOUD_SUFFIXES, na=True)
+        refuse(
+            other,
+            where,
+            "is not a .pcd, .ply or .bin file. Convert it, or leave this column out.",
+            rows["lidar"],
+        )
 
 
 def _read_csv(file: TextIO, path: str, columns: Mapping[str, str]) -> tuple[list[str], pd.DataFrame]:

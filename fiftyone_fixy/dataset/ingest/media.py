@@ -1,8 +1,6 @@
 """The media files of a new dataset."""
 
 import json
-import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,10 +8,9 @@ import fiftyone as fo
 import numpy as np
 from PIL import Image
 
-from ..scene import Scene
-from ..sensors import write_pcd
-
-logger = logging.getLogger(__name__)
+from ...scene import Scene
+from ...sensors import write_pcd
+from ..files import file_name
 
 _CLOUD_PLACEHOLDER = "CLOUD.pcd"
 
@@ -24,15 +21,14 @@ class MediaFolder:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._scenes = 0
+        self.source_folder = path / "source"
 
     def write_views(self, scene: Scene, cloud_paths: Sequence[Path | None]) -> list[str]:
         """A .fo3d file for each frame. The App shows no boxes if it names a cloud that is absent."""
         # The name is the user's text: the number keeps it unique once it is made safe for a path.
-        name = f"{self._scenes}-" + re.sub(r"[^\w-]+", "_", scene.name, flags=re.ASCII)[:80]
+        name = f"{self._scenes}-{file_name(scene.name)}"
         (self._path / name).mkdir()
         self._scenes += 1
-        if absent := {path for path in cloud_paths if path and not path.is_file()}:
-            logger.warning("Scene %r lacks %d point clouds, such as %s", scene.name, len(absent), min(absent))
 
         # Filling in a template is many times quicker than building a fo.Scene for each frame.
         view = fo.Scene(camera=_overlooking(scene))
@@ -43,22 +39,18 @@ class MediaFolder:
 
         paths = [self._path / name / f"{name}-{frame:06}.fo3d" for frame in range(len(scene.frames))]
         for frame, path in enumerate(paths):
-            cloud = (
-                cloud_paths[frame] if cloud_paths else _write_cloud(scene, frame, path.with_suffix(".pcd"))
-            )
-            if cloud is None or cloud in absent:
+            in_place = cloud_paths[frame] if cloud_paths else None
+            if (cloud := in_place or _write_cloud(scene, frame, path.with_suffix(".pcd"))) is None:
                 path.write_text(empty_view)
             else:
                 path.write_text(cloud_view.replace(f'"{_CLOUD_PLACEHOLDER}"', json.dumps(str(cloud))))
         return [str(path) for path in paths]
 
-    def find_images(self, paths: Sequence[Path], size_px: tuple[int, int]) -> list[str]:
-        """The images where they are, and a blank one in place of each that is absent."""
-        blank = self._path / f"no-image-{size_px[0]}x{size_px[1]}.png"
-        found = [path.resolve() if path.is_file() else blank for path in paths]
-        if blank in found and not blank.exists():
-            Image.new("RGB", size_px, "dimgray").save(blank)
-        return [str(path) for path in found]
+    def blank_image(self, size_px: tuple[int, int]) -> str:
+        path = self._path / f"no-image-{size_px[0]}x{size_px[1]}.png"
+        if not path.exists():
+            Image.new("RGB", size_px, "dimgray").save(path)
+        return str(path)
 
 
 def _overlooking(scene: Scene) -> fo.PerspectiveCamera:

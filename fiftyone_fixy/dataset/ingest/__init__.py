@@ -1,0 +1,110 @@
+"""Making a new dataset from scenes, all or nothing, with raw inserts."""
+
+import logging
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+import fiftyone as fo
+import fiftyone.core.utils as fou
+from bson import ObjectId
+
+from ...errors import FixyError
+from ...scene import Scene
+from ..collector import collector_paused
+from ..source_copy import SOURCE_COPY_FIELD, SourceFiles, save_copy
+from .documents import LIDAR_SLICE, camera_documents, lidar_documents
+from .draft import all_or_nothing
+from .media import MediaFolder
+from .replacing import LabelDigest, check_name
+from .schema import Schema
+
+__all__ = ["Drive", "check_name", "ingest_scenes"]
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A scene, and what a format knows beyond it. A value of None is left unset."""
+
+    scene: Scene  # its `load_points` may give intensity as a fourth column
+    sample_fields: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # a value for each frame
+    cloud_paths: Sequence[Path | None] = ()  # .pcd files to use where they are
+    source: SourceFiles | None = None
+
+
+def ingest_scenes(
+    scenes: Iterable[Scene | Drive],
+    name: str | None = None,
+    *,
+    overwrite: bool = False,
+    force: bool = False,
+    media_dir: str | Path | None = None,
+    progress: Any = False,
+    count: int | None = None,
+    info: Mapping[str, Any] | None = None,
+) -> fo.Dataset:
+    """A new dataset with a sample for each frame; persistent if it is named, grouped if it has cameras.
+
+    Scenes are taken one at a time, `count` of them if known. Their ids are kept where they are
+    ObjectIds. Media files go in a new folder inside `media_dir`.
+    """
+    with all_or_nothing(name, overwrite, force, media_dir) as draft:
+        dataset, media, schema, digest = draft.dataset, MediaFolder(draft.folder), Schema(), LabelDigest()
+        with fou.ProgressBar(total=count, progress=progress, iters_str="scenes") as bar:
+            for scene in bar(scenes):
+                with collector_paused():
+                    samples = _samples(scene if isinstance(scene, Drive) else Drive(scene), media)
+                    schema.observe(samples)
+                    digest.add(samples)
+                    _insert(dataset, samples)
+        if not schema.has_samples:
+            raise FixyError("Nothing was imported: the source holds no frames")
+        if not schema.has_boxes:
+            logger.warning("The source holds no boxes, so the dataset has frames but nothing to audit")
+        schema.declare(dataset)
+        dataset.info.update({**(info or {}), **digest.as_info()})
+        dataset.save()
+        return draft.publish()
+
+
+def _samples(drive: Drive, media: MediaFolder) -> list[dict[str, Any]]:
+    scene = drive.scene
+    shared = [
+        {"scene": scene.name, "frame": frame, "timestamp": time_s}
+        for frame, time_s in enumerate(scene.frames.time_s.tolist())
+    ]
+    for name, values in drive.sample_fields.items():
+        for fields, value in zip(shared, values, strict=True):
+            if value is not None:
+                fields[name] = value
+    lidar = lidar_documents(scene, media.write_views(scene, drive.cloud_paths))
+    samples = [fields | document for fields, document in zip(shared, lidar, strict=True)]
+    if drive.source is not None:
+        path = save_copy(media.source_folder, drive.source, samples)
+        for sample in samples:
+            sample[SOURCE_COPY_FIELD] = str(path)
+
+    slices = {LIDAR_SLICE: dict(enumerate(samples))} if scene.cameras else {}
+    for camera in scene.cameras:
+        images = camera_documents(camera, lidar, media.blank_image)
+        slices[camera.name] = {frame: shared[frame] | image for frame, image in images.items()}
+        samples += slices[camera.name].values()
+    groups = [ObjectId() for _ in shared]
+    for name, members in slices.items():
+        for frame, sample in members.items():
+            sample["group"] = {"_cls": "Group", "_id": groups[frame], "name": name}
+    return samples
+
+
+def _insert(dataset: fo.Dataset, samples: list[dict[str, Any]]) -> None:
+    now = datetime.now(timezone.utc)
+    own = {"tags": [], "_dataset_id": dataset._doc.id, "created_at": now, "last_modified_at": now}
+    if samples:
+        dataset._sample_collection.insert_many(
+            {**own, "_rand": 0.999 + 0.001 * random.random(), **sample} for sample in samples
+        )

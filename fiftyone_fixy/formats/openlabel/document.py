@@ -1,0 +1,169 @@
+"""One OpenLABEL file: its frames, the transforms among its coordinate systems, and its objects' data."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from ...geometry import SE3, NDArrayFloat
+from ..cameras import rigid
+from ..json_files import finite, read_json, reading, text
+from ..recording import MAX_FRAMES
+
+Json = dict[str, Any]
+
+ATTRIBUTE_KINDS = ("boolean", "num", "text", "vec")
+CUBOID_EULER_ORDER = "xyz"  # about the fixed axes: yaw, then pitch, then roll about the box's own
+
+
+class Element(NamedTuple):
+    """A cuboid or a bbox of one object in one frame."""
+
+    uid: str  # the object's
+    source_id: str
+    data: Json
+    system: str | None  # its coordinate system, where that is stated
+    static: bool  # it is written once, with the object, for all its frames
+
+
+@dataclass(frozen=True)
+class OpenLabelFile:
+    path: Path
+    content: Json  # the whole file
+
+    @classmethod
+    def load(cls, path: Path) -> "OpenLabelFile | None":
+        """None for other JSON, such as the schema."""
+        content = read_json(path)
+        return cls(path, content) if isinstance(content, dict) and "openlabel" in content else None
+
+    def section(self, name: str) -> Any:
+        return self.content["openlabel"].get(name) or {}
+
+    @cached_property
+    def frames(self) -> dict[int, Json]:
+        """By number. Those in `frame_intervals` need no entry, and a file without any is one frame."""
+        with reading(self.path):
+            listed = {int(number): frame or {} for number, frame in self.section("frames").items()}
+            if not listed:
+                spans = [(s["frame_start"], s["frame_end"] + 1) for s in self.section("frame_intervals")]
+                if sum(end - start for start, end in spans) > MAX_FRAMES:
+                    raise ValueError(f"at most {MAX_FRAMES} frames can be read")
+                listed = {number: {} for span in spans or [(0, 1)] for number in range(*span)}
+        return dict(sorted(listed.items()))
+
+    def properties(self, frame: int) -> Json:
+        return self.frames[frame].get("frame_properties") or {}
+
+    def stream(self, name: str, frame: int) -> Json:
+        """What the frame says about a stream. Its properties are laid over those of the whole file."""
+        whole, own = (
+            self.section("streams").get(name, {}),
+            (self.properties(frame).get("streams") or {}).get(name, {}),
+        )
+        merged = (whole.get("stream_properties") or {}) | (own.get("stream_properties") or {})
+        uri = own.get("uri") or (whole.get("uri") if len(self.frames) == 1 else None)
+        return {"uri": uri, "stream_properties": merged}
+
+    def streams_of_type(self, kind: str) -> list[str]:
+        return [name for name, stream in self.section("streams").items() if stream.get("type") == kind]
+
+    def elements(self, frame: int, kind: str) -> Iterator[Element]:
+        """The cuboids or bboxes of a frame. An object's static ones hold where it has none of its own."""
+        listed = self.frames[frame].get("objects") or {}
+        for uid in dict.fromkeys([*listed, *self._with_static_data]):
+            if uid not in self.section("objects"):
+                raise ValueError(f"the object {uid} is not in 'objects'")
+            owner = self.section("objects")[uid]
+            found = object_data(listed.get(uid), kind)
+            static = not found and (uid in listed or _spans(owner, frame))
+            for position, data in enumerate(object_data(owner, kind) if static else found):
+                if data["val"] is not None:
+                    system = data.get("coordinate_system") or owner.get("coordinate_system") or None
+                    yield Element(uid, str(data.get("uid") or f"{uid}/{position}"), data, system, static)
+
+    def cuboids(self, frame: int, system: str | None) -> list[Element]:
+        """A cuboid that is given in several coordinate systems is taken once, in `system` if it can be."""
+        by_object = defaultdict(list)
+        for element in self.elements(frame, "cuboid"):
+            by_object[element.uid].append(element._replace(system=element.system or system))
+        taken = []
+        for own in by_object.values():
+            best = system if any(element.system == system for element in own) else own[0].system
+            taken += [element for element in own if element.system == best]
+        return taken
+
+    def attributes(self, frame: int, element: Element) -> Json:
+        """The object's, then those that it has in this frame, then the element's own."""
+        in_frame = (self.frames[frame].get("objects") or {}).get(element.uid) or {}
+        holders = [self.section("objects")[element.uid].get("object_data"), in_frame.get("object_data")]
+        return {
+            text(entry.get("name") or kind, "an attribute's name"): entry["val"]
+            for holder in (*holders, element.data.get("attributes"))
+            for kind in ATTRIBUTE_KINDS
+            for entry in (holder or {}).get(kind) or ()
+            # A vec in a coordinate system is a shape, such as the points of a segmentation.
+            if not (kind == "vec" and "coordinate_system" in entry)
+        }
+
+    def transforms(self, frame: int) -> dict[tuple[str, str], SE3]:
+        """Those of one frame, by target and source."""
+        listed = (self.properties(frame).get("transforms") or {}).values()
+        return {(entry["dst"], entry["src"]): _transform(entry["transform_src_to_dst"]) for entry in listed}
+
+    def placed_in(self, system: str | None, frame: int) -> dict[str | None, SE3]:
+        """`system` from each coordinate system that a chain of transforms links to it, nearest first."""
+        own = self.transforms(frame)
+        links = {pair: pose for pair, pose in self._poses.items() if pair[::-1] not in own} | own
+        placed, reached = {system: SE3.identity()}, [system]
+        for near in reached:
+            for (target, source), pose in links.items():
+                if near in (target, source) and (far := source if near == target else target) not in placed:
+                    placed[far] = placed[near] @ (pose if near == target else pose.inverse())
+                    reached.append(far)
+        return placed
+
+    @cached_property
+    def _poses(self) -> dict[tuple[str, str], SE3]:
+        return {
+            (system["parent"], name): _transform(system["pose_wrt_parent"])
+            for name, system in self.section("coordinate_systems").items()
+            if system.get("parent") and system.get("pose_wrt_parent")
+        }
+
+    @cached_property
+    def _with_static_data(self) -> list[str]:
+        objects = self.section("objects").items()
+        return [uid for uid, owner in objects if object_data(owner, "cuboid") or object_data(owner, "bbox")]
+
+
+def object_data(holder: Json | None, kind: str) -> list[Json]:
+    return ((holder or {}).get("object_data") or {}).get(kind) or []
+
+
+def cuboid_pose(values: Any) -> tuple[SE3, NDArrayFloat]:
+    """Its pose and its (3,) size, from 9 values with Euler angles or 10 with a quaternion."""
+    numbers = finite(values, 9, 10)
+    angles = numbers[3:-3]
+    turn = Rotation.from_quat(angles) if len(angles) == 4 else Rotation.from_euler(CUBOID_EULER_ORDER, angles)
+    return SE3.from_rotation(turn.as_matrix(), numbers[:3]), numbers[-3:]
+
+
+def _spans(owner: Json, frame: int) -> bool:
+    spans = owner.get("frame_intervals")
+    return not spans or any(span["frame_start"] <= frame <= span["frame_end"] for span in spans)
+
+
+def _transform(data: Json) -> SE3:
+    if "matrix4x4" in data:
+        return rigid(finite(data["matrix4x4"], 16).reshape(4, 4))
+    shift = finite(data["translation"], 3)
+    if "quaternion" in data:
+        return SE3.from_quaternion(finite(data["quaternion"], 4), shift)
+    turn = Rotation.from_euler(data.get("sequence", "ZYX").upper(), finite(data["euler_angles"], 3))
+    return SE3.from_rotation(np.asarray(turn.as_matrix()), shift)

@@ -1,0 +1,6 @@
+"""Supervisely point cloud episodes."""
+
+from ..registry import Format
+from .reading import Episodes
+
+FORMAT = Format("supervisely", Episodes)

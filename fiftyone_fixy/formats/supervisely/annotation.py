@@ -1,0 +1,80 @@
+"""An episode's annotation.json: objects with a class and tags, and their figures in each frame."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.transform import Rotation
+
+from ..json_files import finite, read_json, reading, text
+from ..recording import cuboid_columns, stored_attributes
+
+CUBOID = "cuboid_3d"
+EULER_ORDER = "xyz"  # about the fixed axes, as the converters in Supervisely's SDK have it
+SUPERVISELY_FROM_BOX = Rotation.from_euler("z", np.pi / 2)  # a cuboid's length lies along its own y
+
+Json = dict[str, Any]
+
+
+def load_annotation(path: Path) -> Json:
+    content = read_json(path)
+    with reading(path):
+        # The API gives a list that holds the one episode.
+        annotation: Json = content[0] if isinstance(content, list) and len(content) == 1 else content
+        if not (isinstance(annotation["objects"], list) and isinstance(annotation["frames"], list)):
+            raise ValueError("'objects' and 'frames' should be lists")
+    return annotation
+
+
+def object_id(record: Json, of_figure: bool = False) -> str:
+    """A download has keys, and the API's answer has only numbers."""
+    key, number = ("objectKey", "objectId") if of_figure else ("key", "id")
+    return str(record[key if key in record or number not in record else number])
+
+
+def cuboid_figures(frame: Json) -> Iterator[tuple[str, Json]]:
+    """Each with an id that is unique in the frame."""
+    for position, figure in enumerate(frame.get("figures") or ()):
+        if figure["geometryType"] == CUBOID:
+            yield str(figure.get("key") or figure.get("id") or position), figure
+
+
+def read_figures(annotation: Json, path: Path, human: bool) -> pd.DataFrame:
+    """A row for each cuboid, with its frame's number as `frame`."""
+    with reading(path):
+        objects = {object_id(record): record for record in annotation["objects"]}
+    rows, geometry = [], []
+    for position, frame in enumerate(annotation["frames"]):
+        with reading(f"{path}, entry {position + 1} of 'frames'"):
+            number, figures = int(frame["index"]), list(cuboid_figures(frame))
+        for key, figure in figures:
+            with reading(f"{path}, frame {number}, figure {key}"):
+                if (track := object_id(figure, of_figure=True)) not in objects:
+                    raise ValueError(f"its object {track} is not in 'objects'")
+                owner, parts = objects[track], figure["geometry"]
+                numbers = [
+                    parts[name][axis] for name in ("position", "rotation", "dimensions") for axis in "xyz"
+                ]
+                geometry.append(finite(numbers, 9))
+                row = {"labeller": figure.get("labelerLogin") or owner.get("labelerLogin")} if human else {}
+                row |= _attributes([*(owner.get("tags") or ()), *(figure.get("tags") or ())], number, human)
+                label = text(owner["classTitle"], "its object's classTitle")
+                rows.append(row | {"frame": number, "label": label, "original_id": track, "source_id": key})
+    if not rows:
+        return pd.DataFrame({"frame": []})
+    centre, angles, size = np.hsplit(np.array(geometry), 3)
+    turn = Rotation.from_euler(EULER_ORDER, angles) * SUPERVISELY_FROM_BOX
+    return pd.DataFrame(rows, dtype=object).assign(**cuboid_columns(centre, size[:, [1, 0, 2]], turn))
+
+
+def _attributes(tags: list[Any], frame: int, human: bool) -> Json:
+    """A tag without a value is True. One with a range holds in those frames only."""
+    attributes: Json = {}
+    for given in tags:
+        tag: Json = {"name": given} if isinstance(given, str) else given
+        first, last = tag.get("frameRange") or (frame, frame)
+        if first <= frame <= last:
+            attributes[text(tag["name"], "a tag's name")] = True if tag.get("value") is None else tag["value"]
+    return stored_attributes(attributes, human, "supervisely")
