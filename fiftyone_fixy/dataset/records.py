@@ -5,9 +5,9 @@ from math import isfinite
 from typing import Any
 
 from ..errors import FixyError
-from ..scene import BoxRef, Evidence, Finding, Proposal
+from ..scene import BoxRef, Evidence, Finding, FixBasis, Proposal
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2  # version 1 has no basis
 
 Record = dict[str, Any]
 
@@ -34,6 +34,7 @@ def to_record(finding: Finding) -> Record:
         "evidence": [[e.name, _finite(e.value), e.unit, _finite(e.contribution)] for e in finding.evidence],
         "boxes": [list(box) for box in finding.boxes],
         "proposals": [_proposal_row(proposal) for proposal in finding.proposals],
+        "basis": finding.basis and list(finding.basis),
     }
 
 
@@ -47,7 +48,8 @@ def from_record(record: Mapping[str, Any]) -> Finding:
         **values,
         evidence=tuple(Evidence(*row) for row in record.get("evidence", ())),
         boxes=tuple(BoxRef(*row) for row in record.get("boxes", ())),
-        proposals=tuple(_proposal(*row) for row in record.get("proposals", ())),
+        proposals=tuple(proposal_from_row(*row) for row in record.get("proposals", ())),
+        basis=FixBasis(*record["basis"]) if record.get("basis") else None,
     )
 
 
@@ -83,7 +85,7 @@ def _proposal_row(proposal: Proposal) -> list[Any]:
     return [action, sample_id, label, _floats(location), _floats(dimensions), float(yaw), *boxes]
 
 
-def _proposal(
+def proposal_from_row(
     action: Any, sample_id: str, label: str, location: Any, size: Any, yaw: float, *boxes: Any
 ) -> Proposal:
     return Proposal(

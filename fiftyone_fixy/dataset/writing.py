@@ -12,6 +12,7 @@ from pymongo import UpdateOne
 from pymongo.collection import Collection
 
 from ..scene import Finding, Proposal, SceneResult
+from .basis import with_basis
 from .collector import collector_paused
 from .hidden import keep_hidden
 from .names import RunFields
@@ -41,15 +42,16 @@ def _scene_updates(
     in_view = np.flatnonzero(scene.frames.in_view).tolist()
     samples = {scene.frames.sample_id[frame]: SampleResults() for frame in in_view}
     labels = _label_values(stored, result, names, samples)
-    for finding in match_stored_twins(collection, scene, result.findings, names):
-        _add_finding(stored, stored.restore(finding), samples)
+    findings = match_stored_twins(collection, scene, result.findings, names)
+    for finding in with_basis(stored, list(map(stored.restore, findings))):
+        _add_finding(stored, finding, samples)
     keep_hidden(collection, scene, result.findings, names, samples)
+    if shortened := sum(sample.shorten(samples) for sample in samples.values()):
+        stored.counts[SHORTENED] += shortened
 
     stale = names.on_boxes if stored.skipped else (names.issue, names.reason)  # the others are overwritten
     updates = []
     for frame, sample in zip(in_view, samples.values(), strict=True):
-        if shortened := sample.shorten():
-            stored.counts[SHORTENED] += shortened
         values = sample.values(names) | {names.stamp: stamp}
         updates.append(
             keyed_update(

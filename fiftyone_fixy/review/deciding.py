@@ -5,10 +5,9 @@ from dataclasses import replace
 import fiftyone as fo
 
 from ..dataset.review import fields, tags
-from ..dataset.review.edits import applied_verdicts
 from ..dataset.review.verdicts import Verdict, add_verdict, remove_verdict
 from ..errors import FixyError
-from .verdicts import Entry
+from .verdicts import CONFIRMED, Entry
 
 
 def record_verdict(dataset: fo.Dataset, entry: Entry, verdict: Verdict) -> None:
@@ -22,6 +21,7 @@ def record_verdict(dataset: fo.Dataset, entry: Entry, verdict: Verdict) -> None:
 
 
 def withdraw_verdict(dataset: fo.Dataset, entry: Entry, verdict: Verdict) -> None:
+    fields.declare(dataset, verdict.key)
     after = _without(entry, verdict)
     _check(dataset, entry, after, verdict)
     _move_tags(dataset, entry, after)
@@ -37,17 +37,20 @@ def _confirmations(entry: Entry) -> dict[str, Verdict]:
 
 
 def _check(dataset: fo.Dataset, before: Entry, after: Entry, verdict: Verdict) -> None:
-    fields.check_writable(dataset, list(fields.review_fields(verdict.key)))
-    confirmations = _confirmations(before)
-    if confirmations or _confirmations(after):
+    fields.check_writable(
+        dataset, [fields.review_paths(dataset, part)[verdict.key] for part in ("verdicts", "tagged")]
+    )
+    if _confirmations(before).keys() != _confirmations(after).keys():
         tags.check_taggable(dataset, [before.finding])
-    if confirmations and not applied_verdicts(dataset).isdisjoint(confirmations):
+    if before.applied and (
+        after.verdict != CONFIRMED or not _confirmations(before).keys() <= _confirmations(after).keys()
+    ):
         raise FixyError("This finding's proposal is in the labels. Revert it before changing the verdict")
 
 
 def _move_tags(dataset: fo.Dataset, before: Entry, after: Entry) -> None:
     held, due = _confirmations(before), _confirmations(after)
     for verdict in (due[name] for name in due.keys() - held.keys()):
-        tags.claim_tag(dataset, verdict)
+        tags.claim_tag(dataset, verdict, after.finding)
     for verdict in (held[name] for name in held.keys() - due.keys()):
         tags.release_tag(dataset, verdict)

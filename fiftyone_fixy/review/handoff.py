@@ -2,8 +2,12 @@
 
 import csv
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import suppress
+from io import StringIO
+from pathlib import Path
 from typing import Any, TextIO
+from uuid import uuid4
 
 from ..errors import FixyError
 from ..scene import BoxRef, Finding, Proposal
@@ -15,6 +19,7 @@ _COLUMNS = (
     *("scene", "first_frame", "last_frame", "kind", "class", "reason", "score"),
     *("x", "y", "z", "length", "width", "height", "yaw", "time_s", "sample_id", "field", "label_id", "id"),
 )
+REVIEW_COLUMNS = ("filepath", "auditor", "still_found", "fixed", "corrected_class", "note")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -45,6 +50,47 @@ def write_findings(
         records = [row | _details(finding, paths or {}) for finding, row in rows]
         json.dump({"version": EXPORT_VERSION, "findings": records}, file, indent=1, ensure_ascii=False)
         file.write("\n")
+
+
+def check_replaceable(path: Path, own_samples: Callable[[set[str]], Set[str]]) -> None:
+    """Refuses a file that is not an export of this dataset, or that somebody has added columns to.
+
+    `own_samples` tells which of some sample ids are the dataset's.
+    """
+    if not path.exists() or not path.stat().st_size:
+        return
+    try:
+        columns, rows = _read_export(path.read_text(encoding="utf-8"), path.suffix.lower())
+        known = {*_COLUMNS, *REVIEW_COLUMNS, "boxes", "proposals"}
+        ids = {row["sample_id"] for row in rows}
+        ours = {"sample_id", "auditor"} <= columns <= known and (not ids or own_samples(ids))
+    except (OSError, ValueError, LookupError, TypeError, csv.Error):
+        ours = False
+    if not ours:
+        raise FixyError(
+            f"{path} exists, and is no export of this dataset. Choose another name, or pass overwrite=True"
+        )
+
+
+def write_file(path: Path, text: str) -> None:
+    """An earlier file stays whole if this fails."""
+    draft = path.with_name(f".{path.name}.{uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(text, encoding="utf-8", newline="")
+        draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise FixyError(f"Cannot write {path}: {error.strerror}") from error
+
+
+def _read_export(text: str, suffix: str) -> tuple[set[str], list[dict[str, Any]]]:
+    if suffix == ".csv":
+        reader = csv.DictReader(StringIO(text))
+        return set(reader.fieldnames or ()), list(reader)
+    rows = json.loads(text)["findings"]
+    return set().union(*rows or [REVIEW_COLUMNS, _COLUMNS]), rows
 
 
 def _values(finding: Finding) -> list[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 from ..scene import Finding
 
 MAX_EXAMPLES = 2000
@@ -96,7 +96,7 @@ def _fit(examples: Sequence[tuple[Finding, bool]]) -> dict[Hashable, float]:
     offset = np.array([_log_odds(finding.score) for finding, _ in examples])
     confirmed = np.array([outcome for _, outcome in examples], float)
 
-    def loss(weights: Array) -> tuple[float, Array]:
+    def loss(weights: NDArrayFloat) -> tuple[float, NDArrayFloat]:
         total = offset + design @ weights
         value = (np.logaddexp(0, total) - confirmed * total).sum() + weights @ weights / 2
         return value, design.T @ (expit(total) - confirmed) + weights

@@ -16,24 +16,27 @@ import fiftyone as fo
 from ..dataset.review import findings as stored
 from ..dataset.review.counts import count_by_attributes
 from ..dataset.review.labels import look_at
-from ..dataset.review.tags import check_tag, samples_of
-from ..dataset.review.verdicts import Verdict, new_id
+from ..dataset.review.ledger import AppliedFix, Ledger
+from ..dataset.review.tags import RELABEL_TAG, check_tag, samples_of
+from ..dataset.review.verdicts import Verdict, boxes_concerned, new_id
 from ..dataset.review.views import samples_view
-from ..dataset.runs import load_run
+from ..dataset.runs import find_run, load_run
 from ..errors import FixyError
 from ..scene import Finding
 from .breakdown import break_down
 from .deciding import record_verdict, withdraw_verdict
-from .fixes import FixReport, apply_fixes, boxes_concerned, revert_fixes, was_relabelled
-from .handoff import check_format, write_findings
+from .fixes import FixReport, apply_fixes, revert_fixes, was_relabelled
+from .handoff import check_format, check_replaceable, write_file, write_findings
 from .learning import Reranker
 from .picture import Picture
 from .run import ReviewedRun
-from .verdicts import CONFIRMED, DISMISSED, DISPUTED, RELABEL_TAG, SKIPPED, STATUSES, UNREVIEWED, Entry
+from .verdicts import CONFIRMED, DISMISSED, DISPUTED, SKIPPED, STATUSES, UNREVIEWED, Entry
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+MAX_NOTE_CHARACTERS = 10_000
 
 Names = str | Collection[str] | None
 
@@ -65,12 +68,15 @@ class Review:
     ) -> None:
         check_tag(tag)
         self.dataset, self.key, self.auditor, self.tag = dataset, key, auditor or _login(), tag
-        self._run = ReviewedRun(dataset, load_run(dataset, key))
-        self._given: list[Verdict] = []
+        self._ledger, self._given = Ledger(dataset), list[Verdict]()
+        self._run: ReviewedRun | None = None
+        if self._has_finished_run() or not self._fixes([]):  # fixes can be reverted without their run
+            self.current_run()
 
     def current_run(self) -> ReviewedRun:
-        if (record := load_run(self.dataset, self.key)) != self._run.record:
-            self._run = ReviewedRun(self.dataset, record)
+        record = load_run(self.dataset, self.key)
+        if self._run is None or record != self._run.record:
+            self._run = ReviewedRun(self.dataset, record, self._ledger)
         return self._run
 
     def queue(
@@ -150,23 +156,25 @@ class Review:
         counts = Counter(entry.verdict for entry in self.judged() if entry.still_found)
         return {status: counts[status] for status in (CONFIRMED, DISMISSED, SKIPPED, DISPUTED)}
 
-    def confirm(self, finding: Finding | Entry) -> Verdict:
-        """It is a mistake. Tags its samples and boxes."""
-        return self.decide(finding, CONFIRMED)
+    def confirm(self, finding: Finding | Entry, *, note: str = "", label: str | None = None) -> Verdict:
+        """It is a mistake. Tags its samples and boxes. `label` is the class that its fix should give."""
+        return self.decide(finding, CONFIRMED, note=note, label=label)
 
-    def dismiss(self, finding: Finding | Entry) -> Verdict:
+    def dismiss(self, finding: Finding | Entry, *, note: str = "") -> Verdict:
         """It is a false alarm."""
-        return self.decide(finding, DISMISSED)
+        return self.decide(finding, DISMISSED, note=note)
 
-    def skip(self, finding: Finding | Entry) -> Verdict:
-        """Sets it aside, and learns nothing from it."""
-        return self.decide(finding, SKIPPED)
+    def skip(self, finding: Finding | Entry, *, note: str = "") -> Verdict:
+        """Sets it aside, and learns nothing from it. A decision that was made before stands."""
+        return self.decide(finding, SKIPPED, note=note)
 
     def decide(
         self,
         finding: Finding | Entry,
         status: str,
         *,
+        note: str = "",
+        label: str | None = None,
         known: Sequence[str] | None = None,
         id: str | None = None,
     ) -> Verdict:
@@ -176,11 +184,19 @@ class Review:
         """
         if status not in (CONFIRMED, DISMISSED, SKIPPED):
             raise FixyError(f"A verdict is {CONFIRMED!r}, {DISMISSED!r} or {SKIPPED!r}, not {status!r}")
-        entry = self.entry(finding)
+        if not isinstance(note, str) or len(note) > MAX_NOTE_CHARACTERS:
+            raise FixyError(f"A note is text of up to {MAX_NOTE_CHARACTERS:,} characters")
+        if label is not None and not (status == CONFIRMED and isinstance(label, str) and label.strip()):
+            raise FixyError(
+                f"A corrected class is a name that goes with a confirmation, not {label!r} with {status!r}"
+            )
+        run, entry = self.current_run(), self.entry(finding)
         if known is None:
             own = {verdict.id for verdict in self._given}
             read = {verdict.id for verdict in (finding if isinstance(finding, Entry) else entry).verdicts}
             known = [verdict.id for verdict in entry.verdicts if verdict.id in own | read]
+        if status == SKIPPED:
+            known = [v.id for v in entry.verdicts if v.id in known and v.status == SKIPPED]
         verdict = Verdict(
             id=id or new_id(),
             key=self.key,
@@ -189,9 +205,11 @@ class Review:
             time=datetime.now(timezone.utc),
             tag=self.tag,
             replaces=tuple(known),
-            subject=self._run.subject,
+            subject=run.subject,
             finding=entry.finding,
-            seen=look_at(self.dataset, boxes_concerned(entry.finding), self._run.layout.id_attr),
+            seen=look_at(self.dataset, boxes_concerned(entry.finding), run.layout.id_attr),
+            note=note.strip(),
+            label=label and label.strip(),
         )
         record_verdict(self.dataset, entry, verdict)
         self._given.append(verdict)
@@ -208,34 +226,46 @@ class Review:
             break
         self._given = [other for other in self._given if other.id != name]
 
-    def to_relabel(self) -> list[Entry]:
-        """The confirmed findings by scene and time, less those that were relabelled and are found no more."""
-        confirmed = self.judged(CONFIRMED)
-        pending = (e for e in confirmed if e.still_found or not was_relabelled(self.dataset, self._run, e))
+    def to_hand_off(self) -> list[Entry]:
+        """The confirmed findings by scene and time, less those relabelled by hand and found no more."""
+        run = self.current_run()
+        entries = (
+            e
+            for e in self.judged(CONFIRMED)
+            if e.still_found or e.fixed or not was_relabelled(self.dataset, run, e)
+        )
         return sorted(
-            pending, key=lambda entry: (entry.finding.scene, entry.finding.span_s, entry.finding.id)
+            entries, key=lambda entry: (entry.finding.scene, entry.finding.span_s, entry.finding.id)
         )
 
-    def export(self, path: str | PathLike[str]) -> int:
-        """Writes the confirmed findings to a .csv or .json file, and returns how many there are."""
+    def to_relabel(self) -> list[Entry]:
+        """Those of them that no fix has mended."""
+        return [entry for entry in self.to_hand_off() if not entry.fixed]
+
+    def export(self, path: str | PathLike[str], overwrite: bool = False) -> int:
+        """Writes the confirmed findings to a .csv or .json file, and returns how many there are.
+
+        It replaces an earlier export of this dataset. Any other file needs `overwrite`.
+        """
         path = Path(path).expanduser()
         text, number = self.export_text(path.suffix.lower().lstrip("."))
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text, encoding="utf-8", newline="")
-        except OSError as error:
-            raise FixyError(f"Cannot write {path}: {error.strerror}") from error
+        if not overwrite:
+            check_replaceable(path, lambda ids: stored.file_paths(self.dataset, ids).keys())
+        write_file(path, text)
         return number
 
     def export_text(self, format: str) -> tuple[str, int]:
         check_format(format)
-        entries = self.to_relabel()
+        entries = self.to_hand_off()
         findings = [entry.finding for entry in entries]
         paths = stored.file_paths(self.dataset, chain.from_iterable(map(samples_of, findings)))
         extras = {
             "filepath": [paths.get(finding.sample_id) for finding in findings],
             "auditor": [", ".join(sorted({v.auditor for v in e.confirmations})) for e in entries],
             "still_found": [entry.still_found for entry in entries],
+            "fixed": [entry.fixed for entry in entries],
+            "corrected_class": [entry.corrected_class for entry in entries],
+            "note": [entry.note for entry in entries],
         }
         text = StringIO(newline="")
         write_findings(findings, text, format, extras, paths)  # type: ignore[arg-type]
@@ -244,20 +274,35 @@ class Review:
     def relabel_view(self) -> fo.DatasetView:
         """The samples of the confirmed findings in order of time, ready for `annotate`."""
         sample_ids = {sample_id for entry in self.to_relabel() for sample_id in samples_of(entry.finding)}
-        return samples_view(self.dataset, self._run.layout, sample_ids)
+        return samples_view(self.dataset, self.current_run().layout, sample_ids)
 
     def apply_proposals(self, findings: Iterable[Finding | Entry] | None = None) -> FixReport:
         """Edits the labels as the confirmed findings propose: all of them, or only these."""
-        return apply_fixes(self.dataset, self._label_run(), list(_among(self.judged(CONFIRMED), findings)))
+        if not (run := self.current_run()).audits_labels:
+            raise FixyError(f"The run {self.key!r} does not audit labels, so it has no fixes for them")
+        with self._ledger.editing():
+            self._ledger.take_back_unfinished()
+            return apply_fixes(self.dataset, run, list(_among(self.judged(CONFIRMED), findings)))
 
     def revert_proposals(self, findings: Iterable[Finding | Entry] | None = None) -> FixReport:
-        """Puts the labels back. A box that somebody has edited since is left as it is."""
-        return revert_fixes(self.dataset, self._label_run(), list(_among(self.judged(), findings)))
+        """Puts the labels back, also once the run is deleted. A box edited since is left as it is."""
+        with self._ledger.editing():
+            entries = self.judged() if self._has_finished_run() else []
+            fixes = self._fixes(entries)
+            if findings is not None:
+                chosen = {_finding(finding).id for finding in findings}
+                verdicts = {v.id for entry in entries if entry.finding.id in chosen for v in entry.verdicts}
+                fixes = [f for f in fixes if f.verdict in verdicts or (f.finding and f.finding.id in chosen)]
+            return revert_fixes(self._ledger, fixes, entries)
+
+    def applied_count(self) -> int:
+        """How many fixes `revert_proposals` would take back."""
+        return len(self._fixes(self.judged() if self._has_finished_run() else []))
 
     def breakdown(self, by: str = "kind") -> "pd.DataFrame":
         """A row for each "kind", "class", "scene" or value of a sample field, the worst first."""
-        judged = [entry for entry in self.judged() if entry.still_found]
-        return break_down(self.dataset, self.key, self._run.layout, self._run.audited_field, by, judged)
+        run, judged = self.current_run(), [entry for entry in self.judged() if entry.still_found]
+        return break_down(self.dataset, self.key, run.layout, run.audited_field, by, judged)
 
     def picture(self, finding: Finding | Entry) -> Picture:
         run, finding = self.current_run(), _finding(finding)
@@ -268,12 +313,15 @@ class Review:
         from .plotting import plot_picture  # matplotlib is slow to import
 
         picture = self.picture(finding)
-        return plot_picture(picture, picture.factors(self._run.model), frame)
+        return plot_picture(picture, picture.factors(self.current_run().model), frame)
 
-    def _label_run(self) -> ReviewedRun:
-        if not (run := self.current_run()).audits_labels:
-            raise FixyError(f"The run {self.key!r} does not audit labels, so it has no fixes for them")
-        return run
+    def _has_finished_run(self) -> bool:
+        return (record := find_run(self.dataset, self.key)) is not None and record.complete
+
+    def _fixes(self, entries: Sequence[Entry]) -> list[AppliedFix]:
+        """Those applied under this key, or on these entries under another."""
+        verdicts = {verdict.id for entry in entries for verdict in entry.verdicts}
+        return [fix for fix in self._ledger.fixes() if fix.key == self.key or fix.verdict in verdicts]
 
 
 def load_review(

@@ -6,6 +6,7 @@ from hashlib import blake2b
 import fiftyone as fo
 
 from ..dataset.reading import Layout
+from ..dataset.review.ledger import Ledger
 from ..dataset.review.surroundings import Surroundings
 from ..dataset.runs import RunRecord, load_model_json
 from ..engine import Model
@@ -14,12 +15,12 @@ from .verdicts import VerdictBook
 
 
 class ReviewedRun:
-    def __init__(self, dataset: fo.Dataset, record: RunRecord) -> None:
+    def __init__(self, dataset: fo.Dataset, record: RunRecord, ledger: Ledger) -> None:
         if not record.complete:
             raise FixyError(
                 f"The run {record.key!r} has not finished. Wait for it or, if it was stopped, run it again"
             )
-        self._dataset, self.record = dataset, record
+        self._dataset, self.record, self.ledger = dataset, record, ledger
         self.layout = layout = Layout.from_dict(record.layout)
         self.audits_labels = record.task == "labels"
         audited = (
@@ -30,7 +31,7 @@ class ReviewedRun:
         self.audited_field = audited[0]
         self.subject = f"{record.task}: {', '.join(audited)}"
         self.stamp = blake2b(record.to_json().encode(), digest_size=8).hexdigest()
-        self.verdicts = VerdictBook(dataset, record.key, self.subject)
+        self.verdicts = VerdictBook(dataset, record.key, self.subject, ledger)
         self.surroundings = Surroundings(dataset, record.key, layout)
 
     @cached_property

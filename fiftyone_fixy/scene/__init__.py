@@ -1,7 +1,7 @@
 """What goes into the engine (a scene of boxes) and what comes out (findings)."""
 
 from .cameras import CameraStream, ImageDetections
-from .findings import BoxRef, Evidence, Finding, Proposal, SceneResult
+from .findings import BoxRef, Evidence, Finding, FixBasis, Proposal, SceneResult
 from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source, are_key_frames
 from .tracked import NONE, TrackedScene, once_per_scene
 
@@ -13,6 +13,7 @@ __all__ = [
     "CameraStream",
     "Evidence",
     "Finding",
+    "FixBasis",
     "Frames",
     "ImageDetections",
     "PointLoader",

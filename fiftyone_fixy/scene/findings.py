@@ -39,6 +39,13 @@ class Proposal(NamedTuple):
     identity_from: BoxRef | None = None  # the label whose track id the box takes; None keeps or starts one
 
 
+class FixBasis(NamedTuple):
+    """What the audit saw when it worked a fix out."""
+
+    digest: str  # of the boxes and poses that the fix rests on
+    proposals: int  # how many make the whole fix; a long one lists only the first
+
+
 @dataclass(frozen=True)
 class Finding:
     """One suspected mistake, however many frames it spans."""
@@ -61,6 +68,7 @@ class Finding:
     priority: float  # orders the queue; the score, unless near or moving objects were put first
     evidence: tuple[Evidence, ...] = ()  # strongest first
     proposals: tuple[Proposal, ...] = ()
+    basis: FixBasis | None = field(default=None, compare=False)  # set when a finding with a fix is stored
 
 
 @dataclass(frozen=True)

@@ -39,4 +39,4 @@ def test_a_finding_survives_bson_and_json(finding):
 
 def test_a_newer_record_is_refused():
     with pytest.raises(FixyError, match="Upgrade fiftyone-fixy"):
-        from_record({"version": 2})
+        from_record({"version": 99})

@@ -10,7 +10,7 @@ from pymongo.collection import Collection
 from ...geometry import SE3, Array, ground_position
 from ...scene import NO_IDENTITY, Boxes, Frames, Scene, are_key_frames
 from ..collector import collector_paused
-from .boxes import FieldBoxes, FieldReader, box_paths
+from .boxes import NO_CLASS, FieldBoxes, FieldReader, box_paths
 from .cameras import read_cameras
 from .documents import fetch_batches, fetch_frames, labels_of, visible_ids
 from .identities import choose_attribute
@@ -93,7 +93,16 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
             name: (np.pad(codes, (0, len(usable) - len(codes)), constant_values=NO_IDENTITY)[order], values)
             for name, (codes, values) in fields[0].ids.items()
         },
+        stored_labels=_stored_labels(collection, piece) if piece.stages.edits else None,
     )
+
+
+def _stored_labels(collection: Collection, piece: ScenePlan) -> dict[Any, str]:
+    field = piece.layout.sources[0].field
+    paths = [f"{field}.detections.{name}" for name in ("_id", "label")]
+    samples = collection.find({"_id": {"$in": piece.sample_ids}}, paths)
+    boxes = (box for sample in samples for box in labels_of(sample, field) or ())
+    return {box.get("_id"): str(box.get("label") or NO_CLASS) for box in boxes}
 
 
 def read_frames(collection: Collection, piece: ScenePlan) -> Frames:

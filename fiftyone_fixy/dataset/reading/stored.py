@@ -35,6 +35,7 @@ class StoredScene:
     axes: Axes  # of the first source, which is the labels if there are any
     id_attr: str | None  # the attribute that gave the first source its identities
     ids: dict[str, tuple[Array, list[Any]]]  # by attribute: its code for each box, and each code's value
+    stored_labels: dict[Any, str] | None = None  # by id, the labels' own classes, if the view edits them
 
     @property
     def cloud_faults(self) -> list[str]:

@@ -1,158 +1,170 @@
-"""Applies proposals to the labels. Each sample keeps what was replaced, written in the same update."""
+"""Edits to one raw list of boxes, and their undoing. An edit writes only what it means to change."""
 
-from collections import Counter, defaultdict
-from typing import Any
+import math
+from collections.abc import Collection, Iterable
+from itertools import count
+from typing import Any, NamedTuple
 
-import fiftyone as fo
-from bson import ObjectId, json_util
+import numpy as np
+from bson import ObjectId
+from scipy.spatial.transform import Rotation
 
-from ...scene import Finding, Proposal
-from ..reading import ScenePlan, StoredScene, read_scene
-from ..reading.shapes import SHAPE_ATTRIBUTES
-from ..reading.values import Document, dig
-from ..records import check_version
-from ..runs import list_runs
-from .fields import check_writable, review_fields, reviewed_keys
-from .rewriting import rewrite_samples
-from .verdicts import Verdict
+from ...geometry import NDArrayFloat
+from ...scene import Proposal
+from ..names import RunFields
+from ..reading import StoredScene
+from ..reading.values import Document
 
-EDIT_VERSION = 1
+MACHINE_MARK = {"drawn_by": "fixy"}
+UNCHANGED = 1e-6  # metres or radians
 
-
-def applied_verdicts(dataset: fo.Dataset) -> set[str]:
-    """The ids of the verdicts whose proposals are in the labels."""
-    paths = [f"{review_fields(key).applied}.verdict" for key in reviewed_keys(dataset)]
-    return {v for path in paths for v in dataset._sample_collection.distinct(path, {path: {"$gt": ""}})}
+_IDS_AND_TAGS = {"_id", "_cls", "tags"}
 
 
-def _new_identity(stored: StoredScene) -> Document:
-    """Ids for a new track, of the kinds that the labels use."""
-    identity: Document = {}
-    for name, (_, values) in stored.ids.items():
-        if numbers := [value for value in values if isinstance(value, int | float)]:
-            identity[name] = int(max(numbers)) + 1
-        elif isinstance(values[0], dict):
-            identity[name] = values[0] | {"_id": ObjectId()}
-        else:
-            identity[name] = ObjectId() if isinstance(values[0], ObjectId) else str(ObjectId())
-    return identity
+class BoxEdit(NamedTuple):
+    """A proposal, resolved against the labels as they are."""
+
+    action: str
+    label_id: str | None
+    names: Document  # the class and track ids that the box should have
+    was: Document  # its upright shape before and after, in the field's own axes
+    wanted: Document
 
 
-def apply_finding(dataset: fo.Dataset, verdict: Verdict, finding: Finding, scene: ScenePlan) -> None:
-    stored = read_scene(dataset._sample_collection, scene)  # whole, so that a new track's id is unused
-    field, ledger = stored.scene.sources[0].field, review_fields(verdict.key).applied
-    identity = _new_identity(stored)
-    _check_editable(dataset, field, ledger)
-    proposals = defaultdict(list)
-    for proposal in finding.proposals:
-        proposals[proposal.sample_id].append(proposal)
+class EditMaker:
+    """Turns one scene's proposals into edits."""
 
-    def change(sample: Document) -> None:
-        edits = sample.get(ledger) or []
-        if dig(sample, field) is None or any(
-            edit["finding"] == finding.id and edit["verdict"] == verdict.id for edit in edits
-        ):
-            return
-        boxes = _boxes(sample, field)
-        for proposal in proposals[str(sample["_id"])]:
-            attributes = stored.box_attributes(proposal)
-            if proposal.action == "add" and proposal.identity_from is None:
-                attributes |= identity
-            elif proposal.action == "change":
-                attributes = _mended_by(finding.kind, attributes)
-            if undo := _apply(boxes, proposal, attributes):
-                header = {"version": EDIT_VERSION, "verdict": verdict.id, "finding": finding.id}
-                # As text, or FiftyOne would take the raw boxes for documents of its own.
-                sample[ledger] = edits = [*edits, header | {"undo": json_util.dumps(undo)}]
+    def __init__(self, stored: StoredScene, undos: Iterable[Document]) -> None:
+        """New tracks avoid the ids in use, and those that reverting the `undos` would bring back."""
+        self._stored, replaced = stored, [undo.get("before", {}) for undo in undos]
+        self._numbers = {}
+        for name, (_, values) in stored.ids.items():
+            used = [*values, *(box.get(name) for box in replaced)]
+            if numbers := [
+                value for value in used if isinstance(value, int | float) and math.isfinite(value)
+            ]:
+                self._numbers[name] = count(int(max(numbers)) + 1)
 
-    rewrite_samples(dataset, proposals, [field, ledger], change)
+    def new_identity(self) -> Document:
+        """Ids for a new track, of the kinds that the labels use."""
+        identity: Document = {}
+        for name, (_, values) in self._stored.ids.items():
+            if name in self._numbers:
+                identity[name] = next(self._numbers[name])
+            elif isinstance(values[0], dict):
+                identity[name] = values[0] | {"_id": ObjectId()}
+            else:
+                identity[name] = ObjectId() if isinstance(values[0], ObjectId) else str(ObjectId())
+        return identity
 
-
-def revert(dataset: fo.Dataset, verdict: Verdict, field: str) -> int:
-    """Takes back a verdict's edits. Returns how many boxes were left, having been edited since."""
-    ledger = review_fields(verdict.key).applied
-    _check_editable(dataset, field, ledger)
-    left: Counter[ObjectId] = Counter()
-    runs = [*list_runs(dataset), *dataset.list_evaluations()]
-
-    def change(sample: Document) -> None:
-        edits = sample.get(ledger) or []
-        for edit in edits:
-            check_version("applied fix", edit.get("version"), EDIT_VERSION)
-        if undos := [
-            json_util.loads(edit["undo"]) for edit in reversed(edits) if edit["verdict"] == verdict.id
-        ]:
-            left[sample["_id"]] = sum(not _revert(_boxes(sample, field), undo, runs) for undo in undos)
-            sample[ledger] = [edit for edit in edits if edit["verdict"] != verdict.id] or None
-
-    hosts = dataset._sample_collection.distinct("_id", {f"{ledger}.verdict": verdict.id})
-    rewrite_samples(dataset, map(str, hosts), [field, ledger], change)
-    return left.total()
+    def edit(self, proposal: Proposal, was: NDArrayFloat, identity: Document) -> BoxEdit:
+        """`was` is the target's (7,) shape. The box takes `identity` unless the proposal names a track."""
+        old, wanted = self._stored.axes.attributes(was), self._stored.box_attributes(proposal)
+        names = {name: wanted.pop(name) for name in wanted.keys() - old.keys()}
+        label_id = proposal.target.label_id if proposal.target else None
+        return BoxEdit(
+            proposal.action, label_id, names if proposal.identity_from else names | identity, old, wanted
+        )
 
 
-def _check_editable(dataset: fo.Dataset, field: str, ledger: str) -> None:
-    inside = [path for path in dataset.get_field_schema(flat=True) if path.startswith(f"{field}.")]
-    check_writable(dataset, [field, *inside, ledger])
-
-
-def _mended_by(kind: str, attributes: Document) -> Document:
-    """The shape, or else the class and ids. The rest may have been edited since the run read it."""
-    redraws = kind == "bad_box"
-    return {name: value for name, value in attributes.items() if (name in SHAPE_ATTRIBUTES) == redraws}
-
-
-def _boxes(sample: Document, field: str) -> list[Document]:
-    container = dig(sample, field) or {}
-    container["detections"] = container.get("detections") or []
-    return container["detections"]
-
-
-def _position(boxes: list[Document], label_id: Any) -> int | None:
-    return next(
-        (place for place, box in enumerate(boxes) if box and str(box.get("_id")) == str(label_id)), None
-    )
-
-
-def _apply(boxes: list[Document], proposal: Proposal, attributes: Document) -> Document | None:
-    """Edits the list, and returns what undoing that needs."""
-    if proposal.target is None:
-        boxes.append({**fo.Detection().to_dict(), **attributes})
-        return {"action": "add", "id": boxes[-1]["_id"], "after": attributes}
-    if (position := _position(boxes, proposal.target.label_id)) is None:
-        return None
+def apply_edit(boxes: list[Document], edit: BoxEdit) -> Document:
+    """Edits the list, and returns what undoing that needs. Raises LookupError if the target is gone."""
+    if edit.label_id is None:
+        after = edit.names | edit.wanted | MACHINE_MARK
+        empty = {"_id": ObjectId(), "_cls": "Detection", "attributes": {}, "tags": [], "bounding_box": []}
+        boxes.append(empty | after)
+        return {"action": "add", "id": empty["_id"], "after": after}
+    if (position := _position(boxes, edit.label_id)) is None:
+        raise LookupError(edit.label_id)
     box = boxes[position]
-    if proposal.action == "delete":
+    if edit.action == "delete":
         return {"action": "delete", "id": box["_id"], "before": boxes.pop(position), "position": position}
-    after = {name: value for name, value in attributes.items() if box.get(name) != value}
+    after = {
+        name: value for name, value in (edit.names | _reshaped(box, edit)).items() if box.get(name) != value
+    }
     before = {name: box[name] for name in after if name in box}
     box.update(after)
     return {"action": "change", "id": box["_id"], "before": before, "after": after}
 
 
-def _revert(boxes: list[Document], undo: Document, runs: list[str]) -> bool:
+def is_undone(boxes: list[Document], undo: Document) -> bool:
+    """Whether the list is as if the edit had not been made."""
     position = _position(boxes, undo["id"])
-    if undo["action"] == "delete":
-        if position is None:
-            boxes.insert(undo["position"], undo["before"])
+    if undo["action"] != "change":
+        return (position is None) == (undo["action"] == "add")
+    return position is not None and all(
+        boxes[position].get(n) == undo["before"].get(n) for n in undo["after"]
+    )
+
+
+def undo_edit(
+    boxes: list[Document], undo: Document, runs: Collection[str], own_tags: Collection[str]
+) -> bool:
+    """Says whether it is undone now. A box that somebody has since worked on is left as it is.
+
+    `runs` are the keys of the dataset's runs and evaluations. Neither their values nor `own_tags` are work.
+    """
+    if is_undone(boxes, undo):
         return True
-    if position is None:
-        return bool(undo["action"] == "add")
-    box = boxes[position]
-    if any(box.get(name) != value for name, value in undo["after"].items()):
+    if undo["action"] == "delete":
+        # The values of a run that has been deleted would look like the user's, and block its key.
+        stale = {name for key in undo.get("runs", ()) if key not in runs for name in RunFields(key).on_boxes}
+        boxes.insert(undo["position"], {n: value for n, value in undo["before"].items() if n not in stale})
+        return True
+    position = _position(boxes, undo["id"])
+    if position is None or any(boxes[position].get(name) != value for name, value in undo["after"].items()):
         return False
-    if undo["action"] == "add":
-        if _gained_attributes(box, undo["after"], runs):
-            return False
-        del boxes[position]
-    else:
+    box = boxes[position]
+    if undo["action"] == "change":
         for name in undo["after"].keys() - undo["before"].keys():
             del box[name]
         box.update(undo["before"])
+        return True
+    prefixes = tuple(f"{key}_" for key in runs)
+    gained = (
+        name for name in box.keys() - undo["after"].keys() - _IDS_AND_TAGS if box[name] not in (None, [], {})
+    )
+    if any(not f"{name}_".startswith(prefixes) for name in gained) or set(box.get("tags") or ()) - set(
+        own_tags
+    ):
+        return False
+    del boxes[position]
     return True
 
 
-def _gained_attributes(box: Document, written: Document, runs: list[str]) -> bool:
-    """Tags do not count, nor does what the runs with these keys computed."""
-    prefixes = tuple(f"{key}_" for key in runs)
-    gained = box.keys() - written.keys() - {"_id", "_cls", "tags"}
-    return any(box[name] not in (None, [], {}) and not f"{name}_".startswith(prefixes) for name in gained)
+def _position(boxes: list[Document], label_id: Any) -> int | None:
+    wanted = (str(label_id), ObjectId(label_id) if ObjectId.is_valid(label_id) else label_id)
+    return next((place for place, box in enumerate(boxes) if box and box.get("_id") in wanted), None)
+
+
+def _reshaped(box: Document, edit: BoxEdit) -> Document:
+    """The parts of the shape that change. A tilted box turns about its own axis, and keeps its tilt."""
+    old, new = edit.was, edit.wanted
+    values = {
+        name: new[name] for name in ("location", "dimensions") if math.dist(old[name], new[name]) > UNCHANGED
+    }
+    yaw, angles = new["rotation"][2], box.get("rotation") or [0.0, 0.0, 0.0]
+    turned = abs(math.remainder(yaw - old["rotation"][2], math.tau)) > UNCHANGED
+    if not (box.get("quaternion") or angles[0] or angles[1]):
+        return values | ({"rotation": [*angles[:2], yaw]} if turned else {})
+
+    rotation = (
+        Rotation.from_quat(box["quaternion"]) if box.get("quaternion") else Rotation.from_euler("XYZ", angles)
+    )
+    axes = rotation.as_matrix().T
+    upright = int(np.abs(axes[:, 2]).argmax())
+    order = [axis for axis in range(3) if axis != upright] + [upright]  # of length, width and height
+    if "dimensions" in values:
+        values["dimensions"] = [new["dimensions"][order.index(axis)] for axis in range(3)]
+    if turned:
+        up, ahead, heading = axes[upright], axes[order[0]], np.array([math.cos(yaw), math.sin(yaw), 0.0])
+        heading[2] = -(heading @ up) / up[2]  # into the plane that the box stands on
+        angle = math.atan2(np.cross(ahead, heading) @ up, ahead @ heading)
+        rotation = Rotation.from_rotvec(angle * up) * rotation
+        if box.get("quaternion"):
+            values["quaternion"] = rotation.as_quat().tolist()
+        if upright == 2 and box.get("rotation"):
+            values["rotation"] = [*angles[:2], math.remainder(angles[2] + angle, math.tau)]
+        elif box.get("rotation"):
+            values["rotation"] = rotation.as_euler("XYZ").tolist()
+    return values

@@ -1,6 +1,6 @@
 """The fields that reviewing adds to a dataset. Runs never touch them."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import fiftyone as fo
 import fiftyone.core.odm as foo
@@ -10,22 +10,12 @@ from ...errors import FixyError
 from ..fields import MARK
 from ..runs import refresh
 
-
-class ReviewFields(NamedTuple):
-    verdicts: str
-    tagged: str
-    applied: str
-
-
-_DESCRIPTIONS = ReviewFields(
-    verdicts="Auditors' verdicts on the findings that were plainest here",
-    tagged="The tags that verdicts added here, so that undo removes no others",
-    applied="Proposed fixes that were applied here, with what they replaced",
-)
-
-
-def review_fields(key: str) -> ReviewFields:
-    return ReviewFields(*(f"{key}_{name}" for name in ReviewFields._fields))
+# By the ending of its name, the attribute that finds a field's records, and what they are.
+_PARTS = {
+    "verdicts": ("id", "Auditors' verdicts on the findings that were plainest here"),
+    "tagged": ("verdict", "The tags that verdicts added here, so that undo removes no others"),
+    "applied": ("verdict", "Proposed fixes that were applied here, with what they replaced"),
+}
 
 
 def workspace_name(key: str) -> str:
@@ -37,7 +27,7 @@ def thumbnail_field(key: str) -> str:
 
 
 def _mark(key: str, name: str) -> dict[str, Any]:
-    """A field's `info`. A copy of the field keeps it under another name, and is then the user's."""
+    """A field's `info`. It stays with the field when that is renamed or copied."""
     return {MARK: {"review": key, "name": name}}
 
 
@@ -48,25 +38,35 @@ def stored_schema(dataset: fo.Dataset) -> dict[str, dict[str, Any]]:
     return {field["name"]: field.get("info") or {} for field in document["sample_fields"]}
 
 
-def reviewed_keys(dataset: fo.Dataset) -> list[str]:
-    """The keys that have review fields, whether or not their runs still exist."""
-    schema = stored_schema(dataset)
-    keys = [name.removesuffix("_verdicts") for name in schema if name.endswith("_verdicts")]
-    return [key for key in keys if _is_ours(schema, key, review_fields(key).verdicts)]
+def review_paths(dataset: fo.Dataset, part: str) -> dict[str, str]:
+    """By key, where its "verdicts", "tagged" or "applied" are now, whether or not its run still exists.
+
+    A renamed field is followed. A copy has the mark too, and is the user's while the original is there.
+    """
+    paths: dict[str, str] = {}
+    for path, info in stored_schema(dataset).items():
+        mark = info.get(MARK)
+        key = mark.get("review") if isinstance(mark, dict) else None
+        if key and mark == _mark(key, f"{key}_{part}")[MARK] and (key not in paths or path == mark["name"]):
+            paths[key] = path
+    return paths
 
 
 def declare(dataset: fo.Dataset, key: str) -> None:
-    lists = {
-        name: {"ftype": fo.ListField, "subfield": fo.DictField, "description": text}
-        for name, text in zip(review_fields(key), _DESCRIPTIONS, strict=True)
+    missing = {
+        f"{key}_{part}": {"ftype": fo.ListField, "subfield": fo.DictField, "description": description}
+        for part, (_, description) in _PARTS.items()
+        if key not in review_paths(dataset, part)
     }
-    if add_fields(dataset, key, lists):
-        names = review_fields(key)
-        ensure_indexes(dataset, [f"{names.verdicts}.id", f"{names.applied}.verdict"])
+    add_fields(dataset, key, missing)
+    paths = {review_paths(dataset, part)[key]: indexed for part, (indexed, _) in _PARTS.items()}
+    if not all(map(dataset.has_sample_field, paths)):  # another process declared them
+        refresh(dataset)
+    ensure_indexes(dataset, [f"{path}.{indexed}" for path, indexed in paths.items()])
 
 
-def add_fields(dataset: fo.Dataset, key: str, options: dict[str, dict[str, Any]]) -> bool:
-    """Declares those that are missing, and says whether any was.
+def add_fields(dataset: fo.Dataset, key: str, options: dict[str, dict[str, Any]]) -> None:
+    """Declares those that are missing.
 
     Each is one atomic update: `add_sample_field` can lose a field while another thread reloads the
     dataset, as the App's server does at every request.
@@ -85,7 +85,6 @@ def add_fields(dataset: fo.Dataset, key: str, options: dict[str, dict[str, Any]]
         )
     if missing or not all(map(dataset.has_sample_field, options)):
         refresh(dataset)
-    return bool(missing)
 
 
 def ensure_indexes(dataset: fo.Dataset, paths: list[str]) -> None:
@@ -105,19 +104,42 @@ def check_writable(dataset: fo.Dataset, paths: list[str]) -> None:
             )
 
 
+def label_fields(dataset: fo.Dataset) -> list[str]:
+    """The paths of the Detections fields, the oldest first."""
+    return list(dataset.get_field_schema(embedded_doc_type=fo.Detections, flat=True))
+
+
 def count_verdicts(dataset: fo.Dataset, key: str) -> int:
-    dataset, field = dataset._root_dataset, review_fields(key).verdicts
-    if key not in reviewed_keys(dataset):
+    return _count(dataset._root_dataset, "verdicts", key)
+
+
+def human_work(dataset: fo.Dataset) -> list[str]:
+    """What people decided here, in words such as "12 verdicts". Deleting the dataset would lose it."""
+    counts = {
+        nouns: sum(_count(dataset, part, key) for key in review_paths(dataset, part))
+        for part, nouns in (
+            ("verdicts", ("verdict", "verdicts")),
+            ("applied", ("applied fix", "applied fixes")),
+        )
+    }
+    return [f"{count:,} {nouns[count > 1]}" for nouns, count in counts.items() if count]
+
+
+def _count(dataset: fo.Dataset, part: str, key: str) -> int:
+    if (field := review_paths(dataset, part).get(key)) is None:
         return 0
-    hosts = dataset._sample_collection.find({f"{field}.id": {"$gt": ""}}, [f"{field}.id"])
-    return sum(len(host[field]) for host in hosts)
+    path = f"{field}.{_PARTS[part][0]}"
+    return len(dataset._sample_collection.distinct(path, {path: {"$gt": ""}}))
 
 
 def delete_review(dataset: fo.Dataset, key: str) -> None:
-    """Removes the verdicts, thumbnails and workspace of a key. Tags and applied fixes stay."""
+    """Removes the verdicts, thumbnails and workspace of a key. Tags stay, and fixes stay revertible."""
     dataset = refresh(dataset._root_dataset)
-    schema = stored_schema(dataset)
-    if ours := [name for name in (*review_fields(key), thumbnail_field(key)) if _is_ours(schema, key, name)]:
+    parts = [part for part in _PARTS if part != "applied" or not _count(dataset, part, key)]
+    ours = [path for part in parts if (path := review_paths(dataset, part).get(key))]
+    if _is_ours(stored_schema(dataset), key, thumbnail_field(key)):
+        ours.append(thumbnail_field(key))
+    if ours:
         dataset.delete_sample_fields(ours)
     name = workspace_name(key)
     if dataset.has_workspace(name) and '"review"' in dataset.load_workspace(name).to_json():

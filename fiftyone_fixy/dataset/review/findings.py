@@ -7,9 +7,11 @@ from typing import Any
 import fiftyone as fo
 from bson import ObjectId
 
-from ...scene import Finding
+from ...scene import Finding, Proposal
 from ..names import RunFields
-from ..records import from_record
+from ..reading import StoredScene
+from ..reading.values import dig
+from ..records import from_record, proposal_from_row
 from .fields import ensure_indexes
 
 FIRST_BATCH = 200
@@ -90,8 +92,25 @@ def findings_showing_in(
     return sorted(showing, key=lambda finding: (finding.sample_id != here, -finding.priority))
 
 
+def whole_fixes(
+    dataset: fo.Dataset, key: str, stored: StoredScene, findings: list[Finding]
+) -> list[tuple[Proposal, ...]]:
+    """Each finding's proposals, with those that were too many for its record."""
+    cut: dict[str, list[Proposal]] = {
+        f.id: [] for f in findings if f.basis and f.basis.proposals > len(f.proposals)
+    }
+    if cut:
+        path = f"{RunFields(key).proposals}.overflow"
+        for sample in dataset._sample_collection.find({"_id": {"$in": stored.sample_ids}}, [path]):
+            for finding_id, *row in dig(sample, path) or ():
+                cut.get(finding_id, []).append(proposal_from_row(*row))
+    return [(*finding.proposals, *cut.get(finding.id, ())) for finding in findings]
+
+
 def file_paths(dataset: fo.Dataset, sample_ids: Iterable[str]) -> dict[str, str]:
-    query = {"_id": {"$in": [ObjectId(sample_id) for sample_id in set(sample_ids)]}}
+    query = {
+        "_id": {"$in": [ObjectId(sample_id) for sample_id in set(sample_ids) if ObjectId.is_valid(sample_id)]}
+    }
     return {
         str(sample["_id"]): sample["filepath"]
         for sample in dataset._sample_collection.find(query, ["filepath"])

@@ -8,7 +8,7 @@ import fiftyone as fo
 import numpy as np
 from bson import ObjectId
 
-from ...geometry import Array
+from ...geometry import NDArrayFloat
 from ...scene import BoxRef
 from ..reading import read_shapes
 from ..reading.identities import Identities
@@ -27,6 +27,8 @@ def look_at(dataset: fo.Dataset, boxes: Iterable[BoxRef], id_attr: str | None) -
     wanted: dict[tuple[str, str], set[str]] = defaultdict(set)
     for box in boxes:
         wanted[box.sample_id, box.field].add(box.label_id)
+    if not wanted:
+        return ()
     query = {"_id": {"$in": [ObjectId(sample_id) for sample_id, _ in wanted]}}
     fields = sorted({field for _, field in wanted})
     found = [
@@ -49,7 +51,7 @@ def look_at(dataset: fo.Dataset, boxes: Iterable[BoxRef], id_attr: str | None) -
     return tuple(seen)
 
 
-def shapes_in(dataset: fo.Dataset, field: str, sample_ids: Iterable[str]) -> dict[str, Array]:
+def shapes_in(dataset: fo.Dataset, field: str, sample_ids: Iterable[str]) -> dict[str, NDArrayFloat]:
     """The (n, 7) boxes of each sample that still exists and has been labelled."""
     query = {"_id": {"$in": [ObjectId(sample_id) for sample_id in set(sample_ids)]}, field: {"$ne": None}}
     boxes = {}

@@ -4,7 +4,7 @@ A tag goes when the last verdict that claims it does. One that was there before 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 
 import fiftyone as fo
 
@@ -12,11 +12,12 @@ from ...errors import FixyError
 from ...scene import Finding
 from ..reading.values import Document
 from ..records import check_version
-from .fields import check_writable, review_fields, reviewed_keys
+from .fields import check_writable, label_fields, review_paths
 from .rewriting import labels_in, rewrite_samples
 from .verdicts import Verdict
 
 CLAIM_VERSION = 1
+RELABEL_TAG = "relabel"
 
 Target = tuple[str | None, str | None]  # a box's field and id; both None for the sample itself
 THE_SAMPLE: Target = (None, None)
@@ -42,10 +43,10 @@ def add_tag(dataset: fo.Dataset, findings: list[Finding], tag: str) -> None:
             claims[:] = [claim for claim in claims if not _is_on(claim, target, tag)]
 
     check_taggable(dataset, findings)
-    _retag(dataset._root_dataset, findings, add)
+    _retag(dataset._root_dataset, _targets(dataset, findings), add)
 
 
-def claim_tag(dataset: fo.Dataset, verdict: Verdict) -> None:
+def claim_tag(dataset: fo.Dataset, verdict: Verdict, finding: Finding) -> None:
     key, tag = verdict.key, verdict.tag
 
     def claim(tags: list[str], target: Target, ledgers: Document) -> None:
@@ -56,19 +57,22 @@ def claim_tag(dataset: fo.Dataset, verdict: Verdict) -> None:
         if (own := _claim(verdict.id, target, tag)) not in ledgers[key]:
             ledgers[key].append(own)
 
-    _retag(dataset, [verdict.finding], claim)
+    _retag(dataset, _targets(dataset, [finding]), claim)
 
 
 def release_tag(dataset: fo.Dataset, verdict: Verdict) -> None:
     key, tag = verdict.key, verdict.tag
 
     def release(tags: list[str], target: Target, ledgers: Document) -> None:
-        if (own := _claim(verdict.id, target, tag)) in ledgers[key]:
+        if (own := _claim(verdict.id, target, tag)) in ledgers.get(key, ()):
             ledgers[key].remove(own)
             if tag in tags and not _is_claimed(ledgers, target, tag):
                 tags.remove(tag)
 
-    _retag(dataset, [verdict.finding], release)
+    # The claims say where they are, so this holds after a rename or a merge, which changes samples' ids.
+    if field := review_paths(dataset, "tagged").get(key):
+        hosts = dataset._sample_collection.distinct("_id", {f"{field}.verdict": verdict.id})
+        _retag(dataset, dict.fromkeys(map(str, hosts)), release)
 
 
 def samples_of(finding: Finding) -> set[str]:
@@ -80,9 +84,7 @@ def samples_of(finding: Finding) -> set[str]:
     }
 
 
-def _retag(
-    dataset: fo.Dataset, findings: list[Finding], retag: Callable[[list[str], Target, Document], None]
-) -> None:
+def _targets(dataset: fo.Dataset, findings: list[Finding]) -> dict[str, set[Target]]:
     targets: dict[str, set[Target]] = defaultdict(set)
     for finding in findings:
         for sample_id in samples_of(finding):
@@ -90,32 +92,41 @@ def _retag(
         for box in finding.boxes:
             if not dataset._is_frame_field(box.field):
                 targets[box.sample_id].add((box.field, box.label_id))
-    ledger_of = {key: review_fields(key).tagged for key in reviewed_keys(dataset)}
+    return targets
+
+
+def _retag(
+    dataset: fo.Dataset,
+    targets: Mapping[str, set[Target] | None],
+    retag: Callable[[list[str], Target, Document], None],
+) -> None:
+    """`targets` are by sample id. None stands for whatever is claimed there."""
+    ledger_of = review_paths(dataset, "tagged")
+    fields = list(
+        dataset.get_field_schema(embedded_doc_type=(fo.Classification, fo.Classifications, fo.Detection))
+    )
+    fields += label_fields(dataset)
 
     def change(sample: Document) -> None:
         ledgers = {key: sample.get(field) or [] for key, field in ledger_of.items()}
-        for claims in ledgers.values():
-            for claim in claims:
-                check_version("tag", claim.get("version"), CLAIM_VERSION)
-        for target, holder in _holders(sample, targets[str(sample["_id"])]):
+        claims = [claim for claims in ledgers.values() for claim in claims]
+        labels = {(f, str(label["_id"])): label for f in fields for label in labels_in(sample, f)[::-1]}
+        for claim in claims:
+            check_version("tag", claim.get("version"), CLAIM_VERSION)
+            if claim["field"] not in (None, *fields):  # renamed since
+                claim["field"] = next((f for f in fields if (f, claim["label_id"]) in labels), claim["field"])
+        for target in targets[str(sample["_id"])] or {
+            (claim["field"], claim["label_id"]) for claim in claims
+        }:
+            # A box that has been deleted still has a claim to release.
+            holder = sample if target == THE_SAMPLE else labels.get(target, {})  # type: ignore[arg-type]
             tags = holder.get("tags") or []
             retag(tags, target, ledgers)
             if tags:
                 holder["tags"] = tags
         sample.update({field: ledgers[key] or None for key, field in ledger_of.items()})
 
-    label_fields = {field for wanted in targets.values() for field, _ in wanted if field}
-    rewrite_samples(dataset, targets, ["tags", *label_fields, *ledger_of.values()], change)
-
-
-def _holders(sample: Document, targets: set[Target]) -> Iterator[tuple[Target, Document]]:
-    for field, label_id in targets:
-        if field is None:
-            yield THE_SAMPLE, sample
-        else:
-            # A box that has been deleted still has a claim to release.
-            found = (label for label in labels_in(sample, field) if str(label["_id"]) == label_id)
-            yield (field, label_id), next(found, {})
+    rewrite_samples(dataset, targets, ["tags", *fields, *ledger_of.values()], change)
 
 
 def _claim(verdict_id: str, target: Target, tag: str) -> Document:

@@ -1,7 +1,9 @@
 """Verdicts, as versioned records on their findings' key frames. They are added and removed, never edited."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import Any
 
 import fiftyone as fo
@@ -10,11 +12,12 @@ from bson import ObjectId
 from ...errors import FixyError
 from ...scene import BoxRef, Finding
 from ..records import check_version, from_record, to_record
-from .fields import review_fields, reviewed_keys
+from .fields import label_fields, review_paths
 from .labels import SeenBox
-from .rewriting import reload_samples
+from .rewriting import labels_in, reload_samples
 
-VERDICT_VERSION = 1
+VERDICT_VERSION = 2  # version 1 has no note or label
+MAX_COPIED = 1000  # of a finding's boxes and of its proposals: a sample holds 16 MB, and many verdicts
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Verdict:
     subject: str  # what the run audits; runs with the same subject share verdicts
     finding: Finding  # as it was then
     seen: tuple[SeenBox, ...]  # and so were its boxes
+    note: str = ""
+    label: str | None = None  # the class that the auditor says the object has
 
 
 def new_id() -> str:
@@ -38,28 +43,28 @@ def new_id() -> str:
 
 
 def add_verdict(dataset: fo.Dataset, verdict: Verdict) -> None:
-    field, host = review_fields(verdict.key).verdicts, ObjectId(verdict.finding.sample_id)
+    field, host = review_paths(dataset, "verdicts")[verdict.key], ObjectId(verdict.finding.sample_id)
     appended = {"$concatArrays": [{"$ifNull": [f"${field}", []]}, {"$literal": [_to_record(verdict)]}]}
     unless_there = {"_id": host, f"{field}.id": {"$ne": verdict.id}}  # a request may be sent twice
     collection = dataset._sample_collection
-    written = collection.update_one(unless_there, [{"$set": {field: appended}}])
+    written = collection.update_one(unless_there, [{"$set": {field: appended, **_touched()}}])
     if not written.matched_count and not collection.find_one({"_id": host}, ["_id"]):
         raise FixyError("The finding's key frame has been deleted")
     reload_samples(dataset, [host])
 
 
 def remove_verdict(dataset: fo.Dataset, verdict: Verdict) -> None:
-    field, host = review_fields(verdict.key).verdicts, ObjectId(verdict.finding.sample_id)
+    field, host = review_paths(dataset, "verdicts")[verdict.key], ObjectId(verdict.finding.sample_id)
     holding = {"_id": host, f"{field}.id": verdict.id}
-    dataset._sample_collection.update_one(holding, {"$pull": {field: {"id": verdict.id}}})
+    dataset._sample_collection.update_one(holding, {"$pull": {field: {"id": verdict.id}}, "$set": _touched()})
     reload_samples(dataset, [host])
 
 
 def read_verdicts(dataset: fo.Dataset, known: dict[str, Verdict]) -> dict[str, Verdict]:
     """Every verdict of every key, by id. Those in `known` are not fetched again."""
-    collection, verdicts = dataset._sample_collection, {}
-    for key in reviewed_keys(dataset):
-        field, hosts_of_new = review_fields(key).verdicts, set()
+    collection, verdicts, new = dataset._sample_collection, {}, []
+    for key, field in review_paths(dataset, "verdicts").items():
+        hosts_of_new = set()
         for host in collection.find({f"{field}.id": {"$gt": ""}}, [f"{field}.id"]):
             for record in host[field]:
                 if record["id"] in known:
@@ -67,33 +72,93 @@ def read_verdicts(dataset: fo.Dataset, known: dict[str, Verdict]) -> dict[str, V
                 else:
                     hosts_of_new.add(host["_id"])
         for host in collection.find({"_id": {"$in": list(hosts_of_new)}}, [field]):
-            for record in host.get(field) or ():
-                verdicts[record["id"]] = _from_record(record, key, str(host["_id"]))
-    return verdicts
+            new += [(_from_record(record, key), str(host["_id"])) for record in host.get(field) or ()]
+    return verdicts | {verdict.id: verdict for verdict in _relocated(dataset, new)}
 
 
-_TEXTS = ("id", "status", "auditor", "tag", "subject")
+def _touched() -> dict[str, datetime]:
+    """The App saves a whole sample unless this has changed since it read it, which would erase a verdict."""
+    return {"last_modified_at": datetime.now(timezone.utc)}
+
+
+def _relocated(dataset: fo.Dataset, hosted: list[tuple[Verdict, str]]) -> Iterator[Verdict]:
+    """Merging gives samples new ids, and fields are renamed. Boxes keep their ids, which tell the way."""
+    lost = {}
+    for verdict, host_id in hosted:
+        fields = {box.field for box in verdict.finding.boxes}
+        if verdict.finding.sample_id == host_id and all(map(dataset.has_field, fields)):
+            yield verdict
+        else:
+            lost[verdict.id] = verdict, host_id
+    boxes = {box for verdict, _ in lost.values() for box in boxes_concerned(verdict.finding)}
+    found = _find_again(dataset, boxes)
+    moved = {old.sample_id: new.sample_id for old, new in found.items()}
+    for verdict, host_id in lost.values():
+        finding = verdict.finding
+        proposals = tuple(
+            p._replace(
+                sample_id=moved.get(p.sample_id, p.sample_id),
+                target=p.target and found.get(p.target, p.target),
+                identity_from=p.identity_from and found.get(p.identity_from, p.identity_from),
+            )
+            for p in finding.proposals
+        )
+        own = tuple(found.get(box, box) for box in finding.boxes)
+        yield replace(
+            verdict,
+            finding=replace(finding, sample_id=host_id, boxes=own, proposals=proposals),
+            seen=tuple(seen._replace(box=found.get(seen.box, seen.box)) for seen in verdict.seen),
+        )
+
+
+def _find_again(dataset: fo.Dataset, boxes: set[BoxRef]) -> dict[BoxRef, BoxRef]:
+    fields, wanted = label_fields(dataset), {box.label_id for box in boxes if ObjectId.is_valid(box.label_id)}
+    if not (fields and wanted):
+        return {}
+    paths = [f"{field}.detections._id" for field in fields]
+    query = {"$or": [{path: {"$in": list(map(ObjectId, wanted))}} for path in paths]}
+    places = defaultdict(list)
+    for sample in dataset._sample_collection.find(query, paths):
+        for field in fields:
+            for label in labels_in(sample, field):
+                places[str(label["_id"])].append(BoxRef(str(sample["_id"]), field, str(label["_id"])))
+    return {
+        box: max(
+            places[box.label_id], key=lambda now: (now.field == box.field, now.sample_id == box.sample_id)
+        )
+        for box in boxes
+        if box.label_id in places
+    }
+
+
+def boxes_concerned(finding: Finding) -> list[BoxRef]:
+    targets = (proposal.target for proposal in finding.proposals[:MAX_COPIED] if proposal.target)
+    return list(dict.fromkeys([*finding.boxes[:MAX_COPIED], *targets]))
+
+
+_PLAIN = ("id", "status", "auditor", "tag", "subject", "note", "label")
 
 
 def _to_record(verdict: Verdict) -> dict[str, Any]:
+    finding = verdict.finding
+    finding = replace(finding, boxes=finding.boxes[:MAX_COPIED], proposals=finding.proposals[:MAX_COPIED])
     return {
         "version": VERDICT_VERSION,
-        **{name: getattr(verdict, name) for name in _TEXTS},
+        **{name: getattr(verdict, name) for name in _PLAIN},
         "time": verdict.time.isoformat(),
         "replaces": list(verdict.replaces),
-        "finding": to_record(verdict.finding),
+        "finding": to_record(finding),
         "seen": [[*seen.box, seen.names, list(seen.shape)] for seen in verdict.seen],
     }
 
 
-def _from_record(record: dict[str, Any], key: str, host_id: str) -> Verdict:
+def _from_record(record: dict[str, Any], key: str) -> Verdict:
     check_version("verdict", record.get("version"), VERDICT_VERSION)
     return Verdict(
-        **{name: record[name] for name in _TEXTS},
+        **{name: record[name] for name in _PLAIN if name in record},
         key=key,
         time=datetime.fromisoformat(record["time"]),
         replaces=tuple(record["replaces"]),
-        # Importing into a dataset that has samples already gives the new ones other ids.
-        finding=replace(from_record(record["finding"]), sample_id=host_id),
+        finding=from_record(record["finding"]),
         seen=tuple(SeenBox(BoxRef(*box), names, tuple(shape)) for *box, names, shape in record["seen"]),
     )

@@ -1,0 +1,289 @@
+"""Applied fixes. Each sample keeps a record of what a fix replaced there, written in the same update.
+
+A fix spans many samples, so its records are PENDING while it is being written or taken back, and it is
+whole if any of them is APPLIED. A record goes only once it is undone; until then it is KEPT.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import fiftyone as fo
+from bson import ObjectId, json_util
+
+from ...errors import FixyError
+from ...scene import Finding
+from ..claims import hold_claim
+from ..reading import StoredScene
+from ..reading.values import Document, dig
+from ..records import check_version, from_record, to_record
+from ..runs import find_run, list_runs, refresh
+from .edits import BoxEdit, apply_edit, is_undone, undo_edit
+from .fields import check_writable, declare, label_fields, review_paths, stored_schema
+from .rewriting import rewrite_samples
+from .tags import RELABEL_TAG
+from .verdicts import Verdict, new_id, read_verdicts
+
+EDIT_VERSION = 2  # version 1 has a record for each box, with only the verdict, the finding's id and the undo
+PENDING, APPLIED, KEPT = "pending", "applied", "kept"
+FIELD_TOKEN = "fixy_fixed"  # in the label field's `info`, which a rename keeps
+
+
+class EditedMeanwhileError(Exception):
+    """A sample changed between reading its scene and writing the fixes."""
+
+
+class NewFix(NamedTuple):
+    verdict: Verdict
+    finding: Finding
+    edits: dict[str, list[BoxEdit]]  # by sample id
+
+
+@dataclass
+class AppliedFix:
+    """The records of one fix, over all of its samples."""
+
+    id: str
+    key: str
+    verdict: str
+    finding: Finding | None  # without its lists; None in version 1
+    samples: set[str] = field(default_factory=set)
+    states: set[str] = field(default_factory=set)
+    boxes: int = 0
+    boxes_undone: int = 0  # back as they were, by hand or by a merge
+
+    @property
+    def whole(self) -> bool:
+        return APPLIED in self.states
+
+    @property
+    def in_effect(self) -> bool:
+        return self.whole and 2 * self.boxes_undone < max(self.boxes, 1)
+
+
+class Ledger:
+    """Reads and writes a dataset's applied fixes. It reads again only the samples that have changed."""
+
+    def __init__(self, dataset: fo.Dataset) -> None:
+        self._dataset, self._collection = dataset, dataset._sample_collection
+        self._read: dict[tuple[Any, ...], list[AppliedFix]] = {}
+
+    def fixes(self) -> list[AppliedFix]:
+        """Those of every key, the oldest first."""
+        read: dict[tuple[Any, ...], list[AppliedFix]] = {}
+        for key, path in review_paths(self._dataset, "applied").items():
+            hosts = self._collection.find(
+                {f"{path}.verdict": {"$gt": ""}}, ["last_modified_at", f"{path}.state"]
+            )
+            versions = {host["_id"]: (key, repr(host)) for host in hosts}
+            read |= {version: self._read[version] for version in versions.values() if version in self._read}
+            if changed := [host for host, version in versions.items() if version not in read]:
+                fields = _FieldFinder(self._dataset)
+                for sample in self._collection.find({"_id": {"$in": changed}}, [path, *fields.candidates]):
+                    read[versions[sample["_id"]]] = [
+                        _part(sample, r, key, fields) for r in sample.get(path) or ()
+                    ]
+        self._read, fixes = read, dict[str, AppliedFix]()
+        for part in (part for parts in read.values() for part in parts):
+            fix = fixes.setdefault(part.id, AppliedFix(part.id, part.key, part.verdict, part.finding))
+            fix.samples |= part.samples
+            fix.states |= part.states
+            fix.boxes, fix.boxes_undone = fix.boxes + part.boxes, fix.boxes_undone + part.boxes_undone
+        return sorted(fixes.values(), key=lambda fix: fix.id)
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        """Makes the body the only one that applies or reverts."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(
+                    hold_claim(self._collection.database, str(self._dataset._doc.id), "(fixes)")
+                )
+            except FixyError:
+                raise FixyError(
+                    "Somebody else is applying or reverting fixes here. Try again after that"
+                ) from None
+            refresh(self._dataset)
+            yield
+
+    def take_back_unfinished(self) -> None:
+        """Undoes what a stopped apply left half-written, and finishes a stopped revert."""
+        self.revert([fix for fix in self.fixes() if PENDING in fix.states and not fix.whole])
+
+    def undos_in(self, stored: StoredScene) -> Iterator[Document]:
+        for path in review_paths(self._dataset, "applied").values():
+            for sample in self._collection.find(
+                {"_id": {"$in": stored.sample_ids}, path: {"$ne": None}}, [path]
+            ):
+                yield from (undo for record in sample[path] for undo in _undos(record))
+
+    def apply(self, key: str, stored: StoredScene, fixes: Sequence[NewFix]) -> None:
+        """Writes them all, with one update for each sample. The samples must be as `stored` read them."""
+        declare(self._dataset, key)
+        labels, path = stored.scene.sources[0].field, review_paths(self._dataset, "applied")[key]
+        _check_editable(self._dataset, [labels], path)
+        common = {
+            "version": EDIT_VERSION,
+            "state": PENDING,
+            "field": [labels, _mark_field(self._dataset, labels)],
+        }
+        runs, as_read = (
+            list_runs(self._dataset),
+            dict(zip(stored.sample_ids, stored.last_modified_at, strict=True)),
+        )
+        parts = defaultdict(list)
+        for fix in fixes:
+            brief = to_record(replace(fix.finding, boxes=(), proposals=(), evidence=()))
+            header = common | {"fix": new_id(), "verdict": fix.verdict.id, "finding": brief}
+            for sample_id, edits in fix.edits.items():
+                parts[sample_id].append((header, edits))
+        ids = {header["fix"] for headers in parts.values() for header, _ in headers}
+
+        def change(sample: Document) -> None:
+            records = sample[path] = sample.get(path) or []
+            if any(record.get("fix") in ids for record in records):
+                return
+            if sample.get("last_modified_at") != as_read[sample["_id"]] or dig(sample, labels) is None:
+                raise EditedMeanwhileError
+            for header, edits in parts[str(sample["_id"])]:
+                try:
+                    undos = [apply_edit(_boxes(sample, labels), edit) for edit in edits]
+                except LookupError:
+                    raise EditedMeanwhileError from None
+                # As text, or FiftyOne would take the raw boxes for documents of its own.
+                records.append(header | {"runs": runs, "undo": json_util.dumps(undos)})
+
+        rewrite_samples(self._dataset, parts, [labels, path, "last_modified_at"], change)
+        self._set_state(path, parts, ids, APPLIED)
+
+    def revert(self, fixes: Sequence[AppliedFix]) -> tuple[Counter[str], Counter[str]]:
+        """By fix id, how many boxes were put back, and how many stay as they are."""
+        if not fixes:
+            return Counter(), Counter()
+        dataset, finder, ids = self._dataset, _FieldFinder(self._dataset), {fix.id for fix in fixes}
+        paths, samples = review_paths(dataset, "applied"), set().union(*(fix.samples for fix in fixes))
+        claims = list(review_paths(dataset, "tagged").values())
+        runs = [*list_runs(dataset), *dataset.list_evaluations()]
+        for key, path in paths.items():
+            hosts = self._collection.find(
+                {f"{path}.verdict": {"$in": [fix.verdict for fix in fixes]}}, [path]
+            )
+            fields = {finder.field_of(record, key) for host in hosts for record in host[path]}
+            _check_editable(dataset, [name for name in fields if name], path)
+        for path in paths.values():
+            self._set_state(path, samples, ids, PENDING)
+        outcomes: dict[Any, list[tuple[str, bool]]] = {}
+
+        def change(sample: Document) -> None:
+            records = [(record, key) for key, path in paths.items() for record in sample.get(path) or ()]
+            own_tags = {RELABEL_TAG, *(claim["tag"] for path in claims for claim in sample.get(path) or ())}
+            results, deleted, finished = list[tuple[str, bool]](), set[Any](), set[int]()
+            # The newest first, since it may have edited what an earlier one wrote.
+            for record, key in sorted(records, key=lambda pair: pair[0].get("fix", ""))[::-1]:
+                undos, labels = _undos(record), finder.field_of(record, key)
+                if _id_of(record) in ids and record.get("state") == PENDING:
+                    boxes = _boxes(sample, labels) if labels and dig(sample, labels) else None
+                    undone = [
+                        boxes is not None
+                        and undo["id"] not in deleted  # by a later fix, whose revert will bring it back
+                        and undo_edit(boxes, undo | {"runs": record.get("runs", [key])}, runs, own_tags)
+                        for undo in reversed(undos)
+                    ][::-1]
+                    results += [(_id_of(record), done) for done in undone]
+                    undos = [undo for undo, done in zip(undos, undone, strict=True) if not done]
+                    record.update(version=EDIT_VERSION, state=KEPT, undo=json_util.dumps(undos))
+                    finished |= set() if undos else {id(record)}
+                deleted |= {undo["id"] for undo in undos if undo["action"] == "delete"}
+            for path in paths.values():
+                sample[path] = [
+                    record for record in sample.get(path) or () if id(record) not in finished
+                ] or None
+            outcomes[sample["_id"]] = results or outcomes.get(sample["_id"], [])
+
+        rewrite_samples(dataset, samples, [*finder.candidates, *paths.values(), *claims], change)
+        results = [result for results in outcomes.values() for result in results]
+        return Counter(fix for fix, done in results if done), Counter(
+            fix for fix, done in results if not done
+        )
+
+    def _set_state(self, path: str, sample_ids: Collection[str], ids: set[str], state: str) -> None:
+        def change(sample: Document) -> None:
+            for record in sample.get(path) or ():
+                if _id_of(record) in ids:
+                    record["state"] = state
+
+        rewrite_samples(self._dataset, sample_ids, [path], change)
+
+
+class _FieldFinder:
+    """Tells which field a record's boxes are in now."""
+
+    def __init__(self, dataset: fo.Dataset) -> None:
+        self._dataset, self.candidates = dataset, label_fields(dataset)
+        self._marked, self._audited = _marked_fields(stored_schema(dataset)), dict[str, str | None]()
+
+    def field_of(self, record: Document, key: str) -> str | None:
+        name, token = record.get("field") or (self._audited_by(key), None)
+        name = self._marked.get(token, name)
+        return name if name in self.candidates else None
+
+    def _audited_by(self, key: str) -> str | None:
+        if key not in self._audited:
+            if run := find_run(self._dataset, key):
+                self._audited[key] = run.layout.get("label_field")
+            else:
+                subjects = (v.subject for v in read_verdicts(self._dataset, {}).values() if v.key == key)
+                self._audited[key] = next(subjects, "").partition(": ")[2]
+        return self._audited[key]
+
+
+def _marked_fields(schema: Mapping[str, Document]) -> dict[str | None, str]:
+    """By token, the first field that has it. Copies of a field have it too, and come later."""
+    return {info[FIELD_TOKEN]: name for name, info in reversed(list(schema.items())) if FIELD_TOKEN in info}
+
+
+def _mark_field(dataset: fo.Dataset, labels: str) -> str | None:
+    """A token by which the field is known whatever it is renamed to. A nested one is known by name alone."""
+    schema = stored_schema(dataset)
+    if labels not in schema:
+        return None
+    if _marked_fields(schema).get(token := schema[labels].get(FIELD_TOKEN)) != labels:
+        dataset._sample_collection.database.datasets.update_one(
+            {"_id": dataset._doc.id, "sample_fields.name": labels},
+            {"$set": {"sample_fields.$.info": schema[labels] | {FIELD_TOKEN: (token := str(ObjectId()))}}},
+        )
+        refresh(dataset)
+    return token
+
+
+def _part(sample: Document, record: Document, key: str, fields: _FieldFinder) -> AppliedFix:
+    undos, labels = [undo for undo in _undos(record) if undo.get("after") != {}], fields.field_of(record, key)
+    boxes = _boxes(sample, labels) if labels else []
+    finding = from_record(record["finding"]) if isinstance(record["finding"], dict) else None
+    state, undone = record.get("state", APPLIED), sum(is_undone(boxes, undo) for undo in undos)
+    return AppliedFix(
+        _id_of(record), key, record["verdict"], finding, {str(sample["_id"])}, {state}, len(undos), undone
+    )
+
+
+def _id_of(record: Document) -> str:
+    return record.get("fix") or record["verdict"]
+
+
+def _undos(record: Document) -> list[Document]:
+    check_version("applied fix", record.get("version"), EDIT_VERSION)
+    undos = json_util.loads(record["undo"])
+    return undos if isinstance(undos, list) else [undos]
+
+
+def _boxes(sample: Document, field: str) -> list[Document]:
+    container = dig(sample, field) or {}
+    container["detections"] = container.get("detections") or []
+    return container["detections"]
+
+
+def _check_editable(dataset: fo.Dataset, fields: Collection[str], ledger: str) -> None:
+    inside = [p for p in dataset.get_field_schema(flat=True) if p.startswith(tuple(f"{f}." for f in fields))]
+    check_writable(dataset, [*fields, *inside, ledger])
