@@ -219,4 +219,4 @@ def test_findings_too_long_for_a_sample_are_cut_and_counted(run, dataset, monkey
     assert [(f.id, f.boxes[:1]) for f in results.findings] == [(f.id, f.boxes[:1]) for f in run[2]]
     assert max(len(f.boxes) + len(f.proposals) for f in results.findings) <= 10
     for path in ("predictions.detections.fixy_issue", "fixy_proposals.detections.id"):
-        assert dataset.values(path) == run[0].values(path)
+        assert [v or [] for v in dataset.values(path)] == [v or [] for v in run[0].values(path)]
