@@ -1,3 +1,4 @@
+import car_park
 import pytest
 from reviewed import audit, grouped_copy, make_drives
 
@@ -37,3 +38,19 @@ def grouped(audited_groups, dataset_name):
 @pytest.fixture
 def review(drives):
     return load_review(drives, auditor="first")
+
+
+@pytest.fixture(scope="session")
+def audited_lot(database, tmp_path_factory):
+    labels, found = car_park.tables()
+    dataset = car_park.load(
+        car_park.spoiled(labels), found, "lot-for-review", tmp_path_factory.mktemp("media")
+    )
+    audit(dataset)
+    yield dataset
+    dataset.delete()
+
+
+@pytest.fixture
+def lot(audited_lot, dataset_name):
+    return audited_lot.clone(dataset_name, persistent=True)

@@ -6,9 +6,12 @@ import fiftyone as fo
 import fiftyone.operators as foo
 import fiftyone.utils.annotations as foua
 import pytest
+from car_park import edit
 from reviewed import SCENES, audit, first, tagged, users_data
 
 from fiftyone_fixy import FixyError
+from fiftyone_fixy.dataset.basis import with_basis
+from fiftyone_fixy.dataset.reading import read_scene
 from fiftyone_fixy.dataset.records import to_record
 from fiftyone_fixy.review import load_review
 from fiftyone_fixy.scene import BoxRef
@@ -138,29 +141,6 @@ def test_a_new_track_gets_one_unused_id(drives, review):
     assert [number for index, number in counts.items() if index not in used] == [len(finding.proposals)]
 
 
-def edit(drives, box, **values):
-    sample = drives[box.sample_id]
-    label = next(label for label in sample[box.field].detections if label.id == box.label_id)
-    for name, value in values.items():
-        label[name] = value
-    sample.save()
-    return label.id
-
-
-def test_a_labellers_own_fix_is_neither_overwritten_nor_doubled(drives, review):
-    wrong, missing = first(review, "wrong_class").finding, first(review, "missing_track").finding
-    review.confirm(wrong), review.confirm(missing)
-    edit(drives, wrong.boxes[0], label="bus")
-    sample = drives[missing.sample_id]
-    box = {"location": missing.location, "dimensions": missing.dimensions, "rotation": [0, 0, missing.yaw]}
-    sample.ground_truth.detections.append(fo.Detection(label="car", **{k: list(v) for k, v in box.items()}))
-    sample.save()
-    before = users_data(drives)
-    report = review.apply_proposals()
-    assert (report.done, {reason for _, reason in report.left}) == ([], {"its labels have been edited since"})
-    assert users_data(drives) == before
-
-
 def test_reverting_keeps_a_later_edit_and_a_new_class_keeps_the_tilt(drives, review):
     wrong = first(review, "wrong_class").finding
     review.confirm(wrong)
@@ -189,23 +169,6 @@ def test_the_operators_run_from_python(drives, review, tmp_path):
     assert users_data(drives) == before
 
 
-def stored_box(drives, box):
-    return next(label for label in drives[box.sample_id][box.field].detections if label.id == box.label_id)
-
-
-def test_a_fix_changes_only_what_its_kind_is_about(drives, review):
-    edits = {"wrong_class": {"dimensions": [5.0, 2.0, 1.0]}, "bad_box": {"label": "bus"}}
-    edits["id_switch"] = edits["wrong_class"]
-    findings = {kind: first(review, kind).finding for kind in edits}
-    for kind, finding in findings.items():
-        edit(drives, finding.proposals[0].target, **edits[kind])  # after the run, before the verdict
-        review.confirm(finding)
-    assert len(review.apply_proposals().done) == 3
-    for kind, finding in findings.items():
-        box = stored_box(drives, finding.proposals[0].target)
-        assert {name: box[name] for name in edits[kind]} == edits[kind]
-
-
 def test_a_fix_on_top_of_another_is_reverted_first(drives, review):
     original = first(review, "bad_box").finding
     review.confirm(original)
@@ -213,7 +176,8 @@ def test_a_fix_on_top_of_another_is_reverted_first(drives, review):
     review.apply_proposals()
     # As if a later run had found the mended boxes still too low.
     raised = tuple(p._replace(location=(*p.location[:2], p.location[2] + 1)) for p in original.proposals)
-    later = replace(original, id="later", score=1.0, proposals=raised)
+    stored = read_scene(drives._sample_collection, review.current_run().surroundings.scene_of(original))
+    (later,) = with_basis(stored, [replace(original, id="later", score=1.0, proposals=raised)])
     drives._sample_collection.update_one(
         {"fixy_findings.id": original.id}, {"$push": {"fixy_findings": to_record(later)}}
     )

@@ -248,7 +248,7 @@ def test_a_users_field_of_the_same_name_is_not_overwritten(drives, review):
 def test_a_verdict_from_a_newer_release_is_refused(drives, review):
     review.dismiss(review.queue(1)[0])
     drives._sample_collection.update_many(
-        {"fixy_verdicts.version": 1}, {"$set": {"fixy_verdicts.0.version": 2}}
+        {"fixy_verdicts.status": "dismissed"}, {"$set": {"fixy_verdicts.0.version": 99}}
     )
     with pytest.raises(FixyError, match="newer fiftyone-fixy"):
         load_review(drives).queue()
