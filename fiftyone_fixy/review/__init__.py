@@ -1,10 +1,9 @@
 """Verdicts on findings, and what follows from them: re-ranking, tags, exports and fixes."""
 
-from ..dataset.review.tags import RELABEL_TAG
 from .fixes import FixReport
 from .review import Progress, Review, load_review
 from .tagging import tag_for_relabeling
-from .verdicts import Entry, Verdict
+from .verdicts import RELABEL_TAG, Entry, Verdict
 from .workspace import create_workspace
 
 __all__ = [

@@ -17,7 +17,7 @@ from ..dataset.review import findings as stored
 from ..dataset.review.counts import count_by_attributes
 from ..dataset.review.labels import look_at
 from ..dataset.review.ledger import AppliedFix, Ledger
-from ..dataset.review.tags import RELABEL_TAG, check_tag, samples_of
+from ..dataset.review.tags import check_tag, samples_of
 from ..dataset.review.verdicts import Verdict, boxes_concerned, new_id
 from ..dataset.review.views import samples_view
 from ..dataset.runs import find_run, load_run
@@ -30,7 +30,7 @@ from .handoff import check_format, check_replaceable, write_file, write_findings
 from .learning import Reranker
 from .picture import Picture
 from .run import ReviewedRun
-from .verdicts import CONFIRMED, DISMISSED, DISPUTED, SKIPPED, STATUSES, UNREVIEWED, Entry
+from .verdicts import CONFIRMED, DISMISSED, DISPUTED, RELABEL_TAG, SKIPPED, STATUSES, UNREVIEWED, Entry
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,12 +6,12 @@ from numbers import Integral, Real
 from typing import Any
 
 from ..checks import kinds as known_kinds
-from ..dataset.review.tags import RELABEL_TAG, add_tag, check_tag
+from ..dataset.review.tags import add_tag, check_tag
 from ..errors import FixyError
 from ..run import Results, load_results
 from ..scene import Finding
 from .review import Review
-from .verdicts import DISMISSED
+from .verdicts import DISMISSED, RELABEL_TAG
 
 
 def tag_for_relabeling(

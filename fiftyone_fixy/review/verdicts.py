@@ -13,6 +13,8 @@ from ..dataset.review.verdicts import Verdict, read_verdicts
 from ..scene import Finding
 from .matching import is_unchanged, match_verdict
 
+RELABEL_TAG = "relabel"
+
 UNREVIEWED, CONFIRMED, DISMISSED, SKIPPED, DISPUTED = STATUSES = (
     "unreviewed",
     "confirmed",

@@ -46,7 +46,7 @@ class ExportConfirmed(FormOperator):
 
     def __call__(self, dataset: fo.Dataset, path: str, key: str = "fixy", overwrite: bool = False) -> int:
         _check_path(path, overwrite)
-        return load_review(dataset, key).export(path)
+        return load_review(dataset, key).export(path, overwrite)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
         _choose_review(ctx, inputs)

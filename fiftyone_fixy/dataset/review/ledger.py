@@ -23,7 +23,6 @@ from ..runs import find_run, list_runs, refresh
 from .edits import BoxEdit, apply_edit, is_undone, undo_edit
 from .fields import check_writable, declare, label_fields, review_paths, stored_schema
 from .rewriting import rewrite_samples
-from .tags import RELABEL_TAG
 from .verdicts import Verdict, new_id, read_verdicts
 
 EDIT_VERSION = 2  # version 1 has a record for each box, with only the verdict, the finding's id and the undo
@@ -136,7 +135,12 @@ class Ledger:
         parts = defaultdict(list)
         for fix in fixes:
             brief = to_record(replace(fix.finding, boxes=(), proposals=(), evidence=()))
-            header = common | {"fix": new_id(), "verdict": fix.verdict.id, "finding": brief}
+            header = common | {
+                "fix": new_id(),
+                "verdict": fix.verdict.id,
+                "tag": fix.verdict.tag,
+                "finding": brief,
+            }
             for sample_id, edits in fix.edits.items():
                 parts[sample_id].append((header, edits))
         ids = {header["fix"] for headers in parts.values() for header, _ in headers}
@@ -178,7 +182,7 @@ class Ledger:
 
         def change(sample: Document) -> None:
             records = [(record, key) for key, path in paths.items() for record in sample.get(path) or ()]
-            own_tags = {RELABEL_TAG, *(claim["tag"] for path in claims for claim in sample.get(path) or ())}
+            own_tags = {r.get("tag") for path in (*claims, *paths.values()) for r in sample.get(path) or ()}
             results, deleted, finished = list[tuple[str, bool]](), set[Any](), set[int]()
             # The newest first, since it may have edited what an earlier one wrote.
             for record, key in sorted(records, key=lambda pair: pair[0].get("fix", ""))[::-1]:

@@ -17,7 +17,6 @@ from .rewriting import labels_in, rewrite_samples
 from .verdicts import Verdict
 
 CLAIM_VERSION = 1
-RELABEL_TAG = "relabel"
 
 Target = tuple[str | None, str | None]  # a box's field and id; both None for the sample itself
 THE_SAMPLE: Target = (None, None)
