@@ -8,7 +8,7 @@ import fiftyone as fo
 
 from ...errors import FixyError
 from ..reading.values import Document
-from ..review.fields import count_verdicts, reviewed_keys
+from ..review.fields import human_work
 from ..source_copy import LABEL_FIELD
 
 _INFO_KEY = "imported_labels_digest_v1"
@@ -52,7 +52,7 @@ def check_name(name: str | None, overwrite: bool, force: bool = False) -> None:
 
 
 def _work_in(dataset: fo.Dataset) -> list[str]:
-    work = [f"{n} verdicts" for key in reviewed_keys(dataset) if (n := count_verdicts(dataset, key))]
+    work = human_work(dataset)
     samples = dataset._sample_collection
     if tagged := samples.count_documents({"tags.0": {"$exists": True}}):
         work.append(f"tags on {tagged} samples")
