@@ -67,7 +67,7 @@ def read_clips(arguments):
         seen, drawn = (
             _image_outputs(scene.cameras[0], name, count) for name in ("predictions_2d", "ground_truth_2d")
         )
-        cameras = [Camera(output, _pinhole(scene.cameras[0].calibration[0])) for output in seen]
+        cameras = [Camera(output, scene.cameras[0].calibration[0]) for output in seen]
         lidar.append(
             Clip(scene, _lidar_outputs(scene, human=False), _lidar_outputs(scene, human=True), cameras)
         )
@@ -97,10 +97,6 @@ def _image_outputs(camera, field, count):
 def _by_frame(boxes, label, shape, identity, count):
     outputs = Outputs(label, shape, boxes.confidence, {"id": identity}, boxes.ignored)
     return [outputs.take(boxes.frame == frame) for frame in range(count)]
-
-
-def _pinhole(camera):
-    return lambda points: camera.project(points) / camera.size_px
 
 
 def overlaps(first, second):

@@ -9,8 +9,8 @@ from fiftyone.operators import types
 
 from ..dataset.provenance import stored_stages
 from ..errors import FixyError
-from ..monitoring import exclude_flagged
 from ..run import Audit, Results, compute_fixy, list_runs, load_results
+from ..run.assertions import exclude_flagged
 from ..run.progress import Step
 from .arguments import from_text
 from .compute_form import DASK_VARIABLE, fill_compute_form, reading_arguments, split_flagged

@@ -5,12 +5,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import HEIGHT, Array, Z, footprint_corners
-from .frames import Camera, Window
+from .frames import Window
 from .hits import Assertion, Drop, Hit
 from .overlap import area, shared_area
 
-_IMAGE = np.array([0.0, 0.0, 1.0, 1.0])
 _LEAST_IN_IMAGE = 0.5
 
 
@@ -24,11 +22,8 @@ def sensor_agreement(
     """
     if not 0 < min_iou <= 1:
         raise FixyError(f"min_iou must lie above 0 and at most at 1, not {min_iou!r}")
-    known = (
-        None
-        if classes is None
-        else {c.casefold() for c in ([classes] if isinstance(classes, str) else classes)}
-    )
+    classes = None if classes is None else [classes] if isinstance(classes, str) else sorted(classes)
+    known = None if classes is None else [name.casefold() for name in classes]
 
     def check(window: Window) -> Iterator[Hit]:
         output, camera = window.now.output, window.now.camera
@@ -36,7 +31,7 @@ def sensor_agreement(
             return
         if output.box.shape[1] != 7:
             raise ValueError("it needs 3D boxes")
-        outline = project_boxes(output.box, camera)
+        outline = camera.calibration.relative(camera.calibration.project_boxes(output.box, _LEAST_IN_IMAGE))
         seen = np.zeros((0, 4)) if camera.output.box is None else camera.output.box.reshape(-1, 4)
         shared = shared_area(outline[:, None], seen)
         iou = (shared / (area(outline)[:, None] + area(seen) - shared)).max(axis=1, initial=0)
@@ -47,16 +42,4 @@ def sensor_agreement(
                 )
                 yield Hit(float(1 - iou[row] / min_iou / 2), [row], reason, [Drop(row)])
 
-    return Assertion(check, name, needs_camera=True)
-
-
-def project_boxes(boxes: Array, camera: Camera) -> Array:
-    """The 2D box around each 3D box, cut to the image; NaN for those mostly outside it."""
-    ground = np.tile(footprint_corners(boxes), (1, 2, 1))
-    height = boxes[:, Z, None] + boxes[:, HEIGHT, None] * np.repeat([-0.5, 0.5], 4)
-    corners = camera.project(np.dstack([ground, height]).reshape(-1, 3)).reshape(-1, 8, 2)
-    low, high = corners.min(axis=1), corners.max(axis=1)
-    whole = np.hstack([low, high - low])
-    inside = shared_area(whole, _IMAGE) > _LEAST_IN_IMAGE * area(whole)
-    low, high = low.clip(0, 1), high.clip(0, 1)
-    return np.where(inside[:, None], np.hstack([low, high - low]), np.nan)
+    return Assertion(check, name, needs_camera=True, arguments={"classes": classes})

@@ -44,7 +44,7 @@ class Checker:
         self.checked = 0
         self.fired = Counter(dict.fromkeys(names, 0))  # frames, by assertion
         self.raised: Counter[str] = Counter()
-        self._first_error: dict[str, str] = {}
+        self.first_error: dict[str, str] = {}
         self._history_s = max(a.before_s for a in self.assertions)
         self._taken = 0
         self._start_sequence()
@@ -68,7 +68,7 @@ class Checker:
     def errors(self) -> dict[str, str]:
         """By the name of each assertion that raised: how often, and its first error."""
         return {
-            name: f"raised on {count} of {self.checked} frames, first {self._first_error[name]}"
+            name: f"raised on {count} of {self.checked} frames, first {self.first_error[name]}"
             for name, count in self.raised.items()
         }
 
@@ -137,7 +137,7 @@ class Checker:
                 hits = [hit for hit in check(window) if not _is_ignored(hit, report.frame)]
             except Exception as error:  # one user's mistake must not stop the other assertions
                 self.raised[check.name] += 1
-                self._first_error.setdefault(check.name, f"{type(error).__name__}: {error}")
+                self.first_error.setdefault(check.name, f"{type(error).__name__}: {error}")
                 report.severity[check.name] = None
                 continue
             report.severity[check.name] = float(sum(hit.severity for hit in hits))

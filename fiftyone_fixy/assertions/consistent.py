@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..errors import FixyError
@@ -35,7 +36,8 @@ def consistency(
     ]
     if within_s is not None:
         made.append(_steadiness(identifier, within_s, _word(f"{prefix}_changes")))
-    return made
+    arguments = {"identifier": identifier, "attributes": attributes, "within_s": within_s and float(within_s)}
+    return [replace(each, arguments=arguments) for each in made] if isinstance(identifier, str) else made
 
 
 def _word(text: str) -> str:

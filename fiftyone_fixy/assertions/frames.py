@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import Array, PinholeCamera
 
 Identifier = str | Callable[["Frame"], Any]
 """"track", "label", an attribute's name, or a function that gives a value for each output of a frame."""
@@ -39,7 +39,7 @@ class Outputs:
     def __len__(self) -> int:
         return len(self.label)
 
-    def take(self, rows: Array) -> "Outputs":
+    def take(self, rows: Array | slice) -> "Outputs":
         """The rows at these positions, or under this mask."""
         return Outputs(
             self.label[rows],
@@ -84,7 +84,11 @@ class Camera:
     """A camera's 2D detections at the time of a lidar frame."""
 
     output: Outputs
-    project: Callable[[Array], Array]  # (n, 3) points to (n, 2) from 0 to 1; NaN where it cannot see
+    calibration: PinholeCamera
+
+    def project(self, points: Array) -> Array:
+        """From (n, 3) points to (n, 2) in the image, from 0 to 1. NaN where it cannot see."""
+        return self.calibration.project(points) / np.array(self.calibration.size_px)
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,6 +55,7 @@ class Hit:
     edits: Sequence[Edit] = ()  # what would mend it
     neighbours: Sequence[Sighting] = ()  # outputs in other frames that show it
     assertion: str = ""  # set by the checker
+    absent: Add | None = None  # the output that is missing, to be drawn even where no edit adds it
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Assertion:
     attributes: tuple[str, ...] = ()  # of the labels, to be read for it
     gap_s: float = 0.0  # how long an absence its tracks must survive
     needs_camera: bool = False
+    arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)  # JSON, stored for the forms
 
     def __post_init__(self) -> None:
         if not self.name.isidentifier():

@@ -159,7 +159,8 @@ class FixTracer:
             track_ids = [values[code] if code != NO_IDENTITY else None for code in codes[rows].tolist()]
         digest = blake2b(repr((sorted(ids), self.label[rows].tolist(), track_ids)).encode(), digest_size=8)
         numbers = [self.shape[rows], self._boxes.ignored[rows]]
-        if self.stored.scene.sequential and self._frames.world_from_frame is not None:
+        linked = self.stored.scene.sequential and len(self._frames) > 1  # a lone frame may be read in a pool
+        if linked and self._frames.world_from_frame is not None:
             numbers.append(self._frames.world_from_frame[np.unique(frames)])
         for array in numbers:
             digest.update(np.rint(1e6 * array).astype("<i8").tobytes())

@@ -12,9 +12,9 @@ from fiftyone.core.odm import create_field
 
 from ..errors import FixyError
 from .names import RunFields
+from .reading.layout import FRAMES
 
 MARK = "fixy"
-FRAMES = "frames."
 
 Schema = dict[str, fo.Field]
 
@@ -40,6 +40,8 @@ def run_schema(dataset: fo.Dataset, key: str, label_fields: Sequence[str], extra
     add(f"{names.proposals}.detections.action", fo.StringField, "Whether to add a label or change one")
     add(f"{names.proposals}.detections.finding", fo.StringField, "The id of the finding that it mends")
     add(f"{names.proposals}.detections.target", fo.StringField, "The id of the label to change")
+    add(f"{names.proposals}.detections.{names.issue}", fo.StringField, "The kind of that finding")
+    add(f"{names.proposals}.detections.{names.reason}", fo.StringField, "Why it is proposed")
     for name in extra:
         add(name, fo.FloatField, None)
     for label_field in label_fields:

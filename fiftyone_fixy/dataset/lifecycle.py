@@ -1,7 +1,7 @@
 """The order in which a run is opened, written, finished and deleted, safe to stop at any point."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timezone
 from hashlib import blake2b
@@ -61,11 +61,11 @@ class OpenRun:
             return ()
         return tuple(view for view in self.record.unfinished if view != self._view)
 
-    def begin(self, model_json: str | None = None) -> None:
-        """Marks the run unfinished, then declares its fields."""
+    def begin(self, model_json: str | None = None, keep_view: bool = False) -> None:
+        """Marks the run unfinished, then declares its fields. With `keep_view`, reruns take the old view."""
         self._check_claim()
         runs.refresh(self._dataset)
-        runs.register(self._samples, self.record, model_json)
+        runs.register(self._samples, self.record, model_json, keep_view)
         stamp = RunFields(self.record.key).stamp
         if self._dataset.has_sample_field(stamp) and not all(map(self._dataset.has_field, self._schema)):
             # One of the run's fields was deleted, so no sample is up to date.
@@ -91,7 +91,7 @@ class OpenRun:
 
 @contextmanager
 def open_run(samples: SampleCollection, record: RunRecord) -> Iterator[OpenRun]:
-    with explain_lost_database(), _claimed(samples._root_dataset, record.key) as claim:
+    with holding(samples._root_dataset, record.key) as claim:
         yield OpenRun(samples, record, claim)
 
 
@@ -99,7 +99,7 @@ def open_run(samples: SampleCollection, record: RunRecord) -> Iterator[OpenRun]:
 def deleting_run(samples: SampleCollection, key: str) -> Iterator[fo.Dataset]:
     """Holds the key for the body, which may refuse or remove more, and then deletes the run."""
     dataset = samples._root_dataset
-    with explain_lost_database(), _claimed(dataset, key):
+    with holding(dataset, key):
         record = runs.load_run(runs.refresh(dataset), key)
         fields.removable_paths(dataset, key)
         yield dataset
@@ -121,8 +121,12 @@ def explain_lost_database() -> Iterator[None]:
         ) from error
 
 
-def _claimed(dataset: fo.Dataset, key: str) -> AbstractContextManager[Claim]:
-    return hold_claim(dataset._sample_collection.database, str(dataset._doc.id), RunFields(key).key)
+@contextmanager
+def holding(dataset: fo.Dataset, key: str) -> Iterator[Claim]:
+    """Makes the body the only writer under a key."""
+    database = dataset._sample_collection.database
+    with explain_lost_database(), hold_claim(database, str(dataset._doc.id), RunFields(key).key) as claim:
+        yield claim
 
 
 def _view_digest(samples: SampleCollection) -> str:

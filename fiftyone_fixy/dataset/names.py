@@ -61,6 +61,9 @@ class RunFields:
     def stamp(self) -> str:
         return f"{self.key}_stamp"
 
+    def severity(self, assertion: str) -> str:
+        return f"{self.key}_{assertion}"
+
     @property
     def on_boxes(self) -> tuple[str, ...]:
         return self.score, self.track, self.issue, self.reason

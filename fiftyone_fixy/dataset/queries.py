@@ -1,22 +1,26 @@
 """Reads stored findings in order, leaving the sorting and filtering to the database."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from fiftyone.core.collections import SampleCollection
 from pymongo.collection import Collection
 
 from ..scene import Finding
 from .names import RunFields
-from .reading import Layout, Plan, flatten_view
+from .reading import Layout, Plan, ScenePlan
+from .reading.views import as_shown, samples_in_view
 from .records import from_record
-from .runs import serialize_stages
+from .runs import list_runs, serialize_stages
 
 Pipeline = list[dict[str, Any]]
 
 ORDER = {"priority": -1, "id": 1}
 BATCH = 200
+MAX_SELECTED = 400_000  # ids in a view: a query holds 16 MB
+WIDENED = "The view holds only key frames, so their scenes were scored again, to keep each finding whole."
 
 
 @dataclass(frozen=True)
@@ -78,21 +82,50 @@ class FindingQuery:
             yield from cursor
 
 
+def widen_key_frames(samples: SampleCollection, plan: Plan, key: str) -> Plan | None:
+    """A view of nothing but key frames, such as a queue, stands for their scenes. None for any other view.
+
+    A scene comes as far as it was scored under this key before, or whole if it never was.
+    """
+    collection, stages = samples._root_dataset._sample_collection, "".join(serialize_stages(samples))
+    if all(piece.in_view.all() or piece.video for piece in plan.scenes):
+        return None
+
+    def only_key_frames(names: RunFields) -> bool:
+        shown = (piece.take(piece.in_view).sample_ids for piece in plan.scenes)
+        return not any(
+            collection.find_one({"_id": {"$in": ids}, names.findings: None}, ["_id"]) for ids in shown
+        )
+
+    def widened(piece: ScenePlan) -> ScenePlan:
+        query = {"_id": {"$in": piece.sample_ids}, RunFields(key).score: {"$ne": None}}
+        scored = {sample["_id"] for sample in collection.find(query, ["_id"], hint="_id_")}
+        before = np.array([not scored or sample_id in scored for sample_id in piece.sample_ids])
+        return replace(piece, in_view=piece.in_view | before)
+
+    if not any(only_key_frames(RunFields(k)) for k in list_runs(samples) if k == key or f"{k}_" in stages):
+        return None
+    return replace(plan, scenes=list(map(widened, plan.scenes)), notes=[*plan.notes, WIDENED])
+
+
 def pin_view(samples: SampleCollection, plan: Plan, key: str) -> SampleCollection:
     """The samples that a run scored. A view such as "not scored yet" no longer holds them once it ends."""
     if not any(f"{key}_" in stage for stage in serialize_stages(samples)):
         return samples
-    scored = [str(sample_id) for piece in plan.scenes for sample_id in piece.take(piece.in_view).sample_ids]
-    if set(scored) == set(flatten_view(samples, plan.layout).values("id")):
+    dataset, group_slice = samples._root_dataset, plan.layout.group_slice
+    shown = ([p.video.sample_id] if p.video else p.take(p.in_view).sample_ids for p in plan.scenes)
+    scored = {sample_id for ids in shown for sample_id in ids}
+    if samples_in_view(samples.view(), group_slice) in (scored, None):
         return samples  # with its label filters, which a list of samples would lose
-    return flatten_view(samples._root_dataset, plan.layout).select(scored)
+    flat = dataset.select_group_slices(group_slice) if dataset.group_field else dataset
+    return flat.select(sorted(map(str, scored))) if len(scored) <= MAX_SELECTED else flat
 
 
 def _shown(samples: SampleCollection, key: str, layout: Layout) -> Pipeline | None:
     """The records of a view's samples, but for those whose key box it hides."""
     if not samples.view()._stages:
         return None
-    view, names = flatten_view(samples, layout), RunFields(key)
+    view, names = samples.view(), RunFields(key)
     filtered = {path.removesuffix(".detections") for path in view._get_filtered_fields() or ()}
     lists = [f"${source.field}.detections._id" for source in layout.sources if source.field in filtered]
     label_ids = {"$concatArrays": [{"$ifNull": [ids, []]} for ids in lists]}
@@ -108,7 +141,7 @@ def _shown(samples: SampleCollection, key: str, layout: Layout) -> Pipeline | No
     }
     hidden = {"$in": [key_box, {"$setDifference": ["$stored.labels", "$labels"]}]}
     return [
-        *view._pipeline(detach_frames=True),
+        *as_shown(view, layout),
         {"$group": {"_id": "$_id", "labels": {"$first": label_ids}}},  # a view may hold a sample twice
         {"$lookup": lookup | {"pipeline": stored, "as": "stored"}},
         {"$unwind": "$stored"},

@@ -109,14 +109,16 @@ def check_key_is_free(dataset: fo.Dataset, key: str) -> None:
         raise FixyError(f"The key {key!r} names a run of another tool on this dataset. Choose another key")
 
 
-def register(samples: SampleCollection, record: RunRecord, model_json: str | None) -> None:
+def register(samples: SampleCollection, record: RunRecord, model_json: str | None, keep_view: bool) -> None:
     """Starts the run's entry. An earlier one is changed in place, so that no moment is without one."""
     dataset = samples._root_dataset
     config = FixyRunConfig(method=METHOD, record=record.to_json())
     if dataset.has_run(record.key):
         run = dataset._doc.runs[record.key]
         run.reload()
-        run.config, run.view_stages = config.serialize(), serialize_stages(samples) or None
+        run.config = config.serialize()
+        if not keep_view:
+            run.view_stages = serialize_stages(samples) or None
         run.timestamp, run.version = datetime.now(timezone.utc), fo.__version__
         run.save()
     else:

@@ -8,6 +8,7 @@ from .records import Record
 
 # A sample holds 16 MB, and a listed box or proposal takes up to 400 bytes.
 MAX_LISTED = 20_000
+MAX_RECORDS = 4_000  # of up to 2 kB each. All of a video's findings go on one sample.
 
 
 @dataclass
@@ -53,7 +54,7 @@ class SampleResults:
         return {
             names.score: float(self.score),
             names.issues: sorted(self.issues),
-            names.tracks: sorted(self.tracks),
+            names.tracks: sorted(filter(None, self.tracks)),
             names.findings: records or None,
             names.queue_score: records[0]["priority"] if records else None,
             names.proposals: proposals if self.proposals or overflow else None,

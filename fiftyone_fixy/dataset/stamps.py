@@ -4,10 +4,12 @@ A stamp is a digest of all that they depend on, written with them. Times of chan
 a tag or a verdict moves them, and a raw edit does not.
 """
 
+import re
 from hashlib import blake2b
 
 import bson
 import numpy as np
+from bson import ObjectId
 from pymongo.collection import Collection
 
 from .names import RunFields
@@ -16,27 +18,35 @@ from .reading import StoredScene
 
 def scene_stamp(stored: StoredScene, recipe: str) -> str:
     """`recipe` stands for everything but the scene: the model and the settings."""
-    scene = stored.scene
-    digest = blake2b(recipe.encode(), digest_size=8)
+    view = stored.scene.frames.in_view.tobytes() + stored.scene.boxes.in_view.tobytes()
+    recipe += repr(stored.skipped)
+    return data_stamp(stored) + blake2b(recipe.encode() + view, digest_size=8).hexdigest()
+
+
+def data_stamp(stored: StoredScene) -> str:
+    """The part of a stamp that depends on the scene alone, whatever the view and the recipe."""
+    scene, digest = stored.scene, blake2b(digest_size=8)
     on_images = [table for camera in scene.cameras for table in camera.detections.values()]
     lenses = dict.fromkeys(lens for camera in scene.cameras for lens in camera.calibration if lens)
-    columns = [column for table in (scene.frames, scene.boxes, *on_images) for column in vars(table).values()]
+    tables = scene.frames, scene.boxes, *on_images
+    columns = [column for table in tables for name, column in vars(table).items() if name != "in_view"]
     columns += [matrix for lens in lenses for matrix in (lens.intrinsics, lens.camera_from_frame.matrix)]
     for column in (*columns, scene.sensor_origin):
         if isinstance(column, np.ndarray) and column.dtype != object:
             digest.update(np.ascontiguousarray(column).tobytes())
     for values in (*scene.boxes.attributes.values(), *(table.label for table in on_images)):
         digest.update(repr(values.tolist()).encode())
-    names = [scene.name, scene.classes, stored.sample_ids, scene.boxes.label_id.tolist(), stored.skipped]
+    names = [scene.name, scene.classes, stored.sample_ids, scene.boxes.label_id.tolist(), scene.inputs]
     track_ids = [values for _, values in stored.ids.values()]
     digest.update(bson.encode({"names": names, "tracks": track_ids}))
     return digest.hexdigest()
 
 
 def is_stamped(collection: Collection, stored: StoredScene, key: str, stamp: str) -> bool:
-    """Whether every sample in view carries this stamp."""
-    ids = [stored.sample_ids[frame] for frame in np.flatnonzero(stored.scene.frames.in_view)]
-    return (
-        collection.find_one({"_id": {"$in": ids}, RunFields(key).stamp: {"$ne": stamp}}, ["_id"], hint="_id_")
-        is None
-    )
+    """Whether every sample in view carries this stamp or, given a `data_stamp`, one that starts with it."""
+    frames, field = stored.scene.frames, RunFields(key).stamp
+    other = {
+        "_id": {"$in": list(map(ObjectId, set(frames.sample_id[frames.in_view])))},
+        field: {"$not": re.compile(f"^{stamp}")},
+    }
+    return stored.plan.samples(collection).find_one(other, ["_id"], hint="_id_") is None

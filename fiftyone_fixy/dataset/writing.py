@@ -1,7 +1,7 @@
 """Writes one scene's results: an atomic update for each sample in view."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
@@ -14,62 +14,77 @@ from pymongo.collection import Collection
 from ..scene import Finding, Proposal, SceneResult
 from .basis import with_basis
 from .collector import collector_paused
-from .hidden import keep_hidden
+from .earlier import keep_earlier
 from .names import RunFields
 from .reading import StoredScene
+from .reading.layout import FRAMES
 from .records import to_record
-from .sample_results import SampleResults
-from .twins import match_stored_twins
+from .sample_results import MAX_RECORDS, SampleResults
 from .updates import LabelValues, keyed_update, write_updates
 
-KEYED_ELSEWHERE = "findings that an earlier run keyed outside the view, where they stay"
+UNLISTED = f"findings left out of the queue, past the {MAX_RECORDS:,} highest of a sample"
 SHORTENED = "findings too long to list every box"
 
 
 def write_scene(
-    collection: Collection, stored: StoredScene, result: SceneResult, key: str, stamp: str
+    collection: Collection,
+    stored: StoredScene,
+    result: SceneResult,
+    stamp: str,
+    key: str,
+    severities: Sequence[str] = (),
 ) -> int:
-    """Replaces what the view shows and keeps the rest. Returns how many samples had been edited meanwhile."""
+    """Replaces what the view shows and keeps the rest. Returns how many samples had been edited meanwhile.
+
+    `severities` are the fields of all the assertions ever run under this key; those of others are cleared.
+    """
     with collector_paused():
-        updates = _scene_updates(collection, stored, result, RunFields(key), stamp)
-    return write_updates(collection, updates)
+        updates, of_video = _scene_updates(collection, stored, result, RunFields(key), stamp, severities)
+    return write_updates(collection, updates) or write_updates(stored.plan.samples(collection), of_video)
 
 
 def _scene_updates(
-    collection: Collection, stored: StoredScene, result: SceneResult, names: RunFields, stamp: str
-) -> list[UpdateOne]:
-    scene = stored.scene
+    collection: Collection,
+    stored: StoredScene,
+    result: SceneResult,
+    names: RunFields,
+    stamp: str,
+    severities: Sequence[str],
+) -> tuple[list[UpdateOne], list[UpdateOne]]:
+    """For the frames and, where they are a video's, for that video."""
+    scene, video = stored.scene, stored.plan.video
     in_view = np.flatnonzero(scene.frames.in_view).tolist()
     samples = {scene.frames.sample_id[frame]: SampleResults() for frame in in_view}
     labels = _label_values(stored, result, names, samples)
-    findings = match_stored_twins(collection, scene, result.findings, names)
-    for finding in with_basis(stored, list(map(stored.restore, findings))):
-        _add_finding(stored, finding, samples)
-    keep_hidden(collection, scene, result.findings, names, samples)
-    if shortened := sum(sample.shorten(samples) for sample in samples.values()):
-        stored.counts[SHORTENED] += shortened
+    stored_already = keep_earlier(collection, stored, result.findings, names, samples)
+    for finding in with_basis(stored, list(map(stored.restore, result.findings))):
+        _add_finding(stored, finding, names, samples, record=finding.id not in stored_already)
+    stored.counts[SHORTENED] += sum(sample.shorten(samples) for sample in samples.values())
+
+    def severity_values(frames: list[int]) -> dict[str, Any]:
+        values: dict[str, Any] = {name.removeprefix(FRAMES): None for name in severities}
+        for assertion, column in result.severities.items():
+            highest = np.fmax.reduce(column[frames])
+            values[names.severity(assertion)] = None if np.isnan(highest) else float(highest)
+        return values
+
+    def sample_values(frames: list[int]) -> dict[str, Any]:
+        sample = samples[scene.frames.sample_id[frames[0]]]
+        return sample.values(names) | severity_values(frames) | {names.stamp: stamp}
 
     stale = names.on_boxes if stored.skipped else (names.issue, names.reason)  # the others are overwritten
-    updates = []
-    for frame, sample in zip(in_view, samples.values(), strict=True):
-        values = sample.values(names) | {names.stamp: stamp}
-        updates.append(
-            keyed_update(
-                stored.sample_ids[frame],
-                labels=labels[frame],
-                values=values,
-                clear=stale,
-                last_modified_at=stored.last_modified_at[frame],
-            )
+    updates = [
+        keyed_update(
+            stored.sample_ids[frame],
+            labels=labels[frame] if stored.plan.contents.list_name else None,
+            single=None if stored.plan.contents.list_name else {p: v[0] for p, v in labels[frame].items()},
+            values=severity_values([frame]) if video else sample_values([frame]),
+            clear=stale,
+            last_modified_at=stored.last_modified_at[frame],
         )
-    return updates
-
-
-def summary_values(
-    names: RunFields, findings: Iterable[Finding], score: float, issues: Iterable[str], tracks: Iterable[str]
-) -> dict[str, Any]:
-    """The usual sample fields, for a caller that makes its own updates."""
-    return SampleResults(score, set(issues), set(tracks), list(map(to_record, findings))).values(names)
+        for frame in in_view
+    ]
+    return updates, [keyed_update(video.sample_id, values=sample_values(in_view))] if video else []
 
 
 def _label_values(
@@ -86,7 +101,7 @@ def _label_values(
         values[row] |= reasons[finding]
     entries: list[LabelValues] = list(zip(scene.boxes.label_id[rows].tolist(), values, strict=True))
 
-    paths = [f"{source.field}.detections" for source in scene.sources]
+    paths = [stored.plan.contents.labels_path(source.field) for source in scene.sources]
     lists = scene.boxes.frame[rows] * len(paths) + scene.boxes.source[rows]
     starts = np.flatnonzero(np.diff(lists, prepend=-1))
     labels: dict[int, dict[str, list[LabelValues]]] = defaultdict(dict)
@@ -101,16 +116,23 @@ def _label_values(
     return labels
 
 
-def _add_finding(stored: StoredScene, finding: Finding, samples: dict[str, SampleResults]) -> None:
-    if finding.sample_id in samples:
-        samples[finding.sample_id].records.append(to_record(finding))
-    else:
-        stored.counts[KEYED_ELSEWHERE] += 1
+def _add_finding(
+    stored: StoredScene, finding: Finding, names: RunFields, samples: dict[str, SampleResults], record: bool
+) -> None:
+    records = samples[finding.sample_id].records
+    if len(records) >= MAX_RECORDS:
+        stored.counts[UNLISTED] += 1
+        record = False
+    if record:
+        records.append(to_record(finding))
+    reason = {names.issue: finding.kind, names.reason: finding.reason}
     places = {finding.sample_id, *(box.sample_id for box in finding.boxes)}
     for number, proposal in enumerate(finding.proposals):
         places.add(proposal.sample_id)
-        if proposal.action != "delete" and proposal.sample_id in samples:
-            samples[proposal.sample_id].proposals.append(_detection(stored, finding, number, proposal))
+        if record and proposal.action != "delete" and proposal.sample_id in samples:
+            samples[proposal.sample_id].proposals.append(
+                _detection(stored, finding, number, proposal) | reason
+            )
     for sample in filter(None, map(samples.get, places)):
         sample.include(finding.score, finding.kind)
 

@@ -67,6 +67,11 @@ class PinholeCamera:
         inside = (cut[:, 2:] - cut[:, :2]).prod(axis=1) > least_inside * (high - low).prod(axis=1)
         return np.where(inside[:, None], cut, np.nan)
 
+    def relative(self, corners_px: NDArrayFloat) -> NDArrayFloat:
+        """(n, 4) corners as FiftyOne's left, top, width and height, from 0 to 1."""
+        low, high = corners_px[:, :2], corners_px[:, 2:]
+        return np.asarray(np.hstack([low, high - low]) / np.tile(self.size_px, 2))
+
     def _pixels(self, seen: NDArrayFloat) -> NDArrayFloat:
         plane: NDArrayFloat = seen[..., :2] / np.maximum(seen[..., 2:], NEAR_PLANE_M)
         if self.fisheye or any(self.distortion):

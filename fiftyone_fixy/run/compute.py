@@ -1,6 +1,7 @@
 """The functions that users call."""
 
 import os
+from collections.abc import Generator
 from typing import Any
 
 from fiftyone.core.collections import SampleCollection
@@ -9,7 +10,7 @@ from ..dataset.reading import plan_scenes
 from ..engine import Model
 from .learning import learn
 from .options import PredFields, split_options
-from .progress import Progress, run_steps, show_summary
+from .progress import Progress, Step, run_steps, show_summary
 from .results import Results
 from .steps import Audit
 
@@ -81,6 +82,8 @@ def fit_model(
     samples: SampleCollection,
     pred_field: PredFields = "predictions",
     label_field: str | None = "ground_truth",
+    *,
+    progress: Progress = None,
     **options: Any,
 ) -> Model:
     """Learns what is normal from these scenes, and writes nothing.
@@ -89,4 +92,10 @@ def fit_model(
     and apply it to other data with `compute_fixy(..., model=path)`.
     """
     layout, settings = split_options(pred_field, label_field, options)
-    return learn(samples, plan_scenes(samples, layout), settings, widen=False).fitted.model
+    plan = plan_scenes(samples, layout)
+
+    def steps() -> Generator[Step, None, Model]:
+        yield Step(0.0, "Learning what is normal")
+        return learn(samples, plan, settings, whole_dataset=False).fitted.model
+
+    return run_steps(steps(), plan.n_samples, progress)

@@ -25,22 +25,23 @@ class Learned:
     notes: list[str] = field(default_factory=list)
 
 
-def learn(samples: SampleCollection, plan: Plan, settings: Settings, widen: bool = True) -> Learned:
-    """From the view or, if it is too small and `widen` allows, from the whole dataset."""
+def learn(
+    samples: SampleCollection, plan: Plan, settings: Settings, whole_dataset: bool | None = None
+) -> Learned:
+    """From the view or from the whole dataset. None takes the view unless it is too small."""
     read, notes = read_pieces(sample_scenes(plan, FIT_BOXES)), []
-    if widen and _usable_boxes(read) < MIN_FIT_BOXES and serialize_stages(samples):
+    small = whole_dataset is None and _usable_boxes(read) < MIN_FIT_BOXES and serialize_stages(samples)
+    if whole_dataset or small:
         try:
-            wider = read_pieces(
-                sample_scenes(plan_scenes(samples, plan.layout, whole_dataset=True), FIT_BOXES)
-            )
+            whole = plan_scenes(samples, plan.layout, plan.scenes[0].contents, whole_dataset=True)
+            wider = read_pieces(sample_scenes(whole, FIT_BOXES))
         except FixyError as error:
-            notes.append(f"The view is small, and the rest of the dataset could not be learned from. {error}")
+            notes.append(f"The dataset beyond the view could not be learned from. {error}")
         else:
             if _usable_boxes(wider) > _usable_boxes(read):
                 read = wider
-                notes.append(
-                    "The view is too small to learn from, so the model comes from the whole dataset."
-                )
+                cause = "is too small to learn from" if small else "holds only findings"
+                notes.append(f"The view {cause}, so the model comes from the whole dataset.")
     return Learned(fit([stored.scene for stored in read.values()], settings), read, notes)
 
 
@@ -51,6 +52,7 @@ def adapt(model: Model, plan: Plan) -> Model:
 
 def sample_scenes(plan: Plan, max_boxes: int) -> list[ScenePlan]:
     """All the scenes if they fit, else the same draw every time, those with every source first."""
+    plan = plan.pooled()
     if sum(piece.n_boxes for piece in plan.scenes) <= max_boxes:
         return list(plan.scenes)
     longest = max_boxes // min(MIN_SCENES, len(plan.scenes))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
+from numbers import Real
 from typing import Any
 
 from ..dataset.reading import Layout
@@ -14,18 +15,14 @@ PredFields = str | Sequence[str] | None
 
 _LAYOUT = [field.name for field in fields(Layout) if field.name not in ("label_field", "pred_fields")]
 _SETTINGS = [field.name for field in fields(Settings)]
+FOR_ASSERTIONS = ("min_confidence", "camera_field", "camera_slice", "input_fields")
 _CODE = ("spec", "bundler")
 
 
 def split_options(
     pred_field: PredFields, label_field: str | None, keywords: Mapping[str, Any]
 ) -> tuple[Layout, Settings]:
-    for name in keywords:
-        if name not in _LAYOUT + _SETTINGS:
-            close = get_close_matches(name, _LAYOUT + _SETTINGS, n=1)
-            raise FixyError(
-                f"There is no option {name!r}" + (f". Did you mean {close[0]!r}?" if close else "")
-            )
+    _check_names(keywords, _LAYOUT + _SETTINGS)
     reading = {name: keywords[name] for name in _LAYOUT if name in keywords}
     layout = Layout(label_field, pred_field or (), **reading)
     settings = Settings(**{name: keywords[name] for name in _SETTINGS if name in keywords})
@@ -34,6 +31,25 @@ def split_options(
     if settings.task == "predictions" and not layout.pred_fields:
         raise FixyError('task="predictions" ranks the mistakes of a model, so it needs a pred_field')
     return layout, settings
+
+
+def split_reading(keywords: Mapping[str, Any]) -> tuple[Layout, dict[str, Any]]:
+    """For assertions: the layout, and their own options for reading as plain JSON."""
+    own: dict[str, Any] = {name: keywords.get(name) for name in FOR_ASSERTIONS}
+    _check_names(keywords, [*own, *(name for name in _LAYOUT if name not in ("id_attr", "scene_expression"))])
+    inputs, floor = own["input_fields"] or (), own["min_confidence"]
+    own["input_fields"] = [inputs] if isinstance(inputs, str) else list(inputs)
+    own["min_confidence"] = float(floor) if isinstance(floor, Real) else floor
+    return Layout(**{name: value for name, value in keywords.items() if name not in own}), own
+
+
+def _check_names(keywords: Mapping[str, Any], known: list[str]) -> None:
+    for name in keywords:
+        if name not in known:
+            close = get_close_matches(name, known, n=1)
+            raise FixyError(
+                f"There is no option {name!r}" + (f". Did you mean {close[0]!r}?" if close else "")
+            )
 
 
 def describe_settings(settings: Settings) -> dict[str, Any]:

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Callable, Generator
 from contextlib import closing
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from fiftyone.core.utils import ProgressBar
 
 from .summary import Summary
 
+Result = TypeVar("Result")
 Progress = bool | Callable[[ProgressBar], None] | None
 
 # Under FiftyOne's logger, which prints, and whose level users already know how to set.
@@ -20,11 +21,15 @@ class Step(NamedTuple):
     label: str
 
 
-def run_steps(steps: Generator[Step, None, None], n_samples: int, progress: Progress) -> None:
-    """To the end, under FiftyOne's progress bar."""
+def run_steps(steps: Generator[Step, None, Result], n_samples: int, progress: Progress) -> Result:
+    """Takes all the steps under FiftyOne's progress bar, and returns what they return."""
     with ProgressBar(total=n_samples, progress=progress) as bar, closing(steps):
-        for step in steps:
-            bar.set_iteration(round(step.fraction * n_samples))
+        while True:
+            try:
+                bar.set_iteration(round(next(steps).fraction * n_samples))
+            except StopIteration as end:
+                bar.set_iteration(n_samples)
+                return end.value
 
 
 def show_summary(summary: Summary, progress: Progress) -> None:

@@ -1,5 +1,6 @@
 """A run's results."""
 
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -10,7 +11,8 @@ from fiftyone.core.collections import SampleCollection
 from ..dataset.names import RunFields
 from ..dataset.queries import FindingQuery
 from ..dataset.queue_view import queue_view
-from ..dataset.reading import Layout, plan_one_scene
+from ..dataset.reading import Layout, Plan, plan_one_scene, plan_scenes
+from ..dataset.reading.target import find_target, plan_target
 from ..dataset.runs import RunRecord, load_model_json, load_view
 from ..engine import Model, compile_graph
 from ..errors import FixyError
@@ -18,8 +20,10 @@ from ..loa import FactorGraph
 from ..scene import Finding
 from .findings import Findings
 from .learning import read_pieces
-from .options import repeat_options, split_options
+from .options import FOR_ASSERTIONS, repeat_options, split_options
 from .summary import Summary
+
+ASSERTIONS_TASK = "assertions"
 
 _GROUPINGS = {"class": "label", "scene": "scene", "kind": "kind"}
 
@@ -50,6 +54,19 @@ class Results:
         """The whole run's key frames, best first, as in its saved view."""
         return queue_view(self.samples, self.key, self.layout.group_slice)
 
+    def plan(self) -> Plan:
+        """The scenes of `samples` as they are now, to be read as this run read them."""
+        if self.task != ASSERTIONS_TASK:
+            return plan_scenes(self.samples, self.layout).pooled()
+        settings, target = (
+            self.record.settings,
+            find_target(self.samples, self.record.label_fields[0], self.layout.group_slice),
+        )
+        options = {name: settings[name] for name in (*FOR_ASSERTIONS, "attributes") if name in settings}
+        return plan_target(
+            self.samples, target, replace(self.layout, fps=settings.get("fps") or self.layout.fps), **options
+        ).pooled()
+
     def top(self, n: int = 10, per: str | None = None) -> list[Finding]:
         """The first n findings, or the first n of each "class", "scene" or "kind", best first."""
         if not isinstance(n, Integral) or n < 0:
@@ -65,7 +82,7 @@ class Results:
         """
         from .compute import compute_fixy
 
-        if self.task == "assertions":
+        if self.task == ASSERTIONS_TASK:
             raise FixyError(f"The key {self.key!r} holds a run of assertions. Repeat it with run_assertions")
         options = repeat_options(self.layout, self.record.settings, overrides)
         if self.record.given_model and not overrides.get("changed_only"):

@@ -10,10 +10,10 @@ from ..dataset.claims import Claim
 from ..dataset.connection import Address
 from ..dataset.reading import ScenePlan, StoredScene, read_scene
 from ..dataset.stamps import is_stamped, scene_stamp
-from ..dataset.writing import write_scene
-from ..engine import Model, Settings, score_scene
 from ..errors import FixyError
 from ..scene import Scene, SceneResult
+
+Scorer = Callable[[Scene], SceneResult]
 
 ATTEMPTS = 3
 UNCHANGED = "scenes unchanged, so left as they were"
@@ -34,6 +34,7 @@ class Tally:
     findings: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
     cloud_faults: list[str] = field(default_factory=list)  # each scene's first
+    failures: Counter[tuple[str, str]] = field(default_factory=Counter)  # see SceneResult
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -47,10 +48,10 @@ class SceneJob:
 
     address: Address
     claim: Claim
-    model: Model
-    settings: Settings
-    recipe: str  # a digest of the model, settings and layout
-    changed_only: bool
+    score: Scorer
+    write: Callable[..., int]  # as `write_scene` with its key given
+    recipe: str = ""  # a digest of all that the results depend on, apart from the scene
+    changed_only: bool = False
 
     def check_worker(self, piece: ScenePlan, version: str) -> None:
         """Fails where this job could not be done, or would give other results."""
@@ -58,13 +59,8 @@ class SceneJob:
             raise FixyError(f"they have fiftyone-fixy {__version__}, and this process has {version}")
         self.claim.check(self.address.collection(piece.database_name, piece.collection_name).database)
 
-    def audit_scene(
-        self,
-        piece: ScenePlan,
-        stored: StoredScene | None = None,
-        score: Callable[[Scene], SceneResult] | None = None,
-    ) -> Tally:
-        """`stored` and `score` hand on the work that fitting did on this scene."""
+    def run(self, piece: ScenePlan, stored: StoredScene | None = None) -> Tally:
+        """`stored` is the scene, where it has been read already."""
         collection, key = self.address.collection(piece.database_name, piece.collection_name), self.claim.key
         for attempt in range(ATTEMPTS):
             if stored is None or attempt:
@@ -75,19 +71,19 @@ class SceneJob:
             if self.changed_only and not attempt and is_stamped(collection, stored, key, stamp):
                 return Tally(counts=Counter({UNCHANGED: 1}))
             with _SCORING:
-                result = (
-                    score(stored.scene) if score else score_scene(stored.scene, self.model, self.settings)
-                )
+                result = self.score(stored.scene)
             self.claim.check(collection.database)
-            skipped = write_scene(collection, stored, result, key, stamp)
+            skipped = self.write(collection, stored, result, stamp)
             if not skipped:
                 break
         assert stored is not None
+        frames, pooled = stored.scene.frames, stored.plan.pooled_from
         return Tally(
-            scenes=1,
-            samples=int(stored.scene.frames.in_view.sum()) - skipped,
+            scenes=1 if pooled is None else len({name for name, _, _ in pooled}),
+            samples=max(len(set(frames.sample_id[frames.in_view])) - skipped, 0),
             boxes=int(stored.scene.boxes.in_view.sum()),
             findings=Counter(finding.kind for finding in result.findings),
             counts=stored.counts + result.counts + Counter({REDONE: int(attempt > 0), SKIPPED: skipped}),
             cloud_faults=sorted(stored.cloud_faults)[:1],
+            failures=result.failures,
         )

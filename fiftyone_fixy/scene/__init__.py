@@ -2,7 +2,7 @@
 
 from .cameras import CameraStream, ImageDetections
 from .findings import BoxRef, Evidence, Finding, FixBasis, Proposal, SceneResult
-from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source, are_key_frames
+from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source
 from .tracked import NONE, TrackedScene, once_per_scene
 
 __all__ = [
@@ -22,6 +22,5 @@ __all__ = [
     "SceneResult",
     "Source",
     "TrackedScene",
-    "are_key_frames",
     "once_per_scene",
 ]

@@ -1,6 +1,7 @@
 """Findings: one for each suspected mistake."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -80,3 +81,5 @@ class SceneResult:
     box_track: NDArrayObject  # str objects, unique across scenes
     box_finding: NDArrayInt  # int: position of the box's highest finding, or -1
     counts: Counter[str] = field(default_factory=Counter)  # what was inferred or lacking, by description
+    severities: Mapping[str, NDArrayFloat] = field(default_factory=dict)  # by assertion: (f,), NaN for none
+    failures: Counter[tuple[str, str]] = field(default_factory=Counter)  # frames, by assertion and its error

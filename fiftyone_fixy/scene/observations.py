@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from typing_extensions import Self
@@ -44,7 +45,7 @@ class Boxes:
 
     frame: NDArrayInt  # (n,) row in Frames
     source: NDArrayInt  # (n,) position in Scene.sources
-    shape: NDArrayFloat  # (n, 7) finite, sizes positive; see geometry.boxes
+    shape: NDArrayFloat  # (n, 7) finite, sizes positive; see geometry.boxes. For assertions, see Outputs.box
     class_code: NDArrayInt  # (n,) position in Scene.classes
     confidence: NDArrayFloat  # (n,) float on any scale, NaN where absent
     identity: NDArrayInt  # (n,) equal where the user's track id is equal, or NO_IDENTITY
@@ -94,17 +95,9 @@ class Scene:
     load_points: PointLoader | None = None
     sensor_origin: NDArrayFloat | None = None  # (3,) where rays start, in the boxes' frame; None if unknown
     cameras: tuple[CameraStream, ...] = ()
+    inputs: Sequence[Mapping[str, Any]] = ()  # by frame, what assertions are shown of its sample
 
     @property
     def human(self) -> NDArrayBool:
         """(n,) bool: which boxes are human labels."""
         return np.array([source.human for source in self.sources], bool)[self.boxes.source]
-
-
-def are_key_frames(filled: NDArrayBool) -> bool:
-    """Whether these frames, (f,) bool, come at a steady stride with others between them."""
-    strides = np.diff(np.flatnonzero(filled))
-    if len(strides) < 2:
-        return False
-    usual = np.median(strides)
-    return bool(usual >= 2 and np.mean(np.abs(strides - usual) <= usual // 4) >= 2 / 3)

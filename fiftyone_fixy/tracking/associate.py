@@ -15,7 +15,7 @@ from ..geometry import (
 from ..scene import NONE, Scene, TrackedScene
 from .bundlers import BoxBatch, Bundler, bundler_pairs, overlapping_pairs
 from .calibration import Calibration
-from .coverage import detector_coverage, labelled_frames
+from .coverage import covered_frames
 from .ego import DRIFT_MPS, estimate_poses
 from .identities import tracks_from_ids
 from .joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, settle_shared_frames
@@ -39,7 +39,7 @@ def associate(
 ) -> TrackedScene:
     """Bundles and tracks one scene. What had to be inferred is added to `counts`."""
     counts = Counter() if counts is None else counts
-    scene = replace(scene, frames=replace(scene.frames, known=detector_coverage(scene, counts)))
+    scene = replace(scene, frames=replace(scene.frames, known=covered_frames(scene, counts)))
     return _Association(scene, calibration, bundler, counts).result()
 
 
@@ -102,7 +102,8 @@ class _Association:
             world=world,
             world_from_frame=poses,
             frame_time_s=self.frame_time_s,
-            labelled=labelled_frames(self.scene, label_track, self.frame_time_s, self.counts),
+            labelled=self.scene.frames.known[:, [source.human for source in self.scene.sources]].sum(axis=1)
+            > 0,
             predicted=predicted,
             watched=watched,
             rank=self.rank,

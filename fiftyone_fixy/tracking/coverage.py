@@ -4,40 +4,36 @@ from collections import Counter
 
 import numpy as np
 
-from ..geometry import Array
-from ..scene import Scene, are_key_frames
-from .joining import gap_frames
+from ..geometry import NDArrayBool
+from ..scene import Scene
 
-_SEVERAL = 3  # objects; fewer may well all be missed at once
+SEVERAL_OBJECTS = 3  # a detector may well miss fewer all at once
+SKIPPING_SHARE = 0.6  # of the steps from one filled frame to the next: key frames need not be evenly spaced
 
 
-def detector_coverage(scene: Scene, counts: Counter[str]) -> Array:
-    """`frames.known`, less the empty frames of a detector that skipped the scene or ran on key frames."""
+def covered_frames(scene: Scene, counts: Counter[str]) -> NDArrayBool:
+    """`frames.known`, less the empty frames between key frames and those of a detector that did not run."""
     known = scene.frames.known.copy()
     boxes = np.zeros(known.shape, int)
     np.add.at(boxes, (scene.boxes.frame, scene.boxes.source), 1)
     for number, source in enumerate(scene.sources):
-        own = boxes[:, number]
-        if source.human or not (known[:, number] & (own == 0)).any():
+        filled, empty = boxes[:, number] > 0, known[:, number] & (boxes[:, number] == 0)
+        if not empty.any():
             continue
-        if not own.any() and boxes.sum(axis=1).max() >= _SEVERAL:
+        if not (source.human or filled.any()) and boxes.sum(axis=1).max() >= SEVERAL_OBJECTS:
             counts[f"scenes without a box in {source.field!r}, taken as not seen by that detector"] += 1
             known[:, number] = False
-        elif scene.sequential and own.sum() >= _SEVERAL * np.count_nonzero(own) and are_key_frames(own > 0):
-            counts[f"scenes in which {source.field!r} covers key frames only"] += 1
-            known[:, number] = own > 0
+        telling = source.human or boxes[:, number].sum() >= SEVERAL_OBJECTS * filled.sum()
+        if scene.sequential and telling and are_key_frames(filled[known[:, number]]):
+            passed_over = int((empty & scene.frames.in_view).sum())
+            counts[f"empty frames between key frames of {source.field!r}, taken as not covered"] += (
+                passed_over
+            )
+            known[:, number] = filled
     return known
 
 
-def labelled_frames(scene: Scene, label_track: Array, frame_time_s: Array, counts: Counter[str]) -> Array:
-    """Where the label field is set, less the empty frames that most tracks step over together."""
-    frame, labels = scene.boxes.frame, np.flatnonzero(scene.human)
-    known = scene.frames.known[:, [source.human for source in scene.sources]].sum(axis=1) > 0
-    filled = np.bincount(frame[labels], minlength=len(known)) > 0
-    skipped = np.unique(gap_frames(labels, label_track, frame, frame_time_s)[2])
-    blank = skipped[known[skipped] & ~filled[skipped]]
-    stretches = np.count_nonzero(np.diff(blank, prepend=-2) > 1)
-    if stretches >= 3 and stretches >= 0.6 * (filled.sum() - 1):
-        counts["scenes labelled on key frames only, whose empty frames are no gaps"] += 1
-        return known & filled
-    return known
+def are_key_frames(filled: NDArrayBool) -> bool:
+    """Whether these frames, (f,), mostly have empty ones between them."""
+    skips = np.diff(np.flatnonzero(filled)) > 1
+    return bool(skips.sum() >= 2 and skips.mean() >= SKIPPING_SHARE)

@@ -3,6 +3,7 @@ import pytest
 from streams import boxes, car, check, edits, fired, from_pattern, patch
 
 from fiftyone_fixy.assertions import Camera, Drop, Outputs, appear, flicker, multibox, sensor_agreement
+from fiftyone_fixy.geometry import SE3, PinholeCamera
 
 
 @pytest.mark.parametrize("flat", [False, True])
@@ -103,14 +104,11 @@ def test_boxes_on_three_decks_do_not_overlap():
     assert fired(check([multibox()], [boxes(*decks)])) == "."
 
 
-def looking_ahead(points):
-    depth = np.where(points[:, :1] > 0.1, points[:, :1], np.nan)
-    return 0.5 - 0.5 * points[:, 1:] / depth
-
-
 def test_sensor_agreement_flags_only_what_the_camera_could_have_seen():
     seen, unseen, behind, aside = car(20), car(20, 10), car(-20), car(10, 40)
-    camera = Camera(boxes([0.475, 0.505, 0.05, 0.04]), looking_ahead)
+    ahead = SE3.from_rotation([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
+    lens = PinholeCamera(np.array([[50.0, 0, 50], [0, 50, 50], [0, 0, 1]]), (100, 100), ahead)
+    camera = Camera(boxes([0.475, 0.505, 0.05, 0.04]), lens)
     lidar = boxes(seen, unseen, behind, aside)
     with_camera, without = check([sensor_agreement()], [lidar, lidar], camera=[camera, None])
     assert [hit.rows for hit in with_camera.hits] == [[1]]

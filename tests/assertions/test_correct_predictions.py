@@ -4,9 +4,8 @@ from checked_datasets import BLIP, FRAMES, GAP, ORDER, cuboid, rectangle, sequen
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, correct_predictions, run_assertions
 from fiftyone_fixy.assertions import Change, consistency
-from fiftyone_fixy.monitoring import correct_predictions, run_assertions
 
 
 @pytest.mark.parametrize(("make", "place"), [(cuboid, "location"), (rectangle, "bounding_box")])

@@ -5,12 +5,10 @@ import numpy as np
 import pytest
 from checked_datasets import FRAMES, GAP, KITTI_PLACE, ORDER, cuboid, output, rectangle
 
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, Monitor, run_assertions
 from fiftyone_fixy.assertions import consistency
-from fiftyone_fixy.dataset.assertions.cameras import projection
 from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import Detector, simulate_drives
-from fiftyone_fixy.monitoring import Monitor, run_assertions
 
 
 @pytest.mark.parametrize("objects", [1, 10])
@@ -79,15 +77,6 @@ def test_a_live_camera():
     lidar = fo.Detections(detections=[cuboid(20)])
     seen = fo.Detections(detections=[fo.Detection(bounding_box=[0.475, 0.51, 0.05, 0.09])])
     assert [len(monitor.step(lidar, camera_output=o)[0].hits) for o in (seen, fo.Detections())] == [0, 1]
-
-
-def test_a_lens_does_not_fold_far_points_into_the_image():
-    lens = fo.OpenCVCameraIntrinsics(fx=500, fy=500, cx=500, cy=250, k1=-0.3)
-    pixels = projection(fo.CameraProjector(lens), 1000, 500)(
-        np.array([[0.2, 0, 1], [1.6, 0, 1], [2, 0, 1], [0, 0, -1]])
-    )
-    assert pixels[0] == pytest.approx([0.5988, 0.5])
-    assert np.isnan(pixels[1:]).all()
 
 
 def test_bad_input():

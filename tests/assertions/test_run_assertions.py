@@ -16,9 +16,8 @@ from checked_datasets import (
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, exclude_flagged, run_assertions
 from fiftyone_fixy.assertions import assertion, consistency
-from fiftyone_fixy.monitoring import exclude_flagged, run_assertions
 
 
 @pytest.mark.parametrize("make", [cuboid, rectangle])
@@ -138,7 +137,7 @@ def test_none_is_no_output_and_broken_boxes_are_counted(dataset_name):
     sample.save()
     results = run_assertions(dataset, **ORDER)
     assert [finding.kind for finding in results.findings] == ["appear"]
-    assert results.summary.counts["broken boxes skipped"] == 2
+    assert results.summary.counts["broken boxes skipped"] == results.summary.counts["2D boxes skipped"] == 1
 
 
 def test_own_assertions_see_inputs_and_attributes_and_may_fail(dataset_name):

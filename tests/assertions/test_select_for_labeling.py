@@ -3,8 +3,7 @@ import pytest
 from checked_datasets import BLIP, FRAMES, GAP, ORDER, sequences, videos
 from fiftyone import ViewField as F
 
-from fiftyone_fixy import FixyError
-from fiftyone_fixy.monitoring import correct_predictions, run_assertions, select_for_labeling
+from fiftyone_fixy import FixyError, correct_predictions, run_assertions, select_for_labeling
 
 
 def test_rounds_follow_the_assertion_whose_firings_fell(dataset_name):

@@ -16,12 +16,11 @@ from fiftyone_fixy import FixyError
 from fiftyone_fixy.dataset.reading import (
     Contents,
     Layout,
-    flatten_view,
     plan_one_scene,
     plan_scenes,
-    read_frames,
     read_scene,
 )
+from fiftyone_fixy.dataset.reading.views import as_shown
 
 SLICES = {"camera": "image", "lidar": "point-cloud"}
 IS_CAR = F("label") == "car"
@@ -70,7 +69,8 @@ def test_frames_outside_the_view_are_context(dataset, view, expected):
     assert all(len(piece) == 4 for piece in planned.scenes)
     assert dataset.group_slice == active
     scored = {str(i) for piece in planned.scenes for i in piece.take(piece.in_view).sample_ids}
-    assert set(flatten_view(view(dataset), planned.layout).values("id")) == scored
+    shown = dataset._sample_collection.aggregate(as_shown(view(dataset).view(), planned.layout))
+    assert {str(sample["_id"]) for sample in shown} == scored
 
 
 @pytest.mark.parametrize(
@@ -141,10 +141,8 @@ def test_groups_of_another_field_do_not_replace_the_users_scenes(dataset_name):
 
 def test_image_sequences_are_planned_on_the_active_slice(dataset_name):
     dataset = store(dataset_name, with_cameras(two_scenes()), slices=SLICES)
-    planned = plan_scenes(
-        dataset, Layout(scene_field="scene", time_field="timestamp"), Contents(dimensions=2)
-    )
-    found = read_frames(dataset._sample_collection, planned.scenes[0])
+    planned = plan_scenes(dataset, Layout("ground_truth", (), "scene", "timestamp"), Contents(dimensions=2))
+    found = read_scene(dataset._sample_collection, planned.scenes[0]).scene.frames
 
     assert list(found.sample_id) == dataset.match(F("scene") == "a").sort_by("timestamp").values("id")
 

@@ -7,9 +7,8 @@ from PIL import Image
 from reviewed import SCENES, audit, first
 
 import fiftyone_fixy.app.review
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, run_assertions
 from fiftyone_fixy.dataset.review.views import track_view
-from fiftyone_fixy.monitoring import run_assertions
 from fiftyone_fixy.review import create_workspace, load_review
 from points import count_points
 

@@ -14,7 +14,7 @@ with Mongod(sys.argv[1]) as mongod:
     import fiftyone_fixy as fixy
     from fiftyone_fixy.dataset import claims
     from fiftyone_fixy.review import load_review
-    from fiftyone_fixy.run import scoring
+    from fiftyone_fixy.run import driver
 
     claims.LAPSE_S = claims.RELEASE_TIMEOUT_S = 0.1
     dataset = make_dataset("restart")
@@ -23,17 +23,17 @@ with Mongod(sys.argv[1]) as mongod:
     audit(dataset, model=model())
     finished = documents(dataset)
     audit(dataset, model=model(), min_score=0.5)
-    write = scoring.write_scene
+    write = driver.write_scene
 
     def crash_before_the_last_scene(collection, stored, *args, **kwargs):
         if stored.scene.name == "drive-002":
             mongod.stop()
         return write(collection, stored, *args, **kwargs)
 
-    scoring.write_scene = crash_before_the_last_scene
+    driver.write_scene = crash_before_the_last_scene
     with pytest.raises(fixy.FixyError, match="connection to the database was lost"):
         audit(dataset, model=model())
-    scoring.write_scene = write
+    driver.write_scene = write
     mongod.start()
 
     with pytest.raises(fixy.FixyError, match="incomplete"):

@@ -16,7 +16,7 @@ import fiftyone_fixy as fixy
 from fiftyone_fixy.dataset import claims
 from fiftyone_fixy.dataset.reading.scenes import DELETED_SAMPLES
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.run import Audit, list_runs, scoring
+from fiftyone_fixy.run import Audit, driver, list_runs, scoring
 
 
 @pytest.fixture(autouse=True)
@@ -117,14 +117,14 @@ def test_a_second_run_or_a_deletion_is_refused_while_one_is_going(dataset):
 
 def edit_before_writing(monkeypatch, edit, times):
     """Edits the first scene in the gap between reading it and writing its results."""
-    left, write = iter(range(times)), scoring.write_scene
+    left, write = iter(range(times)), driver.write_scene
 
     def edit_and_write(collection, stored, *args, **kwargs):
         if stored.scene.name == "drive-000" and next(left, None) is not None:
             edit()
         return write(collection, stored, *args, **kwargs)
 
-    monkeypatch.setattr(scoring, "write_scene", edit_and_write)
+    monkeypatch.setattr(driver, "write_scene", edit_and_write)
 
 
 def relabel(dataset):

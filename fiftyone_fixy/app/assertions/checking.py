@@ -5,14 +5,13 @@ from typing import Any
 
 from fiftyone.operators import types
 
+from ...assertions.catalog import assertion_names, usual_names
 from ...dataset.fields import FRAMES
 from ...dataset.provenance import stored_stages
 from ...dataset.runs import RunRecord
-from ...monitoring import Corrections, correct_predictions, run_assertions
-from ...monitoring.batch import assertion_steps
-from ...monitoring.catalog import assertion_names, usual_names
-from ...monitoring.corrections import USUAL_RULES, correction_steps
 from ...run import Results
+from ...run.assertions import AssertionRun, run_assertions
+from ...run.corrections import USUAL_RULES, CorrectionRun, Corrections, correct_predictions
 from ...run.progress import Step
 from ..forms import answer, checkbox, notice, some, wait_for
 from ..opening import after_a_run
@@ -50,7 +49,7 @@ class RunAssertions(FormOperator):
 
     def act(self, ctx: Any) -> Generator[Step, None, Outcome]:
         samples = target_view(ctx, stored_stages(ctx.dataset, ctx.params.get("key") or "assertions"))
-        results = yield from assertion_steps(samples, **to_arguments(ctx.params, "assertions"))
+        results = yield from AssertionRun(samples, **to_arguments(ctx.params, "assertions"))
         remember(ctx, f"{self.NAME}/{results.key}", samples, finished_at=results.record.finished_at)
         fields = ", ".join(f"{results.key}_{name}" for name in results.record.settings["assertions"])
         text = f"{results.summary}\n- Sort by {fields}, or run “Fixy: review findings”."
@@ -101,6 +100,6 @@ class CorrectPredictions(FormOperator):
 
     def act(self, ctx: Any) -> Generator[Step, None, Outcome]:
         samples = target_view(ctx, remembered(ctx, self.NAME).get("stages", ()))
-        corrections = yield from correction_steps(samples, **to_arguments(ctx.params, "rules"))
+        corrections = yield from CorrectionRun(samples, **to_arguments(ctx.params, "rules"))
         remember(ctx, self.NAME, samples)
         return Outcome("The corrections are written", str(corrections), {"reload": "dataset"})

@@ -6,11 +6,11 @@ from typing import Any
 from fiftyone.operators import types
 
 from ...assertions import Assertion, consistency, sensor_agreement
-from ...dataset.assertions.target import checkable_fields
+from ...assertions.catalog import assertion_names
 from ...dataset.fields import FRAMES
 from ...dataset.reading import field_choices, guess_layout
+from ...dataset.reading.target import checkable_fields
 from ...errors import FixyError
-from ...monitoring.catalog import assertion_names
 from ..compute_form import add_reading_options, reading_arguments
 from ..forms import HALF, INFERRED, ORDER_FIELDS, THIRD, answer, choose, choose_field, section
 

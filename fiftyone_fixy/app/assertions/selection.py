@@ -4,7 +4,7 @@ from typing import Any
 
 from fiftyone.operators import types
 
-from ...monitoring import Round, select_for_labeling
+from ...run.labeling import Round, select_for_labeling
 from ..forms import HALF, answer, choose, notice
 from ..operator import FormOperator, Outcome
 from ..sight import choose_target, latest, list_records, remember, remembered, target_view

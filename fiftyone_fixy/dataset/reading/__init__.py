@@ -10,18 +10,16 @@ from .documents import fetch_frames
 from .layout import TIME_UNITS, Contents, Layout
 from .plan import Plan, ScenePlan
 from .poses import pose_matrix
-from .scenes import read_frames, read_scene
+from .scenes import read_scene
 from .shapes import read_shapes
 from .stored import StoredScene
 
 if TYPE_CHECKING:
     from .guess import field_choices, guess_layout
     from .planning import plan_one_scene, plan_scenes
-    from .views import flatten_view
 
 _NEED_FIFTYONE = {
     "field_choices": "guess",
-    "flatten_view": "views",
     "guess_layout": "guess",
     "plan_one_scene": "planning",
     "plan_scenes": "planning",
@@ -36,12 +34,10 @@ __all__ = [
     "StoredScene",
     "fetch_frames",
     "field_choices",
-    "flatten_view",
     "guess_layout",
     "plan_one_scene",
     "plan_scenes",
     "pose_matrix",
-    "read_frames",
     "read_scene",
     "read_shapes",
 ]

@@ -27,6 +27,7 @@ class FieldBoxes:
     label_id: NDArrayObject
     shape: NDArrayFloat  # (n, 7) cuboids, (n, 4) left, top, width and height, or (n, 0) for classifications
     usable: NDArrayBool
+    weak: NDArrayBool  # under the floor of confidence, and so not usable
     flat: NDArrayBool  # a 2D box among 3D ones
     class_code: NDArrayInt  # position in `classes`
     confidence: NDArrayFloat
@@ -64,7 +65,11 @@ class FieldReader:
     """Turns each batch into columns at once, so that a scene's documents are never all in memory."""
 
     def __init__(self, contents: Contents, ignore_attr: str | None, id_attr: str | None = None) -> None:
-        self._dimensions, self._ignore_attr = contents.dimensions, ignore_attr
+        self._dimensions, self._floor, self._ignore_attr = (
+            contents.dimensions,
+            contents.min_confidence,
+            ignore_attr,
+        )
         self._identities = Identities(id_attr)
         self._class_codes: dict[str, int] = defaultdict(count().__next__)
         self._attributes: dict[str, list[Any]] = {name: [] for name in contents.attributes}
@@ -113,10 +118,12 @@ class FieldReader:
             sound = usable(shape)
         else:
             sound = np.isfinite(shape).all(axis=1) & (shape[:, 2:] > 0).all(axis=1)
+        weak = columns["confidence"] < (-np.inf if self._floor is None else self._floor)
         return FieldBoxes(
             **columns,
             shape=shape,
-            usable=sound,
+            usable=sound & ~weak,
+            weak=weak,
             classes=list(self._class_codes),
             attributes={name: np.fromiter(v, object, len(v)) for name, v in self._attributes.items()},
             ids=self._identities.columns(),

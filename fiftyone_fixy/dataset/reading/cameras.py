@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pymongo.collection import Collection
 
+from ...errors import FixyError
 from ...geometry import SE3, NDArrayFloat, PinholeCamera
 from ...scene import CameraStream, ImageDetections
 from .boxes import FieldReader, label_paths
@@ -51,6 +52,23 @@ def read_cameras(
     return tuple(cameras)
 
 
+def check_calibration(piece: ScenePlan, name: str, image: Document, lidar: Document) -> None:
+    """Refuses a camera that lacks a part of its calibration in this group, and names the part."""
+    rig, in_world = piece.rig, bool(piece.layout.in_world)
+    if np.isnan(_sizes([image])).any():
+        raise FixyError(
+            f"The images of the slice {name!r} have no size. Call compute_metadata() on that slice"
+        )
+    if not rig.lens(name, image):
+        raise FixyError(f"The slice {name!r} has no camera intrinsics, on its samples or on the dataset")
+    if np.isnan(rig.camera_poses(name, [image], [lidar], in_world)).any():
+        raise FixyError(
+            f"No transform places the camera {name!r} against {rig.group_slice!r}. Add a StaticTransform "
+            "between those frames, or from each to a common one"
+            + (". Boxes in world coordinates also need pose_field" if in_world else "")
+        )
+
+
 def pinhole_camera(lens: Document, size_px: Any, camera_from_frame: SE3) -> PinholeCamera:
     """From any of FiftyOne's intrinsics, as a document."""
     fx, fy, cx, cy, skew = (lens.get(name) or 0.0 for name in ("fx", "fy", "cx", "cy", "skew"))
@@ -71,7 +89,7 @@ def _calibrations(
     numeric = np.hstack([sizes, places.matrix.reshape(-1, 16)])
     cameras: list[PinholeCamera | None] = []
     first = 0  # of the frames that share the latest camera
-    for row, (lens, sound) in enumerate(zip(lenses, np.isfinite(numeric).all(axis=1), strict=True)):
+    for row, (lens, sound) in enumerate(zip(lenses, np.isfinite(numeric.sum(axis=1)), strict=True)):
         if not (sound and lens and (numbers([lens.get("fx"), lens.get("fy")]) > 0).all()):
             cameras.append(None)
         elif row and lens == lenses[first] and np.abs(numeric[row] - numeric[first]).max() < SAME_PLACE:
@@ -98,7 +116,7 @@ def _detections(
 ) -> ImageDetections:
     reader = FieldReader(_RECTANGLES, ignore_attr)
     reader.add([labels_of(image, field) for image in images])
-    boxes, sized = reader.finish(), np.isfinite(sizes).all(axis=1)
+    boxes, sized = reader.finish(), np.isfinite(sizes.sum(axis=1))
     rows = np.flatnonzero(boxes.usable & sized[boxes.frame])
     frame, corner, extent = boxes.frame[rows], boxes.shape[rows, :2], boxes.shape[rows, 2:]
     return ImageDetections(

@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from numbers import Real
 from typing import Any
 
 from ...errors import FixyError
 from ...scene import Source
 
+FRAMES = "frames."
 TICKS_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 TIME_UNITS = tuple(TICKS_PER_SECOND)
 
@@ -62,8 +63,8 @@ class Layout:
         return cls(**values)
 
     def _check_names(self) -> None:
-        for field in self.pred_fields:
-            _check_name("pred_field", field, _FIELD_PATH)
+        for pred_field in self.pred_fields:
+            _check_name("pred_field", pred_field, _FIELD_PATH)
         for argument in ("label_field", "scene_field", "time_field", "pose_field", "id_attr", "ignore_attr"):
             if (name := getattr(self, argument)) is not None:
                 _check_name(argument, name, _FIELD_PATH if argument.endswith("field") else _ATTRIBUTE)
@@ -94,13 +95,24 @@ class Contents:
     list_name: str | None = "detections"  # None for a field of one label
     attributes: Sequence[str] = ()  # of the first source's labels
     cameras: Mapping[str, Sequence[str]] | None = None  # by image slice, its fields of 2D boxes; None is all
+    inputs: Mapping[str, str] = field(default_factory=dict)  # by name, further paths of each sample
+    min_confidence: float | None = None  # less confident labels count as absent
+    in_video: bool = False  # the fields are on a video's frames
+    as_stored: bool = False  # boxes in world coordinates stay there
 
     def __post_init__(self) -> None:
         for name in self.attributes:
             _check_name("Each of the attributes", name, _ATTRIBUTE)
+        floor = self.min_confidence
+        if floor is not None and not (isinstance(floor, Real) and math.isfinite(floor)):
+            raise FixyError(f"min_confidence must be a number or None, not {floor!r}")
 
-    def labels_path(self, field: str) -> str:
-        return f"{field}.{self.list_name}" if self.list_name else field
+    def path(self, name: str) -> str:
+        """Of a field, within the samples or frames that hold it."""
+        return name.removeprefix(FRAMES) if self.in_video else name
+
+    def labels_path(self, name: str) -> str:
+        return f"{self.path(name)}.{self.list_name}" if self.list_name else self.path(name)
 
 
 def _check_name(argument: str, name: Any, pattern: re.Pattern[str]) -> None:

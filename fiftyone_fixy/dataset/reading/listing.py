@@ -10,18 +10,18 @@ from typing import Any
 import fiftyone as fo
 import numpy as np
 from bson import ObjectId, json_util
+from pymongo.collection import Collection
 
 from ...errors import FixyError
 from ...geometry import Array
 from . import limits
 from .layout import TICKS_PER_SECOND, Contents, Layout
-from .plan import Pipeline, ScenePlan, ViewStages
+from .plan import BATCH_FRAMES, Pipeline, ScenePlan, ViewStages
 from .schema import camera_fields, rig_of, slice_query, stored_path
 from .timeline import as_ticks, in_order, infer_unit, is_stamp, mostly_repeats
 from .values import Document
 from .views import IDS_A_QUERY
 
-BATCH_FRAMES = 250
 PAUSE_BETWEEN_DRIVES_S = 10.0
 PAUSE_BETWEEN_DRIVES_STEPS = 20
 
@@ -90,15 +90,10 @@ class Listing:
             pipeline.append({"$match": {stored_path(self.dataset, layout.scene_field): {"$in": values}}})
         elif keys is not None:
             pipeline.append({"$match": {"$expr": {"$in": [self._key_expression(), {"$literal": keys}]}}})
-        lists = [f"${source.field}.detections" for source in layout.sources]
-        columns = {
-            "scene": {
-                "key": self._key_expression()
-            },  # wrapped, or a key that is a list sorts by its least item
+        # The key is wrapped, or one that is a list would sort by its least item.
+        columns = frame_columns(layout, self.contents) | {
+            "scene": {"key": self._key_expression()},
             "filepath": True,
-            "modified": {"$ifNull": [{"$toLong": "$last_modified_at"}, 0]},
-            "sizes": [{"$cond": [{"$isArray": path}, {"$size": path}, 0]} for path in lists]
-            or {"$literal": []},
         }
         if layout.time_field:
             columns["stamp"] = f"${stored_path(self.dataset, layout.time_field)}"
@@ -163,21 +158,9 @@ class Listing:
         return piece.take(piece.in_view)
 
     def _piece(self, name: str, rows: list[Document], times: Array, sequential: bool) -> ScenePlan:
-        collection = self.dataset._sample_collection
+        columns = plan_columns(self.dataset._sample_collection, rows, self.chosen)
         return ScenePlan(
-            name=name,
-            layout=self.layout,
-            contents=self.contents,
-            sequential=sequential,
-            database_name=collection.database.name,
-            collection_name=collection.name,
-            stages=self.stages,
-            rig=self.rig,
-            binary_ids=np.frombuffer(b"".join(row["_id"].binary for row in rows), "V12"),
-            time_s=times,
-            in_view=np.fromiter(map(self._is_chosen, rows), bool),
-            box_counts=np.array([row["sizes"] for row in rows], np.int32),
-            last_modified_at=np.array([int(row["modified"]) for row in rows], "datetime64[ms]"),
+            name, self.layout, self.contents, sequential, self.stages, self.rig, times, **columns
         )
 
     def _is_chosen(self, row: Document) -> bool:
@@ -196,6 +179,28 @@ class Listing:
             yield from _drives(piece) if piece.sequential and not self.layout.has_scenes else [piece]
 
 
+def frame_columns(layout: Layout, contents: Contents) -> Document:
+    """A projection to what planning needs of each frame."""
+    lists = [f"${contents.labels_path(source.field)}" for source in layout.sources]
+    sizes = [{"$cond": [{"$isArray": path}, {"$size": path}, 0]} for path in lists]
+    return {
+        "modified": {"$ifNull": [{"$toLong": "$last_modified_at"}, 0]},
+        "sizes": sizes or {"$literal": []},
+    }
+
+
+def plan_columns(collection: Collection, rows: list[Document], chosen: set[ObjectId] | None) -> Document:
+    """Those rows as arguments of a ScenePlan."""
+    return {
+        "database_name": collection.database.name,
+        "collection_name": collection.name,
+        "binary_ids": np.frombuffer(b"".join(row["_id"].binary for row in rows), "V12"),
+        "in_view": np.array([chosen is None or row["_id"] in chosen for row in rows], bool),
+        "box_counts": np.array([row["sizes"] for row in rows], np.int32),
+        "last_modified_at": np.array([int(row["modified"]) for row in rows], "datetime64[ms]"),
+    }
+
+
 def scene_name(key: Any) -> str:
     if isinstance(key, list):
         return "/".join(map(str, key))
@@ -205,7 +210,9 @@ def scene_name(key: Any) -> str:
 def _drives(piece: ScenePlan) -> list[ScenePlan]:
     """Without a scene field, a long pause starts the next drive."""
     steps = np.diff(piece.time_s)
-    pause = max(PAUSE_BETWEEN_DRIVES_S, PAUSE_BETWEEN_DRIVES_STEPS * np.median(steps)) if len(steps) else 0
+    pause = (
+        max(PAUSE_BETWEEN_DRIVES_S, PAUSE_BETWEEN_DRIVES_STEPS * float(np.median(steps))) if len(steps) else 0
+    )
     drives = map(piece.take, np.split(np.arange(len(piece)), np.flatnonzero(steps > pause) + 1))
     return [replace(drive, name=f"drive at {drive.time_s[0]:.0f} s") for drive in drives]
 

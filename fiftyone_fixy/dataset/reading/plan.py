@@ -2,17 +2,30 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
+import numpy as np
 from bson import ObjectId
+from numpy.typing import NDArray
+from pymongo.collection import Collection
 
-from ...geometry import Array
+from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
 from .layout import Contents, Layout
 from .rig import Rig
 
 Pipeline = list[dict[str, Any]]
 
+BATCH_FRAMES = 250
+TINY_SCENES = 20  # from this many, what each scene costs whatever its size outweighs the rest
+
 _FRAME_COLUMNS = ("binary_ids", "time_s", "in_view", "box_counts", "last_modified_at")
+
+
+class Video(NamedTuple):
+    sample_id: ObjectId
+    filepath: str
+    collection_name: str  # of the samples, where the plan's is that of the frames
 
 
 @dataclass(frozen=True)
@@ -32,15 +45,19 @@ class ScenePlan:
     layout: Layout
     contents: Contents
     sequential: bool
-    database_name: str
-    collection_name: str
     stages: ViewStages
     rig: Rig
-    binary_ids: Array  # (f,) of 12 bytes, a tenth of the memory of ObjectIds
-    time_s: Array  # (f,) strictly increasing; mere positions where not sequential
-    in_view: Array  # (f,) bool
-    box_counts: Array  # (f, sources) int
-    last_modified_at: Array  # (f,) datetime64[ms], in UTC
+    time_s: NDArrayFloat  # (f,) strictly increasing; mere positions where not sequential
+    database_name: str
+    collection_name: str
+    binary_ids: NDArray[np.void]  # (f,) of 12 bytes, a tenth of the memory of ObjectIds
+    in_view: NDArrayBool  # (f,) bool
+    box_counts: NDArrayInt  # (f, sources)
+    last_modified_at: NDArray[np.datetime64]  # (f,) datetime64[ms], in UTC
+    video: Video | None = None
+    pooled_from: NDArrayObject | None = (
+        None  # (f,) in a pool of tiny scenes: each frame's scene, row and time
+    )
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -58,9 +75,16 @@ class ScenePlan:
         """The boxes of the samples in view, before any label filter."""
         return int(self.box_counts[self.in_view].sum())
 
-    def take(self, rows: Array | slice | list[int]) -> "ScenePlan":
+    def samples(self, collection: Collection) -> Collection:
+        """From the collection of the frames, that of the samples. They differ only for a video."""
+        return collection.database[self.video.collection_name] if self.video else collection
+
+    def take(self, rows: NDArrayInt | NDArrayBool | slice | list[int]) -> "ScenePlan":
         """The same scene with only these frames, which must stay in order."""
-        return replace(self, **{name: getattr(self, name)[rows] for name in _FRAME_COLUMNS})
+        columns = {name: getattr(self, name)[rows] for name in _FRAME_COLUMNS}
+        return replace(
+            self, **columns, pooled_from=None if self.pooled_from is None else self.pooled_from[rows]
+        )
 
 
 @dataclass(frozen=True)
@@ -74,8 +98,26 @@ class Plan:
 
     @property
     def n_samples(self) -> int:
-        return sum(int(scene.in_view.sum()) for scene in self.scenes)
+        return sum(1 if scene.video else int(scene.in_view.sum()) for scene in self.scenes)
 
     @property
     def n_boxes(self) -> int:
         return sum(scene.n_boxes_in_view for scene in self.scenes)
+
+    def pooled(self) -> "Plan":
+        """The same, with many scenes that have nothing to link read and scored together."""
+        tiny = [s for s in self.scenes if len(s) < (2 if s.sequential else TINY_SCENES) and not s.video]
+        if len(tiny) < TINY_SCENES:
+            return self
+        batches = zip(np.cumsum(list(map(len, tiny))) // BATCH_FRAMES, tiny, strict=True)
+        pools = [_pool([scene for _, scene in batch]) for _, batch in groupby(batches, lambda pair: pair[0])]
+        return replace(self, scenes=sorted({*self.scenes, *pools} - {*tiny}, key=lambda scene: scene.name))
+
+
+def _pool(scenes: list[ScenePlan]) -> ScenePlan:
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(scene, name) for scene in scenes]) for name in _FRAME_COLUMNS
+    }
+    origins = [(scene.name, *frame) for scene in scenes for frame in enumerate(scene.time_s.tolist())]
+    columns |= {"time_s": np.arange(len(origins), dtype=float), "pooled_from": np.fromiter(origins, object)}
+    return replace(scenes[0], sequential=False, **columns)

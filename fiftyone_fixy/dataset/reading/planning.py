@@ -12,6 +12,7 @@ from .listing import NO_SCENE, NO_TIME, Listing
 from .plan import Plan, ScenePlan, ViewStages
 from .schema import check_fields, choose_slice, slice_query
 from .survey import survey
+from .videos import plan_videos
 from .views import as_view, samples_in_view, view_stages, with_dynamic_groups
 
 CUBOIDS = Contents()
@@ -31,6 +32,8 @@ def plan_scenes(
     """
     view = as_view(samples)
     dataset, boxes_3d = view._dataset, contents.dimensions == 3
+    if contents.in_video:
+        return plan_videos(view, layout, contents)
     layout = with_dynamic_groups(view, layout)
     check_fields(dataset, layout, boxes_3d)
     layout = replace(layout, group_slice=choose_slice(view, layout, boxes_3d))

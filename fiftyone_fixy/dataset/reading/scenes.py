@@ -8,12 +8,12 @@ import numpy as np
 from bson import ObjectId
 from pymongo.collection import Collection
 
-from ...geometry import SE3, Array, ground_position
-from ...scene import NO_IDENTITY, Boxes, Frames, Scene, are_key_frames
+from ...geometry import SE3, Array, NDArrayBool, ground_position
+from ...scene import NO_IDENTITY, Boxes, Frames, Scene
 from ..collector import collector_paused
 from .boxes import NO_CLASS, FieldBoxes, FieldReader, box_paths
 from .cameras import read_cameras
-from .documents import fetch_batches, fetch_frames, labels_of, visible_ids
+from .documents import fetch_batches, labels_of, visible_ids
 from .identities import choose_attribute
 from .plan import ScenePlan
 from .points import SceneClouds
@@ -23,12 +23,11 @@ from .values import Document, dig
 
 BEYOND_LIDAR_M = 300.0
 FRAME_NUMBER_FIELD = "frame"
-
 DELETED_SAMPLES = "samples deleted during the run"
 FLAT_BOXES = "2D boxes skipped"
+WEAK_BOXES = "labels under min_confidence, taken as absent"
 BROKEN_BOXES = "broken boxes skipped"
 UNLABELLED_FRAMES = "frames not labelled yet"
-BETWEEN_KEY_FRAMES = "empty frames between key frames, taken as not labelled"
 FILLED_POSES = "missing poses interpolated"
 SCENES_WITHOUT_POSES = "scenes without poses"
 KITTI_ZOO_BOXES = "boxes read in the KITTI zoo's axes"
@@ -36,7 +35,7 @@ KITTI_ZOO_BOXES = "boxes read in the KITTI zoo's axes"
 
 def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     """The whole scene, with what the view hides marked as out of view."""
-    layout, counts = piece.layout, Counter[str]()
+    layout, contents, counts = piece.layout, piece.contents, Counter[str]()
     with collector_paused():
         rows, samples, fields = _read_columns(collection, piece)
         counts[DELETED_SAMPLES] = int(piece.in_view.sum() - piece.in_view[rows].sum())
@@ -46,24 +45,27 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     boxes, position, classes = _merge(fields, piece, sample_ids, visible)
     id_attrs = [choose_attribute({n: ids[0] for n, ids in f.ids.items()}, layout.id_attr) for f in fields]
     boxes = replace(boxes, identity=_identities(fields, id_attrs))
-    usable, flat = (np.concatenate([getattr(field, name) for field in fields]) for name in ("usable", "flat"))
+    usable, weak, flat = (
+        np.concatenate([vars(f)[name] for f in fields]) for name in ("usable", "weak", "flat")
+    )
     lost = np.flatnonzero(~usable & boxes.in_view)
     skipped = zip(
         *(c[lost].tolist() for c in (boxes.frame, boxes.source, position, boxes.label_id)), strict=True
     )
-    counts[FLAT_BOXES], counts[BROKEN_BOXES] = int(flat[lost].sum()), int((~flat[lost]).sum())
+    for cause, which in ((WEAK_BOXES, weak), (FLAT_BOXES, flat & ~weak), (BROKEN_BOXES, ~flat & ~weak)):
+        counts[cause] = int(which[lost].sum())
     zoo = np.array([field.axes.kitti_zoo for field in fields])
     counts[KITTI_ZOO_BOXES] = int((zoo[boxes.source] & usable & boxes.in_view).sum())
     order = np.flatnonzero(usable)[np.argsort(boxes.frame[usable], kind="stable")]
     boxes = boxes.take(order)
 
-    lengths = np.column_stack([field.lengths for field in fields])
-    frames = _frames(piece, sample_ids, _known(lengths, piece, counts), piece.rig.poses(samples), counts)
-    numbers = [sample[FRAME_NUMBER_FIELD] for sample in samples]
-    if all(isinstance(number, int) for number in numbers):
-        frames = replace(frames, number=np.array(numbers, int))
+    frames = _frames(piece, samples, np.column_stack([field.lengths >= 0 for field in fields]), counts)
     if layout.in_world:
-        frames, boxes = _out_of_world(frames, boxes)
+        frames, boxes = (
+            (replace(frames, world_from_frame=None), boxes)
+            if contents.as_stored
+            else _out_of_world(frames, boxes)
+        )
     stored_from_scene = frames.world_from_frame if layout.in_world else None
     in_world = bool(layout.in_world) and stored_from_scene is None
     filepaths = [sample.get("filepath") or "" for sample in samples]
@@ -81,7 +83,11 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
             load_points=SceneClouds(filepaths, counts, stored_from_scene),
             sensor_origin=piece.rig.sensor_origin(samples[0]) if samples and not in_world else None,
             cameras=cameras,
+            inputs=[
+                {name: s[path] for name, path in contents.inputs.items()} for s in samples if contents.inputs
+            ],
         ),
+        plan=piece,
         sample_ids=sample_ids,
         last_modified_at=[sample.get("last_modified_at") for sample in samples],
         position=position[order],
@@ -106,14 +112,6 @@ def _stored_labels(collection: Collection, piece: ScenePlan) -> dict[Any, str]:
     return {box.get("_id"): str(box.get("label") or NO_CLASS) for box in boxes}
 
 
-def read_frames(collection: Collection, piece: ScenePlan) -> Frames:
-    """A scene's times and poses alone, for callers that read its labels themselves."""
-    found = list(fetch_frames(collection, piece, piece.rig.paths))
-    piece = piece.take([row for row, _ in found])
-    poses = piece.rig.poses([document for _, document in found])
-    return _frames(piece, piece.sample_ids, np.ones(piece.box_counts.shape, bool), poses, Counter())
-
-
 def _read_columns(
     collection: Collection, piece: ScenePlan
 ) -> tuple[list[int], list[Document], list[FieldBoxes]]:
@@ -125,13 +123,26 @@ def _read_columns(
         for source, wanted in zip(layout.sources, asked, strict=False)
     }
     rows, samples = [], []
-    paths = ["filepath", "last_modified_at", FRAME_NUMBER_FIELD, *piece.rig.paths]
+    paths = [
+        "filepath",
+        "last_modified_at",
+        _number_field(piece),
+        *piece.rig.paths,
+        *contents.inputs.values(),
+    ]
+    of_video = {"filepath": piece.video.filepath} if piece.video else {}
     for batch in fetch_batches(collection, piece, [*paths, *box_paths(layout, contents)]):
         rows += [row for row, _ in batch]
         for field, reader in readers.items():
-            reader.add([labels_of(document, field, contents.list_name) for _, document in batch])
-        samples += [{path: dig(document, path) for path in paths} for _, document in batch]
+            reader.add(
+                [labels_of(document, contents.path(field), contents.list_name) for _, document in batch]
+            )
+        samples += [{path: dig(document, path) for path in paths} | of_video for _, document in batch]
     return rows, samples, [reader.finish() for reader in readers.values()]
+
+
+def _number_field(piece: ScenePlan) -> str:
+    return "frame_number" if piece.video else FRAME_NUMBER_FIELD
 
 
 def _merge(
@@ -187,29 +198,22 @@ def _identities(fields: list[FieldBoxes], id_attrs: list[str | None]) -> Array:
     return np.concatenate(columns)
 
 
-def _known(lengths: Array, piece: ScenePlan, counts: Counter[str]) -> Array:
-    """(f, sources) bool. Where labels come on every nth frame only, an empty list between says nothing."""
-    known = lengths >= 0
+def _frames(piece: ScenePlan, samples: list[Document], known: NDArrayBool, counts: Counter[str]) -> Frames:
     if piece.layout.label_field:
         counts[UNLABELLED_FRAMES] = int((~known[:, 0] & piece.in_view).sum())
-        labelled = lengths[:, 0] > 0
-        if piece.sequential and known[:, 0].all() and are_key_frames(labelled):
-            counts[BETWEEN_KEY_FRAMES] = int((known[:, 0] & ~labelled & piece.in_view).sum())
-            known[:, 0] = labelled
-    return known
-
-
-def _frames(
-    piece: ScenePlan, sample_ids: list[ObjectId], known: Array, poses: Array, counts: Counter[str]
-) -> Frames:
+    poses = piece.rig.poses(samples if piece.contents.dimensions == 3 else [{}] * len(samples))
     lacking = np.isnan(poses[:, 0, 0])
     filled = fill_gaps(poses, piece.time_s) if piece.sequential or not lacking.any() else None
     if filled is not None:
         counts[FILLED_POSES] = int((lacking & piece.in_view).sum())
-    elif piece.layout.pose_field and piece.sequential:
+    elif piece.layout.pose_field and piece.sequential and piece.contents.dimensions == 3:
         counts[SCENES_WITHOUT_POSES] = 1
-    names = np.array([str(sample_id) for sample_id in sample_ids], object)
-    return Frames(names, piece.time_s, known, piece.in_view, filled)
+    sample_ids = [piece.video.sample_id] * len(piece) if piece.video else piece.sample_ids
+    numbers = [sample[_number_field(piece)] for sample in samples]
+    number = np.array(numbers, int) if all(isinstance(each, int) for each in numbers) else None
+    return Frames(
+        np.array(list(map(str, sample_ids)), object), piece.time_s, known, piece.in_view, filled, number
+    )
 
 
 def _out_of_world(frames: Frames, boxes: Boxes) -> tuple[Frames, Boxes]:

@@ -11,6 +11,7 @@ from bson import ObjectId
 
 from ...geometry import SE3, Array, transform_boxes
 from ...scene import NO_IDENTITY, BoxRef, Finding, Proposal, Scene
+from .plan import ScenePlan
 from .shapes import Axes
 
 
@@ -26,10 +27,11 @@ class StoredScene:
     """A scene, with what writing its results needs to know."""
 
     scene: Scene
-    sample_ids: list[ObjectId]  # a row for each frame
+    plan: ScenePlan  # less the frames that have been deleted since
+    sample_ids: list[ObjectId]  # a row for each frame; in a video, the ids of its frames
     last_modified_at: list[datetime | None]  # a row for each frame, as read
     position: Array  # (n,) int: each box's place in its stored list, since ids can repeat
-    skipped: list[SkippedBox]  # in view, but broken or 2D
+    skipped: list[SkippedBox]  # in view, but broken, 2D or under min_confidence
     counts: Counter[str]  # grows as unreadable point clouds are met
     stored_from_scene: Array | None  # (f, 4, 4), where the boxes were moved out of world coordinates
     axes: Axes  # of the first source, which is the labels if there are any
@@ -43,7 +45,14 @@ class StoredScene:
         return getattr(self.scene.load_points, "faults", [])
 
     def restore(self, finding: Finding) -> Finding:
-        """The finding and its proposals in the dataset's coordinates, still as upright boxes."""
+        """The finding and its proposals in the dataset's scenes and coordinates, still as upright boxes."""
+        if self.plan.pooled_from is not None:
+            frame, numbers = self._frame_of[finding.sample_id], self.scene.frames.number
+            name, row, time_s = self.plan.pooled_from[frame]
+            number = row if numbers is None else int(numbers[frame])
+            finding = replace(
+                finding, scene=name, time_s=time_s, span_s=(time_s, time_s), frames=(number, number)
+            )
         if self.stored_from_scene is None:
             return finding
         proposals = tuple(proposal._replace(**self._stored_place(proposal)) for proposal in finding.proposals)

@@ -12,6 +12,7 @@ from fiftyone.core.stages import ViewStage
 from ...errors import FixyError
 from .layout import Layout
 from .plan import Pipeline, ViewStages
+from .schema import slice_query
 from .values import Document
 
 IDS_A_QUERY = 50_000
@@ -77,63 +78,69 @@ def view_stages(view: fo.DatasetView, layout: Layout) -> ViewStages:
 
 def samples_in_view(view: fo.DatasetView, group_slice: str | None) -> set[ObjectId] | None:
     """The ids that a view holds, or None for all. A view of another slice stands for its groups."""
-    chosen = _chosen(view, group_slice)
-    if chosen == set() and view._has_slices and view.group_slice != group_slice:
-        # Its filters name fields that only the 3D slice has.
-        return _chosen(_on_slice(view, group_slice), group_slice)
-    return chosen
+    pipeline = _choosing(view, group_slice)
+    return None if pipeline is None else {row["_id"] for row in _rows(view, pipeline, _id=True)}
 
 
-def flatten_view(samples: fo.Dataset | fo.DatasetView, layout: Layout) -> fo.DatasetView:
-    """A plain view of the samples that a run on `samples` scores, with the same label filters."""
-    view, dataset = samples.view(), samples._dataset
-    if not view._is_dynamic_groups and not view._has_slices:
-        return view
-    flat = dataset.select_group_slices(layout.group_slice) if dataset.group_field else dataset.view()
-    if (chosen := samples_in_view(view, layout.group_slice)) is not None:
-        flat = flat.select([str(sample_id) for sample_id in chosen])
-    for stage in view._stages:
-        if isinstance(stage, (*_EDITS, *_BOX_FILTERS)):
-            flat = flat.add_stage(stage)
-    return flat
+def as_shown(view: fo.DatasetView, layout: Layout) -> Pipeline:
+    """Gives the samples that a run on the view scores, with only the labels that pass its filters."""
+    dataset, stages = view._dataset, view_stages(view, layout)
+    if not view._is_dynamic_groups and (not view._has_slices or view.group_slice == layout.group_slice):
+        return view._pipeline(detach_frames=True)
+    chosen = [*(_choosing(view, layout.group_slice) or ()), *_swap_for(dataset, "_id", layout.group_slice)]
+    return chosen if stages.filters_choose_samples else chosen + stages.filters
 
 
-def _chosen(view: fo.DatasetView, group_slice: str | None) -> set[ObjectId] | None:
+def _choosing(view: fo.DatasetView, group_slice: str | None) -> Pipeline | None:
+    """A list of ids would do, but a query holds only 16 MB."""
+    pipeline = _of_slice(view, group_slice)
+    other_slice = view._has_slices and view.group_slice != group_slice
+    if pipeline is not None and other_slice and not any(_rows(view, [*pipeline, {"$limit": 1}], _id=True)):
+        return _of_slice(_on_slice(view, group_slice), group_slice)  # it filters by the 3D slice's own fields
+    return pipeline
+
+
+def _of_slice(view: fo.DatasetView, group_slice: str | None) -> Pipeline | None:
     group_field = view._dataset.group_field
-    unit = f"${group_field}._id" if group_field else "$_id"
+    unit = f"{group_field}._id" if group_field else "_id"
     if view._is_dynamic_groups:
         key, _, root, _ = view._parse_dynamic_groups()
         if _keeps_all(view._stages[len(root._stages) + 1 :]):
-            return _chosen(root, group_slice)
-        shown = {row["unit"] for row in _rows(view, unit=unit)}
-        keys = {repr(row.get("key")) for row in _rows(root, unit=unit, key=key) if row["unit"] in shown}
-        view = root
-        rows: Iterator[Document] = (
-            row for row in _rows(root, unit=unit, key=key) if repr(row.get("key")) in keys
+            return _of_slice(root, group_slice)
+        shown = {row["unit"] for row in _rows(view, view._pipeline(), unit=f"${unit}")}
+        rows = _rows(root, root._pipeline(), unit=f"${unit}", key=key)
+        keys = {"$literal": [row.get("key") for row in rows if row["unit"] in shown]}
+        view, pipeline = (
+            root,
+            [*root._pipeline(), {"$match": {"$expr": {"$in": [{"$ifNull": [key, None]}, keys]}}}],
         )
     elif _keeps_all(view._stages):
         return None
     else:
-        rows = _rows(view, unit=unit)
+        pipeline = view._pipeline()
     if not view._has_slices or view.group_slice == group_slice:
-        return {row["_id"] for row in rows}
-    groups, ids = [row["unit"] for row in rows], set[ObjectId]()
-    for start in range(0, len(groups), IDS_A_QUERY):
-        query = {
-            f"{group_field}._id": {"$in": groups[start : start + IDS_A_QUERY]},
-            f"{group_field}.name": group_slice,
-        }
-        ids.update(row["_id"] for row in view._dataset._sample_collection.find(query, {"_id": True}))
-    return ids
+        return pipeline
+    return [*pipeline, *_swap_for(view._dataset, unit, group_slice)]
+
+
+def _swap_for(dataset: fo.Dataset, path: str, group_slice: str | None) -> Pipeline:
+    """Replaces each document by the slice's stored sample that has the same value at this path."""
+    lookup = {
+        "from": dataset._sample_collection_name,
+        "localField": path,
+        "foreignField": path,
+        "as": "stored",
+    }
+    of_slice = [{"$match": slice_query(dataset, group_slice)}]
+    return [{"$lookup": lookup | {"pipeline": of_slice}}, {"$unwind": "$stored"}, {"$replaceWith": "$stored"}]
 
 
 def _keeps_all(stages: list[ViewStage]) -> bool:
     return all(isinstance(stage, _KEEP_EVERY_SAMPLE) for stage in stages)
 
 
-def _rows(view: fo.DatasetView, **columns: Any) -> Iterator[Document]:
-    pipeline = [*view._pipeline(), {"$project": columns}]
-    return view._dataset._sample_collection.aggregate(pipeline, allowDiskUse=True)
+def _rows(view: fo.DatasetView, pipeline: Pipeline, **columns: Any) -> Iterator[Document]:
+    return view._dataset._sample_collection.aggregate([*pipeline, {"$project": columns}], allowDiskUse=True)
 
 
 def _on_slice(view: fo.DatasetView, group_slice: str | None) -> fo.DatasetView:

@@ -9,13 +9,14 @@ import numpy as np
 from fiftyone.core.collections import SampleCollection
 
 from ..assertions.selection import FALLBACKS, check_plan, choose, doubt, firing_drops
-from ..dataset.assertions.marks import severity_field
-from ..dataset.assertions.rounds import Rounds, confidences, firing_rates, holding
-from ..dataset.assertions.target import Target, find_target
+from ..dataset.lifecycle import holding
+from ..dataset.names import RunFields
+from ..dataset.reading.target import Target, find_target
+from ..dataset.rounds import Rounds, confidences_by_sample, firing_rates
 from ..dataset.runs import find_run
 from ..errors import FixyError
 from ..geometry import Array
-from .batch import load_assertions
+from .assertions import load_assertions
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def select_for_labeling(
     check_plan(budget, strategy, fallback)
     if not isinstance(seed, int) or seed < 0:
         raise FixyError(f"seed must be a whole number from 0, not {seed!r}")
-    with holding(samples, key) as dataset:
+    dataset = samples._root_dataset
+    with holding(dataset, key):
         rounds = Rounds(dataset, key)
         names, target, group_slice = [], None, samples.group_slice or dataset.default_group_slice
         if find_run(dataset, assertions_key) is not None:
@@ -78,7 +80,7 @@ def select_for_labeling(
             raise FixyError(
                 f"There is no run of assertions with the key {assertions_key!r}. Call run_assertions"
             )
-        fields = [severity_field(assertions_key, name) for name in names]
+        fields = [RunFields(assertions_key).severity(name) for name in names]
         measured = firing_rates(target, fields) if target else []
         rates = {name: rate for name, rate in zip(names, measured, strict=True) if rate is not None}
         drops = _drops(rounds.history, names, rates)
@@ -113,7 +115,7 @@ def _drops(history: list[dict[str, Any]], names: list[str], rates: dict[str, flo
 
 
 def _uncertainty(target: Target, ids: list[Any], threshold: float | None) -> Array:
-    by_sample = confidences(target)
+    by_sample = confidences_by_sample(target)
     known = np.concatenate([np.zeros(0), *by_sample.values()])
     if not len(known := known[np.isfinite(known)]):
         raise FixyError(f"Uncertainty sampling needs confidences, and {target.field!r} has none")

@@ -1,12 +1,16 @@
 """From names and functions to assertions."""
 
+import marshal
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from types import FunctionType
 from typing import Any
 
-from ..assertions import Assertion, appear, assertion, flicker, multibox, sensor_agreement
 from ..errors import FixyError
 from ..extensions import ASSERTIONS, extension_names, load_extension
+from .agreement import sensor_agreement
+from .builtin import appear, flicker, multibox
+from .hits import Assertion, assertion
 
 BUILT_IN: dict[str, Callable[[], Assertion]] = {
     "flicker": flicker,
@@ -26,8 +30,8 @@ def usual_names(with_camera: bool) -> list[str]:
 
 
 def resolve(given: Any, with_camera: bool) -> list[Assertion]:
-    """Takes a name, an assertion, a function, or lists of these."""
-    assertions = _flatten(given, None)
+    """Takes a name, an assertion, a function, or lists of these. None is the built-in ones that apply."""
+    assertions = _flatten(usual_names(with_camera) if given is None else given, None)
     if not with_camera and (needy := [a.name for a in assertions if a.needs_camera]):
         raise FixyError(f"{needy[0]} needs a camera: pass camera_field, or camera to a Monitor")
     return assertions
@@ -35,6 +39,23 @@ def resolve(given: Any, with_camera: bool) -> list[Assertion]:
 
 def attributes_of(assertions: Iterable[Assertion]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for check in assertions for name in check.attributes))
+
+
+def is_built_in(check: Assertion) -> bool:
+    return getattr(check.function, "__module__", "").startswith(f"{__package__}.")
+
+
+def fingerprint(value: Any) -> str:
+    """Changes with an assertion's code and with the values that it closes over, but not with its globals."""
+    if isinstance(value, Assertion):
+        return fingerprint(value.function) + repr(
+            [v for v in vars(value).values() if v is not value.function]
+        )
+    if not isinstance(value, FunctionType):
+        return repr(value)
+    held = [cell.cell_contents for cell in value.__closure__ or ()]
+    # Later versions of marshal write the same code in several ways.
+    return repr([marshal.dumps(value.__code__, 2), value.__defaults__, held])
 
 
 def _flatten(given: Any, name: str | None) -> list[Assertion]:

@@ -1,8 +1,7 @@
 """Rounds of labeling. They are kept in two sample fields, so that they survive clones and exports."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import fiftyone as fo
@@ -10,38 +9,28 @@ import numpy as np
 from bson import ObjectId
 from fiftyone.core.collections import SampleCollection
 
-from ...errors import FixyError
-from ...geometry import Array
-from ..claims import hold_claim
-from ..fields import declare
-from ..names import RunFields
-from ..reading.schema import slice_query
-from ..reading.values import dig, vectors
-from ..reading.views import samples_in_view
-from ..records import check_version
-from ..runs import refresh
-from ..updates import keyed_update, write_updates
-from .labels import listed
-from .target import Target
+from ..errors import FixyError
+from ..geometry import Array
+from .fields import declare
+from .reading.boxes import confidences
+from .reading.documents import labels_of
+from .reading.schema import slice_query
+from .reading.target import Target
+from .reading.views import samples_in_view
+from .records import check_version
+from .runs import refresh
+from .updates import keyed_update, write_updates
 
 VERSION = 1
 
 _OURS = "fixy_rounds"
 
 
-@contextmanager
-def holding(samples: SampleCollection, key: str) -> Iterator[fo.Dataset]:
-    """Makes the body the only writer under a key."""
-    dataset = samples._root_dataset
-    with hold_claim(dataset._sample_collection.database, str(dataset._doc.id), RunFields(key).key):
-        yield refresh(dataset)
-
-
 class Rounds:
     """Refuses, on being made, fields that it may not write."""
 
     def __init__(self, dataset: fo.Dataset, key: str) -> None:
-        self._dataset = dataset
+        self._dataset = refresh(dataset)
         self.round_field, self.reason_field = f"{key}_round", f"{key}_chosen_by"
         self._marks = [self._mark(key, name) for name in (self.round_field, self.reason_field)]
         self.history: list[dict[str, Any]] = list(self._marks[0].get("rounds", ()))
@@ -112,11 +101,13 @@ def firing_rates(target: Target, fields: Sequence[str]) -> list[float | None]:
     return rates
 
 
-def confidences(target: Target) -> dict[ObjectId, Array]:
+def confidences_by_sample(target: Target) -> dict[ObjectId, Array]:
     """By sample, the confidences of its labels."""
-    owner, found = "_sample_id" if target.in_video else "_id", defaultdict(list)
-    query = {} if target.in_video else slice_query(target.dataset, target.group_slice)
-    for document in target.collection.find(query, [owner, f"{target.labels_path}.confidence"]):
-        labels = listed(dig(document, target.path), target.list_name) or []
-        found[document[owner]].append(vectors([label.get("confidence") for label in labels], 1)[:, 0])
+    contents, found = target.contents, defaultdict(list)
+    owner = "_sample_id" if contents.in_video else "_id"
+    for document in target.collection.find(
+        target.query, [owner, f"{contents.labels_path(target.field)}.confidence"]
+    ):
+        labels = labels_of(document, contents.path(target.field), contents.list_name)
+        found[document[owner]].append(confidences(labels or []))
     return {sample_id: np.concatenate(parts) for sample_id, parts in found.items()}

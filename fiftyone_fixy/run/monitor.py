@@ -2,19 +2,28 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
 import fiftyone as fo
 import numpy as np
 
-from ..assertions import Camera, Checker, Report
-from ..dataset.assertions.cameras import projection
-from ..dataset.assertions.labels import LabelReader
+from ..assertions import Camera, Checker, Outputs, Report
+from ..assertions.catalog import attributes_of, resolve
+from ..dataset.reading import Contents
+from ..dataset.reading.boxes import FieldReader
+from ..dataset.reading.cameras import pinhole_camera
+from ..dataset.reading.documents import labels_of
 from ..dataset.reading.rig import Rig
+from ..dataset.reading.shapes import is_2d
+from ..dataset.reading.target import LIST_NAMES
+from ..dataset.reading.values import Document
 from ..errors import FixyError
-from ..run.progress import logger
-from .catalog import attributes_of, resolve, usual_names
+from ..geometry import SE3, PinholeCamera
+from .progress import logger
+
+_OPENCV_FROM_OPENGL = SE3(np.diag([1.0, -1, -1, 1]))
 
 
 class Monitor:
@@ -43,12 +52,13 @@ class Monitor:
     ) -> None:
         if (camera is None) != (image_size is None):
             raise FixyError("Pass camera and image_size together")
-        self._project = projection(camera, *image_size) if image_size else None
-        with_camera = camera is not None
-        self._checker = Checker(
-            resolve(usual_names(with_camera) if assertions is None else assertions, with_camera)
+        self._calibration = _calibration(camera, image_size) if image_size else None
+        self._checker = Checker(resolve(assertions, with_camera=camera is not None))
+        attributes = attributes_of(self._checker.assertions)
+        self._contents, self._ignore_attr = (
+            Contents(attributes=attributes, min_confidence=min_confidence),
+            ignore_attr,
         )
-        self._reader = LabelReader(attributes_of(self._checker.assertions), min_confidence, ignore_attr)
         self._on_hit = on_hit
         self._warned: set[str] = set()
 
@@ -95,13 +105,12 @@ class Monitor:
                 raise FixyError("pose must be a StaticTransform or a rigid 4x4 matrix")
         camera = None
         if camera_output is not None:
-            if self._project is None:
+            if self._calibration is None:
                 raise FixyError("camera_output needs a Monitor that was given camera and image_size")
-            camera = Camera(LabelReader().read_live(camera_output), self._project)
+            camera = Camera(_outputs(camera_output, Contents(), None), self._calibration)
         time_s = time.perf_counter() if time_s is None else time_s
-        return self._announce(
-            self._checker.step(self._reader.read_live(output), time_s, input, matrix, camera)
-        )
+        output = _outputs(output, self._contents, self._ignore_attr)
+        return self._announce(self._checker.step(output, time_s, input, matrix, camera))
 
     def flush(self) -> list[Report]:
         """Ends a sequence and returns the reports still due. The next frame starts another."""
@@ -133,3 +142,43 @@ class Monitor:
             if report.hits and self._on_hit is not None:
                 self._on_hit(report)
         return reports
+
+
+def _calibration(projector: fo.CameraProjector, size_px: tuple[int, int]) -> PinholeCamera:
+    mount = projector.camera_to_reference
+    place = SE3.identity() if mount is None else SE3(mount.transform_matrix).inverse()
+    if projector.camera_convention == "opengl":
+        place = _OPENCV_FROM_OPENGL @ place
+    return pinhole_camera(projector.intrinsics.to_dict(), size_px, place)
+
+
+def _outputs(output: Any, contents: Contents, ignore_attr: str | None) -> Outputs:
+    """What a predict function returned, read as it would be from a dataset."""
+    if isinstance(output, Outputs):
+        floor = contents.min_confidence
+        return output if floor is None else output.take(~(output.confidence < floor))
+    kind = next((kind for kind in LIST_NAMES if isinstance(output, kind)), None)
+    if kind is None:
+        raise FixyError(
+            "An output must be Detections, Classifications, a Classification or assertions.Outputs, "
+            f"not {type(output).__name__}"
+        )
+    labels = labels_of({"output": output.to_dict()}, "output", LIST_NAMES[kind]) or []
+    dimensions = 0 if kind is not fo.Detections else 2 if labels and all(map(_in_image, labels)) else 3
+    reader = FieldReader(replace(contents, dimensions=dimensions), ignore_attr)
+    reader.add([labels])
+    read = reader.finish()
+    rows = np.flatnonzero(read.usable)
+    return Outputs(
+        [read.classes[code] for code in read.class_code[rows]],
+        read.shape[rows] if dimensions else None,
+        read.confidence[rows],
+        {name: values[rows] for name, values in read.attributes.items()},
+        read.ignored[rows],
+    )
+
+
+def _in_image(label: Document) -> bool:
+    """KITTI's image boxes also carry a place and size in the camera's axes, but no cuboid's rotation."""
+    turned = label.get("rotation") or label.get("quaternion")
+    return is_2d(label) or bool(label.get("bounding_box") and not turned)

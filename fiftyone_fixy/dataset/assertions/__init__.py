@@ -1,1 +1,0 @@
-"""Reads any field of labels as sequences of frames, and stores what assertions say about them."""
