@@ -1,4 +1,4 @@
-"""A ghost, or a misplaced or misclassified prediction. Labels teach the rule, but move no score."""
+"""A ghost, or a misplaced or misclassified prediction. Labels teach the rule, and name what a box is on."""
 
 from collections.abc import Sequence
 from operator import itemgetter
@@ -6,14 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import (
-    YAW,
-    NDArrayFloat,
-    NDArrayInt,
-    ground_position,
-    nearby_pairs,
-    wrap_angle,
-)
+from ..geometry import YAW, NDArrayFloat, NDArrayInt, ground_position, nearby_pairs, wrap_angle
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
@@ -21,12 +14,12 @@ from .chains import chain_features, confidence_level, frames_seen
 from .check import Check
 from .drafts import Draft, counted, frames_phrase, range_phrase
 from .label_tracks import SIZE, median_log_size
-from .plausibility import box_features
+from .plausibility import box_features, comparable
 from .registry import register
 from .surroundings import Horizon
 
 _SHARES = np.linspace(0, 1, 21)
-_NEIGHBOURHOOD_M = 6.0  # a surer box further off is no reason for this one
+_NEARBY_M = 6.0  # a surer box further off is no reason for this one
 _SOLID_RANK = 0.3  # less confident boxes hide nothing
 _WELL_PLACED = 0.35  # affinity to its label
 _ORDINARY_MISFIT = 7.8  # chi-squared in three dimensions, at 95%
@@ -70,14 +63,10 @@ def _against_own_chain(chains: Groups) -> dict[str, NDArrayFloat]:
 
 def _among_surer_boxes(scene: TrackedScene, leads: NDArrayInt) -> dict[str, NDArrayFloat]:
     """From predictions alone, so that labelled and unlabelled scenes look alike."""
-    position, nearest = ground_position(scene.shape), np.full(len(scene), _NEIGHBOURHOOD_M)
-    i, j = (
-        leads[side]
-        for side in nearby_pairs(
-            position[leads], scene.frame[leads], position[leads], scene.frame[leads], _NEIGHBOURHOOD_M
-        )
-    )
-    i, j = i[scene.rank[j] > scene.rank[i]], j[scene.rank[j] > scene.rank[i]]
+    position, nearest = ground_position(scene.shape), np.full(len(scene), _NEARBY_M)
+    i, j = nearby_pairs(position[leads], scene.frame[leads], position[leads], scene.frame[leads], _NEARBY_M)
+    surer = scene.rank[leads[j]] > scene.rank[leads[i]]
+    i, j = leads[i[surer]], leads[j[surer]]
     np.minimum.at(nearest, i, np.abs(position[i] - position[j]))
     hidden = Horizon(scene, scene.leads & ~(scene.rank < _SOLID_RANK)).occlusion(scene.shape, scene.frame)
     source, meant = scene.scene.boxes.source, scene.columns["meant_class"]
@@ -114,59 +103,35 @@ class BadPrediction(Check):
             ),
             _column("confidence_within_its_class", "share of its class that is less confident"),
             _column(
-                "neighbours_confidence",
-                "confidence in the frames next to it",
-                on=itemgetter("neighbours_level"),
+                "neighbours_confidence", "confidence before and after", on=itemgetter("neighbours_level")
             ),
             _column("off_its_path", "distance from its path", "m", (0.3, 0), (2, 2)),
-            _column(
-                "turned_from_its_neighbours", "turn from the frames next to it", "rad", (0.2, 0), (1.2, 1.5)
-            ),
-            _column(
-                "size_against_its_track",
-                "share by which its size differs from its track's",
-                "",
-                (0.1, 0),
-                (0.6, 2),
-            ),
-            _column(
-                "class_against_its_track",
-                "share of its track with another class",
-                "",
-                (0, 0),
-                (0.5, 1),
-                (1, 4),
-            ),
+            _column("turned_from_its_neighbours", "turn from its track", "rad", (0.2, 0), (1.2, 1.5)),
+            _column("size_against_its_track", "size against its track", "log ratio", (0.1, 0), (0.6, 2)),
+            _column("class_against_its_track", "share with another class", "", (0, 0), (0.5, 1), (1, 4)),
             _column("time_from_an_end", "time from an end of its track, up to 2 s", "s"),
             _column("hidden_by_surer_boxes", "share hidden by surer boxes"),
             _column("distance_to_a_surer_box", "distance to a surer box, up to 6 m", "m"),
             _column("second_box_on_an_object", "second box on an object (1 or 0)", "", (0, 0), (1, 1)),
-            _column(
-                "class_against_a_surer_box", "a surer box has another class (1 or 0)", "", (0, 0), (1, 3)
-            ),
+            _column("class_against_a_surer_box", "a surer box disagrees (1 or 0)", "", (0, 0), (1, 3)),
         ],
         bias=-1.5,
     )
 
     def learn(self, scenes: Sequence[TrackedScene]) -> NDArrayFloat:
         """Each class's confidence ranks at _SHARES."""
-        rank, classes = (
-            np.concatenate(c)
-            for c in zip(*((s.rank[s.usable], s.class_index[s.usable]) for s in scenes), strict=True)
-        )
-        each = [
-            np.append(rank[(classes == number) & ~np.isnan(rank)], _SHARES)
-            for number in range(self.norms.class_count)
-        ]
+        rank = np.concatenate([scene.rank[scene.usable] for scene in scenes])
+        classes = np.concatenate([scene.class_index[scene.usable] for scene in scenes])
+        known = ~np.isnan(rank)
+        each = [np.append(rank[known & (classes == n)], _SHARES) for n in range(self.norms.class_count)]
         return np.array([np.quantile(ranks, _SHARES) for ranks in each])
 
     def candidates(self, scene: TrackedScene) -> Groups:
         leads = np.flatnonzero(scene.leads)
         within = np.full(len(scene), np.nan)
         for number in np.unique(scene.class_index):
-            within[scene.class_index == number] = np.interp(
-                scene.rank[scene.class_index == number], self.learned[number], _SHARES
-            )
+            own = scene.class_index == number
+            within[own] = np.interp(scene.rank[own], self.learned[number], _SHARES)
         scene.columns.update({"confidence_within_its_class": within, **_among_surer_boxes(scene, leads)})
         led = Groups.of(scene, leads, scene.chain[leads])
         for name, values in _against_own_chain(led).items():
@@ -187,10 +152,8 @@ class BadPrediction(Check):
         arguable[arguable] = (
             misfit[np.arange(len(misfit)), candidates.boxes.class_index[arguable]] < _ORDINARY_MISFIT
         )
-        telling = (scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"])[
-            rows
-        ] & ~arguable
-        return np.where(telling & scene.predicted[candidates.boxes.frame], ~right, np.nan)
+        telling = comparable(scene)[rows] & scene.predicted[candidates.boxes.frame] & ~arguable
+        return np.where(telling, ~right, np.nan)
 
     def draft(self, chain: Groups) -> Draft:
         scene, rows = chain.boxes.scene, chain.boxes.rows

@@ -4,11 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import (
-    YAW,
-    NDArrayFloat,
-    wrap_angle,
-)
+from ..geometry import YAW, NDArrayFloat, wrap_angle
 from ..loa import Contrast, Feature, Groups, Observations, TrackFeature
 from .label_tracks import SIZE
 
@@ -83,9 +79,7 @@ def chain_features(sign: int) -> list[Feature]:
         ),
         over_time(frames_seen, "frames_seen", "detected in", "frames", *_BY_FRAMES_SEEN),
         over_time(steadiness, "steadiness", "steadiness of detection, 0 to 1", "", (0.2, -1), (1, 0.7)),
-        over_time(
-            size_flicker, "size_flicker", "share by which its size flickers", "", (0.03, 0), (0.3, -1.5)
-        ),
+        over_time(size_flicker, "size_flicker", "size flicker", "log ratio", (0.03, 0), (0.3, -1.5)),
         over_time(heading_flicker, "heading_flicker", "heading flicker", "rad"),
         over_time(travel_speed, "speed", "speed", "m/s"),
     ]

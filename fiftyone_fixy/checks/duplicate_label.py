@@ -4,13 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    footprint_iou,
-)
+from ..geometry import HEIGHT, NDArrayFloat, NDArrayInt, Z, footprint_iou
 from ..loa import Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import overlapping_pairs
@@ -31,9 +25,8 @@ def _overlaps(scene: TrackedScene) -> Groups:
     i, j, alike = overlapping_pairs(scene.shape, scene.frame, labels, labels)
     # The one to keep is the longer, or else the one that the detector agrees with.
     length = np.bincount(scene.track[labels], minlength=len(scene))
-    merit = length + np.bincount(scene.track[labels], scene.partner[labels] != NONE, len(scene)) / (
-        length + 1
-    )
+    detected = np.bincount(scene.track[labels], scene.partner[labels] != NONE, len(scene))
+    merit = length + detected / (length + 1)
     first, second = scene.track[i], scene.track[j]
     lesser = (merit[first] < merit[second]) | ((merit[first] == merit[second]) & (first > second))
     i, j = i[lesser & (alike > _LEAST_IOU)], j[lesser & (alike > _LEAST_IOU)]
@@ -69,9 +62,7 @@ class DuplicateLabel(Check):
             fact("share_of_the_track", "share of its track", "", PriorCurve((0, -2.5), (0.3, -1), (0.9, 1))),
             fact("both_detected", "share of frames with both detected", "", PriorCurve((0.1, 0), (0.7, -4))),
             # Riders overlap their bicycles, and trailers their tractors.
-            fact(
-                _USUAL, "share of such pairs that overlap", "", PriorCurve((0, -1), (0.05, -2), (0.25, -10))
-            ),
+            fact(_USUAL, "overlap rate of the classes", "", PriorCurve((0, -1), (0.05, -2), (0.25, -10))),
         ]
     )
 
@@ -99,9 +90,7 @@ class DuplicateLabel(Check):
 
         # Whichever of the two the detector did not match looks spurious, and that has the same cause.
         twin = scene.labels_of(other)
-        shared = np.isin(scene.frame[twin], boxes.frame)
-        explains = np.concatenate(
-            [scene.labels_of(rows[0]), twin if shared.mean() > _TWIN_SHARE else twin[:0]]
-        )
+        whole = np.isin(scene.frame[twin], boxes.frame).mean() > _TWIN_SHARE
+        explains = np.append(scene.labels_of(rows[0]), twin if whole else twin[:0])
         middle = -np.abs(np.arange(len(rows)) - len(rows) / 2)
         return Draft.on(boxes, reason, Edits.delete(boxes), clarity=middle, explains=explains)

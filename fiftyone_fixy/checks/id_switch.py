@@ -4,11 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..geometry import (
-    NDArrayFloat,
-    NDArrayInt,
-    nearby_pairs,
-)
+from ..geometry import NDArrayFloat, NDArrayInt, nearby_pairs
 from ..loa import Groups, LogScore, Observations, Rule
 from ..scene import NO_IDENTITY, NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS

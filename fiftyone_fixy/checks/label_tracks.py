@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    NDArrayFloat,
-)
+from ..geometry import HEIGHT, LENGTH, NDArrayFloat
 from ..loa import Groups
 from ..scene import TrackedScene
 

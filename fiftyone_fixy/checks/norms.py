@@ -6,13 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import (
-    HEIGHT,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-)
+from ..geometry import HEIGHT, NDArrayBool, NDArrayFloat, NDArrayInt, Z
 from ..loa import Observations
 from ..scene import NONE, TrackedScene
 from ..tracking import Calibration
@@ -22,7 +16,11 @@ from .label_tracks import SIZE, label_tracks
 from .spread import Spread
 from .surroundings import Horizon, height_above_ground
 
-_PRIOR_CLASS_SPREAD = np.array([0.2, 0.15, 0.15])
+_PRIOR_CLASS_SPREAD = np.array([0.2, 0.15, 0.15])  # of log length, width and height
+_LEAST_CLASS_SPREAD = 0.04
+_PRIOR_STANDING_M, _LEAST_STANDING_M = np.array([0.3]), 0.1  # the spread of tracks' heights above the ground
+_CONFIDENT_RANK = 0.5
+_MOST_SIZES = 10_000
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,20 @@ class Norms:
         sound = [np.flatnonzero(_solid_predictions(scene) & scene.usable) for scene in scenes]
         found = np.concatenate([s.shape[rows] for s, rows in zip(scenes, sound, strict=True)])
         found_classes = np.concatenate([s.class_index[rows] for s, rows in zip(scenes, sound, strict=True)])
-        every = 1 + len(found) // 10_000
+        every = 1 + len(found) // _MOST_SIZES
         solid = np.concatenate([found, *(t.boxes.shape for t in tracks)])
         ground_m = float(np.median(solid[:, Z] - solid[:, HEIGHT] / 2)) if len(solid) else 0.0
         heights = [
             t.mean(height_above_ground(s, s.human, ground_m)[t.boxes.rows])
             for s, t in zip(scenes, tracks, strict=True)
         ]
-        standing = Spread.fit(np.concatenate(heights)[:, None], classes, count, np.array([0.3]), trust=10)
+        standing = Spread.fit(np.concatenate(heights)[:, None], classes, count, _PRIOR_STANDING_M, trust=10)
 
         return cls(
             calibration=calibration,
             area=LabelledArea.learn(scenes),
             ground_m=ground_m,
-            standing=Spread(standing.centre, standing.scale.clip(0.1)),
+            standing=Spread(standing.centre, standing.scale.clip(_LEAST_STANDING_M)),
             classes=ClassModel.learn(scenes, calibration.stands_for.T & calibration.predicted),
             label_tracks=np.bincount(classes, minlength=count),
             predicted_sizes=_class_sizes(np.log(found[::every, SIZE]), found_classes[::every], count),
@@ -71,7 +69,7 @@ class Norms:
     def add_columns(self, scene: TrackedScene) -> None:
         """Measures every box against these norms."""
         classes = scene.class_index
-        confident = scene.leads & ~(scene.rank < 0.5)
+        confident = scene.leads & ~(scene.rank < _CONFIDENT_RANK)
         sizes = self.predicted_sizes
         misfit = (np.log(scene.shape[:, SIZE]) - sizes.centre[classes]) / sizes.scale[classes]
         seen = sizes.centre[classes].any(axis=1)
@@ -96,30 +94,18 @@ class Norms:
 
     def label_name(self, box: Observations) -> str:
         """One box's class, in the labels' words."""
-        meant = box.class_index
-        return (
-            str(box.label)
-            if box.is_human or meant >= len(self.calibration.classes)
-            else self.class_name(int(meant))
-        )
+        known = not box.is_human and box.class_index < len(self.calibration.classes)
+        return self.class_name(int(box.class_index)) if known else str(box.label)
 
 
 def _solid_predictions(scene: TrackedScene) -> NDArrayBool:
     """Those that a label confirms or, where nothing is labelled, the more confident half."""
-    return scene.leads & ((scene.partner != NONE) if scene.human.any() else ~(scene.rank < 0.5))
+    return scene.leads & ((scene.partner != NONE) if scene.human.any() else ~(scene.rank < _CONFIDENT_RANK))
 
 
 def _class_sizes(log_sizes: NDArrayFloat, classes: NDArrayInt, count: int) -> Spread:
     """Classes differ too much for the pool to stand in for one, so each leans on the prior instead."""
-    each = [
-        Spread.fit(
-            log_sizes[classes == n],
-            np.zeros((classes == n).sum()),
-            1,
-            _PRIOR_CLASS_SPREAD,
-            trust=6,
-            quantile=0.7,
-        )
-        for n in range(count)
-    ]
-    return Spread(np.vstack([s.centre for s in each]), np.maximum(np.vstack([s.scale for s in each]), 0.04))
+    own = [log_sizes[classes == number] for number in range(count)]
+    each = [Spread.fit(s, np.zeros(len(s)), 1, _PRIOR_CLASS_SPREAD, trust=6, quantile=0.7) for s in own]
+    scale = np.vstack([spread.scale for spread in each]).clip(_LEAST_CLASS_SPREAD)
+    return Spread(np.vstack([spread.centre for spread in each]), scale)

@@ -2,12 +2,7 @@
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    WIDTH,
-    NDArrayFloat,
-    ground_position,
-)
+from ..geometry import HEIGHT, WIDTH, NDArrayBool, NDArrayFloat, ground_position
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule
 from ..scene import NONE, TrackedScene
 from .chains import confidence_level, prior_for
@@ -45,6 +40,11 @@ def detector_agreement(boxes: Observations) -> NDArrayFloat:
     pairs = np.unique(scene.leader[rows] * len(sources) + scene.scene.boxes.source[rows])
     seeing = np.bincount(pairs // len(sources), minlength=len(scene))[scene.leader[boxes.rows]]
     return np.where(known > 1, (seeing - 1) / np.maximum(known - 1, 1), np.nan)
+
+
+def comparable(scene: TrackedScene) -> NDArrayBool:
+    """The boxes that lie where labellers would have labelled a real object."""
+    return scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"]
 
 
 def box_features(sign: int) -> list[Feature]:
@@ -90,5 +90,4 @@ class Plausibility(Signal):
 
     def targets(self, candidates: Groups) -> NDArrayFloat:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
-        telling = (scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"])[rows]
-        return np.where(telling, scene.partner[rows] != NONE, np.nan)
+        return np.where(comparable(scene)[rows], scene.partner[rows] != NONE, np.nan)

@@ -2,12 +2,7 @@
 
 import numpy as np
 
-from ..geometry import (
-    YAW,
-    NDArrayFloat,
-    NDArrayInt,
-    wrap_angle,
-)
+from ..geometry import YAW, NDArrayFloat, NDArrayInt, wrap_angle
 from ..scene import TrackedScene
 from .label_tracks import SIZE
 

@@ -10,6 +10,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from ..errors import FixyError
+
 ARRAY = "$array"
 
 
@@ -18,11 +20,16 @@ def encode(value: Any) -> Any:
         return {part.name: encode(getattr(value, part.name)) for part in fields(value)}
     if isinstance(value, np.ndarray):
         return {ARRAY: [value.dtype.kind, list(value.shape), value.ravel().tolist()]}
-    if isinstance(value, dict):
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {key: encode(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [encode(item) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic | bool | int | float | str | None):
+        return value.item() if isinstance(value, np.generic) else value
+    raise FixyError(
+        f"A model cannot store this {type(value).__name__}. A check's `learn` must return numbers, text, "
+        "arrays, or tuples, dataclasses and dicts (with text as keys) of them"
+    )
 
 
 def decode(value: Any, hint: Any = Any) -> Any:
@@ -40,7 +47,9 @@ def decode(value: Any, hint: Any = Any) -> Any:
         elif ARRAY in value:
             if wanted in (Any, np.ndarray):
                 kind, shape, items = value[ARRAY]
-                return np.array(items, {"b": bool, "i": int, "f": float}.get(kind, object)).reshape(shape)
+                return np.array(items, {"b": bool, "i": int, "u": int, "f": float}.get(kind, object)).reshape(
+                    shape
+                )
         elif wanted in (Any, dict):
             return {key: decode(item, *inner[1:]) for key, item in value.items()}
         elif is_dataclass(wanted) and _required(wanted) <= value.keys():

@@ -6,14 +6,7 @@ from hashlib import blake2b
 import numpy as np
 
 from ..checks import Draft, Edits
-from ..geometry import (
-    YAW,
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-    ground_position,
-    wrap_angle,
-)
+from ..geometry import YAW, NDArrayFloat, NDArrayInt, NDArrayObject, ground_position, wrap_angle
 from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis
 

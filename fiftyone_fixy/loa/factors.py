@@ -7,13 +7,7 @@ import numpy as np
 from typing_extensions import Self
 
 from ..errors import FixyError
-from ..geometry import (
-    Column,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    expand_ranges,
-)
+from ..geometry import Column, NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges
 from .batches import Batch, Groups, Observations, Transitions
 from .distributions import Distribution, Frequencies, GridDensity, Sample, SampledDensity
 from .features import Feature

@@ -98,15 +98,11 @@ def fit_weights(
         columns.append(np.vstack([np.zeros((0, len(starts[-1]))), *blocks]))
 
     # Logs of probabilities are all negative. Taken about their mean, they leave ordinary examples alone.
-    usual = np.concatenate(
-        [[0.0]]
-        + [
-            column.sum(axis=0) / max(len(column), 1) * isinstance(feature.distribution, Distribution)
-            for feature, column in zip(features, columns[1:], strict=True)
-        ]
-    )
+    design = np.hstack(columns)
+    is_log = [False, *(isinstance(feature.distribution, Distribution) for feature in features)]
+    usual = design.sum(axis=0) / max(len(design), 1) * np.repeat(is_log, list(map(len, starts)))
     weights, rate = fit_logistic(
-        np.hstack(columns) - usual,
+        design - usual,
         target > 0.5,
         np.concatenate(starts),
         block_diag(*precisions) * _caution(examples, per_box),

@@ -7,13 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..geometry import (
-    Column,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    transform_boxes,
-)
+from ..geometry import Column, NDArrayBool, NDArrayFloat, NDArrayInt, transform_boxes
 from .observations import Scene
 
 NONE = -1

@@ -8,12 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import (
-    NDArrayFloat,
-    NDArrayInt,
-    expand_ranges,
-    nearby_pairs,
-)
+from ..geometry import NDArrayFloat, NDArrayInt, expand_ranges, nearby_pairs
 from .motion import TOP_SPEED_MPS, UNKNOWN_VARIANCE, Ends, link_evidence
 from .pairing import clear_pairs, follow_to_root, optimal_pairs
 

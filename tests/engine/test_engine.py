@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from street import Street, audit, findings, spoil
+from street import PERSON, Street, audit, findings, spoil
 
 from fiftyone_fixy import FixyError, Spec, loa, load_model
 from fiftyone_fixy.demo import simulate_drive, simulate_drives
@@ -126,3 +126,20 @@ def test_any_scraps_of_a_drive_give_well_formed_results(seed, frames, kept, pose
         assert np.isfinite([*finding.location, *finding.dimensions, finding.priority]).all()
         assert all(np.isfinite([*proposal.location, proposal.yaw]).all() for proposal in finding.proposals)
         assert "nan" not in finding.reason.split()
+
+
+@pytest.mark.parametrize("labelled", [None, ()])
+def test_misnamed_predictions_are_named_with_the_object_and_without_its_right_boxes(labelled):
+    street = Street().park(12).add(20, 0, size=PERSON, label="cyclist", labelled=labelled, confidence=0.9)
+    street.add(20, 0, size=PERSON, called="pedestrian", labelled=(), detected=range(5, 9), confidence=0.5)
+    (finding,) = (f for f in findings(street, 0.3, task="predictions") if f.label == "pedestrian")
+    assert finding.reason.startswith("pedestrian boxes on a cyclist in frames 5-8")
+    assert len(finding.boxes) == 4
+
+
+def test_evidence_is_shown_as_measured():
+    street = Street().park().add(20, 0, labelled=(), detected=range(3, 14), confidence=0.9)
+    (finding,) = findings(street)
+    shown = {evidence.name: evidence.value for evidence in finding.evidence}
+    assert shown["top confidence"] == pytest.approx(0.95, abs=0.04)
+    assert shown["detected in"] == 11

@@ -192,3 +192,12 @@ def test_a_telling_feature_is_learned_where_nothing_supervises_the_rule(distribu
     learned = [e.contribution for f in found for e in f.evidence if e.name == "aside"]
     assert len(learned) == 12
     assert np.mean(learned) > 0.2
+
+
+@pytest.mark.parametrize("state", [{1: 2.0}, object()])
+def test_state_that_a_file_cannot_hold_is_refused(street, state):
+    checks.register(
+        type("Odd", (checks.Check,), {"kind": "odd", "rule": loa.Rule([]), "learn": lambda *_: state})
+    )
+    with pytest.raises(FixyError, match="cannot store"):
+        fit([street], Settings()).model.to_json()

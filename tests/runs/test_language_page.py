@@ -58,6 +58,7 @@ def test_a_registered_kind_reaches_workers_and_is_reviewed_where_it_is_unknown(s
     assert small_demo.count("ground_truth.detections") == labels - len(finding.proposals)
 
 
+@pytest.mark.slow
 def test_an_installed_kind_is_found_by_the_command_line_and_counts_at_the_gate(
     small_demo, tmp_path, monkeypatch
 ):
