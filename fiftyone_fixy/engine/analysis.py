@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from ..checks import Norms, Scorer, Settings, Signal
-from ..geometry import Array
+from ..geometry import Array, NDArrayInt
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
 from ..scene import Scene
 from ..tracking import Calibration, associate
@@ -15,9 +16,18 @@ from ..tracking.calibration import fold
 from .spec import resolve_spec
 
 
+class Mending(NamedTuple):
+    """A step from a scene to a copy with some of its boxes put right."""
+
+    before: "Analysis"
+    former: NDArrayInt  # each box's row before, or NONE
+    whole: bool = False  # all the labels were wrong
+
+
 class Analysis:
     def __init__(self, scene: Scene, calibration: Calibration, settings: Settings) -> None:
-        self.settings = settings
+        self.given, self.calibration, self.settings = scene, calibration, settings
+        self.mendings: tuple[Mending, ...] = ()
         self.counts: Counter[str] = Counter()
         if not settings.use_lidar:
             scene = replace(scene, load_points=None)
@@ -48,6 +58,9 @@ class Analysis:
         if scorer.name not in self._candidates:
             self._candidates[scorer.name] = scorer.candidates(self.scene)
         return self._candidates[scorer.name]
+
+    def keep_candidates(self, name: str, candidates: Groups) -> None:
+        self._candidates[name] = candidates
 
     def add_signal(self, signal: Signal, fitted: FittedRule) -> None:
         candidates = self.candidates(signal)

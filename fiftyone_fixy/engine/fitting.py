@@ -7,11 +7,11 @@ import numpy as np
 from ..checks import Norms, Settings
 from ..errors import FixyError
 from ..scene import Scene, SceneResult
-from ..tracking import calibrate
 from ..tracking.calibration import fold, folded_map
 from .analysis import Analysis
 from .model import Model
 from .scoring import report, score_scene
+from .screening import screen_all
 from .spec import resolve_spec
 from .training import train
 
@@ -43,8 +43,7 @@ def fit(scenes: Sequence[Scene], settings: Settings) -> Fit:
         raise FixyError("There are no scenes to learn from")
     spec = resolve_spec(settings.spec)
     scorers = spec.scorers(settings.task)
-    calibration = calibrate(scenes, settings.class_map)
-    analyses = [Analysis(scene, calibration, settings) for scene in scenes]
+    calibration, analyses = screen_all(scenes, settings)
     norms = Norms.learn([analysis.scene for analysis in analyses], calibration)
     fitted, notes = train(scorers, analyses, norms), _notes(norms, settings)
     model = Model(settings.task, spec.name, norms, fitted, notes, folded_map(settings.class_map), scorers)

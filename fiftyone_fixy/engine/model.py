@@ -12,12 +12,14 @@ import numpy as np
 from typing_extensions import Self
 
 from ..checks import Check, Norms, Scorer, Settings, registered
+from ..checks.screening import settle_blame
 from ..errors import FixyError
 from ..geometry import NDArrayFloat
 from ..loa import FittedRule, Rule
 from ..loa.features import id_from_name
 from ..scene import Boxes, Frames, Scene, Source
-from ..tracking.calibration import Calibration, fold, folded_map, recalibrate
+from ..tracking.calibrating import recalibrate
+from ..tracking.calibration import Calibration, fold, folded_map
 from .analysis import Analysis
 from .codec import decode, encode
 from .migration import from_version_1
@@ -53,6 +55,8 @@ class Model:
     def adapted(self, scenes: Sequence[Scene]) -> Self:
         """For other data: the same, but with its detectors' scale and alignment where those differ."""
         calibration, notes = recalibrate(self.norms.calibration, scenes)
+        if self.task == "labels":
+            calibration = settle_blame(calibration, scenes, trusted=self.norms.calibration)
         names = {name for scene in scenes for name in scene.classes if fold(name) not in calibration.classes}
         if names:
             notes.append(

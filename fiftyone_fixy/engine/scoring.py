@@ -6,12 +6,14 @@ from functools import partial
 import numpy as np
 
 from ..checks import Check, Settings, Signal
+from ..checks.screening import Screen
 from ..errors import FixyError
 from ..loa import FactorGraph, FittedRule, Groups, Rule
 from ..scene import Evidence, Scene, SceneResult
 from .analysis import Analysis, by_box, rate
 from .model import Model
 from .records import Recorder
+from .screening import merged, screen
 
 _SETTLED = 0.5
 """A finding this likely leaves no room for another on its symptoms."""
@@ -33,7 +35,7 @@ def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | No
 
 def _analyse(scene: Scene, model: Model, settings: Settings) -> tuple[Analysis, Model]:
     model = model if model.scorers else model.for_run(settings, scene.sources)
-    analysis = Analysis(scene, model.norms.calibration, settings)
+    analysis = screen(scene, model.norms.calibration, settings)
     analysis.measure(model.norms)
     for signal, _, fitted in model.rules(settings):
         if isinstance(signal, Signal):
@@ -42,14 +44,23 @@ def _analyse(scene: Scene, model: Model, settings: Settings) -> tuple[Analysis, 
 
 
 def report(analysis: Analysis, model: Model) -> SceneResult:
+    """With what screening found on the way to this scene, and for the boxes as they are stored."""
+    result = _run_checks(analysis, model, Check)
+    for before, former, _ in reversed(analysis.mendings):
+        before.measure(model.norms)
+        result = merged(_run_checks(before, model, Screen), result, former)
+    return result
+
+
+def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneResult:
     """Runs the checks in turn. What one finding explains counts for less, or nothing, with later ones."""
     scene, settings = analysis.scene, analysis.settings
     recorder = Recorder(analysis)
     explained = np.zeros(len(scene))
     for check, rule, fitted in model.rules(settings):
-        if not isinstance(check, Check):
+        if not isinstance(check, chosen):
             continue
-        least = 0.0 if rule.equal_weights else settings.min_score
+        least = 0.0 if rule.equal_weights or isinstance(check, Screen) else settings.min_score
         candidates, claimed = analysis.candidates(check), np.zeros(len(scene))
         for position, score, evidence in _ranked(check, rule, fitted, candidates, least):
             rows = candidates.rows_of(position)

@@ -2,6 +2,7 @@
 
 from .associate import associate
 from .bundlers import BoxBatch, Bundler, OverlapBundler, compute_iou
-from .calibration import Calibration, calibrate
+from .calibrating import calibrate
+from .calibration import Calibration
 
 __all__ = ["BoxBatch", "Bundler", "Calibration", "OverlapBundler", "associate", "calibrate", "compute_iou"]

@@ -31,7 +31,7 @@ def test_a_run_without_confidences_says_so():
 
 def test_frames_not_labelled_yet_lack_nothing_but_empty_ones_do():
     street = Street().park(labelled=range(10))
-    assert set(kinds(street)) == {"missing_label"}
+    assert kinds(street) == ["bad_frame"]
     street.known[10:, 0] = False
     assert kinds(street) == []
 

@@ -1,0 +1,272 @@
+"""Whether a drive's labels make more sense after a correction, going by no detector."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ...geometry import (
+    HEIGHT,
+    LENGTH,
+    WIDTH,
+    YAW,
+    NDArrayComplex,
+    NDArrayFloat,
+    NDArrayInt,
+    Z,
+    ground_position,
+    nearby_pairs,
+    transform_boxes,
+)
+from ...loa import Groups, PriorCurve
+from ...tracking.alignment import Alignment
+from ...tracking.census import LEVEL_GROUND_M, LabelProfile, floor_m, ground_under_sensor_m
+from ...tracking.registration import FramedBoxes
+from ..label_tracks import SIZE
+
+CONVINCING = 3.0  # log odds that overturn the presumption that a drive's labels are right
+
+_MOVING_MPS, _MOVED_M = 2.0, 4.0  # faster than a poor estimate of the ego's motion drifts
+_ALONG_RAD, _TURNED_RAD = 0.35, 0.06  # a heading near enough to the way of travel; a change that shows
+_DIVERSE = 0.9  # the length of the mean of unit headings, below which traffic is not all one way
+_STILL_M, _STILLER, _STILLER_M = 0.3, 1.5, 0.05  # a parked object's wander; a ratio and a change that show
+_VEHICLE_M, _OBLONG = 3.0, 1.5  # the long side, and the ratio of sides, from which a box has a plain axis
+_FEWEST_OBJECTS = 4
+_SPREADS = 2.0  # how many of their spreads sound drives lie from the usual one
+_CLOUDS, _CLOUDS_TRIED, _MOST_POINTS = 3, 12, 20_000
+_AROUND_M, _GROUND_QUANTILE, _FEWEST_POINTS = 3.5, 0.1, 10  # where the ground is sought, and how
+_OPEN_GROUND_POINTS = 50  # around a box, which show that the lidar reaches it
+_CLEARANCE_M, _PADDING_M = 0.3, 0.1  # points that low are the ground's; those that near are the box's
+_FULLER, _FEW_POINTS = 1.3, 3  # a ratio of points that shows, and a count that may be chance
+_HALF_HEIGHT_SLACK = 0.2  # wide, since the ground is only roughly known
+_LAGS_TRIED = (1, -1, 2, -2, 3, -3)
+
+
+def _either_way(*points: tuple[float, float]) -> PriorCurve:
+    return PriorCurve(*((-value, -odds) for value, odds in points[::-1]), *points)
+
+
+# Each tell's wording, unit and log odds. Above zero, the corrected labels make more sense.
+TELLS = {
+    "travel": ("objects that would head the way they move", "", _either_way((1, 0.7), (3, 3.3), (8, 8))),
+    "stillness": ("parked objects that would stand stiller", "", _either_way((1, 0.5), (10, 7))),
+    "proportions": ("vehicles that would be longer than wide", "", _either_way((1, 0.7), (8, 6))),
+    "points": ("objects that would hold more points", "", _either_way((1, 0.7), (8, 7))),
+    "blank": ("objects that would fill the blank frames at one end", "", _either_way((0, 0), (3, 2.5))),
+    "ground": ("would stand nearer to the ground by", "m", _either_way((0.15, 0), (0.35, 3), (0.6, 7))),
+    "sizes": ("would be nearer to the usual size by", "%", _either_way((6, 0), (12, 3), (25, 7))),
+}
+
+
+EMPTY_BOXES = PriorCurve((0.2, -9), (0.5, 0), (0.8, 6))  # by the share of near objects without points
+
+
+def log_odds(tells: dict[str, float]) -> float:
+    return float(sum(TELLS[id][2].curve.at(np.array(value)) for id, value in tells.items()))
+
+
+def net_votes(votes: NDArrayFloat) -> float:
+    """Those for less those against, and less again as far as they are split. NaN abstains."""
+    signs = np.sign(np.nan_to_num(votes))
+    return float(signs.sum() * abs(signs.sum()) / max(np.abs(signs).sum(), 1))
+
+
+class Physics:
+    """Of some tracks of labels. `profile` is what sound drives are like, if that is known."""
+
+    def __init__(self, tracks: Groups, profile: LabelProfile | None) -> None:
+        self.tracks, self.profile, self.scene = tracks, profile, tracks.boxes.scene
+        self.drawn = FramedBoxes(tracks.boxes.shape, tracks.boxes.frame)
+        # Poses that never move may be placeholders, and estimated ones follow the labels wherever they are.
+        travelled_m = np.abs(self.scene.world_from_frame[:, :2, 3]).max(initial=0)
+        self.anchored = self.scene.scene.frames.world_from_frame is not None and travelled_m > _MOVED_M
+
+    def tells(self, correction: Alignment) -> dict[str, float]:
+        """Those that the correction bears on, and that have something to say."""
+        after = self.drawn.moved(correction)
+        after = after._replace(frame=after.frame.clip(0, len(self.scene.frame_time_s) - 1))
+        changed = (np.abs(after.shape - self.drawn.shape) > 1e-6).any(axis=0)
+        displaced = bool(changed[:Z].any() or correction.lag_frames)
+        asked: dict[str, tuple[bool, Callable[[FramedBoxes], float]]] = {
+            "travel": (changed[YAW] and (self.anchored or not displaced), self._travel),
+            "stillness": (displaced and self.anchored, self._stillness),
+            "proportions": (changed[SIZE].any(), self._proportions),
+            "points": (displaced and bool(self._clouds[1].size), self._points),
+            "blank": (bool(correction.lag_frames), lambda _: self._filling_blanks(correction.lag_frames)),
+            "ground": (changed[Z] or changed[HEIGHT], self._ground),
+            "sizes": (changed[SIZE].any(), self._sizes),
+        }
+        measured = {id: tell(after) for id, (bears, tell) in asked.items() if bears}
+        return {id: value for id, value in measured.items() if abs(value) > 0}
+
+    def correction(self) -> Alignment:
+        """The change that these tells alone call for, one aspect at a time."""
+        best, odds = Alignment(), 0.0
+        for options in self._options():
+            tried = [replace(best, **option) for option in options(best)]
+            scores = [log_odds(self.tells(option)) for option in tried]
+            if max(scores, default=0) > odds + CONVINCING:
+                odds, best = max(scores), tried[int(np.argmax(scores))]
+        return best
+
+    def _options(self) -> Iterator[Callable[[Alignment], list[dict]]]:
+        yield lambda _: [{"mirror": True}, *({"lag_frames": lag} for lag in _LAGS_TRIED)]
+        turns = [{"heading_rad": turn} for turn in (np.pi, np.pi / 2, -np.pi / 2)]
+        yield lambda _: [
+            *turns,
+            {"negate_heading": True},
+            {"negate_heading": True, "heading_rad": -np.pi / 2},
+        ]
+        yield lambda _: [{"swap_sides": True}, {"swap_height": True}]
+        yield self._to_usual_size
+        yield self._to_ground
+
+    def _to_usual_size(self, so_far: Alignment) -> list[dict]:
+        excess = self._size_excess(self.drawn.moved(so_far))[0]
+        if not np.isfinite(excess).all():
+            return []
+        sized = {"size_scale": tuple(np.exp(-excess).tolist())}
+        return [sized, sized | {"range_scale": float(np.exp(-np.median(excess)))}]  # the second: other units
+
+    def _to_ground(self, so_far: Alignment) -> list[dict]:
+        height_m = self._above_ground_m(self.drawn.moved(so_far))[0]
+        if not np.isfinite(height_m):
+            return []
+        # A box's centre taken for its floor, or the reverse, is the usual cause.
+        halves = height_m / float(np.median(so_far.apply(self.drawn.shape)[:, HEIGHT]))
+        if abs(abs(halves) - 0.5) < _HALF_HEIGHT_SLACK:
+            return [{"lift": float(np.copysign(0.5, -height_m))}]
+        return [{"shift_m": (0.0, 0.0, -height_m)}]
+
+    def empty_share(self) -> float:
+        """Of the near objects in plain view, those whose boxes hold next to no points. NaN without clouds."""
+        counts = self._points_held(self.drawn)
+        around = np.bincount(self._points_around(self.drawn)[0], minlength=len(self.drawn.frame))
+        counts = counts[np.isfinite(counts) & self.tracks.any(around >= _OPEN_GROUND_POINTS)]
+        return float(np.mean(counts < _FEW_POINTS)) if len(counts) >= _FEWEST_OBJECTS else np.nan
+
+    def _world(self, boxes: FramedBoxes) -> NDArrayFloat:
+        return transform_boxes(boxes.shape, self.scene.world_from_frame[boxes.frame])
+
+    def _travel(self, after: FramedBoxes) -> float:
+        tracks, errors = self.tracks, []
+        for boxes in (self.drawn, after):
+            world = self._world(boxes)
+            step = np.diff(ground_position(world), prepend=0)
+            step[tracks.starts] = 0
+            along = tracks.sum(step * np.exp(-1j * world[:, YAW]))
+            moving = np.abs(along) > np.maximum(_MOVED_M, _MOVING_MPS * tracks.duration_s)
+            errors.append(np.where(moving, np.abs(np.angle(along)), np.nan))
+        votes = (errors[0] - errors[1]) * (np.minimum(*errors) < _ALONG_RAD)
+        voting = np.abs(votes) > _TURNED_RAD
+        # Seen from a vehicle that may itself be moving, one-way traffic could be going either way.
+        heading = tracks.first(np.exp(1j * self.drawn.shape[:, YAW]))[voting]
+        return (
+            net_votes(votes[voting]) if self.anchored or abs(heading.sum()) < _DIVERSE * len(heading) else 0.0
+        )
+
+    def _stillness(self, after: FramedBoxes) -> float:
+        tracks, wander_m = self.tracks, []
+        for boxes in (self.drawn, after):
+            position = ground_position(self._world(boxes))
+            wander_m.append(
+                tracks.mean(np.abs(position - (tracks.sum(position) / tracks.count)[tracks.group]))
+            )
+        least, most = np.minimum(*wander_m), np.maximum(*wander_m)
+        shows = (least < _STILL_M) & (most > np.maximum(_STILLER * least, least + _STILLER_M))
+        return net_votes((wander_m[0] - wander_m[1])[shows])
+
+    def _filling_blanks(self, lag: int) -> float:
+        """Labels that were put so many frames late leave as many empty at the drive's start."""
+        inward = self.scene.frame[self.scene.human]
+        inward = inward if lag > 0 else len(self.scene.frame_time_s) - 1 - inward
+        return float((inward == abs(lag)).sum() * (inward.min() == abs(lag)))
+
+    def _proportions(self, after: FramedBoxes) -> float:
+        def plain(shape: NDArrayFloat) -> NDArrayInt:
+            longest = shape[:, LENGTH] > _OBLONG * shape[:, WIDTH : HEIGHT + 1].max(axis=1)
+            return self.tracks.first(longest * (shape[:, LENGTH] > _VEHICLE_M)).astype(int)
+
+        swapped = (np.sort(after.shape[:, SIZE]) / np.sort(self.drawn.shape[:, SIZE])).std() < 1e-6
+        return net_votes(1.0 * (plain(after.shape) - plain(self.drawn.shape))) if swapped else 0.0
+
+    def _sizes(self, after: FramedBoxes) -> float:
+        (drawn, spread), (corrected, _) = self._size_excess(self.drawn), self._size_excess(after)
+        beyond = [(np.abs(excess) - _SPREADS * spread).clip(0).max() for excess in (drawn, corrected)]
+        return 100 * float(beyond[0] - beyond[1])
+
+    def _size_excess(self, boxes: FramedBoxes) -> NDArrayFloat:
+        """(2, 3) how much larger than usual the median object is, as logs, and how much drives differ."""
+        known = self.profile.log_sizes if self.profile else {}
+        names = [*self.scene.classes, None]
+        classes = self.scene.class_index[self.tracks.first(self.tracks.boxes.rows)]
+        usual = np.array([known.get(names[number], np.full((2, 3), np.nan)) for number in classes])
+        usual[:, 0] = np.log(self.tracks.first(boxes.shape)[:, SIZE]) - usual[:, 0]
+        usual = usual[np.isfinite(usual[:, 0, 0])]
+        return np.median(usual, axis=0) if len(usual) >= _FEWEST_OBJECTS else np.full((2, 3), np.nan)
+
+    def _ground(self, after: FramedBoxes) -> float:
+        (drawn, spread_m), (corrected, _) = self._above_ground_m(self.drawn), self._above_ground_m(after)
+        beyond = (np.abs([drawn, corrected]) - _SPREADS * spread_m).clip(0)
+        return float(beyond[0] - beyond[1])
+
+    def _above_ground_m(self, boxes: FramedBoxes) -> tuple[float, float]:
+        """The median object's, by the points or else by the other drives, and how much drives differ."""
+        i, _, z = self._points_around(boxes)
+        around = Groups.of(self.scene, np.argsort(np.argsort(z)), i)  # rows here are ranks in height
+        low = np.sort(z)[around.boxes.rows[around.starts + (_GROUND_QUANTILE * around.count).astype(int)]]
+        ground_m = np.full(len(boxes.frame), np.nan)
+        ground_m[np.unique(i)] = np.where(around.count >= _FEWEST_POINTS, low, np.nan)
+        heights_m = self.tracks.mean(floor_m(boxes.shape) - ground_m)
+        if np.isfinite(heights_m).sum() >= _FEWEST_OBJECTS:
+            return float(np.nanmedian(heights_m)), 0.0
+        near = self.tracks.any(np.abs(ground_position(boxes.shape)) < LEVEL_GROUND_M)
+        if (
+            not (self.profile and self.profile.floor_m and self.scene.has_viewpoint)
+            or near.sum() < _FEWEST_OBJECTS
+        ):
+            return np.nan, 0.0
+        usual_m, spread_m = self.profile.floor_m
+        return ground_under_sensor_m(boxes.shape) - usual_m, spread_m
+
+    def _points(self, after: FramedBoxes) -> float:
+        ratio = np.log(
+            (self._points_held(after) + _FEW_POINTS) / (self._points_held(self.drawn) + _FEW_POINTS)
+        )
+        return net_votes(ratio[np.abs(ratio) > np.log(_FULLER)])
+
+    def _points_held(self, boxes: FramedBoxes) -> NDArrayFloat:
+        """By each track's boxes, on average; NaN for a track that is near in none of the clouds."""
+        i, offset, z = self._points_around(boxes)
+        box, offset = boxes.shape[i], offset * np.exp(-1j * boxes.shape[i, YAW])
+        inside = (np.abs(offset.real) < box[:, LENGTH] / 2 + _PADDING_M) & (
+            z < box[:, Z] + box[:, HEIGHT] / 2
+        )
+        inside &= (np.abs(offset.imag) < box[:, WIDTH] / 2 + _PADDING_M) & (z > floor_m(box) + _CLEARANCE_M)
+        seen = np.isin(boxes.frame, self._clouds[1])
+        seen &= (np.abs(ground_position(boxes.shape)) < LEVEL_GROUND_M) | (not self.scene.has_viewpoint)
+        return self.tracks.mean(np.where(seen, np.bincount(i, inside, len(seen)), np.nan))
+
+    def _points_around(self, boxes: FramedBoxes) -> tuple[NDArrayInt, NDArrayComplex, NDArrayFloat]:
+        """For each point near a box: the box, the way from its centre on the ground, and the point's z."""
+        points, frame = self._clouds
+        rows, centre = np.flatnonzero(np.isin(boxes.frame, np.unique(frame))), ground_position(boxes.shape)
+        i, j = nearby_pairs(centre[rows], boxes.frame[rows], ground_position(points), frame, _AROUND_M)
+        return rows[i], ground_position(points[j]) - centre[rows[i]], points[j, Z]
+
+    @cached_property
+    def _clouds(self) -> tuple[NDArrayFloat, NDArrayInt]:
+        """(n, 3) points from a few of the fullest frames, spread over the drive, and their frames."""
+        load, clouds = self.scene.scene.load_points, {}
+        frames, counts = np.unique(self.drawn.frame, return_counts=True)
+        parts = np.array_split(np.arange(len(frames)), min(_CLOUDS_TRIED, len(frames)))
+        fullest = [int(frames[part[counts[part].argmax()]]) for part in parts]
+        stride = _CLOUDS_TRIED // _CLOUDS
+        for frame in (frame for first in range(stride) for frame in fullest[first::stride]):
+            if load and len(clouds) < _CLOUDS and (points := load(frame)) is not None:
+                clouds[frame] = points[:: len(points) // _MOST_POINTS + 1]
+        sizes = [len(points) for points in clouds.values()]
+        return np.concatenate([np.zeros((0, 3)), *clouds.values()]), np.repeat(list(clouds), sizes).astype(
+            int
+        )

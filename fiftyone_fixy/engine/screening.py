@@ -1,0 +1,119 @@
+"""The widest causes first: what spoils a whole drive or frame is found, and undone in a copy."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..checks import Settings, Stage
+from ..checks.screening import Fault, Screen, apply_edits, retimed, settle_blame
+from ..geometry import NDArrayInt
+from ..loa import Groups
+from ..scene import NONE, Scene, SceneResult
+from ..tracking import Calibration
+from ..tracking.calibrating import calibrate, realigned, with_matches
+from .analysis import Analysis, Mending
+from .spec import resolve_spec
+
+
+def screen(scene: Scene, calibration: Calibration, settings: Settings) -> Analysis:
+    """Of the scene as it would be with its frames and its drive mended. `mendings` says how it got there."""
+    analysis = Analysis(scene, calibration, settings)
+    for check in _screens(settings):
+        if faults := check.faults(analysis.scene, analysis.calibration):
+            likely = check.likely(analysis.scene, faults)
+            analysis.keep_candidates(check.name, check.as_candidates(analysis.scene, likely))
+            scene, former = _mended(analysis.given, likely)
+            before, calibration = analysis, analysis.calibration
+            if check.stage == Stage.SCENE:
+                calibration = realigned(calibration, [scene])
+            analysis = _after(
+                Mending(before, former, bool(likely) and check.stage == Stage.SCENE), scene, calibration
+            )
+            if (
+                not likely
+                and calibration is not before.calibration
+                and not before.calibration.lags(scene).any()
+            ):
+                analysis.counts[_DETECTOR_AT_FAULT] += 1
+            if check.stage == Stage.SCENE and calibration.lags(scene).any():
+                analysis = _with_detectors_on_time(analysis)
+    return analysis
+
+
+_DETECTOR_AT_FAULT = (
+    "scenes in which a detector was misaligned otherwise than in the rest, and was moved back"
+)
+
+
+def screen_all(scenes: Sequence[Scene], settings: Settings) -> tuple[Calibration, list[Analysis]]:
+    """Calibrates too. A ruined drive teaches only as it would be once mended."""
+    calibration = calibrate(scenes, settings.class_map)
+    if _screens(settings):
+        calibration = settle_blame(
+            calibration, scenes if settings.use_lidar else [replace(s, load_points=None) for s in scenes]
+        )
+    analyses = [screen(scene, calibration, settings) for scene in scenes]
+    mended = any(mending.whole for analysis in analyses for mending in analysis.mendings)
+    sound = [analysis.given for analysis in analyses if analysis.calibration is calibration]
+    if not (mended and sound):
+        return calibration, analyses
+    calibration = with_matches(calibration, sound, settings.class_map)
+    return calibration, [screen(scene, calibration, settings) for scene in scenes]
+
+
+def _screens(settings: Settings) -> list[type[Screen]]:
+    return [
+        check for check in resolve_spec(settings.spec).scorers(settings.task) if issubclass(check, Screen)
+    ]
+
+
+def _after(mending: Mending, scene: Scene, calibration: Calibration) -> Analysis:
+    before = mending.before
+    analysis = Analysis(scene, calibration, before.settings)
+    analysis.mendings = (*before.mendings, mending)
+    analysis.counts |= before.counts
+    return analysis
+
+
+def _mended(scene: Scene, faults: Iterable[Fault]) -> tuple[Scene, NDArrayInt]:
+    """Lost frames become ones that nobody has labelled yet, about which no check has anything to say."""
+    lost = np.concatenate([np.zeros(0, int), *(fault.lost for fault in faults)])
+    scene, former = apply_edits(scene, (edits for fault in faults for edits in fault.edits))
+    known, kept = scene.frames.known.copy(), ~(scene.human & np.isin(scene.boxes.frame, lost))
+    known[lost] &= [not source.human for source in scene.sources]
+    return replace(scene, frames=replace(scene.frames, known=known), boxes=scene.boxes.take(kept)), former[
+        kept
+    ]
+
+
+def _with_detectors_on_time(analysis: Analysis) -> Analysis:
+    """A lag is the one misalignment that takes tracks to undo."""
+    tracked, scene, calibration, edits = analysis.scene, analysis.given, analysis.calibration, []
+    for source in np.flatnonzero(lags := calibration.lags(scene)).tolist():
+        if len(rows := np.flatnonzero(scene.boxes.source == source)):
+            chains, seen = Groups.of(tracked, rows, tracked.chain[rows]), scene.frames.known[:, source]
+            edits += retimed(chains, scene.boxes.shape[chains.boxes.rows], int(lags[source]), seen)
+        on_time = replace(calibration.detector(scene, source).alignment, lag_frames=0)
+        calibration = calibration.aligned(calibration.fitted_field(scene, source), on_time)
+    scene, former = apply_edits(scene, edits)
+    return _after(Mending(analysis, former), scene, calibration)
+
+
+def merged(wide: SceneResult, rest: SceneResult, former: NDArrayInt) -> SceneResult:
+    """One result from a scene's own and its mended copy's, whose boxes had the rows `former`."""
+    stored = former != NONE
+    rows, track = former[stored], wide.box_track.copy()
+    track[rows] = rest.box_track[stored]
+    renamed = dict(zip(wide.box_track, track, strict=True))
+    findings = [
+        *(replace(finding, track=renamed[finding.track]) for finding in wide.findings),
+        *rest.findings,
+    ]
+    order = np.argsort([-finding.score for finding in findings], kind="stable")
+    place = np.append(np.argsort(order), NONE)
+    score, highest = wide.box_score.copy(), place[wide.box_finding]
+    own = np.where(rest.box_finding == NONE, NONE, place[rest.box_finding + len(wide.findings)])[stored]
+    score[rows] = np.maximum(score[rows], rest.box_score[stored])
+    highest[rows] = np.where(own == NONE, highest[rows], own)  # the narrower finding says more about a box
+    return SceneResult([findings[n] for n in order], score, track, highest, rest.counts)
