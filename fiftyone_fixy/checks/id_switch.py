@@ -197,12 +197,9 @@ class IdSwitch(Check):
             reason = (
                 f"{what} at frame {frame}: the id jumps {jump_m:.1f} m while its object moves {step_m:.1f} m."
             )
-            # With no id to hand back, the strayed boxes need a new one, which is the labeller's to give.
-            if len(earlier):
-                back = earlier[-1]
-                edits.append(Edits.change(Observations(scene, strayed), None, scene.class_name(back), back))
-            else:
-                edits = []
+            # With no id to hand back, a change that names none gives the strayed boxes a new one.
+            back, name = (earlier[-1], scene.class_name(earlier[-1])) if len(earlier) else (NONE, None)
+            edits.append(Edits.change(Observations(scene, strayed), label=name, identity_from=back))
             rows = np.concatenate([rows, strayed])
         else:
             wait_s = scene.time_s[head] - scene.time_s[tail]

@@ -101,6 +101,13 @@ def test_two_objects_that_trade_ids(street):
     assert (finding.sample_id, len(finding.proposals)) == ("street-12", 16)
 
 
+def test_an_id_that_passes_to_a_newcomer_is_taken_back_and_the_newcomer_gets_a_new_one(street):
+    street.add(10, -2, speed=9, identity=50, edit=spoil(range(12, 20), identity=51))
+    street.add(30, 2, size=(5.2, 2, 1.9), identity=50, labelled=range(12, 20), detected=range(12, 20))
+    proposals = only(street, "id_switch").proposals
+    assert [proposal.identity_from is None for proposal in proposals] == [False] * 8 + [True] * 8
+
+
 def test_a_label_that_the_detector_never_sees():
     street = Street().park(14).add(15, 0, labelled=range(8, 11), detected=())
     assert only(street, "spurious_label").frames == (8, 10)
