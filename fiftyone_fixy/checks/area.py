@@ -79,6 +79,10 @@ class LabelledArea:
         """How far these boxes reach into the wedge of labelled bearings, up to 15 m."""
         return self._room_m(shape)[:, 1].clip(-5, 15)
 
+    def holds(self, shape: NDArrayFloat) -> NDArrayBool:
+        """Which boxes lie within every limit, whether or not it is known to bind."""
+        return self._room_m(shape).min(axis=1) > -_SLACK_M
+
     def excludes(self, shape: NDArrayFloat) -> NDArrayBool:
         return self._room_m(shape)[:, self.binding].min(axis=1, initial=0) < -_SLACK_M
 

@@ -188,7 +188,8 @@ class LabelEnd(Check):
             path[:, YAW] = np.unwrap(path[:, YAW])
             added, boxes = bridged(scene, np.insert(frame, place, scene.frame[anchor]), path)
             added, boxes = added[added != scene.frame[anchor]], boxes[added != scene.frame[anchor]]
-            sign = f"the detector sees it in {counted(len(rows), 'more frame')} ({frames_phrase(frame)})"
+            sign = f"the {scene.scene.seen_by} sees it in {counted(len(rows), 'more frame')}"
+            sign += f" ({frames_phrase(frame)})"
         else:
             frame, clarity = np.array([end["next_frame"]]), np.zeros(1)
             shape = _ahead(scene, np.array([anchor]), np.array([end["inner"]]), frame)

@@ -12,12 +12,12 @@ from ..geometry import (
     wrap_angle,
 )
 from ..loa import Groups, LogScore, PriorCurve, Rule
-from ..scene import NONE, TrackedScene
+from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
-from .lidar import count_rays, lidar_feature, solidity
+from .lidar import RAYS, RAYS_IN_GAP, lidar_feature, measured, solidity
 from .registry import register
 from .surroundings import label_horizon
 
@@ -73,13 +73,20 @@ def _skipped(gap: Groups) -> tuple[NDArrayInt, NDArrayFloat]:
     return frame, shape
 
 
+@once_per_scene
+def skipped_boxes(scene: TrackedScene) -> tuple[NDArrayInt, NDArrayInt, NDArrayFloat]:
+    """For each frame of a brief gap: the label before it, the frame and the object's box there."""
+    before, after, frame = _missed_frames(scene)
+    brief = scene.time_s[after] - scene.time_s[before] <= LONGEST_GAP_S
+    return before[brief], frame[brief], _interpolated(scene, before[brief], after[brief], frame[brief])
+
+
 def _solidity(gaps: Groups) -> NDArrayFloat:
-    if gaps.boxes.scene.scene.load_points is None:
-        return np.full(len(gaps), np.nan)
-    frames, shapes = zip(*(_skipped(gaps.one(position)) for position in range(len(gaps))), strict=True)
-    owner = np.repeat(np.arange(len(gaps)), [len(frame) for frame in frames])
-    counts = count_rays(gaps.boxes.scene, owner, np.concatenate(frames), np.concatenate(shapes), len(gaps))
-    return np.where(counts[:, 0] < 1, 0.0, solidity(counts))
+    """By the predictions in each gap where they were traced, else by the path across it."""
+    found = np.where(gaps.boxes.is_human[:, None], np.nan, measured(gaps, RAYS))
+    by_path = gaps.starts[~gaps.any(~np.isnan(found[:, 0]))]
+    found[by_path] = measured(gaps, RAYS_IN_GAP)[by_path]
+    return np.where(gaps.mean(found[:, 0]) < 1, 0.0, solidity(gaps, found))
 
 
 def _detected_log_odds(gaps: Groups) -> NDArrayFloat:
@@ -99,7 +106,7 @@ class LabelGap(Check):
             fact(_OUTSIDE, "share outside the labelled area", "", PriorCurve((0, 0), (0.7, -7))),
             fact("share_ignored", "share in ignored regions", "", PriorCurve((0, 0), (0.5, -9))),
             # Labellers often leave out a box that holds no points, and that is no mistake.
-            lidar_feature(_solidity, PriorCurve((0, -4), (0.001, -2), (0.186, -2), (0.3, 0), (0.6, 2)), -4.0),
+            lidar_feature(PriorCurve((0, -4), (0.001, -2), (0.186, -2), (0.3, 0), (0.6, 2)), _solidity),
         ],
         bias=2.0,  # a gap is a mistake unless the object was out of sight
     )
@@ -152,7 +159,7 @@ class LabelGap(Check):
         slot = np.searchsorted(frame, scene.frame[found])
         clarity = -np.abs(frame - frame.mean()) / len(frame)
         clarity[slot] += 1 + expit(scene.columns["plausibility"][found])
-        seen = f"; the detector sees it in {len(found)} of them" if len(found) else ""
+        seen = f"; the {scene.scene.seen_by} sees it in {len(found)} of them" if len(found) else ""
         reason = (
             f"This {label} has no label for {counted(len(frame), 'frame')} ({frames_phrase(frame)}) "
             f"in the middle of its track{range_phrase(scene, shape)}{seen}."

@@ -1,86 +1,93 @@
 """What the lidar says about a box: do its rays stop there, pass through, or never arrive?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from typing_extensions import Self
 
-from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, ground_position
-from ..loa import Groups, PriorCurve, TrackFeature
-from ..scene import TrackedScene
-from ..sensors import infer_origin
-from .surroundings import view_quality
+from ..geometry import NDArrayBool, NDArrayFloat
+from ..loa import Groups, LogScore, PriorCurve, TrackFeature
 
-_GROUND_MARGIN_M = 0.3
-_FRAMES_TRIED = 12
-_FRAMES_USED = 3
+# Columns that a scene with clouds has. Rows are NaN for boxes in frames that were not read.
+RAYS = "lidar_rays"  # (n, 2) how many end in the box, and how many cross its core and go on
+RAYS_IN_GAP = "lidar_rays_in_gap"  # the same for the mean frame that a track skips after this label
+POINTS = "lidar_points"  # (n, 2) how many a label has, and how many of those stand free of anything larger
+FIT = "lidar_fit"  # (n, 3, 7) the box that a label's points call for, its error, and its track's error
+
+_FEWEST_RAYS = 4  # where fewer arrive, a box is hidden
+_AMPLE_RAYS = 40  # a frame with more is no surer
+_FEWEST_POINTS = 3  # over a whole track; fewer are strays
+_EXPOSED_POINTS = 20  # that a track would get if it were seen as well as the usual one
+_FREE_SHARE = 0.1  # of a track's points; with less it is part of a wall or a hedge
+_POOL_TRACKS = 10  # what all classes together are worth to each
+# For never being hit, and for being part of something larger: the share of stray labels that are so, and the
+# least share of real ones. A team's own share counts as far as it exceeds what strays could make up.
+_OF_STRAYS, _OF_REAL, _STRAYS_AT_MOST = np.array([0.4, 0.25]), np.array([0.01, 0.015]), 0.08
 
 
-def trace_rays(box: Array, points: Array, from_sensor: bool) -> tuple[int, int]:
-    """How many points lie in the box, and how many rays from the origin crossed it and went on."""
-    half = box[LENGTH : HEIGHT + 1] / 2
-    clearance = min(_GROUND_MARGIN_M, half[2] / 2)
-    low, high = -half + [0, 0, clearance], half
-    to_local = np.exp(-1j * box[YAW])
+def measured(tracks: Groups, column: str) -> NDArrayFloat:
+    """(boxes, 2), all NaN in a scene without clouds."""
+    known = column in tracks.boxes.scene.columns
+    return tracks.boxes[column] if known else np.full((len(tracks.group), 2), np.nan)
 
-    def local(position: Array, z: Array) -> Array:
-        turned = (position - ground_position(box)) * to_local
-        return np.stack([turned.real, turned.imag, z - box[Z]], axis=-1)
 
-    centre = ground_position(box)
-    reach = np.hypot(box[LENGTH], box[WIDTH]) / 2 + 0.2
-    sideways = np.abs(points[:, 0] * centre.imag - points[:, 1] * centre.real)
-    if from_sensor:
-        points = points[sideways <= reach * np.hypot(points[:, 0], points[:, 1])]
-    ends = local(ground_position(points), points[:, Z])
-    inside = ((ends >= low - [0.15, 0.15, 0]) & (ends <= high + 0.15)).all(axis=1)
-    if not from_sensor:
-        return int(inside.sum()), 0
-    # Only the core counts as crossed: objects do not fill their boxes' corners, and windows are clear.
-    start = local(np.array(0j), np.array(0.0))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        first, second = (
-            (side * [0.7, 0.7, top] - start) / (ends - start) for side, top in ((low, 1), (high, 0.4))
+def solidity(tracks: Groups, rays: NDArrayFloat | None = None) -> NDArrayFloat:
+    """The share of arriving rays that stop in each track's boxes. NaN where too few arrive: it is hidden."""
+    stopped, through = np.nan_to_num(measured(tracks, RAYS) if rays is None else rays).T
+    weight = _AMPLE_RAYS / np.maximum(stopped + through, _AMPLE_RAYS)
+    arriving = tracks.sum(weight * (stopped + through))
+    return np.where(arriving >= _FEWEST_RAYS, (tracks.sum(weight * stopped) + 0.3) / (arriving + 1), np.nan)
+
+
+def lidar_feature(
+    judge: PriorCurve | LogScore, measure: Callable[[Groups], NDArrayFloat] = solidity
+) -> TrackFeature:
+    return TrackFeature(measure, id="lidar", name="share of lidar rays that stop in it", distribution=judge)
+
+
+@dataclass(frozen=True)
+class Returns:
+    """How often this team labels what the lidar never hits, or what is part of something larger."""
+
+    points_per_steradian: float
+    shares: NDArrayFloat  # (classes, 2) of the tracks that could show either
+
+    @classmethod
+    def learn(cls, tracks: Sequence[Groups], class_count: int) -> Self:
+        tracks = [each for each in tracks if len(each) and POINTS in each.boxes.scene.columns]
+        if not tracks:
+            return cls(0.0, np.zeros((class_count, 2)))
+        density = np.concatenate([t.mean(measured(t, RAYS)[:, 0] / _solid_angle(t)) for t in tracks])
+        usual = cls(float(np.median(density[density > 0])) if (density > 0).any() else 0.0, np.zeros(0))
+        could, does = np.concatenate([usual.signs(each) for each in tracks], axis=1)
+        classes, totals = np.concatenate([each.class_index for each in tracks]), np.zeros((2, class_count, 2))
+        for total, sign in zip(totals, (could, does), strict=True):
+            np.add.at(total, classes, sign)
+        pool = does.sum(axis=0) / could.sum(axis=0).clip(1)
+        return cls(usual.points_per_steradian, (totals[1] + _POOL_TRACKS * pool) / (totals[0] + _POOL_TRACKS))
+
+    def signs(self, tracks: Groups) -> NDArrayBool:
+        """(2, tracks, 2) whether each could show, and does show: no points, and none that stand free."""
+        hits, (points, free) = measured(tracks, RAYS)[:, 0], measured(tracks, POINTS).T
+        due = self.points_per_steradian * tracks.sum(np.where(np.isnan(hits), 0, _solid_angle(tracks)))
+        hits, points, free = (tracks.sum(np.nan_to_num(count)) for count in (hits, points, free))
+        could = np.column_stack([due >= _EXPOSED_POINTS, points >= _EXPOSED_POINTS])
+        return np.array(
+            [could, could & np.column_stack([hits < _FEWEST_POINTS, free < _FREE_SHARE * points])]
         )
-    enters, leaves = np.minimum(first, second).max(axis=1), np.maximum(first, second).min(axis=1)
-    return int(inside.sum()), int(((enters < leaves) & (enters > 0) & (leaves < 1) & ~inside).sum())
+
+    def log_odds(self, tracks: Groups) -> NDArrayFloat:
+        """(tracks, 2) for a stray label, by each sign; 0 without it."""
+        of_real = np.maximum(self.shares[tracks.class_index] - _STRAYS_AT_MOST, _OF_REAL)
+        return self.signs(tracks)[1] * np.log(_OF_STRAYS / of_real).clip(1e-3)
 
 
-def count_rays(scene: TrackedScene, owner: Array, frame: Array, shape: Array, owners: int) -> Array:
-    """(owners, 2) points inside and rays through, over each owner's first few boxes that have a cloud.
-
-    NaN for an owner with no cloud at all.
-    """
-    counts, used = np.zeros((owners, 2)), np.zeros(owners, int)
-    load, origin = scene.scene.load_points, scene.scene.sensor_origin
-    place = np.arange(len(owner)) - np.searchsorted(owner, owner)
-    for first in range(0, _FRAMES_TRIED if load else 0, _FRAMES_USED):
-        wanted = np.flatnonzero((place >= first) & (place < first + _FRAMES_USED) & (used[owner] == 0))
-        for number in np.unique(frame[wanted]):
-            if load and (points := load(int(number))) is not None and len(points):
-                if origin is None and scene.has_viewpoint and not used.any():
-                    origin = infer_origin(points)
-                start = np.zeros(3) if origin is None else origin
-                for box in wanted[frame[wanted] == number]:
-                    seen = np.append(shape[box, :3] - start, shape[box, 3:])
-                    counts[owner[box]] += trace_rays(seen, points - start, origin is not None)
-                    used[owner[box]] += 1
-    return np.where(used[:, None] > 0, counts / np.maximum(used, 1)[:, None], np.nan)
-
-
-def solidity(counts: Array) -> Array:
-    """The share of arriving rays that stop in the box. NaN where too few arrive: it is hidden."""
-    arriving = counts.sum(axis=1)
-    return np.where(arriving >= 4, (counts[:, 0] + 0.3) / (arriving + 1), np.nan)
-
-
-def track_solidity(tracks: Groups) -> Array:
-    """`solidity` in each track's plainest frames."""
-    scene, rows = tracks.boxes.scene, tracks.boxes.rows
-    rows = rows[np.lexsort((-view_quality(scene, rows), tracks.group))]
-    return solidity(count_rays(scene, tracks.group, scene.frame[rows], scene.shape[rows], len(tracks)))
-
-
-def lidar_feature(measure: Callable[[Groups], Array], curve: PriorCurve, only_above: float) -> TrackFeature:
-    """Judges a `solidity`. Clouds are read only for candidates whose other features reach `only_above`."""
-    name = "share of lidar rays that stop in it"
-    return TrackFeature(measure, id="lidar", name=name, distribution=curve, only_above=only_above)
+def _solid_angle(tracks: Groups) -> NDArrayFloat:
+    """About what each box fills of the sensor's view. Nearer than 15 m, thinning makes up for its growth."""
+    boxes = tracks.boxes
+    return (
+        np.sqrt(boxes.length * boxes.width)
+        * boxes.height
+        / np.nan_to_num(boxes.range_m, nan=30).clip(15) ** 2
+    )

@@ -10,7 +10,7 @@ from .chains import chain_features
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
-from .lidar import lidar_feature, track_solidity
+from .lidar import lidar_feature
 from .proposals import bridged, smoothed
 from .registry import register
 from .surroundings import share_inside_labels, view_quality
@@ -67,7 +67,7 @@ class MissingTrack(Check):
                 PriorCurve((0.1, 0), (0.6, -6)),
             ),
             # Empty air is decisive, but points may be a hedge.
-            lidar_feature(track_solidity, PriorCurve((0.02, -6), (0.1, -3.5), (0.3, 0), (0.6, 0.7)), -3.5),
+            lidar_feature(PriorCurve((0.02, -6), (0.1, -3.5), (0.3, 0), (0.6, 0.7))),
         ],
         bias=2.0,
     )
@@ -100,8 +100,8 @@ class MissingTrack(Check):
         label = self.norms.label_name(boxes.one(int(np.argmax(boxes.class_index == meant))))
         sure = boxes.confidence[~np.isnan(boxes.confidence)]
         reason = (
-            f"No label on a {label} detected in {counted(len(rows), 'frame')} ({frames_phrase(boxes.frame)})"
-            f"{range_phrase(scene, boxes.shape)}"
+            f"No label on a {label} that the {scene.scene.seen_by} sees in {counted(len(rows), 'frame')} "
+            f"({frames_phrase(boxes.frame)}){range_phrase(scene, boxes.shape)}"
             + (f", with mean confidence {sure.mean():.2f}." if len(sure) else ".")
         )
         frame, shape = bridged(scene, boxes.frame, smoothed(scene, rows, weight))

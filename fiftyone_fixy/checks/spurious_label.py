@@ -18,7 +18,7 @@ from .detectability import detected_share
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .ending import track_ends
 from .label_tracks import label_tracks
-from .lidar import lidar_feature, track_solidity
+from .lidar import Returns, lidar_feature, solidity
 from .registry import register
 from .spread import log_student
 from .surroundings import share_inside_labels
@@ -40,6 +40,7 @@ class Lifetimes:
 
     ending: float  # the usual log chance that a label is an end of its track
     lives: NDArrayFloat  # the share of each length
+    returns: Returns | None = None  # a model without it judges by rays alone
 
 
 def _undetected(tracks: Groups) -> NDArrayFloat:
@@ -71,6 +72,13 @@ def _afloat(tracks: Groups) -> NDArrayFloat:
     return np.log1p(_STRAYS_AFLOAT * np.expm1(careless - usual))
 
 
+def _on_nothing(tracks: Groups) -> NDArrayFloat:
+    """Rays pass through it, or never hit it, or hit only something larger."""
+    by_rays = np.nan_to_num(np.interp(solidity(tracks), (0.02, 0.1, 0.3, 0.6), (6, 3.5, 0, -4)))
+    unusual = tracks["never_hit"] + tracks["part_of_more"]
+    return np.where(unusual > 0, np.maximum(by_rays, unusual), by_rays)
+
+
 @register
 class SpuriousLabel(Check):
     kind = "spurious_label"
@@ -84,7 +92,7 @@ class SpuriousLabel(Check):
             # A rider stays on a bicycle, but nothing solid is driven through.
             fact(_PASSED_THROUGH, "share that others pass through", "", PriorCurve((0.15, 0), (0.5, 2))),
             fact("comes_and_goes_in_plain_view", "labelled in", "frames", LogScore(_sudden)),
-            lidar_feature(track_solidity, PriorCurve((0.02, 6), (0.1, 3.5), (0.3, 0), (0.6, -4)), -7.0),
+            lidar_feature(LogScore(_on_nothing)),
         ]
     )
 
@@ -92,7 +100,9 @@ class SpuriousLabel(Check):
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
         ending = expit(np.concatenate([[-3.0], *(t.boxes["ending"] for t in tracks)]))
         lives = _PRIOR_LIVES + np.bincount(np.concatenate([_life(t) for t in tracks]), minlength=4)
-        return Lifetimes(float(np.log(ending.mean())), lives / lives.sum())
+        return Lifetimes(
+            float(np.log(ending.mean())), lives / lives.sum(), Returns.learn(tracks, self.norms.class_count)
+        )
 
     def candidates(self, scene: TrackedScene) -> Groups:
         tracks, ground = label_tracks(scene), self.norms.standing
@@ -106,7 +116,11 @@ class SpuriousLabel(Check):
             & (np.abs(ego.imag) < boxes.width / 2 + _EGO_RADIUS_M)
             & scene.has_viewpoint
         ] = 1
+        returns = self.learned.returns
+        never_hit, part_of_more = returns.log_odds(tracks).T if returns else np.zeros((2, len(tracks)))
         return tracks.knowing(
+            never_hit=never_hit,
+            part_of_more=part_of_more,
             suspect=suspect,
             known_class=self.norms.calibration.detected[classes],
             support=share,
@@ -128,8 +142,12 @@ class SpuriousLabel(Check):
             signs.append(f"it lies {abs(height):.1f} m {'above' if height > 0 else 'below'} the ground")
         if track[_PASSED_THROUGH] > 0.3:
             signs.append("another object passes through it")
-        if (stopped := track_solidity(replace(track, single=False))[0]) < 0.3:
+        if (stopped := solidity(replace(track, single=False))[0]) < 0.3:
             signs.append(f"{1 - stopped:.0%} of the lidar rays that reach it pass through")
+        elif track["never_hit"]:
+            signs.append("the lidar has no points on it")
+        elif track["part_of_more"]:
+            signs.append("its lidar points are part of something larger, such as a wall or a hedge")
         reason = (
             f"This {label} is labelled in {counted(len(rows), 'frame')} ({frames_phrase(boxes.frame)})"
             f"{range_phrase(scene, boxes.shape)}, but {' and '.join(signs) or 'nothing else confirms it'}."

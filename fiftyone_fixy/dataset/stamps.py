@@ -15,11 +15,14 @@ from pymongo.collection import Collection
 from .names import RunFields
 from .reading import StoredScene
 
+_NOT_DATA = ("in_view", "cloud_stamp")  # another machine may lack the clouds, or have copies
+
 
 def scene_stamp(stored: StoredScene, recipe: str) -> str:
     """`recipe` stands for everything but the scene: the model and the settings."""
     view = stored.scene.frames.in_view.tobytes() + stored.scene.boxes.in_view.tobytes()
-    recipe += repr(stored.skipped)
+    clouds = stored.scene.frames.cloud_stamp
+    recipe += repr((stored.skipped, None if clouds is None else clouds.tolist()))
     return data_stamp(stored) + blake2b(recipe.encode() + view, digest_size=8).hexdigest()
 
 
@@ -29,7 +32,7 @@ def data_stamp(stored: StoredScene) -> str:
     on_images = [table for camera in scene.cameras for table in camera.detections.values()]
     lenses = dict.fromkeys(lens for camera in scene.cameras for lens in camera.calibration if lens)
     tables = scene.frames, scene.boxes, *on_images
-    columns = [column for table in tables for name, column in vars(table).items() if name != "in_view"]
+    columns = [column for table in tables for name, column in vars(table).items() if name not in _NOT_DATA]
     columns += [matrix for lens in lenses for matrix in (lens.intrinsics, lens.camera_from_frame.matrix)]
     for column in (*columns, scene.sensor_origin):
         if isinstance(column, np.ndarray) and column.dtype != object:

@@ -29,6 +29,7 @@ class Analysis:
         self.given, self.calibration, self.settings = scene, calibration, settings
         self.mendings: tuple[Mending, ...] = ()
         self.counts: Counter[str] = Counter()
+        self.sighted: dict[str, Analysis] = {}  # by witness: the labels with what it found by itself
         if not settings.use_lidar:
             scene = replace(scene, load_points=None)
         self.scene = associate(

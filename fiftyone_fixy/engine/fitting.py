@@ -1,6 +1,7 @@
 """The offline phase: calibrate, associate, fit distributions, fit weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ..errors import FixyError
 from ..scene import Scene, SceneResult
 from ..tracking.calibration import fold, folded_map
 from .analysis import Analysis
+from .hearing import learn_witnesses, train_on_sightings
 from .model import Model
 from .scoring import report, score_scene
 from .screening import screen_all
@@ -45,9 +47,12 @@ def fit(scenes: Sequence[Scene], settings: Settings) -> Fit:
     scorers = spec.scorers(settings.task)
     calibration, analyses = screen_all(scenes, settings)
     norms = Norms.learn([analysis.scene for analysis in analyses], calibration)
+    learned, unheard = learn_witnesses(analyses, norms)
     fitted, notes = train(scorers, analyses, norms), _notes(norms, settings)
     model = Model(settings.task, spec.name, norms, fitted, notes, folded_map(settings.class_map), scorers)
-    return Fit(model, settings, {id(s): (s, analysis) for s, analysis in zip(scenes, analyses, strict=True)})
+    model = replace(model, witnesses=learned, sighting_rules=train_on_sightings(scorers, analyses, norms))
+    done = {id(s): (s, a) for s, a in zip(scenes, analyses, strict=True) if a not in unheard}
+    return Fit(model, settings, done)
 
 
 def _notes(norms: Norms, settings: Settings) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
@@ -20,15 +20,17 @@ from ..loa.features import id_from_name
 from ..scene import Boxes, Frames, Scene, Source
 from ..tracking.calibrating import recalibrate
 from ..tracking.calibration import Calibration, fold, folded_map
+from ..witnesses import registered_witnesses
 from .analysis import Analysis
 from .codec import decode, encode
+from .hearing import sighting_norms, sighting_scorers
 from .migration import from_version_1
 from .spec import resolve_spec
 from .training import FittedScorer, train
 
 MODEL_VERSION = 2
 _FORMAT = "fixy-model"
-_STORED = ("task", "spec_name", "norms", "fitted", "remarks", "class_map")
+_STORED = ("task", "spec_name", "norms", "fitted", "remarks", "class_map", "witnesses", "sighting_rules")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +45,8 @@ class Model:
     class_map: dict[str, tuple[str, ...]]  # as declared, with names folded
     # The code for `fitted`, which so reaches workers that never registered it. `for_run` sets it.
     scorers: tuple[type[Scorer], ...] = ()
+    witnesses: dict[str, Any] = field(default_factory=dict)  # what each learned, by its name
+    sighting_rules: dict[str, dict[str, FittedScorer]] = field(default_factory=dict)  # each one's `fitted`
 
     def __repr__(self) -> str:
         return f"<Model for task={self.task!r}, spec {self.spec_name!r}>"
@@ -80,6 +84,11 @@ class Model:
             scorer = build(settings, self.norms, self.fitted[build.name].state)
             yield scorer, spec.rule_for(scorer), self.fitted[build.name].rule
 
+    def for_sightings(self, witness: str) -> Self:
+        """The model for the scene of what that witness found by itself."""
+        norms, scorers = sighting_norms(self.norms, witness), sighting_scorers(self.scorers)
+        return replace(self, norms=norms, fitted=self.sighting_rules[witness], scorers=scorers)
+
     def for_run(self, settings: Settings, sources: Sequence[Source]) -> Self:
         """The same for today's checks and features: what it lacks starts from priors, and a note says so.
 
@@ -108,7 +117,12 @@ class Model:
         notes = _from_priors(lacking)
         if gone:
             notes.append(f"This run has no use for what the model learned for: {', '.join(gone)}.")
-        return replace(self, fitted=fitted, scorers=scorers, remarks=(*self.remarks, *notes))
+        sighting_rules = {
+            name: {s.name: _merged(own.get(s.name), priors[s.name], s)[0] for s in sighting_scorers(scorers)}
+            for name, own in self.sighting_rules.items()
+        }
+        remarks = (*self.remarks, *notes)
+        return replace(self, fitted=fitted, scorers=scorers, sighting_rules=sighting_rules, remarks=remarks)
 
     def _refuse_others(self, settings: Settings, sources: Sequence[Source]) -> None:
         if settings.task != self.task:
@@ -146,7 +160,8 @@ class Model:
             state = from_version_1(stored["model"]) if stored["version"] == 1 else stored["model"]
             norms, lacking = _read_norms(state["norms"])
             types = get_type_hints(cls)
-            parts = {part: decode(state[part], types[part]) for part in _STORED if part != "norms"}
+            parts = {part: decode(state[part], types[part]) for part in (state.keys() & _STORED) - {"norms"}}
+            parts["witnesses"] = _read_witnesses(state.get("witnesses", {}), lacking)
             parts["remarks"] += tuple(_from_priors(lacking))
             return cls(norms=norms, **parts)
         except FixyError:
@@ -189,6 +204,17 @@ def _read_norms(stored: dict[str, Any]) -> tuple[Norms, list[str]]:
         except (KeyError, TypeError):
             lacking.append(f"norms.{part}")
     return norms, lacking
+
+
+def _read_witnesses(stored: dict[str, Any], lacking: list[str]) -> dict[str, Any]:
+    """What each learned. The names of those whose state no longer fits are added to `lacking`."""
+    learned = {}
+    for witness in (witness for witness in registered_witnesses() if witness.name in stored):
+        try:
+            learned[witness.name] = decode(stored[witness.name], get_type_hints(witness)["learned"])
+        except TypeError:
+            lacking.append(f"the {witness.name} witness")
+    return learned
 
 
 def _merged(

@@ -11,6 +11,8 @@ from ..errors import FixyError
 from ..loa import FactorGraph, FittedRule, Groups, Rule
 from ..scene import Evidence, Scene, SceneResult
 from .analysis import Analysis, by_box, rate
+from .hearing import hear, witnesses
+from .joining import joined
 from .model import Model
 from .records import Recorder
 from .screening import merged, screen
@@ -36,11 +38,20 @@ def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | No
 def _analyse(scene: Scene, model: Model, settings: Settings) -> tuple[Analysis, Model]:
     model = model if model.scorers else model.for_run(settings, scene.sources)
     analysis = screen(scene, model.norms.calibration, settings)
+    for witness in witnesses(settings, model.norms, model.witnesses):
+        if witness.attends(analysis.scene):
+            hear(analysis, witness)
+    _add_signals(analysis, model)
+    for name in analysis.sighted.keys() & model.sighting_rules:
+        _add_signals(analysis.sighted[name], model.for_sightings(name))
+    return analysis, model
+
+
+def _add_signals(analysis: Analysis, model: Model) -> None:
     analysis.measure(model.norms)
-    for signal, _, fitted in model.rules(settings):
+    for signal, _, fitted in model.rules(analysis.settings):
         if isinstance(signal, Signal):
             analysis.add_signal(signal, fitted)
-    return analysis, model
 
 
 def report(analysis: Analysis, model: Model) -> SceneResult:
@@ -75,7 +86,11 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
             explained = np.maximum(explained, claimed)
         if check.per_box:
             recorder.keep_box_scores(candidates.boxes.rows, candidates.boxes[check.name])
-    return recorder.result()
+    result = recorder.result()
+    for name in sorted(analysis.sighted.keys() & model.sighting_rules):
+        found = report(analysis.sighted[name], model.for_sightings(name)).findings
+        result = joined(result, name, found, scene, model.norms.calibration)
+    return result
 
 
 def _ranked(

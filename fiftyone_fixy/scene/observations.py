@@ -34,6 +34,7 @@ class Frames:
     in_view: NDArrayBool  # (f,) the others are context, never reported or learned from
     world_from_frame: NDArrayFloat | None = None  # (f, 4, 4)
     number: NDArrayInt | None = None  # (f,) the source's own frame numbers, where every sample has one
+    cloud_stamp: NDArrayInt | None = None  # (f,) changes with a cloud's files, and is 0 where there are none
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -96,6 +97,7 @@ class Scene:
     sensor_origin: NDArrayFloat | None = None  # (3,) where rays start, in the boxes' frame; None if unknown
     cameras: tuple[CameraStream, ...] = ()
     inputs: Sequence[Mapping[str, Any]] = ()  # by frame, what assertions are shown of its sample
+    seen_by: str = "detector"  # what findings call the source of the boxes that are not labels
 
     @property
     def human(self) -> NDArrayBool:

@@ -144,7 +144,7 @@ def test_lidar_tells_an_empty_box_from_a_hidden_one(wall_x, spurious):
     assert kinds(scene, 0.3, use_lidar=False) == []
 
 
-def test_lidar_sinks_a_ghost_and_is_read_only_where_needed():
+def test_lidar_sinks_a_ghost_and_reads_a_few_clouds_once():
     read = []
 
     def load(frame):
@@ -152,7 +152,8 @@ def test_lidar_sinks_a_ghost_and_is_read_only_where_needed():
         return wall(40.0)
 
     street = Street().park()
-    assert kinds(street.scene(load_points=load)) == read == []
+    assert kinds(street.scene(load_points=load)) == []
+    assert read == [2, 7, 12, 17]
     street.add(20, 0, labelled=())
     assert kinds(street) == ["missing_track"]
     assert kinds(street.scene(load_points=load)) == []

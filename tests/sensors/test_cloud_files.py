@@ -1,5 +1,6 @@
 """Cloud files as tools really write them, and as accidents leave them."""
 
+import os
 import struct
 
 import fiftyone as fo
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from pypcd4 import Encoding, PointCloud
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.sensors import cloud_files, read_cloud, write_pcd
+from fiftyone_fixy.sensors import cloud_stamp, read_cloud, write_pcd
 
 POINTS = np.array([[1.0, 2, 3], [4, 5, 6], [-7, 8, 0.5], [9, -1, 2]])
 SINGLE = POINTS.astype("<f4")
@@ -147,4 +148,18 @@ def test_clouds_in_a_scene_follow_their_nodes_and_meshes_are_left_out(tmp_path):
 
     placed = np.c_[POINTS, np.ones(4)] @ (rig.local_transform_matrix @ cloud.local_transform_matrix).T
     np.testing.assert_allclose(read_cloud(tmp_path / "a.fo3d").points, np.vstack([placed[:, :3], POINTS]))
-    assert {path.name for path in cloud_files(tmp_path / "a.fo3d")} == {"a.fo3d", "a.pcd", "b.pcd", "a.ply"}
+
+
+def test_a_stamp_tells_a_replaced_cloud_and_an_absent_one(tmp_path):
+    scene, path = fo.Scene(), str(tmp_path / "a.fo3d")
+    scene.write(path)
+    assert cloud_stamp(path) == cloud_stamp(str(tmp_path / "a.pcd")) == 0
+    scene.add(fo.PointCloud("lidar", "a.pcd"))
+    scene.write(path)
+    assert cloud_stamp(path) == 0
+    write_pcd(tmp_path / "a.pcd", POINTS)
+    first = cloud_stamp(path)
+    assert first == cloud_stamp(path) != 0
+    write_pcd(tmp_path / "a.pcd", POINTS + 1)
+    os.utime(tmp_path / "a.pcd", (1, 1))
+    assert cloud_stamp(path) not in (first, 0)

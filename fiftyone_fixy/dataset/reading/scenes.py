@@ -10,6 +10,7 @@ from pymongo.collection import Collection
 
 from ...geometry import SE3, Array, NDArrayBool, ground_position
 from ...scene import NO_IDENTITY, Boxes, Frames, Scene
+from ...sensors import cloud_stamp
 from ..collector import collector_paused
 from .boxes import NO_CLASS, FieldBoxes, FieldReader, box_paths
 from .cameras import read_cameras
@@ -69,6 +70,8 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     stored_from_scene = frames.world_from_frame if layout.in_world else None
     in_world = bool(layout.in_world) and stored_from_scene is None
     filepaths = [sample.get("filepath") or "" for sample in samples]
+    stamps = np.array([cloud_stamp(path) for path in filepaths], np.int64)
+    frames = replace(frames, cloud_stamp=stamps if stamps.any() else None)
     cameras = read_cameras(collection, piece, samples, in_world, counts)
     counts += Counter()  # drops the zeros
     return StoredScene(
@@ -80,7 +83,7 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
             boxes=boxes,
             sequential=piece.sequential,
             in_world=in_world,
-            load_points=SceneClouds(filepaths, counts, stored_from_scene),
+            load_points=SceneClouds(filepaths, counts, stored_from_scene) if stamps.any() else None,
             sensor_origin=piece.rig.sensor_origin(samples[0]) if samples and not in_world else None,
             cameras=cameras,
             inputs=[

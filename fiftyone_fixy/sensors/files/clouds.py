@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -58,19 +59,31 @@ def read_cloud(path: str | os.PathLike[str], floats_per_point: int | None = None
     return Cloud(np.vstack([cloud.points for cloud in clouds]))
 
 
-def cloud_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The files that `read_cloud` would open, whether they exist or not."""
-    path = Path(path)
-    if path.suffix.lower() != SCENE_SUFFIX:
-        return [path] if path.suffix.lower() in CLOUD_SUFFIXES else []
-    files = [path]
-    if path.is_file():
-        with _naming(path):
-            nodes = [json.loads(path.read_bytes())]
-            for node in nodes:
-                nodes += node.get("children") or ()
-                files += [path.parent / name] if (name := _asset(node)) else []
-    return files
+def cloud_stamp(path: str) -> int:
+    """A number that changes when any file of this cloud does, and is 0 where there is no cloud to read."""
+    try:
+        if path.lower().endswith(CLOUD_SUFFIXES):
+            status = os.stat(path)
+            return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        if not path.lower().endswith(SCENE_SUFFIX):
+            return 0
+        with open(path, "rb") as file:
+            content = file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    except OSError:
+        return 1  # reading it will name the cause
+    if b'Path"' not in content and content.rstrip().endswith(b"}"):  # the usual scene without assets
+        return 0
+    try:
+        nodes = [json.loads(content)]
+        for node in nodes:
+            nodes += node.get("children") or ()
+        names = [name for name in map(_asset, nodes) if name and name.lower().endswith(CLOUD_SUFFIXES)]
+    except (ValueError, TypeError, AttributeError):
+        return 1
+    stamps = [cloud_stamp(os.path.join(os.path.dirname(path), name)) for name in names]
+    return hash((crc32(content), *stamps)) if any(stamps) else 0
 
 
 @contextmanager

@@ -1,0 +1,73 @@
+"""Random trees as plain arrays, each grown without one part of the places so that it can judge those."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from typing_extensions import Self
+
+from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt
+
+FOLDS = 4
+TREES = 24
+LEAVES = 80
+MOST_EXAMPLES = 12_000  # of either answer
+ROUGH_LEAVES = 16  # too few to learn one missed object by heart
+LIKELY_MISSED = 0.3  # an unlabelled cluster this much like the labelled is no example of background
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Tables are (FOLDS, TREES, nodes). A leaf leads to itself."""
+
+    trait: NDArrayInt
+    threshold: NDArrayFloat  # at a leaf, the share of its examples that are objects
+    lower: NDArrayInt  # the next node for a trait up to the threshold...
+    upper: NDArrayInt  # ...and for one above it
+
+    @classmethod
+    def learn(cls, traits: NDArrayFloat, is_object: NDArrayBool, fold: NDArrayInt) -> Self:
+        """From (n, t) traits. Objects that the labellers missed are first found and set aside."""
+        order = np.random.default_rng(0).permutation(len(fold))
+        kept = np.concatenate([order[is_object[order] == answer][:MOST_EXAMPLES] for answer in (False, True)])
+        traits, is_object, fold = traits[kept], is_object[kept], fold[kept]
+        rough = cls._grown(traits, is_object, fold, TREES // 2, ROUGH_LEAVES)
+        kept = is_object | (rough.chance(traits, fold) < LIKELY_MISSED)
+        return cls._grown(traits[kept], is_object[kept], fold[kept], TREES, LEAVES)
+
+    @classmethod
+    def _grown(
+        cls, traits: NDArrayFloat, is_object: NDArrayBool, fold: NDArrayInt, trees: int, leaves: int
+    ) -> Self:
+        from sklearn.tree import ExtraTreeRegressor  # slow to import, and only fitting with clouds needs it
+
+        trait, lower, upper = np.zeros((3, FOLDS, trees, 2 * leaves), int)
+        threshold = np.zeros(trait.shape)
+        for part in range(FOLDS):
+            examples = np.asfortranarray(traits[fold != part]), is_object[fold != part]
+            for number in range(trees if len(examples[0]) else 0):
+                grower = ExtraTreeRegressor(
+                    min_samples_leaf=2, max_features=0.4, max_leaf_nodes=leaves, random_state=number
+                )
+                tree = grower.fit(*examples).tree_
+                nodes, leaf = np.arange(tree.node_count), tree.children_left < 0
+                place = part, number, nodes
+                trait[place] = tree.feature.clip(0)
+                threshold[place] = np.where(leaf, tree.value[:, 0, 0], tree.threshold).round(4)
+                lower[place] = np.where(leaf, nodes, tree.children_left)
+                upper[place] = np.where(leaf, nodes, tree.children_right)
+        return cls(trait, threshold, lower, upper)
+
+    def chance(self, traits: NDArrayFloat, fold: NDArrayInt) -> NDArrayFloat:
+        """(n,) that each is an object, by the trees that never saw its fold."""
+        _, trees, nodes = self.trait.shape
+        root = ((fold[:, None] * trees + np.arange(trees)) * nodes).ravel()
+        row = np.repeat(np.arange(len(traits)) * traits.shape[1], trees)
+        flat, ends, walking = traits.ravel(), root.copy(), np.arange(len(root))
+        while len(walking):
+            node = ends[walking]
+            below = flat.take(row[walking] + self.trait.take(node)) <= self.threshold.take(node)
+            ends[walking] = onward = root[walking] + np.where(
+                below, self.lower.take(node), self.upper.take(node)
+            )
+            walking = walking[onward != node]
+        return self.threshold.take(ends).reshape(-1, trees).mean(axis=1)

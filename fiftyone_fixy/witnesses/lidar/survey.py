@@ -1,0 +1,89 @@
+"""One pass over the clouds that a scene's evidence needs. Each is read once, measured and let go."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...checks.label_gap import skipped_boxes
+from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position
+from ...scene import NONE, TrackedScene
+from ...sensors import infer_origin
+from ...sensors.clusters import find_clusters, find_columns
+from ...sensors.objects import Candidates, ClassSizes, describe
+from ...sensors.outlines import measure_outlines
+from ...sensors.rays import trace_rays
+from ...sensors.sweep import Sweep
+
+PERIOD_S = 0.5  # clouds nearer in time show much the same, and tracking still holds at this rate
+FARTHEST_M = 200.0
+ORIGIN_TRIES = 3  # clouds
+
+
+class Look(NamedTuple):
+    """What one cloud showed. Boxes are in the coordinates of its frame."""
+
+    frame: int
+    origin: NDArrayFloat  # (3,) the sensor's place, or the best guess at it
+    from_sensor: bool  # whether it is known well enough to trace rays
+    traced: NDArrayInt  # (m,) rows of the scene, then past them those of `skipped_boxes`
+    rays: NDArrayFloat  # (m, 2) that end in each, and that pass through
+    labels: NDArrayInt  # (l,) rows of the scene
+    outlines: np.ndarray  # (l,) OUTLINE
+    candidates: Candidates | None  # None in a frame that was read only for the sake of a few boxes
+
+
+def choose_frames(scene: TrackedScene) -> tuple[NDArrayBool, NDArrayBool]:
+    """(f,) twice: frames at a steady rate, and those with one more for each track or gap that they miss."""
+    stamps = scene.scene.frames.cloud_stamp
+    present = scene.labelled & (True if stamps is None else stamps != 0)
+    usable = np.flatnonzero(present)
+    if not scene.scene.sequential or len(usable) < 2:
+        return (present & scene.scene.frames.in_view,) * 2
+    stride = max(int(PERIOD_S / np.median(np.diff(scene.frame_time_s[usable])) + 0.1), 1)
+    steady = np.zeros(len(present), bool)
+    steady[usable[(len(usable) - 1) % stride // 2 :: stride]] = True
+
+    labels, (before, gap_frame, _) = np.flatnonzero(scene.human), skipped_boxes(scene)
+    owner = np.append(scene.track[labels], len(scene) + before)
+    frame = np.append(scene.frame[labels], gap_frame)
+    owner, frame = owner[present[frame]], frame[present[frame]]
+    chosen = steady.copy()
+    for lacking in np.setdiff1d(owner, owner[steady[frame]]):
+        own = frame[owner == lacking]
+        chosen[own[len(own) // 2]] |= not chosen[own].any()
+    return steady, chosen
+
+
+def survey(scene: TrackedScene, classes: ClassSizes | None, labelled_m: float) -> Iterator[Look]:
+    """Objects are sought as far as `labelled_m`, and only if there are classes to give them."""
+    load, origin, tries = scene.scene.load_points, scene.scene.sensor_origin, ORIGIN_TRIES
+    assert load is not None
+    steady, chosen = choose_frames(scene)
+    _, gap_frame, gap_shape = skipped_boxes(scene)
+    frames, shapes = np.append(scene.frame, gap_frame), np.vstack([scene.shape, gap_shape])
+    human = np.pad(scene.human, (0, len(gap_frame)))
+    wanted = np.flatnonzero(np.append(scene.human | scene.leads & (scene.partner == NONE), gap_frame >= 0))
+    wanted = wanted[np.argsort(frames[wanted], kind="stable")]
+    bounds = np.searchsorted(frames[wanted], np.arange(len(chosen) + 1))
+    for frame in np.flatnonzero(chosen).tolist():
+        if (points := load(frame)) is None or not len(points):
+            continue
+        if origin is None and scene.has_viewpoint and tries:
+            origin, tries = infer_origin(points[:, :3]), tries - 1
+        # Points crowd around the sensor, which is near enough for all but rays.
+        centre = np.median(points[:: len(points) // 1000 + 1, :3], axis=0) if origin is None else origin
+        offset, rows = np.pad(centre.astype(float), (0, 4)), wanted[bounds[frame] : bounds[frame + 1]]
+        boxes = shapes[rows] - offset
+        reach_m = min(max(np.abs(ground_position(boxes)).max(initial=0), labelled_m) + 5, FARTHEST_M)
+        sweep = Sweep.of(points, centre, reach_m)
+        columns = find_columns(sweep, reach_m)
+        rays = trace_rays(sweep, boxes) * [1, origin is not None]
+        outlines = measure_outlines(sweep, columns, boxes[human[rows]], origin is not None)
+        candidates = None
+        if steady[frame] and classes and len(classes.share):
+            clusters = find_clusters(columns, 1.5 * classes.size[:, 0].max() + 1)
+            if len(clusters.count):
+                candidates = describe(sweep, columns, clusters, classes, boxes[human[rows]])
+                candidates.shape[:] += offset
+        yield Look(frame, centre, origin is not None, rows, rays, rows[human[rows]], outlines, candidates)
