@@ -6,13 +6,13 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 
 STRATEGIES = ("bal", "uniform", "random", "uncertainty")
 FALLBACKS = ("random", "uncertainty")
 
 _EXPLORED_SHARE = 0.25
-_LEAST_DROP = 0.01
+LEAST_DROP = 0.01
 
 
 class Choice(NamedTuple):
@@ -20,19 +20,23 @@ class Choice(NamedTuple):
     assertion: int | None  # the column that chose it, or None for random or uncertainty sampling
 
 
-def firing_drops(earlier: Array, now: Array) -> Array:
+def firing_drops(earlier: NDArrayFloat, now: NDArrayFloat) -> NDArrayFloat:
     """By what share each assertion's firing rate fell; 0 where it rose or is unknown (NaN)."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.nan_to_num(1 - now / earlier, nan=0.0, neginf=0.0).clip(0)
 
 
+def improves(drops: NDArrayFloat) -> bool:
+    return bool((drops >= LEAST_DROP).any())
+
+
 def choose(
-    severity: Array,
+    severity: NDArrayFloat,
     budget: int,
     random: np.random.Generator,
     strategy: str = "bal",
-    drops: Array | None = None,
-    uncertainty: Array | None = None,
+    drops: NDArrayFloat | None = None,
+    uncertainty: NDArrayFloat | None = None,
     fallback: str = "random",
 ) -> list[Choice]:
     """Up to `budget` different rows of an (n, assertions) table of severities.
@@ -42,11 +46,11 @@ def choose(
     """
     check_plan(budget, strategy, fallback)
     even = np.ones(severity.shape[1])
-    draws: list[tuple[Array, bool]] = []  # for each: the assertions' weights, and whether by rank
+    draws: list[tuple[NDArrayFloat, bool]] = []  # for each: the assertions' weights, and whether by rank
     budget = min(budget, len(severity))
     if strategy == "uniform" or (strategy == "bal" and drops is None):
         draws = [(even, False)] * budget
-    elif strategy == "bal" and drops is not None and (drops >= _LEAST_DROP).any():
+    elif strategy == "bal" and drops is not None and improves(drops):
         explored = round(budget * _EXPLORED_SHARE)
         draws = [(drops, True)] * (budget - explored) + [(even, False)] * explored
     chosen = _from_assertions(severity, draws, random)
@@ -69,7 +73,7 @@ def check_plan(budget: int, strategy: str, fallback: str) -> None:
 
 
 def _from_assertions(
-    severity: Array, draws: list[tuple[Array, bool]], random: np.random.Generator
+    severity: NDArrayFloat, draws: list[tuple[NDArrayFloat, bool]], random: np.random.Generator
 ) -> list[Choice]:
     flagged = severity > 0
     left = flagged.sum(axis=0)
@@ -90,14 +94,14 @@ def _from_assertions(
     return [Choice(row, column) for row, column in chosen.items()]
 
 
-def _shuffled(severity: Array, by_rank: bool, random: np.random.Generator) -> list[int]:
+def _shuffled(severity: NDArrayFloat, by_rank: bool, random: np.random.Generator) -> list[int]:
     """The flagged rows, as if drawn one by one, evenly or in proportion to the rank of their severity."""
     rows = np.flatnonzero(severity > 0)
     weight = rankdata(severity[rows]) if by_rank else 1.0
     return rows[np.argsort(random.exponential(size=len(rows)) / weight)].tolist()
 
 
-def doubt(confidence: Array, threshold: float) -> float:
+def doubt(confidence: NDArrayFloat, threshold: float) -> float:
     """A sample's uncertainty: minus the distance from the threshold of its nearest confidence."""
     distance = np.abs(confidence - threshold)
     return -float(distance[np.isfinite(distance)].min(initial=np.inf))

@@ -1,12 +1,14 @@
 """Reads stored findings in order, leaving the sorting and filtering to the database."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from fiftyone.core.collections import SampleCollection
 from pymongo.collection import Collection
+from pymongo.errors import CursorNotFound
 
 from ..scene import Finding
 from .names import RunFields
@@ -37,9 +39,18 @@ class FindingQuery:
         return cls(samples._root_dataset._sample_collection, key, _shown(samples, key, layout))
 
     def read(self, skip: int = 0, limit: int | None = None) -> Iterator[Finding]:
-        """Highest priority first."""
-        pipeline = [*self._records(self._floor(skip, limit)), {"$sort": ORDER}, {"$skip": skip}]
-        return map(from_record, self._run(pipeline + ([] if limit is None else [{"$limit": limit}])))
+        """Highest priority first. The server drops a cursor that idles, so reading then starts again."""
+        records = self._records(self._floor(skip, limit))
+        rest: Pipeline = [{"$skip": skip}]
+        while limit != 0:
+            cut = [] if limit is None else [{"$limit": limit}]
+            with suppress(CursorNotFound):
+                for finding in map(from_record, self._run([*records, {"$sort": ORDER}, *rest, *cut])):
+                    yield finding
+                    limit = limit and limit - 1
+                    tied = {"priority": finding.priority, "id": {"$gt": finding.id}}
+                    rest = [{"$match": {"$or": [{"priority": {"$lt": finding.priority}}, tied]}}]
+                return
 
     def top(self, n: int, per: str) -> Iterator[Finding]:
         """The first n for each value of a record's attribute."""

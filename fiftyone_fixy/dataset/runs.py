@@ -10,11 +10,13 @@ import fiftyone.core.odm as foo
 import fiftyone.core.runs as fors
 from bson import json_util
 from fiftyone.core.collections import SampleCollection
+from gridfs import GridFS
 
 from ..errors import FixyError
 from . import fields
 from .names import RunFields
 from .queue_view import delete_queue_view
+from .reading.values import Document
 from .records import check_version
 
 RUN_VERSION = 1
@@ -62,7 +64,9 @@ class FixyRun(fors.Run):
         return fields.removable_paths(samples._root_dataset, key)
 
     def cleanup(self, samples: SampleCollection, key: str) -> None:
-        erase(samples._root_dataset, RunRecord.from_json(self.config.record).key)
+        dataset, own_key = samples._root_dataset, RunRecord.from_json(self.config.record).key
+        if _entries(dataset).get(own_key, {}).get("key") == key:  # else the fields are a later run's
+            erase(dataset, own_key)
 
 
 def list_runs(samples: SampleCollection) -> list[str]:
@@ -87,15 +91,16 @@ def load_run(samples: SampleCollection, key: str) -> RunRecord:
 
 
 def load_model_json(samples: SampleCollection, key: str) -> str | None:
-    run = _run_documents(samples._root_dataset, key).first()
-    blob = None if run is None else run.results.read()
-    return json.loads(blob)["model"] if blob else None
+    file_id = _entries(samples._root_dataset).get(key, {}).get("results")
+    file = file_id and GridFS(foo.get_db_conn()).find_one(file_id)
+    return json.loads(file.read())["model"] if file else None
 
 
 def load_view(samples: SampleCollection, key: str) -> SampleCollection:
     """The view of the latest run, or the dataset where that is not known."""
     dataset = refresh(samples._root_dataset)
-    return dataset.load_run_view(key) if dataset.has_run(key) else dataset
+    entry = _entries(dataset).get(key)
+    return dataset.load_run_view(entry["key"]) if entry else dataset
 
 
 def has_fields(samples: SampleCollection, paths: list[str]) -> bool:
@@ -105,27 +110,34 @@ def has_fields(samples: SampleCollection, paths: list[str]) -> bool:
 
 
 def check_key_is_free(dataset: fo.Dataset, key: str) -> None:
-    if dataset.has_run(key) and dataset._doc.runs[key].config.get("method") != METHOD:
-        raise FixyError(f"The key {key!r} names a run of another tool on this dataset. Choose another key")
+    if dataset.has_run(key) and _entries(dataset).get(key, {}).get("key") != key:
+        whose = (
+            "that was renamed" if dataset._doc.runs[key].config.get("method") == METHOD else "of another tool"
+        )
+        raise FixyError(f"The key {key!r} names a run {whose} on this dataset. Choose another key")
 
 
 def register(samples: SampleCollection, record: RunRecord, model_json: str | None, keep_view: bool) -> None:
     """Starts the run's entry. An earlier one is changed in place, so that no moment is without one."""
-    dataset = samples._root_dataset
-    config = FixyRunConfig(method=METHOD, record=record.to_json())
-    if dataset.has_run(record.key):
-        run = dataset._doc.runs[record.key]
-        run.reload()
-        run.config = config.serialize()
-        if not keep_view:
-            run.view_stages = serialize_stages(samples) or None
-        run.timestamp, run.version = datetime.now(timezone.utc), fo.__version__
-        run.save()
+    dataset, entries = samples._root_dataset, foo.get_db_conn().runs
+    config, earlier = FixyRunConfig(method=METHOD, record=record.to_json()), _entries(dataset).get(record.key)
+    if earlier and earlier["key"] == record.key:
+        values = {
+            "config": config.serialize(),
+            "timestamp": datetime.now(timezone.utc),
+            "version": fo.__version__,
+        }
+        view = {} if keep_view else {"view_stages": serialize_stages(samples)}
+        entries.update_one({"_id": earlier["_id"]}, {"$set": values | view})
     else:
-        _run_documents(dataset, record.key).delete()  # left unlisted if a run was killed just here
+        # One is left unlisted if a run was killed just here.
+        entries.delete_many({"_dataset_id": dataset._doc.id, "key": record.key, "config.method": METHOD})
         samples.register_run(record.key, config)
+        if earlier:
+            entries.update_one({"_id": earlier["_id"]}, {"$set": {"config.superseded": True}})
     if model_json != load_model_json(dataset, record.key):
         _replace_model(dataset, config, record.key, model_json)
+    refresh(dataset)
 
 
 def save_record(dataset: fo.Dataset, record: RunRecord) -> None:
@@ -134,8 +146,8 @@ def save_record(dataset: fo.Dataset, record: RunRecord) -> None:
     if findings is not None and fields.MARK in (findings.info or {}):
         findings.info = findings.info | {fields.MARK: findings.info[fields.MARK] | {"run": text}}
         findings.save()
-    if dataset.has_run(record.key):
-        dataset.update_run_config(record.key, FixyRunConfig(method=METHOD, record=text))
+    if entry := _entries(dataset).get(record.key):
+        dataset.update_run_config(entry["key"], FixyRunConfig(method=METHOD, record=text))
 
 
 def erase(dataset: fo.Dataset, key: str) -> None:
@@ -146,8 +158,8 @@ def erase(dataset: fo.Dataset, key: str) -> None:
 
 
 def unregister(dataset: fo.Dataset, key: str) -> None:
-    if dataset.has_run(key):
-        FixyRun.delete_run(dataset, key, cleanup=False)
+    if entry := _entries(dataset).get(key):
+        FixyRun.delete_run(dataset, entry["key"], cleanup=False)
 
 
 def serialize_stages(samples: SampleCollection) -> list[str]:
@@ -161,28 +173,43 @@ def refresh(dataset: fo.Dataset) -> fo.Dataset:
     return dataset
 
 
-def _run_documents(dataset: fo.Dataset, key: str) -> Any:
-    return foo.RunDocument.objects(dataset_id=dataset._doc.id, key=key, config__method=METHOD)
-
-
 def _replace_model(dataset: fo.Dataset, config: FixyRunConfig, key: str, model_json: str | None) -> None:
-    results = None if model_json is None else fors.RunResults(dataset, config, key, model=model_json)
-    FixyRun.save_run_results(dataset, key, results, cache=False)
+    """The old one goes last. FiftyOne's own saving deletes it first, and can fail to link the new one."""
+    database, entry = foo.get_db_conn(), _entries(dataset)[key]
+    results = fors.RunResults(dataset, config, key, model=model_json).serialize()
+    file_id = model_json and GridFS(database).put(
+        json.dumps(results).encode(), content_type="application/json"
+    )
+    database.runs.update_one({"_id": entry["_id"]}, {"$set": {"results": file_id}})
+    if entry.get("results"):
+        GridFS(database).delete(entry["results"])
+
+
+def _dataset_document(dataset: fo.Dataset, paths: list[str]) -> Document:
+    if (document := foo.get_db_conn().datasets.find_one({"_id": dataset._doc.id}, paths)) is None:
+        raise FixyError(f"The dataset {dataset._doc.name!r} has been deleted")
+    return dict(document)
+
+
+def _entries(dataset: fo.Dataset) -> dict[str, Document]:
+    """FiftyOne's entry for each run, by the key of its fields.
+
+    `rename_run` changes only an entry's name. It stays the run's until a new run takes that key again.
+    """
+    listed = list(_dataset_document(dataset, ["runs"]).get("runs", {}).values())
+    query = {"_id": {"$in": listed}, "config.method": METHOD, "config.superseded": None}
+    entries: dict[str, Document] = {}
+    for entry in foo.get_db_conn().runs.find(query):
+        key = json.loads(entry["config"]["record"])["key"]
+        if key not in entries or entry["key"] == key:
+            entries[key] = entry
+    return entries
 
 
 def _stored_records(dataset: fo.Dataset) -> dict[str, str]:
-    database, dataset_id = foo.get_db_conn(), dataset._doc.id
-    document = database.datasets.find_one(
-        {"_id": dataset_id}, ["sample_fields.name", "sample_fields.info", "runs"]
-    )
-    if document is None:
-        raise FixyError(f"The dataset {dataset._doc.name!r} has been deleted")
     records = {}
-    for declared in document["sample_fields"]:
+    for declared in _dataset_document(dataset, ["sample_fields.name", "sample_fields.info"])["sample_fields"]:
         mark = (declared.get("info") or {}).get(fields.MARK)
         if isinstance(mark, dict) and "run" in mark and mark["name"] == declared["name"]:
             records[mark["key"]] = mark["run"]
-    run_ids = list(document.get("runs", {}).values())
-    for run in database.runs.find({"_id": {"$in": run_ids}, "config.method": METHOD}):
-        records[json.loads(run["config"]["record"])["key"]] = run["config"]["record"]
-    return records
+    return records | {key: entry["config"]["record"] for key, entry in _entries(dataset).items()}

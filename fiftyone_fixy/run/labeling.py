@@ -8,7 +8,7 @@ import fiftyone as fo
 import numpy as np
 from fiftyone.core.collections import SampleCollection
 
-from ..assertions.selection import FALLBACKS, check_plan, choose, doubt, firing_drops
+from ..assertions.selection import FALLBACKS, LEAST_DROP, check_plan, choose, doubt, firing_drops, improves
 from ..dataset.lifecycle import holding
 from ..dataset.names import RunFields
 from ..dataset.reading.target import Target, find_target
@@ -27,13 +27,19 @@ class Round:
     chosen_by: dict[str, int]  # how many each assertion, or random or uncertainty sampling, chose
     rates: dict[str, float]  # the share of frames on which each assertion fires now
     drops: dict[str, float]  # by what share each rate fell since the last round; empty in the first
+    earlier_rates: dict[str, float]  # in the last round that knew them
+    fell_back: str | None  # why the fallback chose some or all of the samples, if it did
 
     def __str__(self) -> str:
         by = ", ".join(f"{count:,} by {name}" for name, count in self.chosen_by.items())
         lines = [f"Round {self.number} chose {len(self.sample_ids):,} samples: {by}."]
+        lines += filter(None, [self.fell_back])
         for name, rate in self.rates.items():
-            fell = f", {self.drops[name]:.1%} fewer than in the last round" if self.drops else ""
-            lines.append(f"{name} fires on {rate:.1%} of frames{fell}")
+            trend, earlier = "", self.earlier_rates.get(name)
+            if earlier is not None:
+                trend = f", {'up' if rate > earlier else 'down'} from {earlier:.1%} in the last round"
+                trend = ", as in the last round" if rate == earlier else trend
+            lines.append(f"{name} fires on {rate:.1%} of frames{trend}")
         return "\n- ".join(lines)
 
 
@@ -83,7 +89,9 @@ def select_for_labeling(
         fields = [RunFields(assertions_key).severity(name) for name in names]
         measured = firing_rates(target, fields) if target else []
         rates = {name: rate for name, rate in zip(names, measured, strict=True) if rate is not None}
-        drops = _drops(rounds.history, names, rates)
+        earlier = next((record["rates"] for record in reversed(rounds.history) if record["rates"]), {})
+        then, now = (np.array([known.get(name, np.nan) for name in names]) for known in (earlier, rates))
+        drops = firing_drops(then, now) if earlier else None
 
         sampling = strategy if strategy in FALLBACKS else fallback
         if sampling == "uncertainty" and (field or target is None):
@@ -101,17 +109,14 @@ def select_for_labeling(
         number = rounds.add(reasons, {"strategy": strategy, "size": len(reasons), "rates": rates})
     fell = {} if drops is None else dict(zip(names, drops.tolist(), strict=True))
     chosen_by = dict(Counter(reasons.values()).most_common())
-    return Round(number, list(map(str, reasons)), rounds.view(number, group_slice), chosen_by, rates, fell)
-
-
-def _drops(history: list[dict[str, Any]], names: list[str], rates: dict[str, float]) -> Array | None:
-    """Since the last round that knew the rates, or None if none did."""
-    earlier = next((record["rates"] for record in reversed(history) if record["rates"]), None)
-    if earlier is None:
-        return None
-    return firing_drops(
-        *(np.array([known.get(name, np.nan) for name in names]) for known in (earlier, rates))
-    )
+    fell_back = None
+    if strategy not in FALLBACKS and (rest := sum(column is None for _, column in choices)):
+        cause = "no flagged sample was left to choose"
+        if strategy == "bal" and drops is not None and not improves(drops):
+            cause = f"no assertion fires {LEAST_DROP:.0%} less than in the last round"
+        fell_back = f"{rest:,} were chosen by {fallback} sampling, because {cause}."
+    view = rounds.view(number, group_slice)
+    return Round(number, list(map(str, reasons)), view, chosen_by, rates, fell, earlier, fell_back)
 
 
 def _uncertainty(target: Target, ids: list[Any], threshold: float | None) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
+from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject, Y
 from .identities import USUAL_ID_ATTRIBUTES, Identities
 from .layout import Contents, Layout
 from .shapes import SHAPE_ATTRIBUTES, Axes, is_2d, read_cuboids, undo_kitti_zoo, usable
@@ -73,7 +73,7 @@ class FieldReader:
         self._identities = Identities(id_attr)
         self._class_codes: dict[str, int] = defaultdict(count().__next__)
         self._attributes: dict[str, list[Any]] = {name: [] for name in contents.attributes}
-        self._quaternions = False
+        self._quaternions, self._legacy = False, contents.legacy
         self._batches: list[dict[str, Any]] = []
 
     def add(self, frames: list[list[Document] | None]) -> None:
@@ -88,6 +88,8 @@ class FieldReader:
             shape = vectors(column(boxes, "bounding_box"), 4)
         elif self._dimensions == 3:
             shape = read_cuboids(boxes)
+            if self._legacy:
+                shape[:, Y] -= vectors(column(boxes, "dimensions"), 3)[:, 1] / 2
             flat = np.isnan(shape[:, 0])
             flat[flat] = [is_2d(boxes[row]) for row in np.flatnonzero(flat)]
         shape[[label_id is None for label_id in ids]] = np.nan  # nothing could point at it
@@ -127,7 +129,7 @@ class FieldReader:
             classes=list(self._class_codes),
             attributes={name: np.fromiter(v, object, len(v)) for name, v in self._attributes.items()},
             ids=self._identities.columns(),
-            axes=Axes(kitti_zoo, self._quaternions),
+            axes=Axes(kitti_zoo, self._quaternions, self._legacy),
         )
 
     def _ignored(self, boxes: list[Document]) -> NDArrayBool:

@@ -1,6 +1,5 @@
 """Guesses a dataset's layout, to prefill a form or a command."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,6 +8,7 @@ import fiftyone as fo
 from ...errors import FixyError
 from .documents import labels_of
 from .layout import Layout
+from .mixups import LABEL_NAMES, PREDICTION_NAMES, best_named
 from .poses import WORLD_NAMES, pose_matrix
 from .schema import (
     MEDIA_3D,
@@ -29,8 +29,6 @@ from .views import with_dynamic_groups
 SAMPLES_LOOKED_AT = 20
 
 # Each list runs from the likeliest name to the least.
-_LABEL_NAMES = ("^ground_?truth$", "^gt$", "ground_?truth|(^|_)gt(_|$)", "label|annot|human|vendor")
-_PREDICTION_NAMES = ("^predictions?$", "pred", "result|model|detector")
 _SCENE_NAMES = (
     "^scene$",
     "^scene_(name|id|token)$",
@@ -78,28 +76,26 @@ def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
         boxes = [b for d in examples(field, f"{field}.detections.0") for b in labels_of(d, field) or ()]
         if read_shapes(boxes)[1].any():
             scored[field] = any(box.get("confidence") is not None for box in boxes)
-    unscored = [name for name in scored if not scored[name] and not _best([name], _PREDICTION_NAMES)]
-    unlike_predictions = [name for name in scored if not _best([name], _PREDICTION_NAMES)]
+    unscored = [name for name in scored if not scored[name] and not best_named([name], PREDICTION_NAMES)]
+    unlike_predictions = [name for name in scored if not best_named([name], PREDICTION_NAMES)]
     labels = (
-        _best(unscored, _LABEL_NAMES) or _best(unlike_predictions, _LABEL_NAMES) or next(iter(unscored), None)
+        best_named(unscored, LABEL_NAMES)
+        or best_named(unlike_predictions, LABEL_NAMES)
+        or next(iter(unscored), None)
     )
     predictions = [name for name in scored if name != labels and name not in unscored]
 
-    poses = [n for n in choices["pose"] if holds_transforms(dataset.get_field(n)) or _best([n], _POSE_NAMES)]
+    poses = [
+        n for n in choices["pose"] if holds_transforms(dataset.get_field(n)) or best_named([n], _POSE_NAMES)
+    ]
     poses = [name for name in poses if any(_is_pose(dig(d, name), name) for d in examples(name, name))]
     return replace(
         layout,
         label_field=labels,
         pred_fields=predictions,
-        scene_field=layout.scene_field if layout.has_scenes else _best(choices["scene"], _SCENE_NAMES),
-        time_field=layout.time_field or _best(choices["time"], _TIME_NAMES),
-        pose_field=_best(poses, _POSE_NAMES) or next(iter(poses), None),
-    )
-
-
-def _best(names: list[str], patterns: tuple[str, ...]) -> str | None:
-    return next(
-        (name for pattern in patterns for name in names if re.search(pattern, name, re.IGNORECASE)), None
+        scene_field=layout.scene_field if layout.has_scenes else best_named(choices["scene"], _SCENE_NAMES),
+        time_field=layout.time_field or best_named(choices["time"], _TIME_NAMES),
+        pose_field=best_named(poses, _POSE_NAMES) or next(iter(poses), None),
     )
 
 

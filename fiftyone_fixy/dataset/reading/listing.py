@@ -17,7 +17,7 @@ from ...geometry import Array
 from . import limits
 from .layout import TICKS_PER_SECOND, Contents, Layout
 from .plan import BATCH_FRAMES, Pipeline, ScenePlan, ViewStages
-from .schema import camera_fields, rig_of, slice_query, stored_path
+from .schema import LEGACY_SETTING, camera_fields, rig_of, slice_query, stored_path, viewer_settings
 from .timeline import as_ticks, in_order, infer_unit, is_stamp, mostly_repeats
 from .values import Document
 from .views import IDS_A_QUERY
@@ -47,6 +47,7 @@ class Listing:
 
     def __post_init__(self) -> None:
         self.rig = rig_of(self.dataset, self.layout)
+        self.contents = replace(self.contents, legacy=bool(viewer_settings(self.dataset).get(LEGACY_SETTING)))
         if self.contents.cameras is None:
             self.contents = replace(self.contents, cameras=camera_fields(self.dataset))
 

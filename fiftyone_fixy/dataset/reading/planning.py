@@ -9,8 +9,9 @@ from ...errors import FixyError
 from .layout import Contents, Layout
 from .limits import excess
 from .listing import NO_SCENE, NO_TIME, Listing
+from .mixups import check_scene_field
 from .plan import Plan, ScenePlan, ViewStages
-from .schema import check_fields, choose_slice, slice_query
+from .schema import LEGACY_SETTING, check_fields, choose_slice, slice_query, viewer_settings
 from .survey import survey
 from .videos import plan_videos
 from .views import as_view, samples_in_view, view_stages, with_dynamic_groups
@@ -36,6 +37,7 @@ def plan_scenes(
         return plan_videos(view, layout, contents)
     layout = with_dynamic_groups(view, layout)
     check_fields(dataset, layout, boxes_3d)
+    check_scene_field(dataset, layout)
     layout = replace(layout, group_slice=choose_slice(view, layout, boxes_3d))
     stages = view_stages(view, layout)
     if whole_dataset:
@@ -47,6 +49,7 @@ def plan_scenes(
         scenes = [scene for scene in scenes if not excess(scene)]
     plan = Plan(listing.layout, scenes, listing.notes, +listing.counts)
     _check_frames(plan, dataset.name if chosen is None else None)
+    check_scene_field(dataset, layout, scenes)
     plan.notes.extend(_order_notes(plan))
     if not boxes_3d:
         return plan
@@ -57,6 +60,13 @@ def plan_scenes(
     layout, notes = survey(dataset._sample_collection, scenes, others)
     if layout.group_slice is not None:
         notes.insert(0, f"Read the slice {layout.group_slice!r}.")
+    if fo.app_config.plugins.get("3d", {}).get(LEGACY_SETTING) and LEGACY_SETTING not in viewer_settings(
+        dataset
+    ):
+        notes.append(
+            f"Your App's {LEGACY_SETTING} draws boxes half a width aside from where they were read. "
+            'If they are right as drawn, set it in dataset.app_config.plugins["3d"] too.'
+        )
     rig = replace(scenes[0].rig, sensor_frame=layout.sensor_frame)
     scenes = [replace(scene, layout=layout, rig=rig) for scene in scenes]
     return Plan(layout, scenes, plan.notes + notes, plan.counts)

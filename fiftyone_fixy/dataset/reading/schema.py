@@ -8,8 +8,10 @@ from ...errors import FixyError
 from .layout import Layout
 from .poses import parse_link
 from .rig import LIDAR_NAME, Rig
+from .values import dig
 
 MEDIA_3D = ("point-cloud", "3d")
+LEGACY_SETTING = "useLegacyCoordinates"
 CORRECTED_MARK = "fixy_corrected"
 
 _BUILT_IN = ("id", "filepath", "tags", "created_at", "last_modified_at")
@@ -56,7 +58,8 @@ def fields_that(dataset: fo.Dataset, suits: Callable[[fo.Field], bool]) -> list[
 def original_boxes(dataset: fo.Dataset) -> list[str]:
     """The fields of detections, but for corrected copies, which are no second opinion."""
     fields = fields_that(dataset, holds_boxes)
-    return [name for name in fields if CORRECTED_MARK not in (dataset.get_field(name).info or ())]
+    source_of = {name: dig(dataset.get_field(name).info, f"{CORRECTED_MARK}.source") for name in fields}
+    return [name for name, source in source_of.items() if source == name or source not in fields]
 
 
 def check_fields(dataset: fo.Dataset, layout: Layout, boxes_3d: bool) -> None:
@@ -124,6 +127,10 @@ def rig_of(dataset: fo.Dataset, layout: Layout) -> Rig:
         lens_fields=tuple(fields_that(dataset, holds_intrinsics)),
         lenses={name: lens.to_dict() for name, lens in lenses.items()},
     )
+
+
+def viewer_settings(dataset: fo.Dataset) -> dict[str, object]:
+    return dict((dataset.app_config.plugins or {}).get("3d") or {})
 
 
 def camera_fields(dataset: fo.Dataset) -> dict[str, list[str]]:

@@ -20,6 +20,7 @@ class Axes:
 
     kitti_zoo: bool = False
     quaternions: bool = False
+    legacy: bool = False  # the dataset has the viewer draw each box half its second dimension lower in y
 
     def attributes(self, shape: Array) -> dict[str, Any]:
         """The attributes of a detection that reads back as this upright box."""
@@ -27,6 +28,7 @@ class Axes:
         dimensions = [length, width, height]
         if self.kitti_zoo:
             z, dimensions, yaw = z - (height - width) / 2, [height, length, -width], yaw + np.pi / 2
+        y += self.legacy * dimensions[1] / 2
         attributes = {"location": [x, y, z], "dimensions": dimensions, "rotation": [0.0, 0.0, yaw]}
         if self.quaternions:
             attributes["quaternion"] = Rotation.from_euler("z", yaw).as_quat().tolist()

@@ -11,6 +11,7 @@ from ...geometry import HEIGHT, Array, Y, Z, ground_position, transform_boxes
 from .boxes import box_paths
 from .documents import fetch_by_id, labels_of
 from .layout import Layout
+from .mixups import check_not_swapped
 from .plan import ScenePlan
 from .rig import Rig
 from .scenes import BEYOND_LIDAR_M
@@ -128,10 +129,11 @@ def _strided(collection: Collection, query: Document, like: ScenePlan) -> list[D
 
 
 def _check_boxes(collection: Collection, scenes: list[ScenePlan]) -> list[str]:
-    layout, notes, has_id_attr = scenes[0].layout, [], False
+    layout, notes, has_id_attr, seen = scenes[0].layout, [], False, {}
     for n, source in enumerate(layout.sources):
         frames = _spread(scenes, [scene.box_counts[:, n] > 0 for scene in scenes], PAIRS)
         boxes = [box for d in _fetch(collection, frames) for box in labels_of(d, source.field) or ()]
+        seen[source.field] = boxes
         if not boxes:
             notes.append(f"The field {source.field!r} holds no boxes in these scenes.")
             continue
@@ -145,6 +147,7 @@ def _check_boxes(collection: Collection, scenes: list[ScenePlan]) -> list[str]:
         raise FixyError(
             f"id_attr={layout.id_attr!r}: no box has that attribute. Pass id_attr=None to infer ids."
         )
+    check_not_swapped(layout, seen)
     return notes
 
 

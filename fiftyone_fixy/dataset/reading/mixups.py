@@ -1,0 +1,64 @@
+"""Refuses fields that are of the right type but chosen for the wrong part, which would yield only noise."""
+
+import re
+
+import fiftyone as fo
+import numpy as np
+
+from ...errors import FixyError
+from .layout import Layout
+from .plan import ScenePlan
+from .schema import holds_time
+from .values import Document
+
+# Each runs from the likeliest name to the least.
+LABEL_NAMES = ("^ground_?truth$", "^gt$", "ground_?truth|(^|_)gt(_|$)", "label|annot|human|vendor")
+PREDICTION_NAMES = ("^predictions?$", "pred", "result|model|detector")
+
+_LIKE_A_SCENE = ("scene|seq|drive|log|segment|clip|episode|run|trip|record|video|batch",)
+_LIKE_A_FRAME = ("frame|sweep",)
+_SEVERAL_SCENES = 5
+_LONGEST_FRAME_STEP_S = 1.0
+
+
+def best_named(names: list[str], patterns: tuple[str, ...]) -> str | None:
+    return next(
+        (name for pattern in patterns for name in names if re.search(pattern, name, re.IGNORECASE)), None
+    )
+
+
+def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> None:
+    """`boxes` are some of each field's. Confidences and names each have a vote on which is the detector's."""
+
+    def like_a_detector(field: str) -> tuple[int, int]:
+        scored = len({repr(box.get("confidence")) for box in boxes[field]} - {"None"}) > 1
+        return scored, bool(best_named([field], PREDICTION_NAMES)) - bool(best_named([field], LABEL_NAMES))
+
+    labels = layout.label_field
+    for predictions in layout.pred_fields:
+        if labels and boxes[labels] and boxes[predictions]:
+            by_scores, by_names = np.subtract(like_a_detector(labels), like_a_detector(predictions))
+            if min(by_scores, by_names) >= 0 and (by_scores or by_names > 1):
+                sign = "has confidences, which" if by_scores else "is named like a detector's output, which"
+                raise FixyError(
+                    f"label_field={labels!r} and pred_field={predictions!r} look swapped: {labels!r} {sign} "
+                    f"{predictions!r} {'lacks' if by_scores else 'is not'}. Swap them. To rank a detector's "
+                    'own mistakes, also pass task="predictions". If these are your labels, put "label" in their name.'
+                )
+
+
+def check_scene_field(dataset: fo.Dataset, layout: Layout, scenes: list[ScenePlan] | None = None) -> None:
+    """Goes by the field's name or, given the scenes, by their starting one step after another."""
+    field = layout.scene_field
+    if not field or not holds_time(dataset.get_field(field)) or best_named([field], _LIKE_A_SCENE):
+        return
+    counts_frames = field == layout.time_field or bool(best_named([field], _LIKE_A_FRAME))
+    if scenes and len(timed := [scene.time_s for scene in scenes if scene.sequential]) >= _SEVERAL_SCENES:
+        step_s = np.median(np.diff(np.sort([time_s[0] for time_s in timed])))
+        within = np.concatenate([np.diff(time_s) for time_s in timed])
+        counts_frames = 0 < step_s <= _LONGEST_FRAME_STEP_S and not (within < 2 * step_s).any()
+    if counts_frames:
+        raise FixyError(
+            f"scene_field={field!r} holds each frame's number or time, so no object could be followed. "
+            "Pass the field that names each drive, or scene_field=None for a single drive."
+        )
