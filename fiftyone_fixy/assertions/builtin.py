@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import NDArrayBool, NDArrayFloat
 from .frames import Frame, Window
 from .hits import Assertion, Drop, Hit
 from .overlap import box_iou, near_pairs
@@ -71,7 +71,7 @@ def appear(max_life_s: float = BRIEF_S, name: str = "appear") -> Assertion:
     return Assertion(check, name, 2 * max_life_s, 2 * max_life_s, gap_s=max_life_s)
 
 
-def _occupied(box: Array, frame: Frame) -> bool:
+def _occupied(box: NDArrayFloat, frame: Frame) -> bool:
     """Whether another track's box is in that very place, so that the tracker erred, not the model."""
     boxes = frame.output.box
     if boxes is None or not len(boxes):
@@ -147,7 +147,7 @@ def multibox(min_iou: float = 0.3, name: str = "multibox") -> Assertion:
     return Assertion(check, name)
 
 
-def _at_one_depth(first: Array, second: Array) -> Array:
+def _at_one_depth(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayBool:
     """Row by row. In an image, an object further away meets the ground higher up."""
     if first.shape[1] != 4:
         return np.ones(len(first), bool)

@@ -12,7 +12,7 @@ from zlib import crc32
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import Array, transform_boxes
+from ..geometry import NDArrayFloat, NDArrayInt, transform_boxes
 from ..tracking.forward import ForwardTracker
 from .frames import Camera, Frame, Outputs, Window
 from .hits import Assertion, Hit, assertion
@@ -77,7 +77,7 @@ class Checker:
         output: Outputs,
         time_s: float,
         input: Any = None,
-        pose: Array | None = None,
+        pose: NDArrayFloat | None = None,
         camera: Camera | None = None,
     ) -> list[Report]:
         """Takes the next frame. Returns the reports on the frames that are now `delay_s` old."""
@@ -103,7 +103,7 @@ class Checker:
         self._start_sequence()
         return reports
 
-    def _track(self, output: Outputs, time_s: float, pose: Array | None) -> Array:
+    def _track(self, output: Outputs, time_s: float, pose: NDArrayFloat | None) -> NDArrayInt:
         if output.box is None or (self._tracker is None and not len(output)):
             return np.zeros(len(output), int)
         form = output.box.shape[1], pose is not None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import Array, PinholeCamera
+from ..geometry import Column, NDArrayBool, NDArrayFloat, NDArrayInt, PinholeCamera
 
 Identifier = str | Callable[["Frame"], Any]
 """"track", "label", an attribute's name, or a function that gives a value for each output of a frame."""
@@ -39,7 +39,7 @@ class Outputs:
     def __len__(self) -> int:
         return len(self.label)
 
-    def take(self, rows: Array | slice) -> "Outputs":
+    def take(self, rows: NDArrayInt | NDArrayBool | slice) -> "Outputs":
         """The rows at these positions, or under this mask."""
         return Outputs(
             self.label[rows],
@@ -54,7 +54,7 @@ def _or(values: Any, default: Any, count: int) -> Any:
     return [default] * count if values is None else values
 
 
-def _column(name: str, values: Any, dtype: type, count: int) -> Array:
+def _column(name: str, values: Any, dtype: type, count: int) -> Column:
     if len(values) != count:
         raise FixyError(f"{name} has {len(values)} values for {count} labels")
     column = np.fromiter(values, object, count) if dtype is object else np.array(values, dtype)
@@ -62,7 +62,7 @@ def _column(name: str, values: Any, dtype: type, count: int) -> Array:
     return column
 
 
-def _boxes(values: Any, count: int) -> Array | None:
+def _boxes(values: Any, count: int) -> NDArrayFloat | None:
     box = _column("box", values, float, count)
     if not count and box.ndim == 1:
         return None
@@ -73,7 +73,7 @@ def _boxes(values: Any, count: int) -> Array | None:
     return box
 
 
-def usable_boxes(box: Array) -> Array:
+def usable_boxes(box: NDArrayFloat) -> NDArrayBool:
     """Which 2D or 3D boxes are finite and have a size."""
     size = box[:, 2:] if box.shape[1] == 4 else box[:, 3:6]
     return np.asarray(np.isfinite(box).all(axis=1) & (size > 0).all(axis=1))
@@ -86,7 +86,7 @@ class Camera:
     output: Outputs
     calibration: PinholeCamera
 
-    def project(self, points: Array) -> Array:
+    def project(self, points: NDArrayFloat) -> NDArrayFloat:
         """From (n, 3) points to (n, 2) in the image, from 0 to 1. NaN where it cannot see."""
         return self.calibration.project(points) / np.array(self.calibration.size_px)
 
@@ -98,9 +98,9 @@ class Frame:
     number: int  # counts the frames given to the checker
     time_s: float
     output: Outputs
-    track: Array  # (n,) int: equal for boxes of one object; classifications all have track 0
+    track: NDArrayInt  # (n,) equal for boxes of one object; classifications all have track 0
     input: Any = None
-    pose: Array | None = None  # (4, 4), from the boxes' frame to the world
+    pose: NDArrayFloat | None = None  # (4, 4), from the boxes' frame to the world
     camera: Camera | None = None
     _rows: dict[Identifier, dict[Hashable, list[int]]] = field(default_factory=dict, repr=False)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 from .frames import Frame, Outputs, Window, usable_boxes
 
 Sighting = tuple[Frame, int]
@@ -21,7 +21,7 @@ class Add:
     """Adds an output to the frame. It takes the attributes on which those `like` it agree."""
 
     label: str
-    box: Array | Sequence[float] | None = None
+    box: NDArrayFloat | Sequence[float] | None = None
     confidence: float | None = None
     like: Sequence[Sighting] = ()
 
@@ -39,7 +39,7 @@ class Change:
 
     row: int
     values: Mapping[str, Any] = field(default_factory=dict)
-    box: Array | Sequence[float] | None = None
+    box: NDArrayFloat | Sequence[float] | None = None
 
 
 Edit = Add | Drop | Change

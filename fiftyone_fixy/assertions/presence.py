@@ -5,7 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import YAW, Array, transform_boxes, wrap_angle
+from ..geometry import (
+    YAW,
+    NDArrayFloat,
+    transform_boxes,
+    wrap_angle,
+)
 from .frames import Frame, Identifier, Window
 from .hits import Add, Sighting
 
@@ -96,7 +101,7 @@ def fill(gap: Gap, now: Frame) -> Add:
     )
 
 
-def _box_between(gap: Gap, now: Frame) -> Array | None:
+def _box_between(gap: Gap, now: Frame) -> NDArrayFloat | None:
     start, end = box_seen_from(now, gap.before), box_seen_from(now, gap.after)
     if start is None or end is None:
         return None
@@ -107,7 +112,7 @@ def _box_between(gap: Gap, now: Frame) -> Array | None:
     return start + step * (now.time_s - start_s) / (end_s - start_s)
 
 
-def box_seen_from(viewer: Frame, sighting: Sighting) -> Array | None:
+def box_seen_from(viewer: Frame, sighting: Sighting) -> NDArrayFloat | None:
     """Another frame's box, moved by the two poses where there are any."""
     frame, row = sighting
     if frame.output.box is None:

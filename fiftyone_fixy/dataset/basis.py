@@ -158,7 +158,7 @@ class FixTracer:
             codes, values = self.stored.ids[self.stored.id_attr]
             track_ids = [values[code] if code != NO_IDENTITY else None for code in codes[rows].tolist()]
         digest = blake2b(repr((sorted(ids), self.label[rows].tolist(), track_ids)).encode(), digest_size=8)
-        numbers = [self.shape[rows], self._boxes.ignored[rows]]
+        numbers = [self.shape[rows], self._boxes.ignored[rows].astype(float)]
         linked = self.stored.scene.sequential and len(self._frames) > 1  # a lone frame may be read in a pool
         if linked and self._frames.world_from_frame is not None:
             numbers.append(self._frames.world_from_frame[np.unique(frames)])

@@ -10,7 +10,7 @@ from bson import ObjectId
 from fiftyone.core.collections import SampleCollection
 
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 from .fields import declare
 from .reading.boxes import confidences
 from .reading.documents import labels_of
@@ -49,7 +49,7 @@ class Rounds:
 
     def pool(
         self, samples: SampleCollection, group_slice: str | None, fields: Sequence[str]
-    ) -> tuple[list[ObjectId], Array]:
+    ) -> tuple[list[ObjectId], NDArrayFloat]:
         """The samples in view that no round has chosen, and their values of these fields, or 0."""
         chosen = samples_in_view(samples.view(), group_slice)
         query = slice_query(self._dataset, group_slice) | {self.round_field: None}
@@ -101,7 +101,7 @@ def firing_rates(target: Target, fields: Sequence[str]) -> list[float | None]:
     return rates
 
 
-def confidences_by_sample(target: Target) -> dict[ObjectId, Array]:
+def confidences_by_sample(target: Target) -> dict[ObjectId, NDArrayFloat]:
     """By sample, the confidences of its labels."""
     contents, found = target.contents, defaultdict(list)
     owner = "_sample_id" if contents.in_video else "_id"

@@ -15,7 +15,7 @@ from ..dataset.reading.target import Target, find_target
 from ..dataset.rounds import Rounds, confidences_by_sample, firing_rates
 from ..dataset.runs import find_run
 from ..errors import FixyError
-from ..geometry import Array
+from ..geometry import NDArrayFloat
 from .assertions import load_assertions
 
 
@@ -89,7 +89,7 @@ def select_for_labeling(
         fields = [RunFields(assertions_key).severity(name) for name in names]
         measured = firing_rates(target, fields) if target else []
         rates = {name: rate for name, rate in zip(names, measured, strict=True) if rate is not None}
-        earlier = next((record["rates"] for record in reversed(rounds.history) if record["rates"]), {})
+        earlier: dict[str, float] = next((r["rates"] for r in reversed(rounds.history) if r["rates"]), {})
         then, now = (np.array([known.get(name, np.nan) for name in names]) for known in (earlier, rates))
         drops = firing_drops(then, now) if earlier else None
 
@@ -119,7 +119,7 @@ def select_for_labeling(
     return Round(number, list(map(str, reasons)), view, chosen_by, rates, fell, earlier, fell_back)
 
 
-def _uncertainty(target: Target, ids: list[Any], threshold: float | None) -> Array:
+def _uncertainty(target: Target, ids: list[Any], threshold: float | None) -> NDArrayFloat:
     by_sample = confidences_by_sample(target)
     known = np.concatenate([np.zeros(0), *by_sample.values()])
     if not len(known := known[np.isfinite(known)]):

@@ -130,5 +130,5 @@ def _distributed() -> Any:
     try:
         import distributed
     except ImportError:
-        raise FixyError('Running on Dask needs it installed: pip install "dask[distributed]"') from None
+        raise FixyError('Running on Dask needs it installed: pip install "fiftyone-fixy[dask]"') from None
     return distributed

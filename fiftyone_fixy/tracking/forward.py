@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..geometry import Array
+from ..geometry import NDArrayComplex, NDArrayFloat, NDArrayInt
 from .motion import TOP_SPEED_MPS, Ends, link_evidence
 from .pairing import greedy_pairs
 
@@ -19,9 +19,9 @@ _MOST_MISSES_COUNTED = 5
 class _Tracks(NamedTuple):
     """What a constant-velocity filter keeps beside each track's `Ends`."""
 
-    number: Array
-    covariance: Array  # of position with velocity
-    missed: Array  # frames since its last box
+    number: NDArrayInt
+    covariance: NDArrayFloat  # of position with velocity
+    missed: NDArrayInt  # frames since its last box
 
 
 class _Ground:
@@ -31,7 +31,7 @@ class _Ground:
         self.drift_mps = 0.0 if fixed_to_ground else _DRIFT_MPS
         self.acceleration = 3.0 if fixed_to_ground else 6.0
 
-    def observe(self, boxes: Array, time_s: Array, class_code: Array) -> Ends:
+    def observe(self, boxes: NDArrayFloat, time_s: NDArrayFloat, class_code: NDArrayInt) -> Ends:
         return Ends.of_boxes(boxes, time_s, class_code)
 
     def flow(self, recent: Ends) -> complex:
@@ -41,10 +41,10 @@ class _Ground:
             return 0
         return complex(np.median(velocity.real), np.median(velocity.imag))
 
-    def reach(self, tracks: Ends, dt: Array) -> Array:
+    def reach(self, tracks: Ends, dt: NDArrayFloat) -> NDArrayFloat:
         return 2.5 + dt * np.minimum(4 * np.sqrt(tracks.velocity_variance), TOP_SPEED_MPS)
 
-    def evidence(self, tracks: Ends, boxes: Ends) -> Array:
+    def evidence(self, tracks: Ends, boxes: Ends) -> NDArrayFloat:
         flow = boxes.velocity
         steadied = boxes.position - flow * (boxes.time_s - tracks.time_s)
         return link_evidence(
@@ -61,7 +61,7 @@ class _Image:
     _NOISE = 0.08
     _SPEED = 3.0
 
-    def observe(self, boxes: Array, time_s: Array, class_code: Array) -> Ends:
+    def observe(self, boxes: NDArrayFloat, time_s: NDArrayFloat, class_code: NDArrayInt) -> Ends:
         centre, zeros = boxes[:, :2] + boxes[:, 2:] / 2, np.zeros(len(boxes))
         return Ends(
             time_s=time_s,
@@ -79,10 +79,10 @@ class _Image:
         """Parallax leaves no motion that the objects of an image share."""
         return 0
 
-    def reach(self, tracks: Ends, dt: Array) -> Array:
+    def reach(self, tracks: Ends, dt: NDArrayFloat) -> NDArrayFloat:
         return np.exp(tracks.log_size.max(axis=1)) * (0.7 + 4 * dt * np.sqrt(tracks.velocity_variance))
 
-    def evidence(self, tracks: Ends, boxes: Ends) -> Array:
+    def evidence(self, tracks: Ends, boxes: Ends) -> NDArrayFloat:
         dt = boxes.time_s - tracks.time_s
         miss = boxes.position - tracks.position - tracks.velocity * dt
         width, height = np.exp(np.maximum(tracks.log_size, boxes.log_size)).T
@@ -109,10 +109,10 @@ class ForwardTracker:
         """How many tracks are alive."""
         return len(self._tracks.number)
 
-    def step(self, boxes: Array, class_code: Array, time_s: float) -> Array:
+    def step(self, boxes: NDArrayFloat, class_code: NDArrayInt, time_s: float) -> NDArrayInt:
         """The track number of each box in the next frame, whose time must be later than the last."""
         alive = time_s - self._ends.time_s <= self._lifetime_s
-        ends, tracks = self._ends.take(alive), _Tracks(*(column[alive] for column in self._tracks))
+        ends, tracks = self._ends.take(alive), _Tracks._make(column[alive] for column in self._tracks)
         seen = self._space.observe(boxes, np.full(len(boxes), time_s), class_code)
         seen.velocity[:] = self._space.flow(ends.take(tracks.missed == 0))
         old, new = self._match(ends, tracks.missed, seen, time_s)
@@ -137,7 +137,9 @@ class ForwardTracker:
         )
         return number
 
-    def _match(self, ends: Ends, missed: Array, seen: Ends, time_s: float) -> tuple[Array, Array]:
+    def _match(
+        self, ends: Ends, missed: NDArrayInt, seen: Ends, time_s: float
+    ) -> tuple[NDArrayInt, NDArrayInt]:
         dt = time_s - ends.time_s
         i, j = pairs_within(ends.position + ends.velocity * dt, self._space.reach(ends, dt), seen.position)
         if not len(i):
@@ -148,7 +150,7 @@ class ForwardTracker:
         chosen = greedy_pairs(i, j, merit)
         return i[chosen], j[chosen]
 
-    def _filter(self, ends: Ends, covariance: Array, seen: Ends) -> tuple[Ends, Array]:
+    def _filter(self, ends: Ends, covariance: NDArrayFloat, seen: Ends) -> tuple[Ends, NDArrayFloat]:
         """One Kalman step, alike on both axes."""
         dt = seen.time_s - ends.time_s
         noise = self._space.acceleration**2 * 0.2 * dt
@@ -169,7 +171,9 @@ class ForwardTracker:
         ), covariance * doubt
 
 
-def pairs_within(centres: Array, radius: Array, points: Array) -> tuple[Array, Array]:
+def pairs_within(
+    centres: NDArrayComplex, radius: NDArrayFloat, points: NDArrayComplex
+) -> tuple[NDArrayInt, NDArrayInt]:
     """Positions (i, j) of each complex centre and the points within its own radius."""
     if len(centres) * len(points) < 10_000:
         i, j = np.nonzero(np.abs(points - centres[:, None]) <= radius[:, None])

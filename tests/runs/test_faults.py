@@ -40,6 +40,7 @@ def passes_for_complete(dataset):
     return "fixy" in list_runs(dataset) and fixy.load_results(dataset, allow_incomplete=True).complete
 
 
+@pytest.mark.slow
 def test_a_first_run_killed_after_any_write_is_finished_by_the_next(dataset_name):
     options = LAYOUT | {"model": model(), "progress": False}
     dataset = make_dataset(dataset_name, count=2)
@@ -58,6 +59,7 @@ def test_a_first_run_killed_after_any_write_is_finished_by_the_next(dataset_name
     assert writes > 10
 
 
+@pytest.mark.slow
 def test_a_rerun_killed_after_any_write_keeps_verdicts_and_never_passes_off_a_mixture(dataset_name):
     options = LAYOUT | {"model": model(), "progress": False}
     dataset = make_dataset(dataset_name, count=2)
@@ -77,6 +79,7 @@ def test_a_rerun_killed_after_any_write_keeps_verdicts_and_never_passes_off_a_mi
     assert writes > 4 and documents(dataset) == new != old
 
 
+@pytest.mark.slow
 def test_a_killed_deletion_is_not_taken_for_a_run_and_can_be_repeated(dataset_name):
     dataset = make_dataset(dataset_name, count=1)
     before = documents(dataset)
@@ -175,6 +178,7 @@ def test_a_scene_deleted_during_a_run_is_counted(dataset, monkeypatch):
     assert (summary.scenes, summary.counts[DELETED_SAMPLES]) == (2, 20)
 
 
+@pytest.mark.slow
 def test_the_database_crashes_and_restarts(tmp_path):
     """In a process of its own, since FiftyOne keeps to one database."""
     folder = Path(__file__).parent

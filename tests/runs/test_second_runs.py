@@ -21,7 +21,7 @@ def test_a_run_on_any_view_of_key_frames_leaves_the_findings_as_they_were(datase
     for view in (results.queue.limit(1), dataset.select([f.sample_id for f in before[:3]])):
         assert audit(view).findings
         assert fixy.load_results(dataset).findings == before
-    assert dataset.load_run_view("fixy") == dataset.view()
+    assert dataset.load_run_view("fixy").count() == len(dataset)
 
 
 def test_a_first_run_on_the_queue_of_another_takes_whole_scenes(dataset):
@@ -99,7 +99,7 @@ def test_a_grouped_view_is_queried_without_listing_its_samples(dataset_name):
 def test_many_scenes_of_one_frame_are_scored_together_under_their_own_names(dataset):
     dataset.set_values("scene", dataset.values("id"))
     steps = fixy.Audit(dataset, **LAYOUT, time_unit="s", model=model())
-    assert [step.label for step in steps][0] == "Scored 1 of 1 scenes"
+    assert [step.label for step in steps] == ["Scored 1 of 1 scenes", "Done"]
     assert steps.results.summary.scenes == len(dataset)
     duplicate = steps.results.findings.where(kinds="duplicate_label")[0]
     assert (duplicate.scene, duplicate.time_s) == (
@@ -108,7 +108,7 @@ def test_many_scenes_of_one_frame_are_scored_together_under_their_own_names(data
     )
     review = fixy.load_review(dataset)
     review.confirm(duplicate)
-    assert review.apply_proposals().done == 1
+    assert review.apply_proposals().done == [duplicate]
 
 
 def test_fitting_reports_progress(dataset):

@@ -17,6 +17,8 @@ from fiftyone_fixy.loa import TrackFeature
 from fiftyone_fixy.run import Audit
 from servers import LOOPBACK, free_port
 
+pytestmark = pytest.mark.slow
+
 SCENES = 8
 
 SCRIPT = f"""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from bson import ObjectId
 
-from ...geometry import Array
+from ...geometry import NDArrayInt
 from ...scene import NO_IDENTITY
 from .values import Document, attribute
 
@@ -22,7 +22,9 @@ class Identities:
     def __init__(self, id_attr: str | None) -> None:
         self._id_attr = id_attr
         self._size = 0
-        self._codes: dict[str, list[tuple[int, Array]]] = defaultdict(list)  # batches, by their first row
+        self._codes: dict[str, list[tuple[int, NDArrayInt]]] = defaultdict(
+            list
+        )  # batches, by their first row
         self._keys: dict[str, dict[Hashable, int]] = defaultdict(lambda: defaultdict(count().__next__))
 
     @staticmethod
@@ -40,7 +42,7 @@ class Identities:
                 self._codes[name].append((self._size, np.array(codes, int)))
         self._size += len(detections)
 
-    def columns(self) -> dict[str, tuple[Array, list[Any]]]:
+    def columns(self) -> dict[str, tuple[NDArrayInt, list[Any]]]:
         """For each attribute in use: every box's code or NO_IDENTITY, and the stored value of each code."""
         columns = {}
         for name in self.attributes(self._id_attr):
@@ -52,7 +54,7 @@ class Identities:
         return columns
 
 
-def choose_attribute(codes: dict[str, Array], id_attr: str | None) -> str | None:
+def choose_attribute(codes: dict[str, NDArrayInt], id_attr: str | None) -> str | None:
     """The attribute that tracks objects: the user's choice, or the first whose values mostly recur.
 
     An `instance` that only ties a box to its camera images, new in each frame, thus yields to `index`.

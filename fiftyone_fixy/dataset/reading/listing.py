@@ -13,7 +13,7 @@ from bson import ObjectId, json_util
 from pymongo.collection import Collection
 
 from ...errors import FixyError
-from ...geometry import Array
+from ...geometry import NDArrayFloat
 from . import limits
 from .layout import TICKS_PER_SECOND, Contents, Layout
 from .plan import BATCH_FRAMES, Pipeline, ScenePlan, ViewStages
@@ -158,7 +158,7 @@ class Listing:
             self.counts[counted_as] += int(piece.in_view.sum())
         return piece.take(piece.in_view)
 
-    def _piece(self, name: str, rows: list[Document], times: Array, sequential: bool) -> ScenePlan:
+    def _piece(self, name: str, rows: list[Document], times: NDArrayFloat, sequential: bool) -> ScenePlan:
         columns = plan_columns(self.dataset._sample_collection, rows, self.chosen)
         return ScenePlan(
             name, self.layout, self.contents, sequential, self.stages, self.rig, times, **columns

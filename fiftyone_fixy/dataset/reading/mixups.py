@@ -43,7 +43,8 @@ def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> None:
                 raise FixyError(
                     f"label_field={labels!r} and pred_field={predictions!r} look swapped: {labels!r} {sign} "
                     f"{predictions!r} {'lacks' if by_scores else 'is not'}. Swap them. To rank a detector's "
-                    'own mistakes, also pass task="predictions". If these are your labels, put "label" in their name.'
+                    'own mistakes, also pass task="predictions". '
+                    'If these are your labels, put "label" in their name.'
                 )
 
 

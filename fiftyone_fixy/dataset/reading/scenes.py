@@ -8,7 +8,7 @@ import numpy as np
 from bson import ObjectId
 from pymongo.collection import Collection
 
-from ...geometry import SE3, Array, NDArrayBool, ground_position
+from ...geometry import SE3, Column, NDArrayBool, NDArrayInt, ground_position
 from ...scene import NO_IDENTITY, Boxes, Frames, Scene
 from ...sensors import cloud_stamp
 from ..collector import collector_paused
@@ -153,10 +153,10 @@ def _merge(
     piece: ScenePlan,
     sample_ids: list[ObjectId],
     visible: dict[tuple[ObjectId, int], set[ObjectId]] | None,
-) -> tuple[Boxes, Array, tuple[str, ...]]:
+) -> tuple[Boxes, NDArrayInt, tuple[str, ...]]:
     """Every stored box, source after source, with its position and the scene's classes."""
 
-    def joined(name: str) -> Array:
+    def joined(name: str) -> Column:
         return np.concatenate([getattr(field, name) for field in fields])
 
     frame, label_id = joined("frame"), joined("label_id")
@@ -191,7 +191,7 @@ def _merge(
     return boxes, joined("position"), tuple(classes)
 
 
-def _identities(fields: list[FieldBoxes], id_attrs: list[str | None]) -> Array:
+def _identities(fields: list[FieldBoxes], id_attrs: list[str | None]) -> NDArrayInt:
     """Codes that differ between sources, since a tracker's id 3 is not the labellers' id 3."""
     columns, taken = [], 0
     for field, name in zip(fields, id_attrs, strict=True):

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, wrap_angle
+from ...geometry import (
+    HEIGHT,
+    LENGTH,
+    WIDTH,
+    YAW,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    Z,
+    wrap_angle,
+)
 from .values import Document, column, rows_where, vectors
 
 SHAPE_ATTRIBUTES = ("location", "dimensions", "rotation", "quaternion")
@@ -22,7 +32,7 @@ class Axes:
     quaternions: bool = False
     legacy: bool = False  # the dataset has the viewer draw each box half its second dimension lower in y
 
-    def attributes(self, shape: Array) -> dict[str, Any]:
+    def attributes(self, shape: NDArrayFloat) -> dict[str, Any]:
         """The attributes of a detection that reads back as this upright box."""
         x, y, z, length, width, height, yaw = shape.tolist()
         dimensions = [length, width, height]
@@ -35,13 +45,13 @@ class Axes:
         return attributes
 
 
-def read_shapes(detections: list[Document]) -> tuple[Array, Array]:
+def read_shapes(detections: list[Document]) -> tuple[NDArrayFloat, NDArrayBool]:
     """(n, 7) upright boxes from raw detections, and (n,) which of them are usable."""
     shapes, _ = undo_kitti_zoo(read_cuboids(detections))
     return shapes, usable(shapes)
 
 
-def read_cuboids(detections: list[Document]) -> Array:
+def read_cuboids(detections: list[Document]) -> NDArrayFloat:
     """(n, 7) boxes as the viewer draws them, stood upright. NaN marks what is missing or malformed."""
     shapes = np.empty((len(detections), 7))
     shapes[:, :3] = vectors(column(detections, "location"), 3)
@@ -62,7 +72,7 @@ def read_cuboids(detections: list[Document]) -> Array:
     return shapes
 
 
-def undo_kitti_zoo(shapes: Array) -> tuple[Array, bool]:
+def undo_kitti_zoo(shapes: NDArrayFloat) -> tuple[NDArrayFloat, bool]:
     """The true boxes, where most were written by the zoo's KITTI converter, and whether they were.
 
     It stores [height, length, -width] a quarter turn off, and lifts the floor by half the width.
@@ -79,7 +89,7 @@ def undo_kitti_zoo(shapes: Array) -> tuple[Array, bool]:
     return shapes, True
 
 
-def usable(shapes: Array) -> Array:
+def usable(shapes: NDArrayFloat) -> NDArrayBool:
     """(n,) bool. Every comparison is false for NaN."""
     placed = (np.abs(shapes[:, :3]) < MAX_COORDINATE_M).all(axis=1)
     sized = ((shapes[:, 3:6] > 0) & (shapes[:, 3:6] < MAX_EXTENT_M)).all(axis=1)
@@ -90,12 +100,12 @@ def is_2d(detection: Document) -> bool:
     return not detection.get("location") and not detection.get("dimensions")
 
 
-def is_quaternion(quaternions: Array) -> Array:
+def is_quaternion(quaternions: NDArrayFloat) -> NDArrayBool:
     largest = np.abs(quaternions).max(axis=1)
     return (largest > 1e-6) & (largest < 1e6)
 
 
-def _stand_up(shapes: Array, rows: Array, rotations: Rotation) -> None:
+def _stand_up(shapes: NDArrayFloat, rows: NDArrayInt, rotations: Rotation) -> None:
     """Height is the extent along the box's most vertical axis; what tilt remains is dropped."""
     turns = rotations.as_matrix()
     vertical = np.abs(turns[:, 2]).argmax(axis=1)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from bson import ObjectId
 
-from ...geometry import SE3, Array, transform_boxes
+from ...geometry import SE3, NDArrayFloat, NDArrayInt, transform_boxes
 from ...scene import NO_IDENTITY, BoxRef, Finding, Proposal, Scene
 from .plan import ScenePlan
 from .shapes import Axes
@@ -30,13 +30,13 @@ class StoredScene:
     plan: ScenePlan  # less the frames that have been deleted since
     sample_ids: list[ObjectId]  # a row for each frame; in a video, the ids of its frames
     last_modified_at: list[datetime | None]  # a row for each frame, as read
-    position: Array  # (n,) int: each box's place in its stored list, since ids can repeat
+    position: NDArrayInt  # (n,) each box's place in its stored list, since ids can repeat
     skipped: list[SkippedBox]  # in view, but broken, 2D or under min_confidence
     counts: Counter[str]  # grows as unreadable point clouds are met
-    stored_from_scene: Array | None  # (f, 4, 4), where the boxes were moved out of world coordinates
+    stored_from_scene: NDArrayFloat | None  # (f, 4, 4), where the boxes were moved out of world coordinates
     axes: Axes  # of the first source, which is the labels if there are any
     id_attr: str | None  # the attribute that gave the first source its identities
-    ids: dict[str, tuple[Array, list[Any]]]  # by attribute: its code for each box, and each code's value
+    ids: dict[str, tuple[NDArrayInt, list[Any]]]  # by attribute: its code for each box, and each code's value
     stored_labels: dict[Any, str] | None = None  # by id, the labels' own classes, if the view edits them
 
     @property
@@ -58,7 +58,7 @@ class StoredScene:
         proposals = tuple(proposal._replace(**self._stored_place(proposal)) for proposal in finding.proposals)
         return replace(finding, proposals=proposals, **self._stored_place(finding))
 
-    def to_sensor(self, sample_id: str, shapes: Array) -> Array:
+    def to_sensor(self, sample_id: str, shapes: NDArrayFloat) -> NDArrayFloat:
         """(n, 7) upright boxes, from the dataset's coordinates into the scene's."""
         if self.stored_from_scene is None:
             return shapes
@@ -94,5 +94,5 @@ class StoredScene:
         return {"location": (x, y, z), "yaw": yaw}
 
 
-def _shape(box: Finding | Proposal) -> Array:
+def _shape(box: Finding | Proposal) -> NDArrayFloat:
     return np.array([*box.location, *box.dimensions, box.yaw], float)

@@ -7,7 +7,15 @@ from bson import ObjectId
 from pymongo.collection import Collection
 
 from ...errors import FixyError
-from ...geometry import HEIGHT, Array, Y, Z, ground_position, transform_boxes
+from ...geometry import (
+    HEIGHT,
+    NDArrayBool,
+    NDArrayFloat,
+    Y,
+    Z,
+    ground_position,
+    transform_boxes,
+)
 from .boxes import box_paths
 from .documents import fetch_by_id, labels_of
 from .layout import Layout
@@ -35,9 +43,9 @@ class _Glimpses:
     """Pairs of frames a moment apart: rows 0 and 1, rows 2 and 3, and so on."""
 
     documents: list[Document]
-    shapes: list[Array]
+    shapes: list[NDArrayFloat]
 
-    def still_share(self, poses: Array, moved: bool = True) -> float:
+    def still_share(self, poses: NDArrayFloat, moved: bool = True) -> float:
         """The share of boxes that stay put while the ego drives, after the poses or as they are stored."""
         still = []
         for first in range(0, len(self.shapes), 2):
@@ -86,7 +94,7 @@ def survey(
     return replace(layout, in_world=in_world, sensor_frame=rig.sensor_frame), notes
 
 
-def _spread(scenes: list[ScenePlan], masks: list[Array], number: int) -> list[tuple[ScenePlan, int]]:
+def _spread(scenes: list[ScenePlan], masks: list[NDArrayBool], number: int) -> list[tuple[ScenePlan, int]]:
     """Evenly spaced frames among those under each scene's mask."""
     ends = np.cumsum([mask.sum() for mask in masks])
     picks = np.unique(np.linspace(0, ends[-1] - 1, number).astype(int)) if ends[-1] else np.empty(0, int)
@@ -203,7 +211,7 @@ def _settle_sensor(rig: Rig, glimpses: _Glimpses, notes: list[str]) -> Rig:
     return rig
 
 
-def _in_world(glimpses: _Glimpses, poses: Array) -> bool:
+def _in_world(glimpses: _Glimpses, poses: NDArrayFloat) -> bool:
     """World boxes lie out of any lidar's reach, or gather around the ego, or stand still as stored."""
     seen = [n for n, shapes in enumerate(glimpses.shapes) if len(shapes)]
     if not seen:

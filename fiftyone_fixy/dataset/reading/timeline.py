@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import FixyError
-from ...geometry import Array
+from ...geometry import NDArrayFloat, NDArrayInt
 from .layout import TICKS_PER_SECOND, Layout
 
 # Narrower than a factor of 1000, so that at most one unit fits.
@@ -27,7 +27,7 @@ def is_stamp(value: Any) -> bool:
     return value is not None and not (isinstance(value, float) and not math.isfinite(value))
 
 
-def as_ticks(stamps: list[Any]) -> Array:
+def as_ticks(stamps: list[Any]) -> NDArrayFloat:
     """Stamps as floats in their own unit: dates as seconds, and text as its rank."""
     if isinstance(stamps[0], datetime):
         return np.array([stamp.replace(tzinfo=stamp.tzinfo or timezone.utc).timestamp() for stamp in stamps])
@@ -38,7 +38,7 @@ def as_ticks(stamps: list[Any]) -> Array:
     )
 
 
-def natural_ranks(values: list[Any]) -> Array:
+def natural_ranks(values: list[Any]) -> NDArrayInt:
     """Each value's rank among the distinct ones, with "frame9" before "frame10"."""
 
     def natural(value: Any) -> Any:
@@ -56,7 +56,9 @@ def mostly_repeats(ticks: list[float]) -> bool:
     return repeats >= max(3, MAX_REPEATED_SHARE * len(ticks))
 
 
-def in_order(ticks: Array, filepaths: list[str], ids: list[Any], sizes: Array) -> tuple[Array, Array]:
+def in_order(
+    ticks: NDArrayFloat, filepaths: list[str], ids: list[Any], sizes: NDArrayInt
+) -> tuple[NDArrayInt, NDArrayFloat]:
     """The rows to keep in order of time, and their strictly increasing ticks.
 
     Frames that share a stamp move into the free steps beside it, as after a clock that stuck. Where there
@@ -64,7 +66,7 @@ def in_order(ticks: Array, filepaths: list[str], ids: list[Any], sizes: Array) -
     """
     order = np.argsort(ticks, kind="stable")
     steps = np.diff(ticks[order])
-    step = np.median(steps[steps > 0]) if steps.any() else math.inf
+    step = float(np.median(steps[steps > 0])) if steps.any() else math.inf
     starts = np.flatnonzero(np.r_[True, steps > SAME_STAMP_STEPS * step])
     if len(starts) == len(ticks):
         return order, ticks[order]
@@ -87,7 +89,7 @@ def in_order(ticks: Array, filepaths: list[str], ids: list[Any], sizes: Array) -
     return np.array(rows), np.array(placed[1:])
 
 
-def infer_unit(layout: Layout, example: Any, ticks: list[Array]) -> tuple[str | None, list[str]]:
+def infer_unit(layout: Layout, example: Any, ticks: list[NDArrayFloat]) -> tuple[str | None, list[str]]:
     """The unit of the scenes' ticks (None for frame numbers), and a note where it was inferred."""
     field = layout.time_field
     if isinstance(example, datetime):

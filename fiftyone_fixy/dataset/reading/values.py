@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...geometry import Array
+from ...geometry import NDArrayFloat
 
 Document = dict[str, Any]
 
@@ -22,7 +22,7 @@ def dig(document: Any, path: str) -> Any:
     return document
 
 
-def numbers(value: Any) -> Array:
+def numbers(value: Any) -> NDArrayFloat:
     """A number, nested lists or one of FiftyOne's stored arrays, flattened. Anything else is one NaN."""
     try:
         if isinstance(value, bytes):
@@ -32,7 +32,7 @@ def numbers(value: Any) -> Array:
         return np.array([np.nan])
 
 
-def vectors(values: list[Any], size: int, absent: Any = np.nan) -> Array:
+def vectors(values: list[Any], size: int, absent: Any = np.nan) -> NDArrayFloat:
     """(n, size) floats: `absent` for None or an empty list, and NaN for what is no such vector."""
     with suppress(ValueError, TypeError):
         if set(map(type, values)) == {list} and set(map(len, values)) == {size}:
