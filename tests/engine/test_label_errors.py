@@ -104,7 +104,8 @@ def test_two_objects_that_trade_ids(street):
 def test_an_id_that_passes_to_a_newcomer_is_taken_back_and_the_newcomer_gets_a_new_one(street):
     street.add(10, -2, speed=9, identity=50, edit=spoil(range(12, 20), identity=51))
     street.add(30, 2, size=(5.2, 2, 1.9), identity=50, labelled=range(12, 20), detected=range(12, 20))
-    proposals = only(street, "id_switch").proposals
+    street.add(60, 0, labelled=range(5), detected=range(5))  # so that the ids are no mere count of each frame
+    (proposals,) = (finding.proposals for finding in findings(street) if finding.kind == "id_switch")
     assert [proposal.identity_from is None for proposal in proposals] == [False] * 8 + [True] * 8
 
 
