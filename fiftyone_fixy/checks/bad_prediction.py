@@ -164,7 +164,7 @@ class BadPrediction(Check):
         misnamed &= true_class < len(scene.classes)  # a class that the model never saw has no name
         # A ghost may flit between classes too, and then all of it is wrong.
         if on_object := misnamed.any() and (labelled or 2 * misnamed.sum() > worst.sum()):
-            worst = misnamed & (classes == np.bincount(classes, misnamed * score).argmax())
+            worst = misnamed & (classes == np.bincount(classes[misnamed]).argmax())
         boxes = Observations(scene, rows[worst])
         key = boxes.one(int(score[worst].argmax()))
         what = f"Doubtful {key.label}"

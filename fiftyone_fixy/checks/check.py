@@ -42,7 +42,7 @@ class Scorer:
     whose target is wrongly 0. "rate": factors are likelihood ratios, and only the share of tracks with this
     mistake is learned. "tail": they are also toned down as far as sound tracks look too odd."""
     learned: Any = None
-    """What `learn` gave. Annotate it with your dataclass, and a saved model reads it back as one."""
+    """What `learn` gave. A saved model reads it back as a dataclass like the priors, or as annotated here."""
 
     def __init__(self, settings: Settings, norms: Norms, learned: Any = None) -> None:
         self.settings, self.norms, self.learned = settings, norms, learned

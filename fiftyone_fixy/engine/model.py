@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
@@ -115,13 +115,20 @@ class Model:
                 "pass that spec too"
             )
         notes = _from_priors(lacking)
+        if idle := [
+            f"{feature.name!r} in {check.name}"
+            for check in scorers
+            for feature in spec.added.get(getattr(check, "kind", ""), ())
+            if feature.learns and fitted[check.name].rule.ignores(feature.id)
+        ]:
+            notes.append(f"These features count for nothing, as no example tells by them: {', '.join(idle)}.")
         if gone:
             notes.append(f"This run has no use for what the model learned for: {', '.join(gone)}.")
         sighting_rules = {
             name: {s.name: _merged(own.get(s.name), priors[s.name], s)[0] for s in sighting_scorers(scorers)}
             for name, own in self.sighting_rules.items()
         }
-        remarks = (*self.remarks, *notes)
+        remarks = tuple(dict.fromkeys([*self.remarks, *notes]))
         return replace(self, fitted=fitted, scorers=scorers, sighting_rules=sighting_rules, remarks=remarks)
 
     def _refuse_others(self, settings: Settings, sources: Sequence[Source]) -> None:
@@ -230,7 +237,8 @@ def _merged(
     else:
         rule = own.rule.filled_from(prior.rule, prior.features)
     try:
-        state = decode(encode(own.state), get_type_hints(scorer)["learned"])
+        hint = type(prior.state) if is_dataclass(prior.state) else get_type_hints(scorer)["learned"]
+        state = decode(encode(own.state), hint)
     except TypeError:
         state = None
     if prior.state is not None and state is None:

@@ -10,9 +10,12 @@ from typing_extensions import Self
 
 from ..errors import FixyError
 from ..geometry import NDArrayFloat
-from .factors import Learned
+from .factors import POOLED, Learned
 from .features import Feature
 from .objectives import Objective, identity
+from .scores import Curve
+
+_NEGLIGIBLE = 0.01  # log odds
 
 
 def _from_mean_log(total: NDArrayFloat) -> NDArrayFloat:
@@ -72,3 +75,9 @@ class FittedRule:
 
         learned, weights = filled(self.learned, prior.learned), filled(self.weights, prior.weights)
         return replace(self, learned=learned, weights=weights, usual=filled(self.usual, {}))
+
+    def ignores(self, id: str) -> bool:
+        """Whether learning has left this feature without any say."""
+        curve = self.learned.get(id, {}).get(POOLED)
+        say = np.ptp(curve.log_odds) if isinstance(curve, Curve) else abs(self.weights.get(id, 1.0))
+        return bool(say < _NEGLIGIBLE)

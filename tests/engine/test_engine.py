@@ -143,3 +143,9 @@ def test_evidence_is_shown_as_measured():
     shown = {evidence.name: evidence.value for evidence in finding.evidence}
     assert shown["top confidence"] == pytest.approx(0.95, abs=0.04)
     assert shown["detected in"] == 11
+
+
+def test_misnamed_predictions_that_are_all_ignored_give_no_finding():
+    street = Street().park().add(20, 0, size=PERSON, label="cyclist", ignored=True)
+    street.add(20, 0, size=PERSON, called="walker", labelled=(), confidence=0.3, ignored=True)
+    assert {finding.label for finding in findings(street, 0, task="predictions", min_score=0)} == {"car"}

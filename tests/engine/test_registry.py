@@ -27,7 +27,6 @@ class Reach:
 
 class FarOut(checks.Check):
     kind = "far_out"
-    learned: Reach
     rule = loa.Rule([checks.fact("beyond", "beyond the others", "m", loa.PriorCurve((5, -6), (20, 4)))])
 
     def learn(self, scenes):
@@ -103,8 +102,10 @@ def test_rewording_a_feature_or_renaming_a_class_keeps_what_was_learned(street):
     @checks.register
     class Reworded(FarOut):
         kind = "far_out"
-        learned: Extent
         rule = loa.Rule([checks.fact("beyond", "further out", "m", loa.PriorCurve((5, -6), (20, 4)))])
+
+        def learn(self, scenes):
+            return Extent(10.0)
 
     again = reopened(model, street)
     assert again.notes == model.notes
@@ -201,3 +202,10 @@ def test_state_that_a_file_cannot_hold_is_refused(street, state):
     )
     with pytest.raises(FixyError, match="cannot store"):
         fit([street], Settings()).model.to_json()
+
+
+def test_a_feature_with_nothing_to_learn_from_is_named(street):
+    height = loa.ObservationFeature(lambda box: box.z, name="z", distribution=loa.Contrast())
+    settings = Settings(spec=Spec.default("mine").adding("id_switch", height))
+    notes = fit([street], settings).model.for_run(settings, street.sources).notes
+    assert notes[-1].endswith("no example tells by them: 'z' in id_switch.")
