@@ -1,129 +1,153 @@
-"""Wrong position, size or heading, on a run of frames or on a whole track.
-
-Each run is put to independent witnesses: the jump into it, the jump out of it, the detector, and
-common sense. They count for a mistake as far as they agree on one that is big enough to matter.
-"""
+"""Wrong position, size or heading: an object's labels differ from the estimate of its true boxes."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import expit
 
-from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, wrap_angle
-from ..loa import Groups, LogScore, PriorCurve, Rule
-from ..scene import TrackedScene
-from .box_errors import ACROSS, ALONG, FLIP, LONG, SIZES, TALL, TURN, UP, WIDE, Tolerances
-from .box_runs import Runs
-from .box_witnesses import weigh
+from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, NDArrayFloat, Z, box_fit, ground_position, wrap_angle
+from ..loa import Groups, LogScore, Rule, TrackFeature
+from ..scene import NONE, TrackedScene
+from ..tracking.pairing import best_of_each
+from .boxes.detections import detections
+from .boxes.deviations import Deviations
+from .boxes.estimate import estimate
+from .boxes.measures import measure
+from .boxes.odds import network, squashed
+from .boxes.readings import DIMENSIONS, ELEVATION, HEADING, POSITION
+from .boxes.tolerances import Tolerances
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits, frames_phrase
-from .label_tracks import SIZE
+from .label_tracks import SIZE, label_tracks
 from .registry import register
 
-_JUMP, _DETECTOR = "jump_from_its_own_track", "offset_from_the_detector"
-_SENSE = "fit_to_its_class_the_ground_and_its_travel"
-_RARITY, _WRONG = "rarity_of_a_slip_on_just_these_frames", "share_of_the_box_that_is_wrong"
-_WITNESSES = (_JUMP, _DETECTOR, _SENSE)
-_SIDES = {LONG: ("Length", LENGTH), WIDE: ("Width", WIDTH), TALL: ("Height", HEIGHT)}
+_BIAS = -3.0  # about the log odds of a deviation of which nothing more is known
+_FAINTEST = 0.02  # the least chance of a candidate
+_HELPS = 0.6  # a correction is proposed if it helps this often where the finding is right
+_SIDES = {LENGTH: "Length", WIDTH: "Width", HEIGHT: "Height"}
+_ERRORS = {
+    POSITION: ("centre_error", "centre off by", "m"),
+    ELEVATION: ("elevation_error", "too high or low by", "m"),
+    DIMENSIONS: ("size_error", "size off by", "m"),
+    HEADING: ("heading_error", "heading off by", "°"),
+}
+_TOPICS = {
+    "extent": ("frames_affected", "frames affected", ""),
+    "view": ("range", "range", "m"),
+    "sensors": ("sensor_offset", "offset from the detector or the lidar", "m"),
+    "sense": ("sense_offset", "offset from the ground, its class's size or its travel", "m"),
+    "physics": ("jump", "jump within its own track", "m"),
+}
+
+
+def _evidence(id: str, name: str, unit: str) -> TrackFeature:
+    return fact(id, name, unit, LogScore(lambda tracks: tracks[f"{id}_log_odds"]))
 
 
 @register
 class BadBox(Check):
     kind = "bad_box"
-    learning = "tail"
     stage = Stage.BOX
     learned: Tolerances
-    rule = Rule(
-        [
-            # A track's jumps have heavier tails than any other reading, and its class and ground lighter.
-            fact(_JUMP, "jump from its own track", "log odds", LogScore(), weight=0.8),
-            fact(_DETECTOR, "offset from the detector", "log odds", LogScore()),
-            fact(_SENSE, "fit to its class, the ground and its travel", "log odds", LogScore(), weight=1.25),
-            fact(_RARITY, "rarity of a slip on just these frames", "log odds", LogScore()),
-            # A slip can be certain and yet too small for anyone to send back.
-            fact(_WRONG, "share of the box that is wrong", "", PriorCurve((0.1, -3.5), (0.3, 0))),
-        ]
-    )
+    rule = Rule([_evidence(*shown) for shown in (*_ERRORS.values(), *_TOPICS.values())], bias=_BIAS)
 
     def learn(self, scenes: Sequence[TrackedScene]) -> Tolerances:
         return Tolerances.learn(scenes, self.norms)
 
     def candidates(self, scene: TrackedScene) -> Groups:
-        runs = Runs(scene, self.learned)
-        resized = runs.resizing()
-        panels = [[*runs.edges(), resized], [runs.detector()], [runs.common_sense(self.norms)]]
-        evidence, error = weigh(panels, np.exp(runs.size))
-        # On part of a track, the right size is that of the rest, whatever the detector makes of it.
-        error = np.where((error != 0) & ~np.isnan(resized.value), resized.value, error)
-        return runs.as_groups().knowing(
-            **dict(zip(_WITNESSES, evidence, strict=True)),
-            **{
-                _RARITY: runs.log_chance(),
-                _WRONG: _share_wrong(error, np.exp(runs.size)),
-            },
-            error=error,
-            whole=runs.whole,
+        """One for each track, judged by its likeliest deviation, with the boxes of all that are believed."""
+        tracks = label_tracks(scene)
+        if not len(tracks):
+            ids = [id + part for id in self.rule.ids for part in ("", "_log_odds")]
+            return tracks.knowing(**dict.fromkeys(ids, np.zeros(0)))
+        rows, estimated = tracks.boxes.rows, estimate(scene, self.norms, self.learned)
+        found = Deviations.of(estimated)
+        inputs, metres, key = measure(estimated, found)
+        log_odds, parts = network().log_odds(squashed(inputs))
+        (confirmed, helps), track = expit(log_odds).T, tracks.group[found.start]
+        top = best_of_each(track, log_odds[:, 0])
+        top = top[confirmed[top] > _FAINTEST]
+        likeliest = np.full(len(tracks), np.inf)
+        likeliest[track[top]] = confirmed[top]
+        believed = helps > _HELPS * likeliest[track]
+        # Where the mistake itself cannot be mended, lesser corrections are not worth a verdict.
+        believed &= np.isin(track, track[top[believed[top]]])
+        shown = np.unique(found.slots[(believed | np.isin(np.arange(len(found)), top))[found.owner]])
+        scene.columns["true_box"] = scene.shape.copy()
+        scene.columns["true_box"][rows[shown]] = estimated.without(
+            found.total_error(believed, len(rows))[:, shown], shown
         )
 
-    def draft(self, run: Groups) -> Draft:
-        scene, rows, boxes, error = run.boxes.scene, run.boxes.rows, run.boxes, run["error"]
-        mended = boxes.shape.copy()
-        moved = (error[ALONG] + 1j * error[ACROSS]) * np.exp(1j * mended[:, YAW])
-        mended[:, :3] -= np.column_stack([moved.real, moved.imag, np.full(len(rows), error[UP])])
-        mended[:, SIZE] /= np.exp(error[SIZES])
-        mended[:, YAW] = wrap_angle(mended[:, YAW] - error[TURN] - np.pi * (error[FLIP] > 0))
-        track = scene.labels_of(rows[0])
-        rest = np.setdiff1d(track, rows)
-        if len(rest):
-            mended[:, SIZE] = np.where(
-                error[SIZES] != 0, np.median(scene.shape[rest, SIZE], axis=0), mended[:, SIZE]
-            )
-        reason = _reason(run, mended)
-        slot = np.searchsorted(track, rows[0])
-        explains = track[max(slot - 1, 0) : slot + len(rows) + 1]
-        return Draft.on(boxes, reason, Edits.change(boxes, shape=mended), explains=explains)
+        key, aspect = key[top], found.aspect[top]
+        key_row = rows[found.slots[key]]
+        true = estimated.without(found.error[:, key], found.slots[key])
+        topics = np.array([name.split(".")[0] for name in sorted(inputs)])
+        by_topic = {topic: parts[top][:, topics == topic].sum(axis=1) for topic in _TOPICS}
+        values = {topic: apart[top] for topic, apart in metres.items()}
+        values["extent"] = (found.stop - found.start)[top] * 1.0
+        values["view"] = tracks.boxes.range_m[found.slots[key]]
+        facts = {}
+        for topic, (id, _, _) in _TOPICS.items():
+            facts[id], facts[f"{id}_log_odds"] = values[topic], by_topic[topic]
+        rest, errors = log_odds[top, 0] - _BIAS - sum(by_topic.values()), _errors(scene.shape[key_row], true)
+        for number, (id, _, _) in _ERRORS.items():
+            facts[id] = np.where(aspect == number, errors[number], np.nan)
+            facts[f"{id}_log_odds"] = np.where(aspect == number, rest, np.nan)
+        gains = np.column_stack([inputs[f"{topic}.gain"][top] for topic in ("physics", "sensors", "sense")])
+        return Groups.in_order(scene, rows[shown], tracks.group[shown]).knowing(
+            **facts,
+            aspect=aspect,
+            whole=found.whole[top],
+            span=np.column_stack([rows[found.start[top]], rows[found.stop[top] - 1]]),
+            key_row=key_row,
+            true_key_box=true,
+            gains=gains,
+            mendable=believed[top],
+        )
+
+    def draft(self, candidate: Groups) -> Draft:
+        boxes, scene = candidate.boxes, candidate.boxes.scene
+        true, track = boxes["true_box"], scene.labels_of(boxes.rows[0])
+        edits = [Edits.change(boxes, true)] if candidate["mendable"] else []
+        # A jump shows in its neighbours too, and predictions that the labels have left are no missed object.
+        slots = np.searchsorted(track, boxes.rows)
+        touched = track[np.concatenate([slots - 1, slots, slots + 1]).clip(0, len(track) - 1)]
+        seen = detections(scene)[boxes.rows]
+        return Draft.on(
+            boxes,
+            _reason(candidate),
+            *edits,
+            clarity=(boxes.rows == candidate["key_row"]) + (1 - box_fit(true, boxes.shape)) / 2,
+            explains=np.append(touched, seen[seen != NONE]),
+        )
 
 
-def _share_wrong(error: Array, size: Array) -> Array:
-    """Roughly one less the IoU of each box with its mended self; all of it for one that faces backward."""
-    shifted = (1 - np.abs(error[:, :LONG]) / size).clip(0).prod(axis=1)
-    turned = np.abs(error[:, TURN]) * np.where(size[:, 0] > 1.5 * size[:, 1], 1.2, 0.4)
-    return 1 - shifted * np.exp(-np.abs(error[:, SIZES]).sum(axis=1) - turned) * (error[:, FLIP] <= 0)
+def _errors(drawn: NDArrayFloat, true: NDArrayFloat) -> NDArrayFloat:
+    """(4, n) by aspect, in metres and degrees."""
+    change = np.abs(drawn - true)
+    turned = np.degrees(np.abs(wrap_angle(change[:, YAW])))
+    return np.array([np.abs(ground_position(change)), change[:, Z], change[:, SIZE].max(axis=1), turned])
 
 
-def _reason(run: Groups, mended: Array) -> str:
-    drawn, error, frames = run.boxes.shape, run["error"], frames_phrase(run.boxes.frame)
-    whole, detector_agrees = run["whole"], run[_DETECTOR] > 0.5
-    jumps = not whole and (run[_JUMP] > 0 or not detector_agrees)
-    size = np.median(drawn[:, SIZE], axis=0)
-    shift_m = np.hypot(error[ALONG], error[ACROSS])
-    harm = [
-        shift_m / np.sqrt(size[0] * size[1]),
-        0,
-        abs(error[UP]) / size[2],
-        *np.abs(error[SIZES]),
-        abs(error[TURN]) / 2,
-        error[FLIP],
-    ]
-    channel = int(np.argmax(harm))
-    sense = "its direction of travel" if channel == FLIP else "the ground suggests"
-    against = "the rest of this track" if jumps else "the detector's" if detector_agrees else sense
-    also = (
-        ", and the detector agrees"
-        if detector_agrees and (jumps or (channel in _SIDES and not whole))
-        else ""
-    )
-    if channel in _SIDES:
-        name, axis = _SIDES[channel]
-        source = "the detector has" if detector_agrees else "its class suggests"
-        source = source if whole else "this track's median is"
-        given, meant = np.median(drawn[:, axis]), np.median(mended[:, axis])
-        return f"{name} {given:.1f} m in {frames}; {source} {meant:.1f} m{also}."
-    if channel >= TURN:
-        turned = abs(np.degrees(wrap_angle(drawn[0, YAW] - mended[0, YAW])))
-        return f"Heading in {frames} is {turned:.0f}° off from {against}{also}."
-    if channel == UP:
-        rise = drawn[0, Z] - mended[0, Z]
-        side = "higher" if rise > 0 else "lower"
-        return f"Box in {frames} lies {abs(rise):.1f} m {side} than {against}{also}."
-    path = "this track's path" if jumps else "the detector's"
-    return f"Centre in {frames} is {shift_m:.1f} m off {path}{also}."
+def _reason(candidate: Groups) -> str:
+    scene, aspect = candidate.boxes.scene, candidate["aspect"]
+    drawn, true = scene.shape[candidate["key_row"]], candidate["true_key_box"]
+    frames, amount = frames_phrase(scene.frame[candidate["span"]]), candidate[_ERRORS[aspect][0]]
+    physics, sensors, sense = candidate["gains"]
+    sensor = "the detector" if (detections(scene)[candidate.boxes.rows] != NONE).any() else "the lidar"
+    jumps = not candidate["whole"] and (physics > 3 or max(sensors, sense) <= 0 or aspect == DIMENSIONS)
+    seen = sensors > 0.5
+    also = f", and {sensor} agrees" if jumps and seen else ""
+    if aspect == DIMENSIONS:
+        side = LENGTH + int(np.abs(np.log(drawn[SIZE] / true[SIZE])).argmax())
+        source = "this track's median is" if jumps else f"{sensor} has" if seen else "its class suggests"
+        return f"{_SIDES[side]} {drawn[side]:.1f} m in {frames}; {source} {true[side]:.1f} m{also}."
+    sense_name = "its direction of travel" if aspect == HEADING else "the ground suggests"
+    against = "the rest of this track" if jumps else f"{sensor}'s" if seen else sense_name
+    if aspect == HEADING:
+        return f"Heading in {frames} is up to {amount:.0f}° off from {against}{also}."
+    if aspect == ELEVATION:
+        way = "higher" if drawn[Z] > true[Z] else "lower"
+        return f"Box in {frames} lies up to {amount:.1f} m {way} than {against}{also}."
+    path = f"{sensor}'s" if seen and not jumps else "this track's path"
+    return f"Centre in {frames} is up to {amount:.1f} m off {path}{also}."

@@ -1,9 +1,15 @@
 """Models that earlier releases saved, as this one would have saved them."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from ..checks.boxes.detections import usual_errors
+from ..checks.boxes.tolerances import Tolerances, WitnessModel
+from ..geometry import NDArrayFloat
 from ..loa.features import id_from_name
-from .codec import ARRAY
+from .codec import ARRAY, decode, encode
 
 # Version 1 showed these on other scales, so its histograms of their usual values are of no use.
 _SHOWN_OTHERWISE = {
@@ -31,7 +37,22 @@ def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     for part in old["fitted"].values():
         usual = part["rule"]["usual"]
         part["rule"]["usual"] = {id: curve for id, curve in usual.items() if id not in _SHOWN_OTHERWISE}
+    if boxes := old["fitted"].get("bad_box"):
+        sizes = np.exp(decode(old["norms"]["classes"]["log_size"]))
+        boxes["state"] = encode(_box_tolerances(decode(boxes["state"]), sizes))
     return old
+
+
+def _box_tolerances(old: dict[str, NDArrayFloat], sizes: NDArrayFloat) -> Tolerances:
+    """Version 1 kept (classes, 8) spreads in absolute units, and the eighth told of reversed headings."""
+    sigma, lasting = usual_errors(sizes)
+    detector = replace(
+        WitnessModel.learn([], len(sizes)),
+        bias=old["bias"][:, :7].T,
+        sigma=(old["box_offset"][:, :7] / sigma).T,
+        lasting=(old["track_offset"][:, :7] / lasting).T,
+    )
+    return Tolerances({"detector": detector}, old["jump"][:, :7].T)
 
 
 def _untagged(value: Any) -> Any:

@@ -38,7 +38,8 @@ def test_an_object_that_leaves_for_long_and_comes_back_is_no_gap():
 def test_every_glitch_of_one_track_is_found():
     glitches = [5, 15, 25, 35, 45]
     street = Street(60).park().add(20, 0, edit=spoil(glitches, by=[0, 1.2, 0, 0, 0, 0, 0]))
-    assert sorted(finding.frames[0] for finding in findings(street, 0.5)) == glitches
+    (finding,) = findings(street, 0.5)
+    assert [proposal.sample_id for proposal in finding.proposals] == [f"street-{n}" for n in glitches]
 
 
 @pytest.mark.parametrize("share", [0.3, 0.7])

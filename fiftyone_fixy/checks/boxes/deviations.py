@@ -1,0 +1,89 @@
+"""Stretches of a track in which one aspect of the labels leaves the estimate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from typing_extensions import Self
+
+from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges
+from .estimate import NEGLIGIBLE, Estimate
+from .readings import ASPECT_OF, ASPECTS, DIMENSIONS, SIZES
+from .timeline import Timeline
+
+_NOTICEABLE = 0.17  # the least loss, in its worst box, that makes a stretch
+_FRINGE = 0.15  # a stretch ends where its loss falls to this share of the track's worst
+_PAUSE_S = 0.7  # stretches nearer than this are one
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """m stretches, and the p boxes of them all laid end to end. A loss is about -log(overlap)."""
+
+    aspect: NDArrayInt  # (m,)
+    start: NDArrayInt  # (m,) slots in the label tracks' boxes
+    stop: NDArrayInt
+    whole: NDArrayBool  # (m,) the error that a whole track has in common, and not one on top of that
+    owner: NDArrayInt  # (p,) the stretch
+    slots: NDArrayInt  # (p,)
+    error: NDArrayFloat  # (7, p) zero in other aspects
+    loss: NDArrayFloat  # (p,)
+    other_loss: NDArrayFloat  # (p,) of all else that may be wrong with the box
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> Self:
+        line, excess = estimate.motion.line, np.abs(estimate.error)
+        excess[SIZES] = (excess[SIZES] - estimate.kink_sigma[SIZES] / 2).clip(0)
+        apart = _loss(excess * estimate.cost)
+        common = _loss(estimate.common * estimate.cost[:, line.starts])
+        aspect, start, stop = _stretches(line, apart)
+        wholly, track = np.nonzero(common > _NOTICEABLE)
+        whole = np.arange(len(start) + len(track)) >= len(start)
+        aspect, start = np.append(aspect, wholly), np.append(start, line.starts[track])
+        stop = np.append(stop, line.starts[track] + line.count[track])
+
+        owner, slots = expand_ranges(start, stop - start)
+        own, shared, track = aspect[owner], whole[owner], line.track[slots]
+        error = np.where(shared, estimate.common[:, track], estimate.error[:, slots])
+        loss = np.where(shared, common[own, track], apart[own, slots])
+        other_loss = apart.sum(axis=0)[slots] + common.sum(axis=0)[track] - loss
+        return cls(
+            aspect, start, stop, whole, owner, slots, error * (ASPECT_OF[:, None] == own), loss, other_loss
+        )
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def sum(self, values: NDArrayFloat) -> NDArrayFloat:
+        """(m,) from (p,)."""
+        return np.bincount(self.owner, values, len(self))
+
+    def best(self, merit: NDArrayFloat) -> NDArrayInt:
+        """For each stretch, the place among the p of its box with the most merit."""
+        return np.lexsort((-merit, self.owner))[np.searchsorted(self.owner, np.arange(len(self)))]
+
+    def total_error(self, believed: NDArrayBool, boxes: int) -> NDArrayFloat:
+        """(7, boxes) of these stretches together."""
+        kept = believed[self.owner]
+        return np.array([np.bincount(self.slots[kept], error[kept], boxes) for error in self.error], float)
+
+
+def _loss(weighed: NDArrayFloat) -> NDArrayFloat:
+    """(4, n) by aspect, from (7, n) errors times their costs."""
+    loss = np.sqrt(ASPECTS @ weighed**2)
+    loss[DIMENSIONS] = np.abs(weighed[SIZES]).sum(axis=0)
+    return loss
+
+
+def _stretches(line: Timeline, loss: NDArrayFloat) -> tuple[NDArrayInt, NDArrayInt, NDArrayInt]:
+    count, worst = loss.shape[1], np.maximum.reduceat(loss, line.starts, axis=1)
+    least = np.where(worst > _NOTICEABLE, np.maximum(NEGLIGIBLE, _FRINGE * worst.clip(max=1.2)), np.inf)
+    places = np.flatnonzero(loss > line.each(least))
+    if not len(places):
+        return places, places, places
+    aspect, slot = np.divmod(places, count)
+    opens = np.diff(aspect * count + line.first[slot], prepend=-1) != 0
+    opens |= (np.diff(slot, prepend=0) > 1) & (np.diff(line.time_s[slot], prepend=0) > _PAUSE_S)
+    first = np.flatnonzero(opens)
+    last = np.append(first[1:], len(slot)) - 1
+    kept = np.maximum.reduceat(loss.ravel()[places], first) > _NOTICEABLE
+    return aspect[first[kept]], slot[first[kept]], slot[last[kept]] + 1
