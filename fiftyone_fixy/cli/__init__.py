@@ -7,12 +7,13 @@ import typer
 
 from .. import __version__
 from ..errors import FixyError
-from . import auditing, importing, starting
+from . import auditing, exporting, importing, starting
 from .terminal import warn
 
 cli = typer.Typer(name="fixy", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (starting.demo, starting.install, auditing.audit, auditing.findings, auditing.evaluate):
     cli.command()(command)
+cli.command()(exporting.export)
 cli.add_typer(importing.cli, name="import")
 
 

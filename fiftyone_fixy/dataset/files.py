@@ -1,10 +1,21 @@
-"""Names for the files of media and of labels."""
+"""Users' text, made safe for the files that we write."""
 
 import re
+from typing import Any
 
 _LONGEST_NAME = 80  # leaves room for prefixes and suffixes within the usual 255 bytes
+_FORMULA_START = r"[\s']*[=+\-@]"  # with any apostrophes before it, so that escaping can be undone
 
 
 def file_name(text: str) -> str:
     """The user's text as one part of a path, on any system."""
     return re.sub(r"[^\w-]+", "_", text, flags=re.ASCII)[:_LONGEST_NAME] or "_"
+
+
+def as_spreadsheet_text(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula. The apostrophe keeps it text."""
+    return f"'{value}" if isinstance(value, str) and re.match(_FORMULA_START, value) else value
+
+
+def from_spreadsheet_text(cell: str) -> str:
+    return cell[1:] if re.match(f"'{_FORMULA_START}", cell) else cell

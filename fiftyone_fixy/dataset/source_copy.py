@@ -33,7 +33,7 @@ class SourceCopy(SourceFiles):
 
 
 def save_copy(folder: Path, source: SourceFiles, samples: list[Document]) -> Path:
-    """Returns the file that describes the copy."""
+    """Returns the file that describes the copy. Its name starts with the format's."""
     folder.mkdir(exist_ok=True)
     for name, original in source.files.items():
         if not (copy := folder / _FILES / name).exists():
@@ -42,12 +42,11 @@ def save_copy(folder: Path, source: SourceFiles, samples: list[Document]) -> Pat
     boxes = {
         sample["frame"]: [
             {name: value for name, value in box.items() if name not in _NOT_KEPT}
-            for box in sample[LABEL_FIELD]["detections"]
+            for box in (sample.get(LABEL_FIELD) or {}).get("detections", ())
         ]
         for sample in samples
-        if sample.get(LABEL_FIELD)
     }
-    path = folder / f"{uuid.uuid4().hex}.json"
+    path = folder / f"{source.format}-{uuid.uuid4().hex}.json"
     described = {"format": source.format, "files": list(source.files), "notes": source.notes}
     path.write_text(json.dumps({"version": SOURCE_COPY_VERSION, **described, "boxes": boxes}))
     return path
@@ -57,11 +56,17 @@ def load_copy(path: Path) -> SourceCopy:
     try:
         stored = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise FixyError(
-            f"Cannot read the copy of the imported files: {error}. Restore it, or export with "
-            "from_scratch=True (--from-scratch), which writes only what the dataset holds."
-        ) from error
+        raise _lost(error) from error
     check_version("copy of imported files", stored.get("version"), SOURCE_COPY_VERSION)
     files = {name: path.parent / _FILES / name for name in stored["files"]}
+    if absent := [path for path in files.values() if not path.is_file()]:
+        raise _lost(f"{absent[0]} is missing")
     boxes = {int(frame): listed for frame, listed in stored["boxes"].items()}
     return SourceCopy(stored["format"], files, stored["notes"], boxes)
+
+
+def _lost(cause: object) -> FixyError:
+    return FixyError(
+        f"Cannot read the copy of the imported files: {cause}. Restore it, or export with "
+        "from_scratch=True (--from-scratch), which writes only what the dataset holds."
+    )

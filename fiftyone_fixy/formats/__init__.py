@@ -1,6 +1,7 @@
 """Label formats, in and out. To add one, write a module that makes a `Format`, and register it below."""
 
 from . import argoverse, kitti, nuscenes, openlabel, supervisely, table
+from .exporting import export_labels
 from .registry import FORMATS, Format, register
 
 import_kitti = register(kitti.FORMAT)
@@ -13,6 +14,7 @@ import_table = register(table.FORMAT)
 __all__ = [
     "FORMATS",
     "Format",
+    "export_labels",
     "import_argoverse",
     "import_kitti",
     "import_nuscenes",

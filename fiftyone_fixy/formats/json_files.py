@@ -13,6 +13,8 @@ import numpy as np
 from ..errors import FixyError
 from ..geometry import SE3, NDArrayFloat, NDArrayInt
 
+Json = dict[str, Any]
+
 
 def read_json(path: Path) -> Any:
     try:

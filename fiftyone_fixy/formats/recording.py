@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from ..dataset.reading.identities import USUAL_ID_ATTRIBUTES
 from ..dataset.source_copy import LABEL_FIELD, SourceFiles
 from ..errors import FixyError
 from ..geometry import SE3, NDArrayBool, NDArrayFloat, NDArrayObject
@@ -26,6 +28,7 @@ CENTRE, SIZE = ["x", "y", "z"], ["length", "width", "height"]
 SHAPE = [*CENTRE, *SIZE, "yaw"]
 _CORE = ["frame", "field", "label", *SHAPE, "confidence", "identity", "ignore"]
 _TAKEN = {*_CORE, "location", "dimensions", "rotation", "quaternion", "instance", "original_id", "source_id"}
+_TAKEN |= {*USUAL_ID_ATTRIBUTES}  # an audit would prefer these to the source's tracks
 
 
 class BoxField(NamedTuple):
@@ -150,6 +153,14 @@ def stored_attributes(attributes: Mapping[str, Any], human: bool, prefix: str) -
     return stored
 
 
+def distinct(ids: Iterable[str]) -> Iterator[str]:
+    """With a count after each repeat, since vendors' tools copy a box together with its id."""
+    seen: Counter[str] = Counter()
+    for name in ids:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name}#{seen[name]}"
+
+
 def _part(field: str, rows: pd.DataFrame) -> pd.DataFrame:
     if field != LABEL_FIELD:
         rows = rows.drop(columns="source_id", errors="ignore")
@@ -162,7 +173,6 @@ def _part(field: str, rows: pd.DataFrame) -> pd.DataFrame:
 def _with_identities(rows: pd.DataFrame) -> pd.DataFrame:
     """Whole numbers serve as FiftyOne's index. Other ids are numbered, and kept beside it."""
     track = rows["original_id"].astype("string")
-    track = track.mask(track.isin([str(NO_IDENTITY)]))
     if track.str.fullmatch(r"0|[1-9]\d{0,14}", na=True).all():
         return rows.drop(columns="original_id").assign(identity=track.astype("Int64"))
     return rows.assign(identity=pd.factorize(track)[0], original_id=track)

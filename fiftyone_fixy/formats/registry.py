@@ -2,11 +2,13 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
 
 from .arguments import Help, PathLike
+from .edits import SceneEdits
+from .output import Output
 from .recording import Recording
 
 logger = logging.getLogger(__name__)
@@ -25,6 +27,8 @@ class Reader(Protocol):
 class Format:
     name: str
     read: Callable[..., Reader]  # takes the source, then keywords that are annotated with their Help
+    write: Callable[[Iterable[SceneEdits], Output], None] | None = None
+    file_suffixes: tuple[str, ...] = ()  # of paths that stand for its one file, not for a folder
     aliases: tuple[str, ...] = ()  # further names for its commands
 
     @property

@@ -154,3 +154,75 @@ def argoverse_log(log):
     save("calibration/intrinsics.feather", sensor_name=["ring"], **lens)
     save_image(log / f"sensors/cameras/ring/{stamps[0] + 20_000_000}.jpg")
     return log
+
+
+# The camera is 0.3 m ahead of the lidar, and P2's own centre 0.06 m to the left of that.
+CALIBRATION = """P2: 700 0 600 42 0 700 180 0 0 0 1 0
+R_rect 1 0 0 0 1 0 0 0 1
+Tr_velo_cam 0 -1 0 0 0 0 -1 0 1 0 0 -0.3
+Tr_imu_velo 1 0 0 -0.8 0 1 0 0 0 0 1 -0.5
+"""
+LABELS = """0 -1 DontCare -1 -1 -10 100 100 400 300 -1000 -1000 -1000 -10 -1 -1 -1
+0 4 Car 0 1 0 600 170 720 240 1.5 1.8 4.4 2 1.7 20 0
+2 4 Car 0 0 0 600 170 720 240 1.5 1.8 4.4 2 1.7 18 -1.5707963
+"""
+# Heading north, at 1e-5 degrees (1.113 m) a frame.
+OXTS = "".join(f"{49 + 1e-5 * frame:.5f} 8.4 110 0 0 1.5707963{' 0' * 24}\n" for frame in range(4))
+
+
+def kitti_sequence(root):
+    for folder, text in {"calib": CALIBRATION, "label_02": LABELS, "oxts": OXTS}.items():
+        (root / "training" / folder).mkdir(parents=True)
+        (root / "training" / folder / "0003.txt").write_text(text)
+    (root / "training/velodyne/0003").mkdir(parents=True)
+    POINTS.tofile(root / "training/velodyne/0003/000001.bin")
+    return root
+
+
+def turned(degrees):
+    return [np.cos(np.radians(degrees / 2)), 0, 0, np.sin(np.radians(degrees / 2))]
+
+
+# The ego faces north, and its lidar's x points to the right: east. The car heads north.
+BOX = {"translation": [103, 220, 1], "size": [1.8, 4.4, 1.5], "rotation": turned(90)}
+
+
+def sweep(sample, mount="top", key=True, name="a"):
+    tokens = {"sample_token": sample, "ego_pose_token": sample, "calibrated_sensor_token": mount}
+    return {"token": f"{sample}{mount}{key}", "is_key_frame": key, "filename": f"lidar/{name}.bin", **tokens}
+
+
+def nuscenes_tables(root):
+    mount = {"translation": [1, 0, 2], "rotation": turned(-90)}
+    tables = {
+        "scene": [{"token": "A", "name": "scene-1"}, {"token": "B", "name": "scene-2"}],
+        "sample": [
+            {"token": "s2", "scene_token": "A", "timestamp": 1532402928000000},
+            {"token": "s1", "scene_token": "A", "timestamp": 1532402927500000},
+            {"token": "s3", "scene_token": "B", "timestamp": 1532403000000000},
+        ],
+        "sensor": [{"token": "L", "channel": "LIDAR_TOP"}, {"token": "C", "channel": "CAM_FRONT"}],
+        "calibrated_sensor": [
+            {"token": "top", "sensor_token": "L", **mount},
+            {"token": "cam", "sensor_token": "C", **mount},
+        ],
+        "sample_data": [
+            *(sweep(sample, name=sample) for sample in ("s1", "s2", "s3")),
+            sweep("s1", mount="cam"),
+            sweep("s1", key=False),
+        ],
+        "ego_pose": [
+            {"token": sample, "translation": [100, north, 0], "rotation": turned(90)}
+            for sample, north in [("s1", 200), ("s2", 205), ("s3", 0)]
+        ],
+        "category": [{"token": "c", "name": "vehicle.car"}],
+        "instance": [{"token": "i", "category_token": "c"}],
+        "sample_annotation": [
+            {"token": f"a{sample}", "sample_token": sample, "instance_token": "i", "num_lidar_pts": 9, **BOX}
+            for sample in ("s1", "s2")
+        ],
+    }
+    (root / "train_data").mkdir(parents=True)
+    for name, records in tables.items():
+        (root / "train_data" / f"{name}.json").write_text(json.dumps(records, indent=1))
+    return root

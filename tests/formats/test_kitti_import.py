@@ -4,7 +4,7 @@ import fiftyone as fo
 import numpy as np
 import pandas as pd
 import pytest
-from deliveries import save_image
+from deliveries import CALIBRATION, LABELS, OXTS, POINTS, kitti_sequence, save_image
 from PIL import Image
 from pypcd4 import PointCloud
 
@@ -12,16 +12,6 @@ from fiftyone_fixy import FixyError
 from fiftyone_fixy.formats import import_kitti
 from fiftyone_fixy.formats.kitti import read_sequences
 
-# The camera is 0.3 m ahead of the lidar, and P2's own centre 0.06 m to the left of that.
-CALIBRATION = """P2: 700 0 600 42 0 700 180 0 0 0 1 0
-R_rect 1 0 0 0 1 0 0 0 1
-Tr_velo_cam 0 -1 0 0 0 0 -1 0 1 0 0 -0.3
-Tr_imu_velo 1 0 0 -0.8 0 1 0 0 0 0 1 -0.5
-"""
-LABELS = """0 -1 DontCare -1 -1 -10 100 100 400 300 -1000 -1000 -1000 -10 -1 -1 -1
-0 4 Car 0 1 0 600 170 720 240 1.5 1.8 4.4 2 1.7 20 0
-2 4 Car 0 0 0 600 170 720 240 1.5 1.8 4.4 2 1.7 18 -1.5707963
-"""
 RESULTS = """0 -1 Car -1 -1 0 0 0 0 0 1.5 1.8 4.4 2.1 1.7 20 0 7.5
 0 -1 Car -1 -1 0 0 0 0 0 1.5 1.8 4.4 -15 1.7 30 0 -0.5
 1 -1 Car -1 -1 0 0 0 0 0 1.5 1.8 4.4 -15 1.7 30 0 -0.5
@@ -29,20 +19,14 @@ RESULTS = """0 -1 Car -1 -1 0 0 0 0 0 1.5 1.8 4.4 2.1 1.7 20 0 7.5
 IMAGE_RESULTS = """0 -1 Car -1 -1 -10 150 150 250 250 -1 -1 -1 -1000 -1000 -1000 -10 0.6
 0 -1 Car -1 -1 -10 600 170 720 240 -1 -1 -1 -1000 -1000 -1000 -10 0.9
 """
-# Heading north, at 1e-5 degrees (1.113 m) a frame.
-OXTS = "".join(f"{49 + 1e-5 * frame:.5f} 8.4 110 0 0 1.5707963{' 0' * 24}\n" for frame in range(4))
-POINTS = np.array([[20, -2, -1, 0.5], [5, 5, -1.7, 0.1]], np.float32)
 
 
 @pytest.fixture
 def kitti(tmp_path):
-    root = tmp_path / "kitti"
-    files = {"training/calib": CALIBRATION, "training/label_02": LABELS, "training/oxts": OXTS}
-    for folder, text in (files | {"net": RESULTS, "Other.Net/data": RESULTS, "cam": IMAGE_RESULTS}).items():
+    root = kitti_sequence(tmp_path / "kitti")
+    for folder, text in {"net": RESULTS, "Other.Net/data": RESULTS, "cam": IMAGE_RESULTS}.items():
         (root / folder).mkdir(parents=True)
         (root / folder / "0003.txt").write_text(text)
-    (root / "training/velodyne/0003").mkdir(parents=True)
-    POINTS.tofile(root / "training/velodyne/0003/000001.bin")
     return root
 
 

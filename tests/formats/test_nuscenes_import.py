@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from deliveries import POINTS, edit_json, save_cloud, save_image
+from deliveries import BOX, POINTS, edit_json, nuscenes_tables, save_cloud, save_image
 from pypcd4 import PointCloud
 
 from fiftyone_fixy import FixyError
@@ -10,55 +10,9 @@ from fiftyone_fixy.formats import import_nuscenes
 from fiftyone_fixy.formats.nuscenes.reading import KeyFrames
 
 
-def turned(degrees):
-    return [np.cos(np.radians(degrees / 2)), 0, 0, np.sin(np.radians(degrees / 2))]
-
-
-# The ego faces north, and its lidar's x points to the right: east. The car heads north.
-BOX = {"translation": [103, 220, 1], "size": [1.8, 4.4, 1.5], "rotation": turned(90)}
-
-
-def sweep(sample, mount="top", key=True, name="a"):
-    tokens = {"sample_token": sample, "ego_pose_token": sample, "calibrated_sensor_token": mount}
-    return {"token": f"{sample}{mount}{key}", "is_key_frame": key, "filename": f"lidar/{name}.bin", **tokens}
-
-
 @pytest.fixture
 def root(tmp_path):
-    mount = {"translation": [1, 0, 2], "rotation": turned(-90)}
-    tables = {
-        "scene": [{"token": "A", "name": "scene-1"}, {"token": "B", "name": "scene-2"}],
-        "sample": [
-            {"token": "s2", "scene_token": "A", "timestamp": 1532402928000000},
-            {"token": "s1", "scene_token": "A", "timestamp": 1532402927500000},
-            {"token": "s3", "scene_token": "B", "timestamp": 1532403000000000},
-        ],
-        "sensor": [{"token": "L", "channel": "LIDAR_TOP"}, {"token": "C", "channel": "CAM_FRONT"}],
-        "calibrated_sensor": [
-            {"token": "top", "sensor_token": "L", **mount},
-            {"token": "cam", "sensor_token": "C", **mount},
-        ],
-        "sample_data": [
-            *(sweep(sample, name=sample) for sample in ("s1", "s2", "s3")),
-            sweep("s1", mount="cam"),
-            sweep("s1", key=False),
-        ],
-        "ego_pose": [
-            {"token": sample, "translation": [100, north, 0], "rotation": turned(90)}
-            for sample, north in [("s1", 200), ("s2", 205), ("s3", 0)]
-        ],
-        "category": [{"token": "c", "name": "vehicle.car"}],
-        "instance": [{"token": "i", "category_token": "c"}],
-        "sample_annotation": [
-            {"token": f"a{sample}", "sample_token": sample, "instance_token": "i", "num_lidar_pts": 9, **BOX}
-            for sample in ("s1", "s2")
-        ],
-    }
-    root = tmp_path / "data"
-    (root / "train_data").mkdir(parents=True)
-    for name, records in tables.items():
-        (root / "train_data" / f"{name}.json").write_text(json.dumps(records, indent=1))
-    return root
+    return nuscenes_tables(tmp_path / "data")
 
 
 def write(path, content):

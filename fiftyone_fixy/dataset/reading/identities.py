@@ -36,7 +36,9 @@ class Identities:
         for name in self.attributes(self._id_attr):
             if name in present:
                 values = attribute(detections, name)
-                keys = values if set(map(type, values)) == {int} and -1 not in values else map(_key, values)
+                keys = (
+                    values if set(map(type, values)) == {int} and -1 not in values else map(track_key, values)
+                )
                 code_of = self._keys[name]
                 codes = [NO_IDENTITY if key is None else code_of[key] for key in keys]
                 self._codes[name].append((self._size, np.array(codes, int)))
@@ -69,7 +71,7 @@ def choose_attribute(codes: dict[str, NDArrayInt], id_attr: str | None) -> str |
     return next(iter(codes), None)
 
 
-def _key(value: Any) -> Hashable:
+def track_key(value: Any) -> Hashable:
     """None for what names no track: -1, NaN, an empty string, a list."""
     if isinstance(value, dict):
         value = value.get("_id")

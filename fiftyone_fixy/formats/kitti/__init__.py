@@ -2,5 +2,6 @@
 
 from ..registry import Format
 from .reading import read_sequences
+from .writing import write_kitti
 
-FORMAT = Format("kitti", read_sequences)
+FORMAT = Format("kitti", read_sequences, write_kitti)

@@ -16,8 +16,8 @@ from ..recording import MAX_FRAMES
 
 _NUMBERS = ["frame", "identity", "truncated", "occluded", "alpha", *CORNERS]
 _NUMBERS += ["height", "width", "length", "x", "y", "z", "rotation_y", "confidence"]
-_OXTS_VALUES = 30
-_EARTH_RADIUS_M = 6378137.0
+OXTS_VALUES = 30
+EARTH_RADIUS_M = 6378137.0
 # The tracking benchmark's name for each matrix, the object benchmark's, and its columns.
 _MATRICES = [("P2", "P2", 4), ("P3", "P3", 4), ("R_rect", "R0_rect", 3), ("Tr_velo_cam", "Tr_velo_to_cam", 4)]
 _MATRICES += [("Tr_imu_velo", "Tr_imu_to_velo", 4)]
@@ -86,12 +86,12 @@ def read_imu_poses(path: Path) -> SE3:
     rows = _data_rows(path)
     if not rows:
         raise FixyError(f"{path} is empty")
-    _check_counts(path, rows, _OXTS_VALUES)
+    _check_counts(path, rows, OXTS_VALUES)
     readings = _numbers(path, [(line, cells[:6]) for line, cells in rows], 6)
     if (off_earth := np.abs(readings[:, 0]) >= 90).any():
         raise FixyError(f"{path}, line {rows[off_earth.argmax()][0]}: the first value is not a latitude")
     latitude, longitude = np.radians(readings[:, :2].T)
-    scale_m = _EARTH_RADIUS_M * np.cos(latitude[0])  # Mercator, true to scale at the start
+    scale_m = EARTH_RADIUS_M * np.cos(latitude[0])  # Mercator, true to scale at the start
     place = np.column_stack([scale_m * longitude, scale_m * np.arctanh(np.sin(latitude)), readings[:, 2]])
     return SE3.from_rotation(Rotation.from_euler("xyz", readings[:, 3:]).as_matrix(), place - place[0])
 

@@ -2,5 +2,6 @@
 
 from ..registry import Format
 from .reading import KeyFrames
+from .writing import write_nuscenes
 
-FORMAT = Format("nuscenes", KeyFrames, aliases=("lyft",))
+FORMAT = Format("nuscenes", KeyFrames, write_nuscenes, aliases=("lyft",))

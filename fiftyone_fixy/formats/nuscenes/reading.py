@@ -74,17 +74,20 @@ class KeyFrames:
         tables = {
             f"{self._folder.name}/{path.name}": path for path in sorted(self._folder.glob("[!.]*.json"))
         }
+        poses = self._sensors.world_from_lidar[samples]
         return Recording(
             name,
             frames,
             {LABEL_FIELD: read(LABEL_FIELD), **self._result_sets.of_scene(name, frames, read)},
-            self._sensors.world_from_lidar[samples],
+            poses,
             list(map(self._sensors.file, sweeps)) if self._lidar else (),
             partial(read_cloud, floats_per_point=FLOATS_PER_POINT),
             (0, 0, 0) if self._sensors.at_the_sensor[samples].all() else None,
             self._sensors.cameras(samples) if self._camera else (),
             SourceFiles(
-                "nuscenes", tables, {"sample_tokens": tokens.tolist(), "channel": self._sensors.channel}
+                "nuscenes",
+                tables,
+                {"sample_tokens": tokens.tolist(), "world_from_lidar": poses.matrix.tolist()},
             ),
         )
 

@@ -33,11 +33,11 @@ class SensorData:
         modality = dict(zip(channels, sensors.get("modality"), strict=True))
         lidars = [name for name in self._rows if "lidar" in str(modality[name] or name).casefold()]
         self._cameras = sorted(name for name in self._rows if modality[name] == "camera")
-        self.channel = _choose_lidar(lidar, sorted(lidars), data.path)
+        lidar = _choose_lidar(lidar, sorted(lidars), data.path)
         for sample in range(len(samples)):
-            if sample not in self._rows[self.channel]:
-                raise samples.fault(sample, f"it has no {self.channel} key frame in {data.path.name}")
-        rows = [self._rows[self.channel][sample] for sample in range(len(samples))]
+            if sample not in self._rows[lidar]:
+                raise samples.fault(sample, f"it has no {lidar} key frame in {data.path.name}")
+        rows = [self._rows[lidar][sample] for sample in range(len(samples))]
         self.world_from_lidar = self._poses(rows)
         self.sweeps = self._data.take(rows).texts("filename")
         # A sweep that merges several lidars is given in the vehicle's frame, where no ray starts.

@@ -12,10 +12,8 @@ from scipy.spatial.transform import Rotation
 
 from ...geometry import SE3, NDArrayFloat
 from ..cameras import rigid
-from ..json_files import finite, read_json, reading, text
-from ..recording import MAX_FRAMES
-
-Json = dict[str, Any]
+from ..json_files import Json, finite, read_json, reading, text
+from ..recording import MAX_FRAMES, distinct
 
 ATTRIBUTE_KINDS = ("boolean", "num", "text", "vec")
 CUBOID_EULER_ORDER = "xyz"  # about the fixed axes: yaw, then pitch, then roll about the box's own
@@ -49,7 +47,7 @@ class OpenLabelFile:
     def frames(self) -> dict[int, Json]:
         """By number. Those in `frame_intervals` need no entry, and a file without any is one frame."""
         with reading(self.path):
-            listed = {int(number): frame or {} for number, frame in self.section("frames").items()}
+            listed = {int(number): frame for number, frame in self.section("frames").items()}
             if not listed:
                 spans = [(s["frame_start"], s["frame_end"] + 1) for s in self.section("frame_intervals")]
                 if sum(end - start for start, end in spans) > MAX_FRAMES:
@@ -96,7 +94,8 @@ class OpenLabelFile:
         for own in by_object.values():
             best = system if any(element.system == system for element in own) else own[0].system
             taken += [element for element in own if element.system == best]
-        return taken
+        ids = distinct(element.source_id for element in taken)
+        return [element._replace(source_id=next(ids)) for element in taken]
 
     def attributes(self, frame: int, element: Element) -> Json:
         """The object's, then those that it has in this frame, then the element's own."""

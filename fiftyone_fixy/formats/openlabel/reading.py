@@ -136,7 +136,8 @@ class OpenLabelFiles:
 def _sequences_at(source: Path) -> tuple[Path, dict[str, list[Path]]]:
     """A file is a sequence. So is a folder whose files each hold another frame."""
     base = source if source.is_dir() else source.parent
-    found = sorted(source.rglob("[!.]*.json")) if source.is_dir() else [source]
+    found = sorted(source.rglob("*.json")) if source.is_dir() else [source]
+    found = [path for path in found if "/." not in f"/{path.relative_to(base).as_posix()}"]  # not hidden
     by_folder: dict[Path, dict[Path, list[int]]] = defaultdict(dict)
     for path in found:
         if file := OpenLabelFile.load(inside(base, str(path)) if source.is_dir() else path):

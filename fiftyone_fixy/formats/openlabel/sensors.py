@@ -11,9 +11,9 @@ from ...geometry import SE3, PinholeCamera
 from ...scene import CameraStream
 from ..arguments import IMAGE_LABEL_FIELD, inside
 from ..cameras import CORNERS, Shot, camera_stream, image_detections, image_size, pinhole
-from ..json_files import finite, reading, text
+from ..json_files import Json, finite, reading, text
 from ..recording import stored_attributes
-from .document import Json, OpenLabelFile
+from .document import OpenLabelFile
 
 # Some files, such as OSDaR23, give a camera the vehicle's axes: x ahead, y left and z up.
 _OPTICAL_FROM_BODY = SE3.from_rotation([[0, -1, 0], [0, 0, -1], [1, 0, 0]])

@@ -2,5 +2,6 @@
 
 from ..registry import Format
 from .reading import Episodes
+from .writing import write_supervisely
 
-FORMAT = Format("supervisely", Episodes)
+FORMAT = Format("supervisely", Episodes, write_supervisely)

@@ -2,20 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
-from ..json_files import finite, read_json, reading, text
-from ..recording import cuboid_columns, stored_attributes
+from ..json_files import Json, finite, read_json, reading, text
+from ..recording import cuboid_columns, distinct, stored_attributes
 
 CUBOID = "cuboid_3d"
 EULER_ORDER = "xyz"  # about the fixed axes, as the converters in Supervisely's SDK have it
 SUPERVISELY_FROM_BOX = Rotation.from_euler("z", np.pi / 2)  # a cuboid's length lies along its own y
-
-Json = dict[str, Any]
 
 
 def load_annotation(path: Path) -> Json:
@@ -36,9 +33,9 @@ def object_id(record: Json, of_figure: bool = False) -> str:
 
 def cuboid_figures(frame: Json) -> Iterator[tuple[str, Json]]:
     """Each with an id that is unique in the frame."""
-    for position, figure in enumerate(frame.get("figures") or ()):
-        if figure["geometryType"] == CUBOID:
-            yield str(figure.get("key") or figure.get("id") or position), figure
+    figures = [figure for figure in frame.get("figures") or () if figure["geometryType"] == CUBOID]
+    keys = distinct(str(figure.get("key") or figure.get("id") or "figure") for figure in figures)
+    return zip(keys, figures, strict=True)
 
 
 def read_figures(annotation: Json, path: Path, human: bool) -> pd.DataFrame:
@@ -59,7 +56,7 @@ def read_figures(annotation: Json, path: Path, human: bool) -> pd.DataFrame:
                 ]
                 geometry.append(finite(numbers, 9))
                 row = {"labeller": figure.get("labelerLogin") or owner.get("labelerLogin")} if human else {}
-                row |= _attributes([*(owner.get("tags") or ()), *(figure.get("tags") or ())], number, human)
+                row |= tag_values(owner, figure, number, human)
                 label = text(owner["classTitle"], "its object's classTitle")
                 rows.append(row | {"frame": number, "label": label, "original_id": track, "source_id": key})
     if not rows:
@@ -69,12 +66,12 @@ def read_figures(annotation: Json, path: Path, human: bool) -> pd.DataFrame:
     return pd.DataFrame(rows, dtype=object).assign(**cuboid_columns(centre, size[:, [1, 0, 2]], turn))
 
 
-def _attributes(tags: list[Any], frame: int, human: bool) -> Json:
+def tag_values(owner: Json, figure: Json, frame: int | None, human: bool) -> Json:
     """A tag without a value is True. One with a range holds in those frames only."""
     attributes: Json = {}
-    for given in tags:
+    for given in (*(owner.get("tags") or ()), *(figure.get("tags") or ())):
         tag: Json = {"name": given} if isinstance(given, str) else given
-        first, last = tag.get("frameRange") or (frame, frame)
-        if first <= frame <= last:
+        span = tag.get("frameRange")
+        if frame is None or not span or span[0] <= frame <= span[1]:
             attributes[text(tag["name"], "a tag's name")] = True if tag.get("value") is None else tag["value"]
     return stored_attributes(attributes, human, "supervisely")

@@ -29,18 +29,14 @@ from ..arguments import (
 )
 from ..cameras import Shot, camera_stream, image_size, pinhole, rigid
 from ..clock import check_fps, frame_times, parse_stamp
-from ..json_files import finite, read_json, reading, text
+from ..json_files import Json, finite, read_json, reading, text
 from ..recording import MAX_FRAMES, BoxField, Recording
 from ..results import ResultSets
-from .annotation import Json, load_annotation, read_figures
+from .annotation import load_annotation, read_figures
 
-ANNOTATION, CLOUD_MAP, CLOUDS, IMAGES = (
-    "annotation.json",
-    "frame_pointcloud_map.json",
-    "pointcloud",
-    "related_images",
-)
-PROJECT_FILES = ("meta.json", "key_id_map.json")
+META, KEY_IDS = "meta.json", "key_id_map.json"
+ANNOTATION, CLOUD_MAP = "annotation.json", "frame_pointcloud_map.json"
+CLOUDS, IMAGES = "pointcloud", "related_images"
 
 _STAMP = re.compile(r"\d{10}\.\d+|\d{13,19}")  # shorter numbers in a file's name merely count
 
@@ -123,7 +119,7 @@ class Episodes:
             file = self._result_files[field].get(name)
             return None if file is None else boxes(load_annotation(file), file, human=False)
 
-        kept = {file: inside(self._project, file) for file in PROJECT_FILES}
+        kept = {file: inside(self._project, file) for file in (META, KEY_IDS)}
         kept |= {f"{name}/{ANNOTATION}": path, f"{name}/{CLOUD_MAP}": inside(folder, CLOUD_MAP)}
         return Recording(
             name,

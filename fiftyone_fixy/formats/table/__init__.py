@@ -2,5 +2,6 @@
 
 from ..registry import Format
 from .reading import BoxTables
+from .writing import SUFFIXES, write_table
 
-FORMAT = Format("table", BoxTables)
+FORMAT = Format("table", BoxTables, write_table, file_suffixes=SUFFIXES)

@@ -91,6 +91,7 @@ def match_columns(header: Sequence[Any], columns: Mapping[str, str], where: str)
     for at, cell in enumerate(plain):
         if at not in meanings and cell and not cell.startswith("unnamed"):
             name = f"table_{cell}" if cell in _TAKEN else attribute_name(cell, "table")
+            name = cell if cell in ("source_id", "instance_token") else name
             meanings[at] = unused_name(name, [name for name, _ in meanings.values()]), 1.0
     return meanings
 
@@ -110,6 +111,14 @@ def _check_complete(names: set[str], header: Sequence[Any], where: str) -> None:
 def plain_name(cell: Any) -> str:
     """'Yaw (deg)' and 'trackId' as yaw_deg and track_id."""
     return unused_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(cell)), ())
+
+
+def heading_for(attribute: str) -> str:
+    """A heading under which an attribute is not taken for one of our columns."""
+    plain = plain_name(attribute)
+    ours = plain in _MEANINGS and plain != "ignore"
+    overruled = ours and plain != _MEANINGS[plain][0] and _MEANINGS[plain][0] in ("label", "track", "scene")
+    return f"table_{plain}" if ours and not overruled else re.sub(r"^\W+", "", attribute)
 
 
 def refuse(wrong: pd.Series, where: str, problem: str, cells: pd.Series | None = None) -> None:
@@ -143,7 +152,7 @@ def read_cells(raw: pd.DataFrame, meanings: Meanings, where: str) -> pd.DataFram
             refuse((table[names] == 0).all(axis=1), where, f"{some(names)} are all zero")
     if "qw" in table:
         whole = table[QUATERNION].notna().all(axis=1).to_numpy()
-        angles = Rotation.from_quat(np.where(whole[:, None], table[QUATERNION], 1.0)).as_euler("XYZ")
+        angles = Rotation.from_quat(np.where(whole[:, None], table[QUATERNION], [0, 0, 0, 1])).as_euler("XYZ")
         table = table.drop(columns=QUATERNION).assign(
             yaw=np.where(whole, angles[:, 2], np.nan), rotation=angles.tolist()
         )

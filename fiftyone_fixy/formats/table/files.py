@@ -8,6 +8,7 @@ from typing import NamedTuple, TextIO
 
 import pandas as pd
 
+from ...dataset.files import from_spreadsheet_text
 from ...errors import FixyError
 from ...sensors import CLOUD_SUFFIXES
 from ..arguments import Table
@@ -96,6 +97,8 @@ def _read_csv(file: TextIO, path: str, columns: Mapping[str, str]) -> tuple[list
                     "The file is cut short, or a value holds the delimiter and is not in quotes."
                 )
         raw = pd.DataFrame([cells[:width] for cells in batch.values()], list(batch))
+        if any("'" in "".join(cells) for cells in batch.values()):
+            raw = raw.map(from_spreadsheet_text)
         parts.append(read_cells(raw, meanings, f"{path}, line"))
     if not parts:
         raise FixyError(f"{path} has no rows below its header")

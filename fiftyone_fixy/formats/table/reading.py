@@ -14,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from ...dataset.reading.timeline import SAME_STAMP_STEPS
 from ...errors import FixyError
 from ...geometry import SE3, NDArrayFloat
+from ...scene import NO_IDENTITY
 from ...sensors import read_cloud
 from ..arguments import LABEL_FIELD, PRED_FIELD, Fps, Help, Results, Table, result_fields, some, unused_name
 from ..clock import check_fps
@@ -120,7 +121,7 @@ def box_field(rows: pd.DataFrame, frames: int) -> BoxField:
     boxes = rows[rows["label"].notna()].drop(columns=[*_OF_FRAMES, "source"], errors="ignore")
     if "track" in boxes:
         track = boxes["track"].astype("string").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
-        boxes = boxes.drop(columns="track").assign(original_id=track)
+        boxes = boxes.drop(columns="track").assign(original_id=track.mask(track.isin([str(NO_IDENTITY)])))
     return BoxField(boxes, covered_by(rows["frame"], frames))
 
 
@@ -214,7 +215,7 @@ def _check_fields_meet(rows: pd.DataFrame, key: str) -> None:
 
 def with_typed_attributes(rows: pd.DataFrame) -> pd.DataFrame:
     """The user's other columns, each of one type: numbers where all of it reads so, else text."""
-    ours = {*_OF_FRAMES, "label", "track", "field", "ignore", "rotation"}
+    ours = {*_OF_FRAMES, "label", "track", "field", "ignore", "rotation", "source_id"}
     for name in rows.columns.difference(list(ours)):
         if not pd.api.types.is_numeric_dtype(rows[name]):
             text = rows[name].astype("string")

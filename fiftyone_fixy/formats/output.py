@@ -1,0 +1,77 @@
+"""An export's files. They are written aside, and put in place only once all are whole."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..dataset.files import file_name
+from ..errors import FixyError
+from .arguments import inside
+
+
+class Output:
+    def __init__(self, folder: Path, suffix: str) -> None:
+        self.suffix = suffix  # of the path that the user gave
+        self._folder = folder
+        self._names: set[str] = set()
+
+    def path(self, name: str) -> Path:
+        path = inside(self._folder, name)
+        if path.exists():
+            raise FixyError(f"Two scenes would both be written to {name}. Export them one at a time.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def name_for(self, scene: str) -> str:
+        """Safe for a file, and unlike the others even where a file system ignores case."""
+        name, copies = file_name(scene), 1
+        while name.casefold() in self._names:
+            name = f"{file_name(scene)}_{(copies := copies + 1)}"
+        self._names.add(name.casefold())
+        return name
+
+    def write_json(self, name: str, content: Any, indent: int | None = None) -> None:
+        self.path(name).write_text(json.dumps(content, indent=indent), "utf-8")
+
+
+@contextmanager
+def output_at(path: Path, as_file: bool, overwrite: bool) -> Iterator[Output]:
+    """Files that the export does not write stay as they are. With `as_file`, its one file becomes `path`."""
+    if path.exists() and not path.is_dir() and not as_file:
+        raise FixyError(f"{path} is a file, and this format is written to a folder")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(
+            prefix=".fixy-", dir=path if path.is_dir() else path.parent
+        ) as aside:
+            (draft := Path(aside, "new")).mkdir()
+            yield Output(draft, path.suffix.lower())
+            files = sorted(file for file in draft.rglob("*") if file.is_file())
+            if as_file and len(files) > 1:
+                raise FixyError(f"There are {len(files)} files to write, so give a folder in place of {path}")
+            moves = {file: path if as_file else path / file.relative_to(draft) for file in files}
+            _move(moves if as_file or path.exists() else {draft: path}, Path(aside), overwrite)
+    except OSError as error:
+        raise FixyError(f"Nothing was exported to {path}: {error}") from error
+
+
+def _move(moves: dict[Path, Path], aside: Path, overwrite: bool) -> None:
+    for target in moves.values():
+        if target.is_dir() or (os.path.lexists(target) and not overwrite):
+            advice = "" if target.is_dir() else ", or replace it with overwrite=True (--overwrite)"
+            raise FixyError(f"{target} exists. Choose another path{advice}.")
+    done: dict[Path, Path | None] = {}  # each target, and a copy of what it held
+    try:
+        for number, (file, target) in enumerate(moves.items()):
+            held = Path(shutil.copy2(target, aside / str(number))) if target.exists() else None
+            target.parent.mkdir(parents=True, exist_ok=True)
+            done[file.replace(target)] = held
+    except BaseException:
+        for target, held in done.items():
+            held.replace(target) if held else target.unlink()
+        raise
