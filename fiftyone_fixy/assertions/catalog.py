@@ -42,7 +42,7 @@ def attributes_of(assertions: Iterable[Assertion]) -> tuple[str, ...]:
 
 
 def is_built_in(check: Assertion) -> bool:
-    return getattr(check.function, "__module__", "").startswith(f"{__package__}.")
+    return str(getattr(check.function, "__module__", "")).startswith(f"{__package__}.")
 
 
 def fingerprint(value: Any) -> str:

@@ -8,11 +8,32 @@ from ..errors import FixyError
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
 
+class _Prefixed:
+    """The key, then the name of this attribute."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, names: "RunFields", owner: type) -> str:
+        return f"{names.key}_{self._name}"
+
+
 @dataclass(frozen=True)
 class RunFields:
     """The names that a key gives. docs/fields.md says what each holds."""
 
     key: str
+
+    score = _Prefixed()
+    track = _Prefixed()
+    issue = _Prefixed()
+    reason = _Prefixed()
+    issues = _Prefixed()
+    tracks = _Prefixed()
+    findings = _Prefixed()
+    queue_score = _Prefixed()
+    proposals = _Prefixed()
+    stamp = _Prefixed()
 
     def __post_init__(self) -> None:
         if not isinstance(self.key, str) or not _KEY.fullmatch(self.key):
@@ -20,46 +41,6 @@ class RunFields:
                 f"The key {self.key!r} cannot prefix field names: use up to 64 of the letters A to Z, "
                 "digits and underscores, starting with a letter"
             )
-
-    @property
-    def score(self) -> str:
-        return f"{self.key}_score"
-
-    @property
-    def track(self) -> str:
-        return f"{self.key}_track"
-
-    @property
-    def issue(self) -> str:
-        return f"{self.key}_issue"
-
-    @property
-    def reason(self) -> str:
-        return f"{self.key}_reason"
-
-    @property
-    def issues(self) -> str:
-        return f"{self.key}_issues"
-
-    @property
-    def tracks(self) -> str:
-        return f"{self.key}_tracks"
-
-    @property
-    def findings(self) -> str:
-        return f"{self.key}_findings"
-
-    @property
-    def queue_score(self) -> str:
-        return f"{self.key}_queue_score"
-
-    @property
-    def proposals(self) -> str:
-        return f"{self.key}_proposals"
-
-    @property
-    def stamp(self) -> str:
-        return f"{self.key}_stamp"
 
     def severity(self, assertion: str) -> str:
         return f"{self.key}_{assertion}"

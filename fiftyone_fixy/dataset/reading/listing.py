@@ -184,10 +184,7 @@ def frame_columns(layout: Layout, contents: Contents) -> Document:
     """A projection to what planning needs of each frame."""
     lists = [f"${contents.labels_path(source.field)}" for source in layout.sources]
     sizes = [{"$cond": [{"$isArray": path}, {"$size": path}, 0]} for path in lists]
-    return {
-        "modified": {"$ifNull": [{"$toLong": "$last_modified_at"}, 0]},
-        "sizes": sizes or {"$literal": []},
-    }
+    return {"sizes": sizes or {"$literal": []}}
 
 
 def plan_columns(collection: Collection, rows: list[Document], chosen: set[ObjectId] | None) -> Document:
@@ -198,7 +195,6 @@ def plan_columns(collection: Collection, rows: list[Document], chosen: set[Objec
         "binary_ids": np.frombuffer(b"".join(row["_id"].binary for row in rows), "V12"),
         "in_view": np.array([chosen is None or row["_id"] in chosen for row in rows], bool),
         "box_counts": np.array([row["sizes"] for row in rows], np.int32),
-        "last_modified_at": np.array([int(row["modified"]) for row in rows], "datetime64[ms]"),
     }
 
 

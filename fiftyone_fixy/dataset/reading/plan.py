@@ -19,7 +19,7 @@ Pipeline = list[dict[str, Any]]
 BATCH_FRAMES = 250
 TINY_SCENES = 20  # from this many, what each scene costs whatever its size outweighs the rest
 
-_FRAME_COLUMNS = ("binary_ids", "time_s", "in_view", "box_counts", "last_modified_at")
+_FRAME_COLUMNS = ("binary_ids", "time_s", "in_view", "box_counts")
 
 
 class Video(NamedTuple):
@@ -53,7 +53,6 @@ class ScenePlan:
     binary_ids: NDArray[np.void]  # (f,) of 12 bytes, a tenth of the memory of ObjectIds
     in_view: NDArrayBool  # (f,) bool
     box_counts: NDArrayInt  # (f, sources)
-    last_modified_at: NDArray[np.datetime64]  # (f,) datetime64[ms], in UTC
     video: Video | None = None
     pooled_from: NDArrayObject | None = (
         None  # (f,) in a pool of tiny scenes: each frame's scene, row and time
