@@ -145,6 +145,13 @@ def test_dask_finishes_when_a_worker_dies(dataset, expected, client):
     assert run.results.complete and documents(dataset) == expected
 
 
+def test_a_script_may_import_dask_first(database):
+    pytest.importorskip("distributed")
+    subprocess.run(
+        [sys.executable, "-c", "import distributed; from fiftyone_fixy import compute_fixy"], check=True
+    )
+
+
 def test_a_scheduler_that_does_not_answer_is_named(dataset, monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr("fiftyone_fixy.run.workers.DASK_CONNECT_TIMEOUT_S", 0.5)
