@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+import shapely
+
 from ..errors import FixyError
+from ..geometry import NDArrayBool, NDArrayFloat
+from ..tracking.calibration import fold
 
 TASKS = ("labels", "predictions")
 PRIORITIES = ("near", "moving")
@@ -39,3 +44,15 @@ class Settings:
             raise FixyError("region must list at least three (x, y) corners, in metres")
         if not 0 <= self.min_score <= 1:
             raise FixyError(f"min_score must lie between 0 and 1, not {self.min_score!r}")
+
+    def audits(self, label: str) -> bool:
+        return self.classes is None or fold(label) in map(fold, self.classes)
+
+    def declares(self, shape: NDArrayFloat, has_viewpoint: bool) -> NDArrayBool:
+        """Which of these (n, 7) boxes lie within the range and the region."""
+        inside = np.ones(len(shape), bool)
+        if self.max_range_m is not None and has_viewpoint:
+            inside &= np.hypot(shape[:, 0], shape[:, 1]) <= self.max_range_m
+        if self.region is not None:
+            inside &= shapely.intersects_xy(shapely.Polygon(self.region), shape[:, 0], shape[:, 1])
+        return inside

@@ -11,7 +11,14 @@ from . import auditing, exporting, importing, starting
 from .terminal import warn
 
 cli = typer.Typer(name="fixy", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (starting.demo, starting.install, auditing.audit, auditing.findings, auditing.evaluate):
+for command in (
+    starting.demo,
+    starting.install,
+    auditing.audit,
+    auditing.gate,
+    auditing.findings,
+    auditing.evaluate,
+):
     cli.command()(command)
 cli.command()(exporting.export)
 cli.add_typer(importing.cli, name="import")

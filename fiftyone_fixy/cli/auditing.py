@@ -1,4 +1,4 @@
-"""`fixy audit`, `fixy findings` and `fixy evaluate`."""
+"""`fixy audit`, `fixy gate`, `fixy findings` and `fixy evaluate`."""
 
 import sys
 from contextlib import closing
@@ -18,7 +18,7 @@ TABLE_ROWS = 20
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 
 
-def gate(description: str, **more: Any) -> Any:
+def gating(description: str, **more: Any) -> Any:
     return Option(help=description, rich_help_panel="Gate", **more)
 
 
@@ -36,9 +36,9 @@ def audit(
     view: View = None,
     where: Where = None,
     fail_above: Annotated[
-        float | None, gate("Exit with status 3 if findings score this or more.", min=0, max=1)
+        float | None, gating("Exit with status 3 if findings score this or more.", min=0, max=1)
     ] = None,
-    allow: Annotated[int | None, gate("How many such findings still pass. 0 if left out.", min=0)] = None,
+    allow: Annotated[int | None, gating("How many such findings still pass. 0 if left out.", min=0)] = None,
     model: Annotated[Path | None, running("Use this saved model.", exists=True, dir_okay=False)] = None,
     save_model: Annotated[Path | None, running("Save the model here.", dir_okay=False)] = None,
     changed_only: Annotated[
@@ -57,8 +57,13 @@ def audit(
     samples = load_samples(dataset, view, where)
 
     from ..app.arguments import FIELDS, READING, earlier_arguments
+    from ..dataset.runs import find_run
     from ..engine import Settings
+    from ..run import load_results
 
+    if fail_above is not None and (run := find_run(samples, key)) and run.task == "assertions":
+        say(f"The key {key!r} holds a run of assertions, which is judged as it is stored.")
+        return apply_gate(load_results(samples, key), fail_above, allow)
     earlier = earlier_arguments(samples, key)
     kept = earlier if changed_only else (*FIELDS, *READING, "task")
     defaults = {name: value for name, value in earlier.items() if name in kept}
@@ -74,7 +79,7 @@ def audit(
     if save_model and results.model:
         results.model.save(save_model)
     if fail_above is not None:
-        apply_gate(results, fail_above, allow or 0)
+        apply_gate(results, fail_above, allow)
 
 
 def run_audit(samples: Any, top: int, **arguments: Any) -> Any:
@@ -91,15 +96,31 @@ def run_audit(samples: Any, top: int, **arguments: Any) -> Any:
     return run.results
 
 
-def apply_gate(results: Any, threshold: float, allowed: int) -> None:
-    from ..review.tagging import undismissed
+def gate(
+    dataset: Dataset,
+    key: Key = "fixy",
+    fail_above: Annotated[
+        float, Option(min=0, max=1, help="Count the findings that score this or more.")
+    ] = 0.8,
+    allow: Annotated[int, Option(min=0, help="How many such findings still pass.")] = 0,
+    view: View = None,
+    where: Where = None,
+) -> None:
+    """Judge a stored audit or run of assertions. Exit with status 3 if it fails."""
+    samples = load_samples(dataset, view, where)
 
-    count = sum(1 for _ in undismissed(results, min_score=threshold))
-    tally = f"Findings that score {threshold:g} or more: {count:,}, with {allowed:,} allowed"
-    if count > allowed:
-        warn(f"Failed. {tally}")
+    from ..run import load_results
+
+    apply_gate(load_results(samples, key), fail_above, allow)
+
+
+def apply_gate(results: Any, fail_above: float, allow: int | None) -> None:
+    from ..review.gate import check_gate
+
+    if not (report := check_gate(results, fail_above, allow or 0)):
+        warn(report)
         raise Exit(GATE_FAILED)
-    say(f"Passed. {tally}")
+    say(report)
 
 
 class Format(str, Enum):

@@ -12,6 +12,7 @@ import numpy as np
 from bson import ObjectId
 from pymongo.collection import Collection
 
+from ..geometry import NDArrayBool
 from .names import RunFields
 from .reading import StoredScene
 
@@ -53,3 +54,9 @@ def is_stamped(collection: Collection, stored: StoredScene, key: str, stamp: str
         field: {"$not": re.compile(f"^{stamp}")},
     }
     return stored.plan.samples(collection).find_one(other, ["_id"], hint="_id_") is None
+
+
+def count_unset(collection: Collection, stored: StoredScene, frames: NDArrayBool, field: str) -> int:
+    """How many of these frames, (f,), have no value in one of a run's fields."""
+    ids = [stored.sample_ids[frame] for frame in np.flatnonzero(frames)]
+    return collection.count_documents({"_id": {"$in": ids}, field: None}, hint="_id_")

@@ -91,7 +91,7 @@ def with_matches(
     slot = {name: number for number, name in enumerate(calibration.classes)}
     votes, labels = np.zeros((len(slot) + 1, len(slot) + 1)), np.zeros(len(slot) + 1)
     for census in censuses:
-        labels[[slot[name] for name in census.labels]] += list(census.labels.values())
+        labels[[slot[name] for name in census.counts.labels]] += list(census.counts.labels.values())
         for (predicted, label), count in census.matches.items():
             votes[slot[predicted], slot[label]] += count
     # A class is meant if this is what the detector mostly calls it, and it does so regularly.

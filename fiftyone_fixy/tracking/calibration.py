@@ -127,7 +127,8 @@ class Calibration:
     def census(self, scene: Scene, stride: int = 1) -> Census:
         """Of every `stride`th labelled frame."""
         names = np.array([fold(name) for name in scene.classes], object)[scene.boxes.class_code]
-        timely = replace(scene.boxes, frame=scene.boxes.frame - self.lags(scene)[scene.boxes.source])
+        frame = (scene.boxes.frame - self.lags(scene)[scene.boxes.source]).clip(0, len(scene.frames) - 1)
+        timely = replace(scene.boxes, frame=frame)
         return Census.take(replace(scene, boxes=timely), names, self.prepared(scene), stride)
 
     def aligned(self, field: str, alignment: Alignment, disputed: bool = False) -> "Calibration":

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from typing_extensions import Self
@@ -10,11 +10,11 @@ from typing_extensions import Self
 from ..geometry import HEIGHT, LENGTH, YAW, NDArrayBool, NDArrayFloat, NDArrayObject, Z, ground_position
 from ..scene import Scene
 from .bundlers import overlapping_pairs
+from .coverage import covered_frames
 from .pairing import greedy_pairs
 
 SURE_RANK = 0.5  # a detector's surer half
 LEVEL_GROUND_M = 30.0  # further off, slopes and the vehicle's pitch hide how high boxes stand
-FEWEST_SURE = 50  # predictions; the share of fewer that are labelled says little
 
 _SQUARELY = 0.4  # affinity from which a prediction shows how its detector names and places a label
 _RANK_WEIGHT = 0.3  # in affinity: of two predictions on a label, the surer is its match
@@ -26,14 +26,24 @@ _MAD_TO_SIGMA = 1.48
 
 
 @dataclass(frozen=True)
-class Census:
-    """Of the frames in view that somebody labelled, or of a sample of them. Classes are folded."""
+class Counts:
+    """Over some labelled frames, by folded class."""
 
-    frames: int
+    frames: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    sure: Counter[str] = field(default_factory=Counter)  # a detector's surer predictions
+    confirmed: Counter[str] = field(default_factory=Counter)  # those of them that overlap a label
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(own + vars(other)[name] for name, own in vars(self).items()))
+
+
+@dataclass(frozen=True)
+class Census:
+    """Of one drive's frames in view that somebody labelled, or of a sample of them."""
+
+    counts: Counts
     interval_s: float  # the usual time between frames that hold a label; 0 if they are not a sequence
-    labels: Counter[str]
-    sure: Counter[str]  # a detector's surer predictions, by its class
-    confirmed: Counter[str]  # those of them that overlap a label
     matches: Counter[tuple[str, str]]  # the predicted and the labelled class, where one lies squarely on one
     errors_m: NDArrayFloat  # between those two centres, as if on a car
     floor_m: float  # of the ground under the sensor, going by the labels; may be NaN
@@ -50,7 +60,9 @@ class Census:
         """Of every `stride`th frame. `prepared` is what a calibration gives, and `names` each box's class."""
         (shape, rank, related), boxes, human = prepared, scene.boxes, scene.human
         filled = np.unique(boxes.frame[human & boxes.usable])
-        sampled = boxes.usable & np.isin(boxes.frame, filled[::stride])
+        covered = covered_frames(scene, Counter())[:, [source.human for source in scene.sources]].any(axis=1)
+        frames = np.flatnonzero(covered & scene.frames.in_view)[::stride]
+        sampled = boxes.usable & np.isin(boxes.frame, frames)
         labels, found = np.flatnonzero(human & sampled), np.flatnonzero(related & sampled)
         i, j, alike = overlapping_pairs(shape, boxes.frame, labels, found)
         sure = found[~(rank[found] < SURE_RANK)]
@@ -60,22 +72,17 @@ class Census:
         size_factor = np.sqrt(np.clip(shape[j, LENGTH] / _CAR_LENGTH_M, *_SIZE_FACTOR))
         steps_s = np.diff(scene.frames.time_s[filled]) if scene.sequential else ()
         return cls(
-            frames=len(filled[::stride]),
+            counts=(
+                counts := Counts(len(frames), *(Counter(names[rows]) for rows in (labels, sure, confirmed)))
+            ),
             interval_s=float(np.median(steps_s)) if len(steps_s) else 0.0,
-            labels=(counts := Counter(names[labels])),
-            sure=Counter(names[sure]),
-            confirmed=Counter(names[confirmed]),
             matches=Counter(zip(names[j], names[i], strict=True)),
             errors_m=np.abs(ground_position(shape[i] - shape[j])) / size_factor,
             floor_m=np.nan if scene.in_world else ground_under_sensor_m(shape[labels]),
             log_sizes={
-                n: np.log(np.median(shape[labels[names[labels] == n], LENGTH:YAW], 0)) for n in counts
+                n: np.log(np.median(shape[labels[names[labels] == n], LENGTH:YAW], 0)) for n in counts.labels
             },
         )
-
-    @property
-    def confirmed_share(self) -> float:
-        return self.confirmed.total() / max(self.sure.total(), 1)
 
 
 @dataclass(frozen=True)
@@ -88,30 +95,29 @@ class LabelProfile:
     fewest_labels: float  # in a frame of the emptiest drive
     sure: dict[str, int]
     confirmed: dict[str, int]
-    least_confirmed_share: float  # in any one drive
     floor_m: tuple[float, ...]  # the median drive's, and their spread; empty if none is known
     log_sizes: dict[str, NDArrayFloat]  # (2, 3) the same for each class
 
     @classmethod
     def of(cls, censuses: Sequence[Census]) -> Self | None:
-        drives = [census for census in censuses if census.frames]
+        drives = [census for census in censuses if census.counts.labels]
         if not drives:
             return None
         floors = [drive.floor_m for drive in drives if np.isfinite(drive.floor_m)]
-        drives_with = Counter(name for drive in drives for name in drive.labels)
+        drives_with = Counter(name for drive in drives for name in drive.log_sizes)
+        counts = sum((drive.counts for drive in drives), Counts())
         return cls(
             drives=len(drives),
             drives_with=dict(drives_with),
             longest_interval_s=max(drive.interval_s for drive in drives),
-            fewest_labels=min(drive.labels.total() / drive.frames for drive in drives),
-            sure=dict(sum((drive.sure for drive in drives), Counter())),
-            confirmed=dict(sum((drive.confirmed for drive in drives), Counter())),
-            least_confirmed_share=min(
-                (drive.confirmed_share for drive in drives if drive.sure.total() >= FEWEST_SURE), default=0.0
-            ),
+            fewest_labels=min(drive.counts.labels.total() / drive.counts.frames for drive in drives),
+            sure=dict(counts.sure),
+            confirmed=dict(counts.confirmed),
             floor_m=tuple(_median_and_spread(floors).tolist()) if floors else (),
             log_sizes={
-                name: _median_and_spread([drive.log_sizes[name] for drive in drives if name in drive.labels])
+                name: _median_and_spread(
+                    [drive.log_sizes[name] for drive in drives if name in drive.log_sizes]
+                )
                 for name in drives_with
             },
         )

@@ -74,7 +74,9 @@ class FramedBoxes(NamedTuple):
     def fit_to(self, others: "FramedBoxes") -> NDArrayFloat:
         """(n,) from 0 to 1: how well each box fits the nearest of the others."""
         i, j, _ = self.nearest(others, 3 * _MATCH_M)
-        return np.bincount(i, box_fit(self.shape[i], others.shape[j]), len(self.frame))
+        fit = np.zeros(len(self.frame))
+        fit[i] = box_fit(self.shape[i], others.shape[j])
+        return fit
 
 
 def estimate_alignment(
@@ -208,10 +210,10 @@ def _with_sizes(best: Alignment, own: NDArrayFloat, other: NDArrayFloat, lenienc
     longest_m = other[:, LENGTH:HEIGHT].max(axis=1)
     large = longest_m > np.quantile(longest_m, _LARGE_QUANTILE) / 2  # walkers have no plain length or width
     own, other, options = own[large], other[large], []
-    for sides, height in product((False, True), repeat=2):
-        swapped = replace(best, swap_sides=sides, swap_height=height)
+    for sides, ends in product((False, True), repeat=2):
+        swapped = replace(best, swap_sides=sides, swap_height=ends)
         log_ratio = np.median(np.log(other[:, LENGTH:YAW] / swapped.apply(own)[:, LENGTH:YAW]), axis=0)
-        options.append((np.ptp(log_ratio) + 3 * _LEAST_LOG_SIZE * (sides + height), swapped, log_ratio))
+        options.append((np.ptp(log_ratio) + 3 * _LEAST_LOG_SIZE * (sides + ends), swapped, log_ratio))
     _, best, log_ratio = min(options, key=lambda option: option[0])
     least = _LEAST_LOG_SIZE * leniency
     change_m = np.abs(np.expm1(-log_ratio)) * np.median(other[:, LENGTH:YAW], axis=0)

@@ -108,6 +108,14 @@ def test_the_gate_counts_the_batch_less_what_was_dismissed(run, small_demo):
     run(*gate, "--allow", len(batch) - 1)
 
 
+def test_the_gate_judges_a_stored_run_of_assertions(run, small_demo):
+    count = len(fixy.run_assertions(small_demo, progress=False, **FIELDS).findings)
+    for command in ("gate", "audit"):
+        gate = [command, small_demo.name, "--key", "assertions", "--fail-above", 0]
+        assert "Passed" in run(*gate, "--allow", count).out
+        run(*gate, "--allow", count - 1, status=3)
+
+
 def test_a_gate_below_the_lowest_kept_score_lowers_that(run, small_demo):
     run("audit", small_demo.name, "--min-score", 1, "--fail-above", 0.3, status=3)
     assert fixy.load_results(small_demo).record.settings["min_score"] == 0.3
@@ -205,6 +213,7 @@ def test_import_tables(run, real_data, dataset_name, command, folder, options, f
     assert len(fo.load_dataset(dataset_name)) == frames
 
 
+@pytest.mark.slow
 def test_the_demo_serves_its_own_plugin_and_keeps_verdicts(run, dataset_name, tmp_path):
     out = run("demo", "--name", dataset_name, "--drives", 1, "--frames", 15, "--exit").out
     dataset = fo.load_dataset(dataset_name)

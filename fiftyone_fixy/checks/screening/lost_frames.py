@@ -42,7 +42,7 @@ class LostFrames(Screen):
         )
         labelled = np.flatnonzero(scene.labelled)
         lost = (present <= _LEFT_SHARE * (present + skipping))[labelled]
-        faults = []
+        faults: list[Fault] = []
         for run in runs_of(np.flatnonzero(lost)):
             edges = labelled[[place for place in (run[0] - 1, run[-1] + 1) if 0 <= place < len(labelled)]]
             if present[edges].sum() > _FEWEST_OBJECTS:

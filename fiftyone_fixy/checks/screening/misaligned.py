@@ -143,7 +143,7 @@ def _against_detector(
         return _unrelated(tracks, calibration)
     labels = FramedBoxes(tracks.boxes.shape, tracks.boxes.frame)
     gain = labels.moved(correction).fit_to(found) - labels.fit_to(found)
-    by_frame = np.bincount(labels.frame, gain, len(tracks.boxes.scene.frame_time_s))
+    by_frame = np.bincount(labels.frame, gain, len(tracks.boxes.scene.frame_time_s)).astype(float)
     stretch = _best_stretch(by_frame)
     whole = by_frame[~stretch].sum() >= -_HARMED * by_frame[stretch].sum()
     within = stretch[labels.frame] | whole
@@ -178,8 +178,6 @@ def _fault(tracks: Groups, correction: Alignment, facts: dict[str, float], whole
         covered = boxes.scene.labelled.copy()
         covered[np.setdiff1d(boxes.scene.frame[boxes.scene.human], boxes.frame)] = False  # they are on time
         edits = retimed(tracks, shape, correction.lag_frames, covered)
-        shape = shape.copy()
-        shape[np.isin(boxes.rows, edits[0].target)] = edits[0].shape
     else:
         edits = [Edits.change(boxes, shape)]
     where = "This drive's labels" if whole else f"The labels of {frames_phrase(boxes.frame)}"
@@ -191,7 +189,15 @@ def _fault(tracks: Groups, correction: Alignment, facts: dict[str, float], whole
     reason = f"{where} are {correction.faults()}. If that is undone, {', and '.join(grounds)}."
     if not tells:
         reason += " The detector was sound on other drives; beyond that, which of the two is wrong is open."
-    return Fault.on(boxes, box_offset_m(boxes.shape, shape), reason, facts, *edits)
+    error_m = box_offset_m(boxes.shape, shape) + abs(correction.lag_frames) * _step_m(tracks)
+    return Fault.on(boxes, error_m, reason, facts, *edits)
+
+
+def _step_m(tracks: Groups) -> NDArrayFloat:
+    """How far each box has come since its track's last one."""
+    step_m = box_offset_m(tracks.boxes.shape, np.roll(tracks.boxes.shape, 1, axis=0))
+    step_m[tracks.starts] = 0
+    return step_m
 
 
 def _phrase(id: str, value: float) -> str:

@@ -11,6 +11,7 @@ from ...geometry import (
     LENGTH,
     WIDTH,
     YAW,
+    Column,
     NDArrayComplex,
     NDArrayFloat,
     NDArrayInt,
@@ -86,7 +87,7 @@ class Physics:
         """Those that the correction bears on, and that have something to say."""
         after = self.drawn.moved(correction)
         after = after._replace(frame=after.frame.clip(0, len(self.scene.frame_time_s) - 1))
-        changed = (np.abs(after.shape - self.drawn.shape) > 1e-6).any(axis=0)
+        changed: Column = (np.abs(after.shape - self.drawn.shape) > 1e-6).any(axis=0)
         displaced = bool(changed[:Z].any() or correction.lag_frames)
         asked: dict[str, tuple[bool, Callable[[FramedBoxes], float]]] = {
             "travel": (changed[YAW] and (self.anchored or not displaced), self._travel),
@@ -258,7 +259,7 @@ class Physics:
     @cached_property
     def _clouds(self) -> tuple[NDArrayFloat, NDArrayInt]:
         """(n, 3) points from a few of the fullest frames, spread over the drive, and their frames."""
-        load, clouds = self.scene.scene.load_points, {}
+        load, clouds = self.scene.scene.load_points, dict[int, NDArrayFloat]()
         frames, counts = np.unique(self.drawn.frame, return_counts=True)
         parts = np.array_split(np.arange(len(frames)), min(_CLOUDS_TRIED, len(frames)))
         fullest = [int(frames[part[counts[part].argmax()]]) for part in parts]

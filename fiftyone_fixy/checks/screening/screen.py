@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from ...geometry import NDArrayFloat, NDArrayInt, NDArrayObject, ground_position
 from ...loa import FactorGraph, FittedRule, Groups, Observations
 from ...scene import TrackedScene
 from ...tracking import Calibration
-from ...tracking.calibration import fold
 from ..check import Check
 from ..drafts import Draft, Edits, frames_phrase
 
@@ -66,12 +66,11 @@ class Screen(Check):
         return self.as_candidates(scene, [])
 
     def draft(self, candidate: Groups) -> Draft:
-        fault = candidate["fault"]
+        fault = cast(Fault, candidate["fault"])
         range_m = np.abs(ground_position(fault.shape)) * candidate.boxes.scene.has_viewpoint
         clarity = np.tanh(fault.error_m) - np.abs(range_m - _BEST_SEEN_M) / _FADING_M
-        if self.settings.classes is not None:
-            audited = set(map(fold, self.settings.classes))
-            clarity = np.where([fold(label) in audited for label in fault.label], clarity, clarity - 1e6)
+        unasked = [label for label in set(fault.label) if not self.settings.audits(label)]
+        clarity[np.isin(fault.label, unasked)] = -np.inf
         label = str(fault.label[clarity.argmax()])
         return Draft(
             fault.reason, label, fault.rows, fault.frame, fault.shape, clarity, fault.rows[:0], fault.edits

@@ -1,0 +1,112 @@
+"""Whether labels are as many, as frequent and of the same classes as those that a model learned from."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ...checks import Settings
+from ...scene import Scene
+from ...tracking import Calibration
+from ...tracking.census import Counts, LabelProfile
+from .coverage import some_of
+
+_FEWEST_SURE = 50  # predictions; the share of fewer that are labelled says little
+_STRAY_PER_FRAME = 1.25  # sure predictions without a label, up to which they may all be ghosts
+# How low a share of the usual each may fall. One drive differs from the next more than a batch does.
+_CONFIRMED_IN_SCENE, _CONFIRMED_IN_ALL, _CONFIRMED_IN_CLASS = 0.6, 0.8, 0.3
+_LABELS_IN_SCENE, _LABELS_IN_ALL = 0.25, 0.6
+_SPARSER = 1.5  # times the usual interval between labelled frames
+_WELL_DETECTED = 0.5  # share of a class's sure predictions that the model saw labelled
+_COMMON, _UNLIKELY = 0.8, 0.1  # the share of drives with a class, and the chance that these all lack it
+
+
+class Density:
+    """Is given every scene, and then says what is at odds with the model.
+
+    A model that is not `trusted` learned from these very labels, so can tell only one scene from the rest.
+    """
+
+    def __init__(self, calibration: Calibration, settings: Settings, trusted: bool) -> None:
+        self._calibration, self._settings, self._trusted = calibration, settings, trusted
+        self._drives, self._all, self._often_seen_in = 0, Counts(), Counter[str]()
+        self._thin: list[str] = []
+        self._sparse: list[str] = []
+
+    def add(self, scene: Scene) -> None:
+        if (usual := self._calibration.profile) is None:
+            return
+        # A label that the view hides has still been drawn.
+        shown = replace(scene.boxes, in_view=scene.frames.in_view[scene.boxes.frame])
+        census = self._calibration.census(replace(scene, boxes=shown))
+        self._drives, self._all = self._drives + 1, self._all + census.counts
+        self._often_seen_in.update(
+            name for name, count in census.counts.sure.items() if count >= _FEWEST_SURE
+        )
+        if thin := self._too_few(usual, census.counts, _CONFIRMED_IN_SCENE, _LABELS_IN_SCENE):
+            self._thin.append(f"{scene.name!r} ({thin})")
+        if self._trusted and census.interval_s > _SPARSER * usual.longest_interval_s > 0:
+            self._sparse.append(f"{scene.name!r} (every {census.interval_s:.2g} s)")
+
+    def causes(self) -> Iterator[str]:
+        for field, detector in self._calibration.detectors.items():
+            if detector.disputed and not self._trusted:
+                fault = (
+                    "match nothing" if detector.alignment.unrelated else f"are {detector.alignment.faults()}"
+                )
+                yield (
+                    f"Against the labels, the predictions in {field!r} {fault}, and nothing tells which of "
+                    "the two is wrong. Mend either, or give a model that learned from sound labels."
+                )
+        if (usual := self._calibration.profile) is None or not self._drives:
+            return
+        if self._thin:
+            yield f"Scenes with too few labels: {some_of(self._thin)}."
+        if not self._trusted:
+            return
+        if not self._thin and (thin := self._too_few(usual, self._all, _CONFIRMED_IN_ALL, _LABELS_IN_ALL)):
+            yield f"There are too few labels: {thin}."
+        if self._sparse:
+            yield (
+                f"Scenes labelled less often than the model's, at every {usual.longest_interval_s:.2g} s: "
+                f"{some_of(self._sparse)}."
+            )
+        if left_out := [repr(name) for name in self._left_out(usual) if self._settings.audits(name)]:
+            yield f"Classes that the model saw labelled, and that are left out here: {some_of(left_out)}."
+
+    def _too_few(
+        self, usual: LabelProfile, counts: Counts, confirmed_share: float, labels_share: float
+    ) -> str:
+        """Going by the detector, or else by the emptiest drive that the model saw."""
+        sure, confirmed = counts.sure.total(), counts.confirmed.total()
+        if sure and usual.sure:
+            expected = sum(usual.confirmed.values()) / sum(usual.sure.values())
+            stray = sure >= _FEWEST_SURE and sure - confirmed > _STRAY_PER_FRAME * counts.frames
+            if stray and confirmed < confirmed_share * expected * sure:
+                return (
+                    f"{confirmed / sure:.0%} of the surer predictions have one, not the usual {expected:.0%}"
+                )
+        elif self._trusted and counts.labels.total() < labels_share * usual.fewest_labels * counts.frames:
+            each = counts.labels.total() / counts.frames
+            return f"{each:.1f} in a frame, against {usual.fewest_labels:.1f} in the model's emptiest drive"
+        return ""
+
+    def _left_out(self, usual: LabelProfile) -> Iterator[str]:
+        calibration, watched = self._calibration, set()
+        for name, sure in usual.sure.items() if self._all.sure else ():
+            if (expected := usual.confirmed.get(name, 0) / sure) >= _WELL_DETECTED:
+                meant = calibration.classes[calibration.usual_label[calibration.classes.index(name)]]
+                watched.add(meant)
+                # One drive may well be haunted by one kind of ghost.
+                many = self._often_seen_in[name] > 1 or self._all.sure[name] >= max(
+                    self._all.frames, _FEWEST_SURE
+                )
+                if many and self._all.confirmed[name] < _CONFIRMED_IN_CLASS * expected * self._all.sure[name]:
+                    yield meant
+        for name, drives in usual.drives_with.items():
+            chance = (1 - (drives + 1) / (usual.drives + 2)) ** self._drives
+            if (
+                not (name in watched or self._all.labels[name])
+                and drives >= _COMMON * usual.drives
+                and chance < _UNLIKELY
+            ):
+                yield name

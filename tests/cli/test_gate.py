@@ -1,0 +1,165 @@
+"""The gate passes a sound delivery, and no ruined or unchecked one."""
+
+from dataclasses import replace
+from functools import cache
+
+import fiftyone as fo
+import numpy as np
+import pytest
+
+import fiftyone_fixy as fixy
+from fiftyone_fixy import checks, loa
+from fiftyone_fixy.dataset.ingest import ingest_scenes
+from fiftyone_fixy.demo import simulate_drives
+from fiftyone_fixy.engine import Settings, fit
+from ruins import emptied, labelled_as, labels_only, late, moved, unset, without
+
+LAYOUT = {"scene_field": "scene", "time_field": "timestamp", "pose_field": "pose", "progress": False}
+FRAMES, ANY = 16, 10**6
+
+
+@cache
+def drives(seed, count=2):
+    return list(simulate_drives(count, seed, frames=FRAMES, objects=16, lidar=False))
+
+
+@cache
+def trusted():
+    return fit(drives(1, 4), Settings()).model
+
+
+@pytest.fixture
+def deliver(dataset_name):
+    """Audits two drives, of which the last or both are ruined."""
+
+    def deliver(ruin=None, both=False, **options):
+        scenes = [ruin(scene) if ruin and (both or n) else scene for n, scene in enumerate(drives(2))]
+        return fixy.compute_fixy(
+            ingest_scenes(scenes, dataset_name), **{"model": trusted(), **LAYOUT, **options}
+        )
+
+    return deliver
+
+
+def causes(results):
+    """However many findings are allowed."""
+    report = fixy.check_gate(results, allow=ANY)
+    assert report.passed == (not report.causes)
+    return " ".join(report.causes)
+
+
+def ignored(scene):
+    return replace(scene, boxes=replace(scene.boxes, ignored=scene.human))
+
+
+thinned = without(lambda scene: scene.boxes.identity % 4 > 0)
+key_frames = without(lambda scene: scene.boxes.frame % 4 > 0)
+ONE_DRIVE = {
+    "shifted by (2.0": moved(shift_m=(2, 1, 0)),
+    "headed in reverse": moved(heading_rad=np.pi),
+    "2 frames late": late(2),
+    "Hardly any label": labelled_as(drives(9)[0]),
+    "frame 7 are lost": emptied([7]),
+    "'ground_truth' is not set: 'drive-001'": unset(slice(None)),
+    "without a box in 'ground_truth': 'drive-001'": emptied(range(FRAMES)),
+    "leaves out frames: 'drive-001'": unset(slice(10, None)),
+    "are ignored: 'drive-001'": ignored,
+    "too few labels: 'drive-001'": thinned,
+    "labelled less often": key_frames,
+    "detector did not cover": without(lambda scene: True, labels=False),
+}
+
+
+def test_a_sound_delivery_passes_twice_and_then_only_while_it_is_unchanged(deliver):
+    results = deliver()
+    assert str(fixy.check_gate(results, allow=3)).startswith("Passed")
+    assert causes(results.rerun(changed_only=True, progress=False)) == ""
+    sample = results.samples.last()
+    sample.ground_truth.detections.pop()
+    sample.save()
+    assert causes(results).endswith("have changed since: 'drive-001'.")
+    assert causes(fixy.load_results(results.samples.match({"scene": "drive-000"}))) == ""
+
+
+@pytest.mark.parametrize("cause", ONE_DRIVE)
+def test_one_ruined_drive_fails_it_also_when_the_next_run_skips_that(deliver, cause):
+    results = deliver(ONE_DRIVE[cause])
+    assert cause in (first := causes(results))
+    assert "drive-000" not in first
+    assert causes(results.rerun(changed_only=True, progress=False)) == first
+
+
+@pytest.mark.parametrize(
+    ("cause", "ruin", "options"),
+    [
+        ("length and width swapped", moved(swap_sides=True), {}),
+        ("left out here: 'car'", without(lambda s: s.boxes.class_code == s.classes.index("car")), {}),
+        ("in a frame, against", lambda scene: labels_only(thinned(scene)), {"pred_field": None}),
+        ("nothing tells which", moved(shift_m=(0, 0, 1)), {"model": None}),
+        ("No box lies within", None, {"classes": "tram"}),
+        ("checked no labels", None, {"label_field": None}),
+    ],
+)
+def test_a_delivery_that_is_wrong_throughout_fails_it(deliver, cause, ruin, options):
+    assert cause in causes(deliver(ruin, both=True, **options))
+
+
+@pytest.mark.parametrize(
+    ("ruin", "options"), [(moved(lift=-0.5, labels=False), {}), (key_frames, {"model": None})]
+)
+def test_a_detector_that_is_shown_to_be_wrong_and_key_frames_pass(deliver, ruin, options):
+    assert causes(deliver(ruin, both=True, **options)) == ""
+
+
+def test_labels_that_are_ruined_after_a_pass_fail_the_run_on_what_changed(deliver):
+    results = deliver()
+    path = "ground_truth.detections.location"
+    results.samples.set_values(path, [[[x, y, z + 1] for x, y, z in f] for f in results.samples.values(path)])
+    assert causes(results.rerun(changed_only=True, progress=False)).count("m too high") == 2
+
+
+def test_a_drive_that_an_auditor_vouches_for_passes(deliver):
+    results = deliver(moved(shift_m=(2, 1, 0)))
+    fixy.load_review(results.samples).dismiss(results.findings.where(kinds="bad_scene")[0])
+    assert "shifted" not in causes(results)
+
+
+def test_a_users_kind_counts_and_may_be_fatal(deliver):
+    @checks.register
+    class Everything(checks.Check):
+        kind, rule = "everything", loa.Rule([checks.fact("n", "n", "", loa.PriorCurve((0, 9), (1, 9)))])
+
+        def candidates(self, scene):
+            tracks = super().candidates(scene)
+            return tracks.knowing(n=tracks.count)
+
+        def draft(self, track):
+            return checks.Draft.on(track.boxes, "Not to my taste.")
+
+    try:
+        results = deliver(model=None)
+        assert fixy.check_gate(results).count > 10 and causes(results) == ""
+        Everything.fatal = True
+        assert causes(results).count("Not to my taste.") == 5
+    finally:
+        checks.unregister("everything")
+
+
+def test_assertions_pass_only_where_they_ran(dataset_name):
+    def fussy(frames):
+        raise ValueError
+
+    dataset = ingest_scenes(drives(2), dataset_name)
+    results = fixy.run_assertions(dataset, **LAYOUT)
+    assert causes(results) == ""
+    assert fixy.check_gate(results, fail_above=0).count == len(results.findings) > 0
+    assert "fussy raised" in causes(fixy.run_assertions(dataset, assertions=fussy, key="own", **LAYOUT))
+    dataset.match({"scene": "drive-001"}).set_values("predictions", [fo.Detections()] * FRAMES)
+    assert "without a box in 'predictions'" in causes(fixy.run_assertions(dataset, **LAYOUT))
+
+
+def test_thresholds_that_the_run_cannot_answer_are_refused(deliver):
+    results = deliver(min_score=0.5)
+    for arguments in ({"fail_above": 0.3}, {"fail_above": 80}, {"allow": -1}):
+        with pytest.raises(fixy.FixyError, match=r"min_score=0\.3|must"):
+            fixy.check_gate(results, **arguments)
