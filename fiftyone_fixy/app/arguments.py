@@ -66,7 +66,9 @@ def parse_region(text: str) -> list[list[float]]:
         corners = [corner.split(",") for corner in text.replace(", ", ",").split()]
         return [[float(x), float(y)] for x, y in corners]
     except ValueError:
-        raise FixyError(f"region takes corners in metres, such as '0,0 50,-30 50,30', not {text!r}") from None
+        raise FixyError(
+            f"The region takes corners in metres, such as '0,0 50,-30 50,30', not {text!r}"
+        ) from None
 
 
 def parse_class_map(pairs: Sequence[str]) -> dict[str, list[str]] | None:

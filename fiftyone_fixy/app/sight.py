@@ -91,9 +91,9 @@ def target_view(ctx: Any, before: Sequence[str] = ()) -> Any:
     return ctx.target_view()
 
 
-def remember(ctx: Any, form: str, samples: Any, **more: Any) -> None:
+def remember(ctx: Any, form: str, samples: Any) -> None:
     """Keeps the answers that no run's record holds. They only prefill a form, so they may be lost."""
-    ctx.store(_STORE).set(form, json.dumps({**ctx.params, "stages": serialize_stages(samples), **more}))
+    ctx.store(_STORE).set(form, json.dumps({**ctx.params, "stages": serialize_stages(samples)}))
 
 
 def remembered(ctx: Any, form: str) -> dict[str, Any]:

@@ -139,3 +139,17 @@ def test_selecting_again_takes_more_from_the_same_pool(audited):
     assert again.params["view_target"] == "SAME_AS_BEFORE"
     assert "Round 2 chose 5 samples" in again.run()["report"]
     assert drive.count_values("labeling_round") == {1: 5, 2: 5, None: 5}
+
+
+def test_exporting_again_replaces_only_its_own_file(audited, tmp_path):
+    review = fixy.load_review(audited)
+    review.confirm(review.queue(1)[0])
+    Form("export_confirmed", audited, path=str(tmp_path / "confirmed.csv")).run()
+    review.confirm(review.queue(1)[0])
+    assert "Wrote 2 findings" in Form("export_confirmed", audited).run()["report"]
+    (tmp_path / "mine.csv").write_text("mine")
+    assert (
+        "ick “Replace the file"
+        in Form("export_confirmed", audited, path=str(tmp_path / "mine.csv")).refused().text
+    )
+    assert (tmp_path / "mine.csv").read_text() == "mine"

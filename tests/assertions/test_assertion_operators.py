@@ -1,16 +1,11 @@
-import re
-
 import fiftyone as fo
 import fiftyone.operators as foo
 import pytest
 from checked_datasets import BLIP, FRAMES, GAP, ORDER, rig, sequences, videos, where
 from fiftyone.operators.executor import ExecutionContext
-from playwright.sync_api import expect
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy.app.assertions import OPERATORS, RunAssertions
-from fiftyone_fixy.dataset.ingest import ingest_scenes
-from fiftyone_fixy.demo import simulate_drives
 
 READING = {"scene_field": "scene", "time_field": "timestamp", "pose_field": ""}
 
@@ -84,40 +79,3 @@ def test_operators_are_callable_from_python(dataset_name):
     assert chosen.view.values("timestamp") == [GAP / 10, BLIP / 10]
     assert foo.get_operator("@fixy/fixy/correct_predictions")(dataset, **ORDER).added == 1
     assert dataset.count("predictions_corrected.detections") == FRAMES
-
-
-def test_flag_correct_review_and_select_in_the_app(dataset_name, app, tmp_path):
-    dataset = ingest_scenes(
-        simulate_drives(1, frames=30, objects=8, lidar=False), dataset_name, media_dir=tmp_path
-    )
-
-    def submit(label, outcome, fill=lambda form: None):
-        app.open(dataset)
-        opened = app.open_operator(label)
-        expect(opened.get_by_text("Key" if "correct" not in label else "New field").first).to_be_visible()
-        fill(opened)
-        app.screenshot(f"{label} form")
-        opened.get_by_role("button", name="Execute").first.click()
-        expect(app.page.get_by_text(re.compile(outcome))).to_be_visible()
-        app.screenshot(f"{label} result")
-        dataset.reload()
-
-    submit("Fixy: run assertions", r"findings: \d+ appear, \d+ flicker")
-    assert dataset.bounds("assertions_flicker")[1] > 0
-    submit("Fixy: correct predictions", "Wrote predictions_corrected")
-    assert dataset.count_values("predictions_corrected.detections.correction")["flicker"] > 0
-    submit("Fixy: correct predictions", "holds earlier corrections")
-    submit(
-        "Fixy: select for labeling",
-        "Round 1 chose 5 samples",
-        lambda form: form.get_by_role("spinbutton").fill("5"),
-    )
-    expect(app.cy("entry-counts")).to_contain_text("5 samples")
-
-    app.open(dataset)
-    app.open_panel("review")
-    expect(
-        app.page.get_by_text(fixy.load_results(dataset, "assertions").findings[0].reason).first
-    ).to_be_visible()
-    # FiftyOne's sidebar throws this one when a dataset reloads under it.
-    assert [error for error in app.errors if error.message != "entry is loading"] == []

@@ -136,3 +136,19 @@ def test_the_panels_loader_lists_all_its_files():
     folder = Path(fiftyone_fixy.app.review.__file__).parent / "panel"
     loader = (folder / "index.js").read_text()
     assert [file.name for file in folder.iterdir() if f'"{file.name}"' not in loader] == ["index.js"]
+
+
+def test_the_queue_shows_on_every_slice_and_follows_a_rerun(grouped):
+    results = audit(grouped, min_score=0.9)
+    in_order = results.queue.values("group.id")
+    cameras = grouped.select_group_slices("camera").exists("fixy_queue_score")
+    assert set(cameras.values("group.id")) == set(in_order) != set()
+    assert results.top(len(in_order)) == list(results.findings)[: len(in_order)]
+
+
+def test_the_indexes_for_sorting_leave_a_drives_frames_in_order(drives):
+    indexes = [[path for path, _ in index["key"]] for index in drives.get_index_information().values()]
+    assert ["fixy_issues", "scene", "fixy_score"] in indexes
+    for query in ({"scene": SCENES[1]}, {"scene": SCENES[1], "fixy_issues": "missing_track"}):
+        times = drives.match(query).values("timestamp")
+        assert times == sorted(times) != []

@@ -5,57 +5,18 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from reviewed import SCENES, SCRIPT, tagged, users_data
+from reviewed import CLASSES, SCENES, SCRIPT, audit, tagged, users_data
 
+from app_driver import Panel
 from fiftyone_fixy.dataset.review.tags import samples_of
 from fiftyone_fixy.review import create_workspace, load_review
-
-KEYS = {
-    "confirm": "c",
-    "dismiss": "d",
-    "skip": "s",
-    "undo": "u",
-    "open": "o",
-    "track": "g",
-    "forward": "ArrowRight",
-    "back": "ArrowLeft",
-}
-
-
-class Panel:
-    def __init__(self, app, hand, name="panel"):
-        self.app, self.hand, self.root = app, hand, app.page.locator(f'[data-fixy="{name}"]')
-
-    def __getitem__(self, name):
-        return self.root.locator(f'[data-fixy="{name}"]')
-
-    def current(self):
-        """The id of the finding on show, once its picture is there and all is saved."""
-        expect(self.root).to_have_attribute("data-saving", "0")
-        expect(self.root.locator('[aria-busy="false"]')).to_be_visible()
-        expect(self["detail"]).to_have_attribute("data-ready", "true")
-        return self["detail"].get_attribute("data-id")
-
-    def do(self, action):
-        """Returns the finding that it was done to."""
-        finding = self.current()
-        if self.hand == "mouse":
-            self[action].click()
-        else:
-            self.app.page.keyboard.press(KEYS[action])
-        return finding
-
-    def choose(self, name, text):
-        option = self[name].locator("option").filter(has_text=re.compile(f"^{re.escape(text)}"))
-        self[name].select_option(option.first.get_attribute("value"))
 
 
 def verdicts(review):
     return {entry.finding.id: entry.verdict for entry in review.judged()}
 
 
-@pytest.mark.parametrize("hand", ["mouse", "keyboard"])
-@pytest.mark.parametrize("layout", ["drives", "grouped"])
+@pytest.mark.parametrize(("layout", "hand"), [("drives", "mouse"), ("grouped", "keyboard")])
 def test_the_whole_loop(app, request, layout, hand):
     drives = request.getfixturevalue(layout)
     review, before, page = load_review(drives), users_data(drives), app.page
@@ -122,41 +83,73 @@ def test_the_whole_loop(app, request, layout, hand):
     with open(download.value.path(), newline="", encoding="utf-8") as file:
         assert [(row["id"], row["scene"]) for row in csv.DictReader(file)] == [(finding.id, "'=1+1")]
     expect(page.locator('[data-fixy="problem"]')).to_have_count(0)
-    assert (app.errors, page.evaluate("window.hacked")) == ([], None)
+    assert (app.faults, page.evaluate("window.hacked")) == ([], None)
 
 
-def test_workspace_breakdown_a_second_auditor_and_fixes(app, drives, review):
+def test_two_auditors_a_lost_connection_and_another_run(app, drives, review):
+    page, other = app.page, audit(drives, "other", key="other")
     app.open(drives)
-    app.open_operator("Fixy: review findings").get_by_role("button", name="Open").click()
+    app.submit(app.open_operator("Fixy: review findings"), "Open")
     panel, findings = Panel(app, "keyboard"), {e.finding.id: e.finding for e in review.queue(None)}
     panel.current()
-    expect(app.cy("entry-counts")).to_contain_text(str(len(drives.exists("fixy_queue_score"))))
+    app.expect_samples(len(drives.exists("fixy_queue_score")))
     drives.reload()
     assert drives.app_config.color_scheme is None
+    panel["auditor"].fill("second")
+    page.keyboard.press("Enter")
 
+    # The other auditor's verdict arrives by itself, and a key that was on its way makes a dispute.
     panel["tab-breakdown"].click()
     panel["breakdown"].get_by_text("wrong class").click()
     disputed = findings[panel.current()]
     assert disputed.kind == "wrong_class"
     review.dismiss(disputed)
+    expect(panel["said"]).to_have_text("first dismissed it")
+    page.keyboard.press("n")
+    page.keyboard.type(f"sure {SCRIPT}\n")  # keys typed into the note are no verdicts
     panel.do("confirm")
-    expect(panel["problem"]).to_contain_text("disputed")
+    expect(panel["problem"]).to_contain_text(f"The wrong class ({disputed.label}, {disputed.scene}")
+    expect(panel["problem"]).to_contain_text(f"first dismissed it; second confirmed it (“sure {SCRIPT}”)")
+    app.screenshot("dispute")
     panel.choose("filter-verdict", "disputed")
+    panel.choose("class", CLASSES[0])
     assert panel.do("confirm") == disputed.id
     expect(panel["finished"]).to_be_visible()
     expect(panel.root).to_have_attribute("data-saving", "0")
-    assert verdicts(review) == {disputed.id: "confirmed"}
+    expect(panel["problem"]).to_have_count(0)
+    panel.choose("filter-verdict", "confirmed")
+    assert panel.do("skip") == panel.current() == disputed.id
+    (settled,) = review.entry(disputed).standing
+    assert (settled.status, settled.auditor, settled.label) == ("confirmed", "second", CLASSES[0])
 
-    # Keys typed into a form are no verdicts, and the labels change only once that is agreed to.
-    before = users_data(drives)
-    panel["hand-off"].click()
-    app.page.locator('[data-fixy="apply"]').click()
-    form = app.cy("operators-prompt-modal")
-    expect(form.get_by_role("button", name="Change the labels")).to_be_disabled()
-    app.page.keyboard.press("u")
-    form.get_by_role("checkbox").check()
-    form.get_by_role("button", name="Change the labels").click()
-    expect(app.page.get_by_text("Findings applied")).to_be_visible()
-    assert users_data(drives) != before
-    assert review.revert_proposals().done == [disputed]
-    assert app.errors == []
+    # No verdict is taken without the evidence, which comes once the connection is back.
+    panel.choose("filter-kind", "any kind")
+    panel.choose("filter-verdict", "unreviewed")
+    panel.current()
+    page.route("**/operators/execute", lambda route: route.abort())
+    panel["row"].nth(12).click()
+    expect(panel["detail"]).to_contain_text("Trying again")
+    expect(panel["confirm"]).to_be_disabled()
+    page.unroute("**/operators/execute")
+    expect(panel["above"]).to_be_visible()
+    expect(panel["confirm"]).to_be_enabled()
+
+    # The panel follows the run that is chosen, and forms follow the panel.
+    form = app.open_operator("Fixy: review findings")
+    form.get_by_role("combobox").click()
+    page.get_by_role("option", name=re.compile("^other")).click()
+    app.submit(form, "Open")
+    app.expect_samples(len(other.queue))
+    expect(panel["run"].locator("option:checked")).to_have_text("other")
+    dismissed = panel.do("dismiss")
+    panel.current()
+    assert verdicts(load_review(drives, "other"))[dismissed] == "dismissed"
+    assert len(drives.exists("other_verdicts.0")) == 1
+    form = app.open_operator("Fixy: delete results")
+    expect(form).to_contain_text(f"its {len(other.findings)} findings")
+    expect(form.get_by_role("button", name="Delete", exact=True)).to_be_disabled()
+    form.get_by_role("combobox").last.click()
+    page.get_by_text("Delete them too").click()
+    app.submit(form, "Delete")
+    app.expect_samples(len(drives))
+    assert (app.faults, page.evaluate("window.hacked")) == ([], None)

@@ -13,14 +13,13 @@ from ...run import Results
 from ...run.assertions import AssertionRun, run_assertions
 from ...run.corrections import USUAL_RULES, CorrectionRun, Corrections, correct_predictions
 from ...run.progress import Step
+from ...run.results import ASSERTIONS_TASK
 from ..forms import answer, checkbox, notice, some, wait_for
 from ..opening import after_a_run
 from ..operator import FormOperator, Outcome, from_the_app
 from ..replacing import announce_rerun
 from ..sight import choose_target, list_records, remember, remembered, run_in_sight, target_view
 from .form import add_assertions, add_reading, add_sections, consistency_rule, to_arguments
-
-TASK = "assertions"
 
 
 class RunAssertions(FormOperator):
@@ -33,11 +32,11 @@ class RunAssertions(FormOperator):
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
         runs = list_records(ctx)
-        in_sight = run_in_sight(ctx, [run for run in runs if run.task == TASK])
+        in_sight = run_in_sight(ctx, [run for run in runs if run.task == ASSERTIONS_TASK])
         default_key = in_sight.key if in_sight else "assertions"
         key = ctx.params.get("key") or default_key
         run = next((run for run in runs if run.key == key), None)
-        earlier = self._earlier(ctx, run) if run and run.task == TASK else {}
+        earlier = _answers_of(run) if run and run.task == ASSERTIONS_TASK else {}
         choose_target(ctx, inputs, "Check", stored_stages(ctx.dataset, key))
         add_reading(ctx, inputs, earlier)
         add_assertions(ctx, inputs, "assertions", "Assertions", usual_names(with_camera=False), earlier)
@@ -50,18 +49,22 @@ class RunAssertions(FormOperator):
     def act(self, ctx: Any) -> Generator[Step, None, Outcome]:
         samples = target_view(ctx, stored_stages(ctx.dataset, ctx.params.get("key") or "assertions"))
         results = yield from AssertionRun(samples, **to_arguments(ctx.params, "assertions"))
-        remember(ctx, f"{self.NAME}/{results.key}", samples, finished_at=results.record.finished_at)
         fields = ", ".join(f"{results.key}_{name}" for name in results.record.settings["assertions"])
         text = f"{results.summary}\n- Sort by {fields}, or run “Fixy: review findings”."
         return Outcome("The assertions have run", text, after_a_run(ctx.dataset))
 
-    def _earlier(self, ctx: Any, run: RunRecord) -> dict[str, Any]:
-        """The run's options. Those that became code are known only if this form made the run."""
-        stored = {name.replace("-", "_"): name for name in assertion_names()}
-        names = [stored[name] for name in run.settings["assertions"] if name in stored]
-        options = run.layout | run.settings | {"field": run.label_fields[0], "assertions": names}
-        answers = remembered(ctx, f"{self.NAME}/{run.key}")
-        return (answers if answers.get("finished_at") == run.finished_at else {}) | options
+
+def _answers_of(run: RunRecord) -> dict[str, Any]:
+    """The form's answers that repeat a run, as far as it did not use the user's own code."""
+    offered = {name.replace("-", "_"): name for name in assertion_names()}
+    arguments = run.settings.get("arguments", {})
+    own = {
+        "field": run.label_fields[0],
+        "assertions": [offered[name] for name in run.settings["assertions"] if name in offered],
+        "camera_classes": arguments.get("sensor_agreement", {}).get("classes"),
+        "consistency": next((rule for rule in arguments.values() if "identifier" in rule), None),
+    }
+    return run.layout | run.settings | own
 
 
 def _warn_of_losses(ctx: Any, inputs: types.Object, run: RunRecord, earlier: dict[str, Any]) -> None:

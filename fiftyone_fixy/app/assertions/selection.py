@@ -5,10 +5,10 @@ from typing import Any
 from fiftyone.operators import types
 
 from ...run.labeling import Round, select_for_labeling
+from ...run.results import ASSERTIONS_TASK
 from ..forms import HALF, answer, choose, notice
 from ..operator import FormOperator, Outcome
 from ..sight import choose_target, latest, list_records, remember, remembered, target_view
-from .checking import TASK
 from .form import likely_output
 
 SAMPLING = {"random": "Random", "uncertainty": "Uncertainty"}
@@ -27,7 +27,10 @@ class SelectForLabeling(FormOperator):
         return select_for_labeling(*args, **kwargs)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
-        runs, earlier = [run for run in list_records(ctx) if run.task == TASK], remembered(ctx, self.NAME)
+        runs, earlier = (
+            [run for run in list_records(ctx) if run.task == ASSERTIONS_TASK],
+            remembered(ctx, self.NAME),
+        )
 
         def add(name: str, choices: Any, label: str, usual: str) -> None:
             default = earlier[name] if earlier.get(name) in choices else usual

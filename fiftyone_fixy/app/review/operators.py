@@ -1,5 +1,6 @@
 """The operators that go with the panel: its workspace, the export, and applying proposals."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,10 @@ from ...dataset.queue_view import queue_view
 from ...dataset.review.workspace import colours
 from ...errors import FixyError
 from ...review import FixReport, Review, create_workspace, load_review
-from ...review.handoff import check_format
+from ...review.verdicts import CONFIRMED
 from ..forms import answer, checkbox, notice, some, wait_for
 from ..operator import FormOperator, Outcome
-from ..sight import choose_run
+from ..sight import choose_run, remember, remembered
 
 REASONS_LISTED = 10
 
@@ -45,21 +46,28 @@ class ExportConfirmed(FormOperator):
     DESCRIPTION = "Writes the confirmed findings to a CSV or JSON file"
 
     def __call__(self, dataset: fo.Dataset, path: str, key: str = "fixy", overwrite: bool = False) -> int:
-        _check_path(path, overwrite)
+        if Path(path).expanduser().exists() and not overwrite:
+            raise FixyError(f"{path} exists. Choose another name, or pass overwrite=True")
         return load_review(dataset, key).export(path, overwrite)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
-        _choose_review(ctx, inputs)
-        inputs.str(
-            "path", label="File", description="A .csv or .json path on the machine that serves the App"
-        )
-        checkbox(inputs, "overwrite", "Replace the file if it exists")
-        if not ctx.params.get("path"):
+        earlier = remembered(ctx, f"{self.NAME}/{_choose_review(ctx, inputs).key}")
+        where = "A .csv or .json path on the machine that serves the App"
+        inputs.str("path", label="File", description=where, default=earlier.get("path"))
+        checkbox(inputs, "overwrite", "Replace the file even if it is not an earlier export")
+        if not (path := answer(ctx, inputs, "path")):
             wait_for(inputs, "Name a file")
+        elif os.path.isfile(os.path.expanduser(path)):
+            notice(
+                inputs,
+                "taken",
+                "That file exists. If it is an earlier export of this dataset, it is replaced.",
+            )
 
     def act(self, ctx: Any) -> Outcome:
-        path, key = Path(ctx.params["path"]).expanduser().absolute(), _choose_review(ctx, types.Object()).key
-        number = self(ctx.dataset, str(path), key, bool(ctx.params.get("overwrite")))
+        path, review = Path(ctx.params["path"]).expanduser().absolute(), _choose_review(ctx, types.Object())
+        number = review.export(path, bool(ctx.params.get("overwrite")))
+        remember(ctx, f"{self.NAME}/{review.key}", ctx.dataset)
         return Outcome("Exported", f"Wrote {some(number, 'finding')} to “{path}”.")
 
 
@@ -75,7 +83,8 @@ class ApplyProposals(FormOperator):
         review = _choose_review(ctx, inputs)
         if not review.current_run().audits_labels:
             raise FixyError("This run does not audit labels, so it has no fixes for them")
-        counts = dict(zip(("apply", "revert"), count_fixes(review), strict=True))
+        waiting = [entry for entry in review.judged(CONFIRMED) if entry.still_found and not entry.applied]
+        counts = {"apply": len(waiting), "revert": review.applied_count()}
         actions = types.RadioGroup()
         actions.add_choice("apply", label=f"Apply the fixes of {some(counts['apply'], 'confirmed finding')}")
         actions.add_choice("revert", label=f"Revert {some(counts['revert'], 'applied fix', 'applied fixes')}")
@@ -89,7 +98,9 @@ class ApplyProposals(FormOperator):
     def act(self, ctx: Any) -> Outcome:
         revert = ctx.params.get("action") == "revert"
         report = self(ctx.dataset, _choose_review(ctx, types.Object()).key, revert)
-        lines = [f"Findings {'reverted' if revert else 'applied'}: {len(report.done):,}."]
+        lines = [
+            f"Findings {'reverted' if revert else 'applied'}: {len(report.done):,}. Boxes: {report.boxes:,}."
+        ]
         for finding, reason in report.left[:REASONS_LISTED]:
             where = f"{finding.kind.replace('_', ' ')} in “{finding.scene}”, frame {finding.frames[0]}"
             lines.append(f"Left the {where}: {reason}.")
@@ -98,17 +109,5 @@ class ApplyProposals(FormOperator):
         return Outcome("Proposed fixes", "\n- ".join(lines), {"reload": "dataset"})
 
 
-def count_fixes(review: Review) -> tuple[int, int]:
-    """How many wait to be applied, and how many are applied."""
-    return review.tally()["confirmed"], 0
-
-
 def _choose_review(ctx: Any, inputs: types.Object) -> Review:
     return load_review(ctx.dataset, choose_run(ctx, inputs).key)
-
-
-def _check_path(name: str, overwrite: bool) -> None:
-    path = Path(name).expanduser()
-    check_format(path.suffix.lower().lstrip("."))
-    if path.exists() and not overwrite:
-        raise FixyError(f"{str(path)!r} exists. Choose another name, or pass overwrite=True")

@@ -1,9 +1,9 @@
 """The one operator through which the panel reads and writes."""
 
-import base64
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from hashlib import blake2b
 from typing import Any
 
 import fiftyone as fo
@@ -15,18 +15,17 @@ from ...dataset.review.counts import count_by_attributes, groupable_fields
 from ...dataset.review.findings import findings_showing_in
 from ...dataset.runs import list_runs
 from ...errors import FixyError
-from ...geometry import Array
 from ...review import Entry, Review
-from ...review.picture import ground_level
 from ...scene import Finding
 from ..sight import list_records, usual_run
+from . import packing
 
 MAX_BREAKDOWN_ROWS = 500
 REVIEWS_KEPT = 8
 
 Plain = dict[str, Any]
 
-_reviews: dict[tuple[int, str], Review] = {}
+_reviews: dict[tuple[int, str, str | None], Review] = {}
 
 
 class ReviewRequest(foo.Operator):
@@ -44,33 +43,47 @@ class ReviewRequest(foo.Operator):
                 raise FixyError(f"The panel asked for {action!r}, which this release lacks. Reload the page")
             if action == "locate":
                 params["shown"] = ctx.view
-            reply = ACTIONS[action](_review(ctx.dataset, key), **params) if key else {}
+            auditor = str(params.pop("auditor", None) or "").strip() or None
+            reply = ACTIONS[action](_review(ctx.dataset, key, auditor), **params) if key else {}
         except FixyError as error:
             reply = {"problem": str(error)}
         # As text, since FiftyOne's encoder visits every value in Python.
         return {"json": json.dumps(reply | {"keys": keys, "key": key}, default=str)}
 
 
-def _review(dataset: fo.Dataset, key: str) -> Review:
+def _review(dataset: fo.Dataset, key: str, auditor: str | None) -> Review:
     """Kept between requests, for the verdicts that it has matched and the scenes that it has listed."""
-    review = _reviews.pop((id(dataset), key), None) or Review(dataset, key)
-    _reviews[id(dataset), key] = review
+    review = _reviews.pop((id(dataset), key, auditor), None) or Review(dataset, key, auditor)
+    _reviews[id(dataset), key, auditor] = review
     for oldest in list(_reviews)[:-REVIEWS_KEPT]:
         _reviews.pop(oldest, None)
     return review
 
 
 def page(
-    review: Review, limit: int, offset: int, learn: bool, min_score: float, **filters: str | None
+    review: Review,
+    limit: int,
+    offset: int,
+    learn: bool,
+    min_score: float,
+    shown: Collection[str] = (),
+    since: str | None = None,
+    **filters: str | None,
 ) -> Plain:
+    """`shown` are the ids of the rows that the panel has, and `since` the pulse of the last page it got."""
+    stamp, judged = review.current_run().stamp, [entry for entry in review.judged() if entry.still_found]
+    said = sorted((entry.finding.id, entry.fixed, [v.id for v in entry.verdicts]) for entry in judged)
+    if (pulse := blake2b(repr((stamp, said)).encode(), digest_size=8).hexdigest()) == since:
+        return {"pulse": pulse}
     chosen: Plain = {f"{name}s": value for name, value in filters.items()}
     entries = review.queue(limit + 1, offset, learn=learn, min_score=min_score, **chosen)
-    rows = list(map(_row, entries[:limit]))
     return {
-        "rows": rows,
+        "rows": list(map(_row, entries[:limit])),
+        "judged": [_row(entry) for entry in judged if entry.finding.id in shown],
         "more": len(entries) > limit,
-        "tally": review.tally(),
-        "stamp": review.current_run().stamp,
+        "tally": review.tally() | {"fixed": sum(entry.fixed for entry in review.judged())},
+        "stamp": stamp,
+        "pulse": pulse,
     }
 
 
@@ -83,6 +96,7 @@ def summary(review: Review) -> Plain:
     return {name: sorted(total.items()) for name, total in totals.items()} | {
         "total": totals["kind"].total(),
         "fields": fields,
+        "auditor": review.auditor,
     }
 
 
@@ -97,30 +111,33 @@ def findings_in(review: Review, sample_id: str) -> Plain:
 def pictures(review: Review, findings: list[Plain]) -> Plain:
     def describe(address: Plain) -> Plain:
         try:
-            picture = review.picture(_finding(review, address))
+            return packing.picture(review.picture(_finding(review, address)), review.current_run().model)
         except FixyError as error:
             return {"problem": str(error)}
-        points = picture.points(picture.key_frame)
-        return {
-            **{name: getattr(picture, name) for name in ("frames", "key_frame", "span", "is_3d")},
-            "sources": [vars(source) for source in picture.sources],
-            "factors": picture.factors(review.current_run().model),
-            "points": _packed(points),
-        }
 
     return {"pictures": list(map(describe, findings))}
 
 
-def points(review: Review, finding: Plain, frames: list[int]) -> Plain:
+def sensors(review: Review, finding: Plain, frames: list[int]) -> Plain:
     picture = review.picture(_finding(review, finding))
-    return {"points": [_packed(picture.points(frame)) for frame in frames]}
+    return {"frames": [packing.sensors(picture, frame) for frame in frames]}
+
+
+def whole_track(review: Review, finding: Plain) -> Plain:
+    return packing.whole_track(review.picture(_finding(review, finding)))
 
 
 def decide(
-    review: Review, finding: Plain, status: str, verdict: str, seen: list[str], query: Plain | None
+    review: Review,
+    finding: Plain,
+    status: str,
+    verdict: str,
+    seen: list[str],
+    query: Plain | None,
+    **remarks: Any,
 ) -> Plain:
     found = _finding(review, finding)
-    review.decide(found, status, known=seen, id=str(verdict))
+    review.decide(found, status, known=seen, id=str(verdict), **remarks)
     return {"row": _row(review.entry(found)), "page": query and page(review, **query)}
 
 
@@ -159,7 +176,7 @@ def export(review: Review, format: str) -> Plain:
 
 
 _HANDLERS: tuple[Callable[..., Plain], ...] = (
-    *(page, summary, findings_in, pictures, points, decide, undo),
+    *(page, summary, findings_in, pictures, sensors, whole_track, decide, undo),
     *(locate, track_view, relabel_view, breakdown, export),
 )
 ACTIONS = {handler.__name__: handler for handler in _HANDLERS}
@@ -177,14 +194,10 @@ def _row(entry: Entry) -> Plain:
     return {name: getattr(entry.finding, name) for name in shown} | {
         "learned_score": entry.finding.score if entry.learned_score is None else entry.learned_score,
         "verdict": entry.verdict,
-        "auditors": sorted({verdict.auditor for verdict in entry.standing}),
+        "fixed": entry.fixed,
+        "said": [
+            {name: getattr(v, name) for name in ("auditor", "status", "note", "label")}
+            for v in entry.standing
+        ],
         "seen": [verdict.id for verdict in entry.verdicts],
     }
-
-
-def _packed(points: Array | None) -> Plain | None:
-    """Centimetres as little-endian int16, in base64."""
-    if points is None:
-        return None
-    xyz = (100 * points).round().clip(-32767, 32767).astype("<i2")
-    return {"xyz": base64.b64encode(xyz.tobytes()).decode(), "ground": 100 * ground_level(points)}

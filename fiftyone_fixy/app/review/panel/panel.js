@@ -5,10 +5,12 @@ import { useKeys } from "./keys.js";
 import { useNavigation } from "./navigation.js";
 import { Filters, Queue } from "./queue.js";
 import { sessionOf } from "./session.js";
-import { Button, h, useEffect, useRef, useState, useSyncExternalStore, words } from "./shared.js";
+import { Button, Select, TextBox, h, useEffect, useRef, useState, useSyncExternalStore, words } from "./shared.js";
 import { Toolbar } from "./toolbar.js";
 
 const { __fos__: app, __foo__: operators, __fosp__: spaces, recoil } = window;
+
+const POLL_MS = 5000;
 
 export default function Panel() {
   const dataset = recoil.useRecoilValue(app.datasetName);
@@ -25,12 +27,32 @@ function Review({ session }) {
 
   // The App bumps this when an operator reloads the dataset, as a new run does.
   const refreshes = recoil.useRecoilValue(app.refresher);
-  const workspaceKey = spaces.usePanelState()[0]?.state?.key;
+  const [panelState, setPanelState] = spaces.usePanelState();
+  const workspaceKey = panelState?.state?.key;
   useEffect(() => {
-    if (!state.key && workspaceKey) session.chooseRun(workspaceKey);
+    if (workspaceKey && workspaceKey !== session.workspaceKey) session.chooseRun(workspaceKey);
     else if (session.refreshes !== refreshes || !inModal) session.reload();
-    session.refreshes = refreshes;
-  }, [refreshes]);
+    if (session.refreshes < refreshes) operators.executeOperator("@fixy/fixy/prepare_app");
+    Object.assign(session, { refreshes, workspaceKey: workspaceKey ?? session.workspaceKey });
+  }, [refreshes, workspaceKey]);
+
+  // Forms learn the panel's run from its state.
+  useEffect(() => {
+    const { key } = session.state;
+    if (inModal || !key || key === workspaceKey) return;
+    session.workspaceKey = key;
+    setPanelState((old) => ({ ...old, state: { key } }));
+  }, [state.key]);
+
+  useEffect(() => {
+    const poll = () => document.hidden || session.poll();
+    const [timer, stop] = [setInterval(poll, POLL_MS), new AbortController()];
+    for (const type of ["focus", "online"]) window.addEventListener(type, poll, { signal: stop.signal });
+    return () => {
+      clearInterval(timer);
+      stop.abort();
+    };
+  }, []);
 
   const body =
     tab === "queue"
@@ -44,7 +66,8 @@ function Review({ session }) {
       h(
         "div",
         { className: "problem", role: "alert", "data-fixy": "problem" },
-        h("span", null, state.problem),
+        h("span", null, state.problem.text),
+        state.problem.row && h(Button, { name: "show", onClick: () => session.select(state.problem.row) }, "Show"),
         h(Button, { onClick: () => session.set({ problem: null }) }, "Close"),
       ),
     state.key ? body : h(NoRun, { session, state }),
@@ -53,10 +76,14 @@ function Review({ session }) {
 
 function Work({ session, state, navigation, theme, root, inModal }) {
   const row = session.current;
+  const [draft, setDraft] = useState({}); // the remarks for one finding's verdict
+  const { note = "", label = null } = draft.id === row?.id ? draft : {};
+  const remark = (changes) => setDraft({ id: row.id, note, label, ...changes });
   const actions = {
-    c: () => session.decide("confirmed"),
-    d: () => session.decide("dismissed"),
-    s: () => session.decide("skipped"),
+    c: () => session.decide("confirmed", { note, label }),
+    d: () => session.decide("dismissed", { note }),
+    s: () => session.decide("skipped", { note }),
+    n: () => root.current.querySelector('[data-fixy="note"]').focus(),
     u: () => session.undo(),
     o: () => row && navigation.open(row),
     g: () => row && navigation.showTrack(row),
@@ -66,7 +93,14 @@ function Work({ session, state, navigation, theme, root, inModal }) {
   useKeys(root, actions, ["ArrowDown", "ArrowUp"]);
   const button = (name, key, text, props) =>
     h(Button, { name, className: name, shortcut: key.toUpperCase(), onClick: actions[key], disabled: !row, ...props }, text);
-  const ready = { disabled: !row || !session.pictures.get(row) || state.loading };
+  const verdict = (name, status, text, title) => button(name, name[0], text, { disabled: !session.canDecide(status), title });
+  const classes = [[null, "class…"], ...((row && session.pictures.get(row)?.picture?.classes) ?? []).map((name) => [name, name])];
+  const links = h(
+    "span",
+    { className: "links" },
+    button("open", "o", "Open", { title: "Open the key frame in the viewer, with the box selected" }),
+    button("track", "g", "Track", { title: "Show the whole track in the grid" }),
+  );
   const last = state.history.at(-1);
   return h(
     "div",
@@ -74,17 +108,16 @@ function Work({ session, state, navigation, theme, root, inModal }) {
     inModal && h(FollowViewer, { session, navigation, row }),
     h(Filters, { session, state }),
     h(Queue, { session, state }),
-    row ? h(Detail, { key: row.id, session, row, theme, root }) : h(Finished, { session, state }),
+    row ? h(Detail, { key: row.id, session, row, theme, root, links }) : h(Finished, { session, state }),
     h(
       "div",
       { className: "actions" },
-      button("confirm", "c", "Confirm", { ...ready, title: "It is a mistake: tag it for relabeling" }),
-      button("dismiss", "d", "Dismiss", { ...ready, title: "It is a false alarm" }),
-      button("skip", "s", "Skip", { ...ready, title: "Decide later" }),
+      verdict("confirm", "confirmed", "Confirm", "It is a mistake: tag it for relabeling"),
+      verdict("dismiss", "dismissed", "Dismiss", "It is a false alarm"),
+      verdict("skip", "skipped", "Skip", "Decide later. A decision that was made stands"),
       button("undo", "u", "Undo", { disabled: !last, title: last && `Take back: ${words(last.row.kind)} ${last.status}` }),
-      h("span", { className: "spacer" }),
-      button("open", "o", "Open", { title: "Open the key frame in the viewer, with the box selected" }),
-      button("track", "g", "Track", { title: "Show the whole track in the grid" }),
+      h(TextBox, { name: "note", label: "A note to go with the verdict", placeholder: "Note (N)", value: note, disabled: !row, onChange: (text) => remark({ note: text }) }),
+      classes.length > 1 && h(Select, { name: "class", label: "The right class, to go with Confirm", value: label, options: classes, onChange: (name) => remark({ label: name }) }),
     ),
   );
 }
@@ -124,7 +157,7 @@ function FollowViewer({ session, navigation, row }) {
 function Finished({ session, state }) {
   if (state.loading || state.saving) return h("div", { className: "detail empty" }, "Loading…");
   const { filters, tally } = state;
-  if (!tally) return h("div", { className: "detail empty" }, h(Button, { onClick: () => session.load({ problem: null }) }, "Try again"));
+  if (!tally) return h("div", { className: "detail empty" }, h(Button, { onClick: () => session.load() }, "Try again"));
   const narrowed = filters.min_score || [filters.kind, filters.label, filters.scene].some((value) => value !== null);
   const done = filters.verdict === "unreviewed" && !narrowed;
   const revisit = (verdict) =>

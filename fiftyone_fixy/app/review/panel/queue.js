@@ -3,7 +3,7 @@ import { Button, Select, clamp, count, h, useEffect, useRef, words } from "./sha
 
 const VERDICTS = ["unreviewed", "confirmed", "dismissed", "skipped", "disputed"];
 const MIN_SCORES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
-const MARKS = { confirmed: "✓", dismissed: "✕", skipped: "»", disputed: "!" };
+const MARKS = { confirmed: "✓", dismissed: "✕", skipped: "»", disputed: "!", fixed: "✎" };
 
 export function Filters({ session, state }) {
   const { filters, summary, learn } = state;
@@ -57,6 +57,7 @@ export function Queue({ session, state }) {
 }
 
 function Row({ row, session, selected }) {
+  const status = row.fixed ? "fixed" : row.verdict;
   const shift = row.verdict === "unreviewed" ? row.learned_score - row.score : 0;
   const moved = Math.abs(shift) >= 0.1 && (shift > 0 ? "↑" : "↓");
   return h(
@@ -66,6 +67,6 @@ function Row({ row, session, selected }) {
     h("span", { className: "kind" }, words(row.kind)),
     h("span", { className: "class", title: row.label }, row.label),
     h("span", { className: "scene", title: row.scene }, row.scene),
-    h("span", { className: "mark", title: row.verdict, "aria-label": row.verdict }, MARKS[row.verdict]),
+    h("span", { className: "mark", title: status, "aria-label": status }, MARKS[status]),
   );
 }

@@ -5,6 +5,8 @@ export async function ask(dataset, action, params, context = {}) {
     dataset_name: dataset,
     params: { action, ...params },
     ...context,
+  }).catch((error) => {
+    throw new Error(`The App's server did not answer (${error.message}).`);
   });
   if (reply.error) throw new Error(reply.error_message ?? reply.error);
   const result = JSON.parse(reply.result.json);

@@ -1,11 +1,15 @@
 // The state of one dataset's review. It lives outside React, so the grid's and the modal's panels share it.
 import { Pictures } from "./pictures.js";
 import { address, ask } from "./server.js";
+import { describe, saidBy } from "./shared.js";
 
 export const PAGE_SIZE = 25;
 const REVIEWED_ROWS_KEPT = 4; // stay in sight after their verdict, although the filter now excludes them
 const PREFETCHED = 2;
 const ANY = { kind: null, label: null, scene: null, min_score: 0, verdict: "unreviewed" };
+
+const UNREVIEWED = { verdict: "unreviewed", said: [], seen: [], fixed: false };
+const AUDITOR = "fixy-auditor";
 
 const sessions = new Map();
 export function sessionOf(dataset) {
@@ -32,12 +36,15 @@ class Session {
     history: [], // this window's verdicts, for undo
     saving: 0,
     loading: false,
-    problem: null,
+    problem: null, // {text}, with the `row` that it is about and whether that is `unsaved`, or `loading`
+    auditor: localStorage.getItem(AUDITOR) ?? "",
   };
   #listeners = new Set();
   #writes = Promise.resolve();
   #loads = 0; // tells a reply that a later request has overtaken it
-  #stamp = null;
+  #stamp = null; // changes with the run
+  #pulse = null; // changes with its verdicts and fixes too
+  #polling = false;
 
   constructor(dataset) {
     this.dataset = dataset;
@@ -49,11 +56,16 @@ class Session {
     return () => this.#listeners.delete(listener);
   };
 
-  ask = (action, params, context) => ask(this.dataset, action, { key: this.state.key, ...params }, context);
+  ask = (action, params, context) => ask(this.dataset, action, { key: this.state.key, auditor: this.state.auditor, ...params }, context);
 
   saved = () => this.#writes;
 
-  fail = (error) => this.set({ problem: error.message });
+  fail = (error) => this.set({ problem: { text: error.message } });
+
+  signAs(auditor) {
+    localStorage.setItem(AUDITOR, auditor);
+    this.set({ auditor });
+  }
 
   get current() {
     return this.state.rows.find((row) => row.id === this.state.currentId);
@@ -75,7 +87,9 @@ class Session {
       if (load !== this.#loads) return;
       const { keys, key, rows = [], more, tally } = page;
       if (page.stamp !== this.#stamp) this.#forgetPictures();
-      this.set({ keys, key, rows, more, tally, loading: false, currentId: select(rows)?.id ?? null });
+      if (key !== this.state.key) this.set(this.#afresh(key)); // the run has gone, or none was chosen
+      this.#pulse = page.pulse;
+      this.set({ keys, rows, more, tally, loading: false, problem: this.#lasting(), currentId: select(rows)?.id ?? null });
       await this.#prefetch();
       if (key && page.stamp !== this.#stamp) {
         const summary = await this.ask("summary"); // it counts every finding, so it comes last
@@ -84,13 +98,14 @@ class Session {
         this.set({ summary });
       }
     } catch (error) {
-      const { keys = this.state.keys ?? [], key = this.state.key, message: problem } = error;
+      const { keys = this.state.keys ?? [], key = this.state.key } = error;
+      const problem = { text: error.message, loading: true };
       if (load === this.#loads) this.set({ keys, key, rows: [], more: false, tally: null, loading: false, problem });
     }
   }
 
   reload = () => this.load({}, (rows) => rows.find((row) => row.id === this.state.currentId) ?? rows[0]);
-  chooseRun = (key) => this.load({ key, filters: ANY, offset: 0, summary: null, history: [], rows: [] });
+  chooseRun = (key) => (key === this.state.key ? this.reload() : this.load({ ...this.#afresh(key), filters: ANY, offset: 0 }));
   filter = (changes) => this.load({ filters: { ...this.state.filters, ...changes }, offset: 0 });
   filterOnly = (changes) => this.filter({ ...ANY, verdict: null, ...changes });
   nextPage = () => this.load({ offset: this.state.offset + this.state.rows.filter(this.#passes).length });
@@ -99,9 +114,26 @@ class Session {
   select(row) {
     const { rows } = this.state;
     const listed = rows.some(({ id }) => id === row.id);
-    this.set({ currentId: row.id, rows: listed ? rows : [{ ...row, guest: true }, ...rows] });
+    this.set({ currentId: row.id, rows: listed ? rows : [{ ...row, guest: true }, ...rows], problem: this.#lasting() });
     this.#prefetch();
   }
+
+  // Takes in what other windows have done, and tries again whatever a lost connection stopped.
+  poll = async () => {
+    const idle = () => !this.state.saving && !this.state.loading;
+    if (this.#polling || !idle()) return;
+    if (this.state.problem?.loading) return this.reload();
+    this.#polling = true;
+    const [load, pulse] = [this.#loads, this.#pulse];
+    const page = await this.ask("page", { ...this.#query(), since: pulse }).catch((error) => error.keys && error);
+    this.#polling = false;
+    if (!page || !idle() || load !== this.#loads || pulse !== this.#pulse) return;
+    if (page instanceof Error || page.key !== this.state.key) return this.reload();
+    this.pictures.forgetFailures();
+    if (page.rows) this.#merge(page);
+    else if (page.keys.join() !== this.state.keys.join()) this.set({ keys: page.keys });
+    this.#prefetch();
+  };
 
   move(step) {
     const { rows, more, offset, loading } = this.state;
@@ -114,14 +146,23 @@ class Session {
 
   // Verdicts. The panel moves on at once, and they are saved in the order given.
 
-  decide(status) {
+  // No verdict is given on what is not shown, but a finding that cannot be drawn can be set aside.
+  canDecide(status) {
+    const loaded = this.current && !this.state.loading && this.pictures.get(this.current);
+    return Boolean(loaded) && (Boolean(loaded.picture) || (status === "skipped" && !loaded.failed));
+  }
+
+  // `remarks` are the verdict's note and corrected class.
+  decide(status, remarks) {
     const row = this.current;
-    if (!row || !this.pictures.get(row) || this.state.loading) return; // no verdict on what is not yet shown
+    if (!this.canDecide(status)) return;
+    if (status === "skipped" && row.verdict !== "unreviewed") return this.move(1);
     const id = crypto.getRandomValues(new Uint32Array(3)).reduce((hex, n) => hex + n.toString(16).padStart(8, "0"), "");
     this.#put({ ...row, verdict: status, seen: [...row.seen, id] });
-    this.set({ history: [...this.state.history, { id, row, status }], currentId: this.#following(row)?.id ?? null });
+    const problem = this.state.problem?.row?.id === row.id ? null : this.#lasting();
+    this.set({ history: [...this.state.history, { id, row, status }], currentId: this.#following(row)?.id ?? null, problem });
     this.#prefetch();
-    this.#save("decide", { finding: address(row), status, verdict: id, seen: row.seen }, () => {
+    this.#save("decide", row, { status, verdict: id, seen: row.seen, ...remarks }, () => {
       this.set({ history: this.state.history.filter((entry) => entry.id !== id) });
       this.#put(row); // but not selected: the auditor's next key is meant for the finding on show
     });
@@ -133,25 +174,29 @@ class Session {
     this.set({ history: this.state.history.slice(0, -1) });
     this.#put(last.row);
     this.select(last.row);
-    this.#save("undo", { finding: address(last.row), verdict: last.id }, () => {
+    this.#save("undo", last.row, { verdict: last.id }, () => {
       this.set({ history: [...this.state.history, last] });
       this.#put({ ...last.row, verdict: last.status, seen: [...last.row.seen, last.id] });
     });
   }
 
-  #save(action, params, rollBack) {
+  #save(action, row, params, rollBack) {
     const [load, key] = [this.#loads, this.state.key];
     this.set({ saving: this.state.saving + 1 });
     this.#writes = this.#writes.then(async () => {
       try {
         const last = () => this.state.saving === 1 && load === this.#loads;
-        const send = () => this.ask(action, { ...params, key, query: last() ? this.#query() : null });
+        const send = () => this.ask(action, { ...params, key, finding: address(row), query: last() ? this.#query() : null });
         const reply = await send().catch(send); // safe, since the verdict keeps its id
         if (reply.page && last()) this.#merge(reply.page, reply.row);
-        if (reply.row?.verdict === "disputed") this.fail(new Error("Another auditor decided otherwise, so that finding is now disputed."));
+        if (reply.row?.verdict === "disputed") {
+          this.#put(reply.row);
+          this.set({ problem: { text: `The ${describe(row)} is disputed: ${reply.row.said.map(saidBy).join("; ")}.`, row: reply.row } });
+        }
       } catch (error) {
         rollBack();
-        this.set({ problem: `${action === "undo" ? "The undo" : "A verdict"} was not saved. ${error.message}` });
+        const text = `The ${action === "undo" ? "undo" : "verdict"} on the ${describe(row)} was not saved. ${error.message}`;
+        this.set({ problem: { text, row, unsaved: true } });
       }
       this.set({ saving: this.state.saving - 1 });
     });
@@ -160,16 +205,25 @@ class Session {
   // Takes the fresh order, but leaves alone the rows down to the next one, whose picture has been fetched.
   #merge(page, saved) {
     if (page.stamp !== this.#stamp && this.state.summary) return void this.reload();
-    if (saved) this.#put(saved);
-    const { rows } = this.state;
+    this.#pulse = page.pulse;
     const fresh = new Map(page.rows.map((row) => [row.id, row]));
+    const judged = new Map([...page.judged, ...(saved ? [saved] : [])].map((row) => [row.id, row]));
+    const renewed = (row) => {
+      const now = fresh.get(row.id) ?? judged.get(row.id) ?? { ...row, ...UNREVIEWED };
+      // A key that is on its way must not overrule a verdict that arrived a moment ago. It makes a dispute.
+      const unread = row === this.current && row.id !== saved?.id && row.verdict === "unreviewed";
+      return { ...now, guest: row.guest && !fresh.has(row.id), seen: unread ? row.seen : now.seen };
+    };
+    this.set({ rows: this.state.rows.map(renewed) });
+    const { rows, problem } = this.state;
+    if (problem?.row && !problem.unsaved && !page.tally.disputed) this.set({ problem: null });
     const position = this.current ? rows.indexOf(this.current) : rows.length;
     const kept = rows.slice(0, position + 1);
     if (fresh.has(rows[position + 1]?.id)) kept.push(rows[position + 1]);
     const faded = kept.slice(0, position).filter((row) => !this.#passes(row));
     const dropped = new Set(faded.slice(0, -REVIEWED_ROWS_KEPT));
-    const head = kept.filter((row) => !dropped.has(row)).map((row) => fresh.get(row.id) ?? row);
-    const tail = page.rows.filter((row) => !head.includes(row));
+    const head = kept.filter((row) => !dropped.has(row));
+    const tail = page.rows.filter((row) => !head.some(({ id }) => id === row.id));
     const room = Math.max(PAGE_SIZE - head.filter(this.#passes).length, 0);
     this.set({ rows: [...head, ...tail.slice(0, room)], more: page.more || tail.length > room, tally: page.tally });
     if (this.current) this.#prefetch();
@@ -192,8 +246,8 @@ class Session {
   }
 
   #query() {
-    const { filters, learn, offset } = this.state;
-    return { ...filters, learn, offset, limit: PAGE_SIZE };
+    const { filters, learn, offset, rows } = this.state;
+    return { ...filters, learn, offset, limit: PAGE_SIZE, shown: rows.map(({ id }) => id) };
   }
 
   async #prefetch() {
@@ -201,7 +255,26 @@ class Session {
     const position = rows.indexOf(this.current);
     if (position < 0) return;
     await this.pictures.load([this.current]);
-    await this.pictures.load(rows.slice(position + 1).filter(this.#passes).slice(0, PREFETCHED));
+    const [row, next] = [this.current, rows.slice(position + 1).filter(this.#passes).slice(0, PREFETCHED)];
+    await this.pictures.load(next);
+    this.#prefetchTracks([row, next[0]]);
+  }
+
+  // These cost the most, so they come last, and only while the auditor stays on the first.
+  async #prefetchTracks(rows) {
+    for (const row of rows) {
+      if (row && this.state.currentId === rows[0]?.id) await this.pictures.loadTrack(row);
+    }
+  }
+
+  #afresh(key) {
+    this.#stamp = null;
+    return { key, summary: null, history: [], rows: [], tally: null, problem: null };
+  }
+
+  // A lost verdict is shown until that finding has another. Other problems go when the auditor moves on.
+  #lasting() {
+    return this.state.problem?.unsaved ? this.state.problem : null;
   }
 
   #forgetPictures() {

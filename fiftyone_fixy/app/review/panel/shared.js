@@ -5,6 +5,9 @@ export const words = (name) => name.replaceAll("_", " ");
 export const count = (number) => number.toLocaleString("en-US");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+export const frameSpan = ({ frames: [first, last] }) => (first === last ? `frame ${first}` : `frames ${first}–${last}`);
+export const describe = (row) => `${words(row.kind)} (${[row.label, row.scene, frameSpan(row)].filter(Boolean).join(", ")})`;
+export const saidBy = ({ auditor, status, note, label }) => `${auditor} ${status} it${label ? ` as ${label}` : ""}${note ? ` (“${note}”)` : ""}`;
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 const PATIENCE_MS = 120_000;
@@ -26,6 +29,16 @@ export function Button({ name, shortcut, children, ...props }) {
     children,
     shortcut && h("kbd", { "aria-hidden": true }, shortcut),
   );
+}
+
+// It gives up the focus on Enter or Escape, so that the next key is a shortcut again.
+export function TextBox({ name, label, onChange, ...props }) {
+  const leave = (event) => {
+    event.stopPropagation(); // or the App would take the key too
+    if (["Enter", "Escape"].includes(event.key)) event.target.blur();
+  };
+  const change = ({ target }) => onChange(target.value);
+  return h("input", { type: "text", "data-fixy": name, "aria-label": label, title: label, onKeyDown: leave, onChange: change, ...props });
 }
 
 // `options` are [value, text] pairs. It gives up the focus, so that the next key is a shortcut again.

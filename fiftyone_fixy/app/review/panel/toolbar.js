@@ -1,5 +1,5 @@
 // The top of the panel: tabs, progress and the hand-off menu.
-import { Button, Select, count, h, percent, useState } from "./shared.js";
+import { Button, Select, TextBox, count, h, percent, useState } from "./shared.js";
 
 const { __foo__: operators, __mui__: mui } = window;
 
@@ -13,6 +13,7 @@ export function Toolbar({ session, state, navigation, tab, setTab }) {
     h("div", { className: "tabs", role: "tablist" }, tabButton("queue", "Queue"), tabButton("breakdown", "Breakdown")),
     runs.length > 1 && h(Select, { name: "run", label: "Run", value: state.key, options: runs, onChange: session.chooseRun }),
     h(Progress, state),
+    h(TextBox, { name: "auditor", label: "The name on your verdicts", placeholder: state.summary?.auditor ?? "Your name", value: state.auditor, onChange: (name) => session.signAs(name) }),
     h(HandOff, { session, state, navigation }),
   );
 }
@@ -23,6 +24,7 @@ function Progress({ tally, summary, saving }) {
   const parts = [
     `${count(reviewed)} of ${summary ? count(summary.total) : "…"} reviewed`,
     reviewed && `${percent(tally.confirmed / reviewed)} confirmed`,
+    tally.fixed && `${count(tally.fixed)} fixed`,
     tally.skipped && `${count(tally.skipped)} skipped`,
     tally.disputed && `${count(tally.disputed)} disputed`,
   ];
