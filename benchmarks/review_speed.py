@@ -2,7 +2,7 @@
 
     python benchmarks/review_speed.py
 
-Prints the timing table of docs/review.md. It starts a database, an App and a Chromium of its own.
+Prints the timing table of docs/panel.md. It starts a database, an App and a Chromium of its own.
 """
 
 import argparse
@@ -89,7 +89,7 @@ def make_datasets(findings: int) -> list:
     from fiftyone_fixy.demo.dataset import make_demo
     from fiftyone_fixy.run import compute_fixy
 
-    short = make_demo("short", drives=6, error_rate=0.4, progress=False)
+    short = make_demo("short", drives=6, error_rate=0.4, sensors=True, progress=False)
     compute_fixy(short, scene_field="scene", time_field="timestamp", pose_field="pose", progress=False)
     long = short.clone("long", persistent=True)
     records = [record for records in short.values("fixy_findings") for record in records or ()]

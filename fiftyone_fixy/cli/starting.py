@@ -53,8 +53,8 @@ def demo(
     if dataset is not None and "planted_errors" in dataset.info:
         say(f"Keeping the simulated drives in {name!r} and their verdicts. --overwrite starts afresh.")
     else:
-        say("Simulating drives with lidar, an imperfect detector and planted label errors")
-        dataset = make_demo(name, overwrite=overwrite, progress=wants_progress(), **given)
+        say("Simulating drives with lidar, cameras, an imperfect detector and planted label errors")
+        dataset = make_demo(name, sensors=True, overwrite=overwrite, progress=wants_progress(), **given)
     run_audit(dataset, top=10, scene_field="scene", time_field="timestamp", pose_field="pose")
     if not exit:
         serve(dataset, port)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ..errors import FixyError
 from ..geometry import YAW, Array, wrap_angle
 from ..scene import NO_IDENTITY, Boxes, Frames, Scene, Source
+from .camera import film
 from .detector import Detector
 from .lidar import Lidar, expected_points
 from .traffic import CLASSES, Traffic, simulate_traffic
@@ -33,12 +35,14 @@ def simulate_drive(
     label_noise_m: float = 0.03,
     occlusion: bool = True,
     lidar: bool = True,
+    image_folder: Path | None = None,
 ) -> Scene:
     """One drive, the same for the same seed and name.
 
     About `objects` road users are within `range_m` at a time, as far as they fit. Each is
     labelled in `ground_truth` from the first frame in which the lidar shows it to the last, also
-    while it is hidden in between. Boxes are in the lidar's frame.
+    while it is hidden in between. Boxes are in the lidar's frame. With an `image_folder`, a front
+    and a back camera write their pictures there.
     """
     if frames < 1 or objects < 0 or not fps > 0 or not range_m > 0:
         raise FixyError("A simulated drive needs at least one frame, and a positive fps and range_m")
@@ -69,6 +73,8 @@ def simulate_drive(
         ),
         boxes=boxes.take(np.argsort(frame, kind="stable")),
         load_points=Lidar(traffic, range_m, drive_seed) if lidar else None,
+        sensor_origin=np.zeros(3),
+        cameras=film(traffic, image_folder / name) if image_folder else (),
     )
 
 

@@ -3,24 +3,25 @@
 Shapes and points are in the axes of the sensor at the key frame, so a parked car stays put.
 """
 
-from typing import Any
-
 import numpy as np
 
-from ..dataset.reading import StoredScene
 from ..dataset.review.surroundings import Window
 from ..engine import Model
 from ..errors import FixyError
-from ..geometry import LENGTH, YAW, Array, ground_position, transform_boxes, wrap_angle
-from ..scene import NO_IDENTITY, BoxRef, Finding, Proposal, Source
+from ..geometry import HEIGHT, LENGTH, SE3, YAW, NDArrayFloat, ground_position, wrap_angle
+from ..scene import Finding, Source
+from .crops import Crop, best_camera, crop
+from .outlines import Plain, add_outlines, rounded
 
-NEIGHBOURS_M = 22.0
 CURVE_STEPS = 48
 GROUND_CLEARANCE_M = 0.3
 # Rings round the object, in metres beyond its ends, and the most points that each may send.
 POINT_BUDGET = ((1.0, 4000), (12.0, 8000), (120.0, 5000))
-
-Plain = dict[str, Any]
+CROP_PX, STRIP_PX = (640, 480), (160, 120)
+STRIP_FRAMES = 8
+STACKED_FRAMES = 12  # each costs reading a cloud
+STACKED_POINTS = 1000  # from each of them
+STACK_MARGIN_M = 1.2  # round the boxes, to show what spills out of them
 
 
 class Picture:
@@ -34,13 +35,22 @@ class Picture:
             | {"boxes": [], "proposals": []}
             for number, time_s, known in zip(window.numbers, window.time_s, window.known, strict=True)
         ]
-        self._frame_of = dict(zip(window.sample_ids, self.frames, strict=True))
-        self.is_3d = window.stored is not None
+        self.is_3d, self.has_camera, self.classes = window.stored is not None, False, []
         if window.stored is None:
-            self._add_flat_labels()
-        else:
-            self._key_from_frame = _key_from_frame(window.stored, self.key_frame)
-            self._add_boxes(window.stored)
+            fields = [source.field for source in sources]
+            for box, label in window.own:
+                entry = {"source": fields.index(box.field), "name": label, "own": True}
+                self.frames[window.sample_ids.index(box.sample_id)]["boxes"].append(entry)
+            return
+        self._scene = scene = window.stored.scene
+        poses = scene.frames.world_from_frame
+        world_from_frame = SE3(np.tile(np.eye(4), (len(self.frames), 1, 1)) if poses is None else poses)
+        self._key_from_frame = world_from_frame[self.key_frame].inverse() @ world_from_frame
+        add_outlines(self.frames, finding, window, self._key_from_frame)
+        self.has_camera = any(any(stream.calibration) for stream in scene.cameras)
+        self.classes = sorted(
+            {scene.classes[code] for code in np.unique(scene.boxes.class_code[scene.human])}
+        )
 
     @property
     def span(self) -> tuple[int, int]:
@@ -48,22 +58,79 @@ class Picture:
         first, last = np.searchsorted(self._window.time_s, self.finding.span_s).clip(0, len(self.frames) - 1)
         return min(int(first), self.key_frame), max(int(last), self.key_frame)
 
-    def points(self, frame: int) -> Array | None:
+    def points(self, frame: int) -> NDArrayFloat | None:
         """(n, 3) lidar points from the frame's focus, thinned out with distance from it."""
-        stored = self._window.stored
-        points = stored.scene.load_points(frame) if stored and stored.scene.load_points else None
-        if points is None or not len(points):
+        focus = np.array(self.frames[frame]["focus"]) if self.is_3d else None
+        if focus is None or (points := self._cloud(frame, SE3.from_rotation(np.eye(3), -focus[:3]))) is None:
             return None
-        focus, move = np.array(self.frames[frame]["focus"]), self._key_from_frame[frame]
-        points = points @ move[:3, :3].T + (move[:3, 3] - focus[:3])
-        ring = np.searchsorted(
-            [edge for edge, _ in POINT_BUDGET], np.abs(ground_position(points)) - focus[LENGTH] / 2
-        )
-        random = np.random.default_rng(0)
-        kept = [
-            random.permutation(np.flatnonzero(ring == n))[:most] for n, (_, most) in enumerate(POINT_BUDGET)
+        beyond_m = np.abs(ground_position(points)) - focus[LENGTH] / 2
+        ring = np.searchsorted([edge for edge, _ in POINT_BUDGET], beyond_m)
+        kept = np.vstack([_at_most(most, points[ring == n]) for n, (_, most) in enumerate(POINT_BUDGET)])
+        return kept if len(kept) else None
+
+    def camera(self, frame: int, size_px: tuple[int, int] = CROP_PX) -> tuple[Crop, list[Plain]] | None:
+        """The best camera's view of the object, and the box that each row of its edges draws."""
+        if not self.has_camera:
+            return None
+        shown, key = self.frames[frame], self.frames[self.key_frame]
+        at_key = best_camera(self._scene.cameras, self.key_frame, np.array(key["focus"]))
+        boxes = [box for box in shown["boxes"] if box["own"] or self.sources[box["source"]].human]
+        boxes += shown["proposals"]
+        shapes = np.array([shown["focus"], *(box["shape"] for box in boxes)])
+        shapes = self._key_from_frame[frame].untransform_boxes(shapes)
+        stream = best_camera(self._scene.cameras, frame, shapes[0], at_key.name if at_key else None)
+        around = shapes[[True, *(box["own"] for box in boxes)]]
+        cropped = stream and crop(stream, frame, around, shapes[1:], size_px)
+        return (cropped, boxes) if cropped else None
+
+    def strip(self) -> list[tuple[int, Crop, list[Plain]]]:
+        """Small crops of the object across its frames, each after its position in `frames`."""
+        if not self.has_camera:
+            return []
+        in_sight = [
+            frame
+            for frame in self._telling_frames(STRIP_FRAMES)
+            for focus in self._key_from_frame[frame].untransform_boxes(
+                np.array([self.frames[frame]["focus"]])
+            )
+            if best_camera(self._scene.cameras, frame, focus)
         ]
-        return points[np.concatenate(kept)] if any(map(len, kept)) else None
+        views = ((frame, self.camera(frame, STRIP_PX)) for frame in _spread(in_sight, STRIP_FRAMES))
+        return [(frame, *view) for frame, view in views if view]
+
+    def stack(self) -> Plain | None:
+        """The track's points and boxes from several frames, laid on one another in the object's own axes.
+
+        The object is where the fix puts it, or else its box. So a sound track or fix gives a crisp shape.
+        """
+        if not self.is_3d:
+            return None
+        clouds, boxes, yaw = [], [], None
+        for frame in _spread(self._telling_frames(STACKED_FRAMES // 2), STACKED_FRAMES):
+            shown = self.frames[frame]
+            own = [box for box in shown["proposals"] + shown["boxes"] if box["own"]]
+            anchor = _anchor(own, np.array(shown["focus"]))
+            yaw = anchor[YAW] if yaw is None else yaw + wrap_angle(anchor[YAW] - yaw, np.pi)
+            turn = (0, 0, np.sin(yaw / 2), np.cos(yaw / 2))
+            object_from_key = SE3.from_quaternion(turn, anchor[:3]).inverse()
+            if (points := self._cloud(frame, object_from_key)) is not None:
+                reach = anchor[LENGTH : HEIGHT + 1] / 2 + STACK_MARGIN_M
+                clouds.append(_at_most(STACKED_POINTS, points[(np.abs(points) < reach).all(axis=1)]))
+                shapes = object_from_key.transform_boxes(np.array([box["shape"] for box in own]))
+                boxes += [box | {"shape": rounded(shape)} for box, shape in zip(own, shapes, strict=True)]
+        if len(clouds) < 2:
+            return None
+        size = np.median([box["shape"][LENGTH : HEIGHT + 1] for box in boxes], axis=0)
+        stacked, ground = np.vstack(clouds), GROUND_CLEARANCE_M - size[2] / 2
+        if len(stacked):  # a far object may have no ground about it, and its lowest points are then its own
+            ground = min(ground, ground_level(stacked))
+        return {
+            "points": stacked,
+            "ground": ground,
+            "boxes": boxes,
+            "frames": len(clouds),
+            "size": rounded(size),
+        }
 
     def factors(self, model: Model | None) -> list[Plain]:
         factors = []
@@ -73,107 +140,51 @@ class Picture:
             factors[-1]["contribution"] = evidence.contribution or 0.0
         return factors
 
-    def _add_flat_labels(self) -> None:
-        fields = [source.field for source in self.sources]
-        for box, label in self._window.own:
-            entry = {"source": fields.index(box.field), "name": label, "own": True}
-            self._frame_of[box.sample_id]["boxes"].append(entry)
+    def _cloud(self, frame: int, target_from_key: SE3) -> NDArrayFloat | None:
+        points = self._scene.load_points(frame) if self._scene.load_points else None
+        if points is None or not len(points):
+            return None
+        return (target_from_key @ self._key_from_frame[frame]).transform_points(points)
 
-    def _add_boxes(self, stored: StoredScene) -> None:
-        scene, boxes = stored.scene, stored.scene.boxes
-        own, suspects = {label.box for label in self._window.own}, set(self.finding.boxes)
-        shapes = transform_boxes(boxes.shape, self._key_from_frame[boxes.frame])
-        refs = [
-            BoxRef(self._window.sample_ids[frame], self.sources[source].field, str(label_id))
-            for frame, source, label_id in zip(boxes.frame, boxes.source, boxes.label_id, strict=True)
-        ]
-        is_own = np.array([ref in own for ref in refs], bool)
-        for proposal in self.finding.proposals:
-            if proposal.sample_id in self._frame_of:
-                name = f"fix: {_fix_words(self.finding.kind, proposal)}"
-                if proposal.identity_from in refs:
-                    name += _track_id(stored, refs.index(proposal.identity_from))
-                entry = {
-                    "name": name,
-                    "action": proposal.action,
-                    "shape": _rounded(self._shape(stored, proposal)),
-                }
-                self._frame_of[proposal.sample_id]["proposals"].append(entry)
-        focus = self._follow(self._shape(stored, self.finding), shapes[is_own], boxes.frame[is_own])
-        near = np.abs(ground_position(shapes) - ground_position(focus)[boxes.frame]) < NEIGHBOURS_M
-        for row in np.flatnonzero(near | is_own).tolist():
-            human, confidence = self.sources[boxes.source[row]].human, boxes.confidence[row]
-            name = scene.classes[boxes.class_code[row]] + _track_id(stored, row)
-            self.frames[boxes.frame[row]]["boxes"].append(
-                {
-                    "source": int(boxes.source[row]),
-                    "name": f"{name} (ignored)" if boxes.ignored[row] else name,
-                    "confidence": None if human or np.isnan(confidence) else round(float(confidence), 2),
-                    "shape": _rounded(shapes[row]),
-                    "ignored": bool(boxes.ignored[row]),
-                    "own": bool(is_own[row]),
-                    "suspect": refs[row] in suspects,
-                }
-            )
-        for frame, shape, move in zip(self.frames, focus, self._key_from_frame, strict=True):
-            frame["focus"] = _rounded(shape)
-            frame["ego"] = (
-                None if scene.in_world else _rounded(np.r_[move[:2, 3], np.arctan2(move[1, 0], move[0, 0])])
-            )
-            frame["seen"] = bool(frame["proposals"]) or any(box["own"] for box in frame["boxes"])
-
-    def _follow(self, key_shape: Array, shapes: Array, frame_of_shape: Array) -> Array:
-        """(f, 7): where to look in each frame. Outwards from the key frame, the nearest own box."""
-        focus = np.tile(key_shape, (len(self.frames), 1))
-        for step, end in ((1, len(self.frames)), (-1, -1)):
-            for frame in range(self.key_frame + step, end, step):
-                last = focus[frame] = focus[frame - step]
-                proposed = [proposal["shape"] for proposal in self.frames[frame]["proposals"]]
-                if len(choices := np.array([*shapes[frame_of_shape == frame], *proposed])):
-                    nearest = choices[np.abs(ground_position(choices) - ground_position(last)).argmin()]
-                    focus[frame, :3] = nearest[:3]
-                    focus[frame, YAW] += wrap_angle(nearest[YAW] - last[YAW], np.pi)
-        return focus
-
-    def _shape(self, stored: StoredScene, box: Finding | Proposal) -> Array:
-        shape = stored.to_sensor(box.sample_id, np.array([[*box.location, *box.dimensions, box.yaw]]))
-        return transform_boxes(shape, self._key_from_frame[self._window.sample_ids.index(box.sample_id)])[0]
+    def _telling_frames(self, least: int) -> list[int]:
+        """Those with a box on the object: in the finding's span and, where that is short, nearest to it."""
+        first, last = self.span
+        seen = [frame for frame, shown in enumerate(self.frames) if shown["seen"]]
+        seen.sort(key=lambda frame: max(first - frame, frame - last, 0))
+        return sorted(seen[: max(least, sum(first <= frame <= last for frame in seen))])
 
 
-def ground_level(points: Array) -> float:
+def ground_level(points: NDArrayFloat) -> float:
     """The height below which a picture's points are drawn faintly. The suspect's own floor may be wrong."""
     nearest = points[np.argsort(np.abs(ground_position(points)))[: len(points) // 3 + 1]]
     return float(np.percentile(nearest[:, 2], 10)) + GROUND_CLEARANCE_M
 
 
-def _key_from_frame(stored: StoredScene, key_frame: int) -> Array:
-    poses = stored.scene.frames.world_from_frame
-    if poses is None:
-        return np.tile(np.eye(4), (len(stored.scene.frames), 1, 1))
-    return np.linalg.inv(poses[key_frame]) @ poses
+def _anchor(own: list[Plain], focus: NDArrayFloat) -> NDArrayFloat:
+    """(7,) of the object's boxes in one frame, the fix, or else the first source's; the nearest of those."""
+
+    def rank(box: Plain) -> tuple[bool, int, float]:
+        return (
+            box.get("action") == "delete",
+            box.get("source", -1),
+            float(np.hypot(*(focus - box["shape"])[:2])),
+        )
+
+    return np.array(min(own, key=rank)["shape"])
 
 
-def _fix_words(kind: str, proposal: Proposal) -> str:
-    change = "redraw" if kind == "bad_box" else f"make it {proposal.label}"
-    return {"add": f"add {proposal.label}", "change": change, "delete": "delete"}[proposal.action]
+def _spread(frames: list[int], most: int) -> list[int]:
+    return [frames[i] for i in np.linspace(0, len(frames) - 1, min(most, len(frames))).round().astype(int)]
 
 
-def _track_id(stored: StoredScene, row: int) -> str:
-    if stored.id_attr is None or (code := stored.ids[stored.id_attr][0][row]) == NO_IDENTITY:
-        return ""
-    value = stored.ids[stored.id_attr][1][code]
-    text = str(value["_id"] if isinstance(value, dict) else value)
-    return f" #{text}" if len(text) <= 8 else f" #…{text[-4:]}"
+def _at_most(most: int, points: NDArrayFloat) -> NDArrayFloat:
+    return points[np.random.default_rng(0).choice(len(points), min(most, len(points)), replace=False)]
 
 
-def _resampled(x: Array, y: Array) -> Plain | None:
+def _resampled(x: NDArrayFloat, y: NDArrayFloat) -> Plain | None:
     """The part of a density that can be seen, in few steps."""
     x, y = np.asarray(x, float), np.nan_to_num(np.asarray(y, float))
     if not len(visible := np.flatnonzero(y > 0.002 * y.max())):
         return None
     steps = np.linspace(x[max(visible[0] - 1, 0)], x[min(visible[-1] + 1, len(x) - 1)], CURVE_STEPS)
     return {"x": steps.tolist(), "y": np.interp(steps, x, y).tolist()}
-
-
-def _rounded(values: Array) -> list[float]:
-    return values.round(3).tolist()

@@ -1,4 +1,4 @@
-"""Draws a finding with matplotlib: from above, over time, and its factors against what is normal."""
+"""Draws a finding with matplotlib: in the camera, from above, over time, and by its factors."""
 
 import textwrap
 from io import BytesIO
@@ -6,14 +6,19 @@ from io import BytesIO
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Polygon
+from matplotlib.patches import Polygon, Rectangle
+from matplotlib.patheffects import withStroke
 
 from ..errors import FixyError
-from ..geometry import LENGTH, Array, footprint_corners
-from .picture import Picture, Plain, ground_level
+from ..geometry import BOX_EDGES, LENGTH, NDArrayBool, NDArrayFloat, box_corners, footprint_corners
+from .crops import Crop
+from .outlines import Plain
+from .picture import STRIP_FRAMES, Picture, ground_level
 
 LABEL_COLOUR, PROPOSAL_COLOUR, PATH_COLOUR = "#0868c4", "#00855a", "#7455d6"
+TWIN_COLOUR, GAP_COLOUR = "#c2183c", "#5d636b"
 PREDICTION_COLOURS = ("#c25e00", "#ad3a9b", "#807400")
 MAX_FACTORS = 5
 
@@ -34,15 +39,36 @@ def plot_picture(picture: Picture, factors: list[Plain], frame_number: int | Non
     frame = picture.key_frame if frame_number is None else numbers.index(frame_number)
     finding = picture.finding
     with rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):  # names may hold $
-        figure = NotebookFigure(figsize=(11, 7), layout="constrained")
+        strip, stack = picture.strip() if len(numbers) > 1 else [], picture.stack()
+        rows = {
+            "views": 4.2,
+            "strip": 1.0 * bool(strip),
+            "stack": 2.0 * bool(stack),
+            "timeline": 0.9,
+        }  # inches
+        rows = {name: height for name, height in rows.items() if height}
+        figure = NotebookFigure(figsize=(12, 1.8 + sum(rows.values())), layout="constrained")
         facts = " · ".join(
             [finding.kind.replace("_", " "), finding.label, finding.scene, f"{finding.score:.2f}"]
         )
         figure.suptitle(f"{facts}\n{textwrap.fill(finding.reason, 130)}")
-        grid = figure.add_gridspec(2, 2, width_ratios=(2, 1), height_ratios=(6, 1))
+        grid = figure.add_gridspec(len(rows), 2, width_ratios=(3.4, 1), height_ratios=list(rows.values()))
+        row = {name: grid[place, 0] for place, name in enumerate(rows)}
+        if view := picture.camera(frame):
+            halves = row["views"].subgridspec(1, 2)
+            _draw_crop(figure.add_subplot(halves[0]), picture, *view, title=view[0].camera)
+            row["views"] = halves[1]
         if picture.is_3d:
-            _draw_above(figure.add_subplot(grid[0, 0]), picture, frame)
-        _draw_timeline(figure.add_subplot(grid[1, 0]), picture, frame)
+            _draw_above(figure.add_subplot(row["views"]), picture, frame)
+        if strip:
+            tiles = row["strip"].subgridspec(1, STRIP_FRAMES)
+            for place, (shown, crop, boxes) in enumerate(strip):
+                _draw_crop(figure.add_subplot(tiles[place]), picture, crop, boxes, str(numbers[shown]), True)
+        if stack:
+            halves = row["stack"].subgridspec(1, 2)
+            for up in (1, 2):
+                _draw_stack(figure.add_subplot(halves[up - 1]), picture, stack, up)
+        _draw_timeline(figure.add_subplot(row["timeline"]), picture, frame)
         column = grid[:, 1].subgridspec(MAX_FACTORS, 1)
         for place, factor in enumerate(factors[:MAX_FACTORS]):
             _draw_factor(figure.add_subplot(column[place]), factor)
@@ -55,7 +81,49 @@ def _colour(picture: Picture, source: int) -> str:
     return PREDICTION_COLOURS[(source - picture.sources[0].human) % len(PREDICTION_COLOURS)]
 
 
-def _forward_up(places: Array) -> Array:
+def _look(picture: Picture, box: Plain) -> Plain:
+    if box.get("twin"):
+        return {"edgecolor": TWIN_COLOUR, "linestyle": ":"}
+    if "source" in box:
+        return {"edgecolor": _colour(picture, box["source"]), "linestyle": "-"}
+    return {"edgecolor": PROPOSAL_COLOUR if "action" in box else GAP_COLOUR, "linestyle": "--"}
+
+
+def _draw_crop(
+    axes: Axes, picture: Picture, crop: Crop, boxes: list[Plain], title: str, small: bool = False
+) -> None:
+    width, height = crop.image.size
+    axes.imshow(crop.image, extent=(0, width, height, 0))
+    for box, edges in zip(boxes, crop.edges, strict=True):
+        if box["own"] or not small:
+            weight = 1.6 if box["own"] and not small else 0.7
+            halo = (
+                [withStroke(linewidth=1.7 * weight, foreground="white")] if box["own"] else []
+            )  # on any photo
+            look = _look(picture, box) | {"linewidth": weight, "path_effects": halo}
+            axes.add_collection(LineCollection(list(edges), **look))
+    for _, (left, top, right, bottom) in () if small else crop.detections:
+        axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor=PATH_COLOUR))
+    axes.set(xlim=(0, width), ylim=(height, 0), title=title)
+    axes.set_axis_off()
+
+
+def _draw_stack(axes: Axes, picture: Picture, stack: Plain, up: int) -> None:
+    """`up` is the object's axis that runs up the plot: 1 from above, 2 from the side."""
+    _draw_points(axes, stack["points"][:, [0, up]], stack["points"][:, 2] > stack["ground"])
+    for box in stack["boxes"]:
+        edges = box_corners(np.array([box["shape"]]))[0, BOX_EDGES][..., [0, up]]
+        axes.add_collection(LineCollection(list(edges), linewidth=0.6, alpha=0.3, **_look(picture, box)))
+    axes.autoscale_view()
+    axes.set(aspect="equal", title=f"{stack['frames']} frames, from {'above' if up == 1 else 'the side'} (m)")
+
+
+def _draw_points(axes: Axes, places: NDArrayFloat, raised: NDArrayBool) -> None:
+    for chosen, colour in ((~raised, "0.8"), (raised, "0.15")):
+        axes.plot(*places[chosen].T, ".", markersize=1.5, color=colour)
+
+
+def _forward_up(places: NDArrayFloat) -> NDArrayFloat:
     return np.asarray(places)[..., 1::-1]
 
 
@@ -63,22 +131,21 @@ def _draw_above(axes: Axes, picture: Picture, frame: int) -> None:
     shown = picture.frames[frame]
     focus = np.array(shown["focus"])
     if (points := picture.points(frame)) is not None:
-        raised = points[:, 2] > ground_level(points)
-        for chosen, colour in ((~raised, "0.8"), (raised, "0.15")):
-            axes.plot(*_forward_up(points[chosen] + focus[:3]).T, ".", markersize=1.5, color=colour)
+        _draw_points(axes, _forward_up(points + focus[:3]), points[:, 2] > ground_level(points))
     if path := [other["focus"] for other in picture.frames if other["seen"]]:
         axes.plot(
             *_forward_up(np.array(path)).T, ".-", color=PATH_COLOUR, linewidth=0.8, markersize=3, label="path"
         )
-    boxes = [(box, _colour(picture, box["source"]), "-") for box in shown["boxes"]]
-    for box, colour, style in boxes + [(proposal, PROPOSAL_COLOUR, "--") for proposal in shown["proposals"]]:
+    for box in shown["boxes"] + shown["proposals"]:
         corners = _forward_up(footprint_corners(np.array([box["shape"]]))[0])
-        own = box.get("own", True)
+        own, look = box["own"], _look(picture, box)
         name = box["name"] + ("" if box.get("confidence") is None else f" {box['confidence']:.2f}")
-        look: Plain = {"edgecolor": colour, "linestyle": style, "linewidth": 2 if own else 0.8, "zorder": 3}
+        look |= {"linewidth": 2 if own else 0.8, "zorder": 3}
         axes.add_patch(Polygon(corners, fill=False, label=name if own else None, **look))
         axes.plot(
-            *np.array([corners.mean(axis=0), corners[[0, 1]].mean(axis=0)]).T, color=colour, linewidth=0.8
+            *np.array([corners.mean(axis=0), corners[[0, 1]].mean(axis=0)]).T,
+            color=look["edgecolor"],
+            linewidth=0.8,
         )
     title = f"Frame {shown['number']}"
     if shown["ego"]:
@@ -97,13 +164,15 @@ def _draw_timeline(axes: Axes, picture: Picture, frame: int) -> None:
         axes.broken_barh(
             [(n - 0.4, 0.8) for n in present], (source - 0.3, 0.6), color=_colour(picture, source)
         )
-    if proposed := [(f["number"] - 0.4, 0.8) for f in frames if f["proposals"]]:
+    fixed = (f for f in frames if any(p["own"] and "action" in p for p in f["proposals"]))
+    if proposed := [(f["number"] - 0.4, 0.8) for f in fixed]:
         axes.broken_barh(proposed, (len(names) - 0.3, 0.6), color=PROPOSAL_COLOUR)
         names.append("proposed fix")
     first, last = (frames[end]["number"] for end in picture.span)
     axes.axvspan(first - 0.5, last + 0.5, color="#ffe9d8", zorder=0)
     axes.axvline(frames[frame]["number"], color="black", linewidth=1)
     axes.set_yticks(range(len(names)), names)
+    axes.locator_params("x", integer=True)
     axes.set(
         xlim=(frames[0]["number"] - 0.5, frames[-1]["number"] + 0.5),
         ylim=(len(names) - 0.5, -0.5),
@@ -114,7 +183,7 @@ def _draw_timeline(axes: Axes, picture: Picture, frame: int) -> None:
 def _draw_factor(axes: Axes, factor: Plain) -> None:
     measured = "" if factor["value"] is None else f": {factor['value']:.3g} {factor['unit']}".rstrip()
     axes.set_title(
-        f"{factor['name'].replace('_', ' ')}{measured} ({factor['contribution']:+.1f})",
+        textwrap.fill(f"{factor['name'].replace('_', ' ')}{measured} ({factor['contribution']:+.1f})", 36),
         loc="left",
         fontsize=9,
     )

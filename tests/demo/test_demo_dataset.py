@@ -3,11 +3,14 @@ from dataclasses import replace
 import fiftyone as fo
 import numpy as np
 import pytest
+from PIL import Image
 from pypcd4 import PointCloud
 
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.dataset.ingest import ingest_scenes
+from fiftyone_fixy.dataset.reading import Layout, plan_scenes, read_scene
 from fiftyone_fixy.demo import simulate_drive
+from fiftyone_fixy.demo.camera import ROAD, SIZE_PX
 from fiftyone_fixy.demo.dataset import make_demo
 
 
@@ -64,3 +67,21 @@ def test_the_demo_has_clouds_and_lists_its_errors(dataset_name, tmp_path):
     dataset = make_demo(dataset_name, drives=2, frames=10, error_rate=0.4, media_dir=tmp_path)
     assert len(dataset) == len(list(tmp_path.rglob("*.pcd"))) == 20
     assert len({error["kind"] for error in dataset.info["planted_errors"]}) == 7
+
+
+def test_the_demos_cameras_show_the_objects_where_their_calibration_says(dataset_name, tmp_path):
+    dataset = make_demo(dataset_name, drives=1, frames=3, error_rate=0, sensors=True, media_dir=tmp_path)
+    assert dataset.group_slices == ["lidar", "front", "back"] and len(list(tmp_path.rglob("*.jpg"))) == 6
+    (piece,) = plan_scenes(
+        dataset, Layout("ground_truth", scene_field="scene", time_field="timestamp")
+    ).scenes
+    scene = read_scene(dataset._sample_collection, piece).scene
+    centres, on_things = scene.boxes.shape[(scene.boxes.frame == 0) & (scene.boxes.class_code == 0), :3], []
+    for stream in scene.cameras:
+        image, pixels = (
+            np.array(Image.open(stream.image_path[0]), float),
+            stream.calibration[0].project(centres),
+        )
+        u, v = pixels[((pixels >= 0) & (pixels < SIZE_PX)).all(axis=1)].astype(int).T
+        on_things += list(np.abs(image[v, u] - ROAD).max(axis=1) > 10)
+    assert len(on_things) > 5 and np.mean(on_things) > 0.8

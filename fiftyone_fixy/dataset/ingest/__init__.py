@@ -35,6 +35,7 @@ class Drive:
     sample_fields: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # a value for each frame
     cloud_paths: Sequence[Path | None] = ()  # .pcd files to use where they are
     source: SourceFiles | None = None
+    temporary_images: bool = False  # the cameras' files move into the dataset's folder
 
 
 def ingest_scenes(
@@ -73,7 +74,7 @@ def ingest_scenes(
 
 
 def _samples(drive: Drive, media: MediaFolder) -> list[dict[str, Any]]:
-    scene = drive.scene
+    scene = media.take_images(drive.scene) if drive.temporary_images else drive.scene
     shared = [
         {"scene": scene.name, "frame": frame, "timestamp": time_s}
         for frame, time_s in enumerate(scene.frames.time_s.tolist())

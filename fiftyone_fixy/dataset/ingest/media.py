@@ -1,7 +1,9 @@
 """The media files of a new dataset."""
 
 import json
+import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import fiftyone as fo
@@ -45,6 +47,18 @@ class MediaFolder:
             else:
                 path.write_text(cloud_view.replace(f'"{_CLOUD_PLACEHOLDER}"', json.dumps(str(cloud))))
         return [str(path) for path in paths]
+
+    def take_images(self, scene: Scene) -> Scene:
+        """Moves the cameras' files here, and returns the scene with their new paths."""
+        folder = self._path / f"{self._scenes}-images"
+        folder.mkdir(exist_ok=True)
+        cameras = (
+            replace(
+                camera, image_path=[path and str(shutil.move(path, folder)) for path in camera.image_path]
+            )
+            for camera in scene.cameras
+        )
+        return replace(scene, cameras=tuple(cameras))
 
     def blank_image(self, size_px: tuple[int, int]) -> str:
         path = self._path / f"no-image-{size_px[0]}x{size_px[1]}.png"

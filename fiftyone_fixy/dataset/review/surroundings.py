@@ -1,6 +1,7 @@
 """Reads the frames around a finding."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import fiftyone as fo
@@ -16,6 +17,7 @@ from .rewriting import labels_in
 MAX_FRAMES = 81
 CONTEXT_FRAMES = 12
 SCENES_KEPT = 32
+MAX_SUSPECTS_A_FRAME = 4  # with more, a finding is about a frame or a drive, not about one object
 
 
 class OwnLabel(NamedTuple):
@@ -34,6 +36,7 @@ class Window:
     time_s: list[float]
     known: list[list[bool]]  # by frame and source: False where the field is None
     own: list[OwnLabel]
+    is_wide: bool  # the finding concerns many objects, and `own` is only its plainest
     stored: StoredScene | None  # None unless the finding is a 3D box
 
 
@@ -66,7 +69,10 @@ class Surroundings:
             for field in fields
             for label in labels_in(sample, field)
         }
-        own = _own_boxes(finding, {box: label.get(self._track) for box, label in labels.items()})
+        track_of, wide = {box: label.get(self._track) for box, label in labels.items()}, _is_wide(finding)
+        own = _own_boxes(
+            replace(finding, boxes=finding.boxes[:1], proposals=()) if wide else finding, track_of
+        )
         piece = piece.take([row for row, _ in found])
         return Window(
             sample_ids=[str(sample["_id"]) for _, sample in found],
@@ -74,12 +80,19 @@ class Surroundings:
             time_s=piece.time_s.tolist(),
             known=[[dig(sample, field) is not None for field in fields] for _, sample in found],
             own=[OwnLabel(box, str(labels[box].get("label") or "")) for box in own],
+            is_wide=wide,
             stored=read_scene(self._dataset._sample_collection, piece) if is_3d(finding) else None,
         )
 
 
 def is_3d(finding: Finding) -> bool:
     return finding.dimensions[2] > 0
+
+
+def _is_wide(finding: Finding) -> bool:
+    counts = Counter((box.sample_id, box.field) for box in finding.boxes)
+    counts.update((proposal.sample_id, "") for proposal in finding.proposals)
+    return max(counts.values(), default=0) > MAX_SUSPECTS_A_FRAME
 
 
 def _own_boxes(finding: Finding, track_of: dict[BoxRef, str | None]) -> list[BoxRef]:

@@ -37,27 +37,66 @@ export function drawOverview(canvas, { picture, frame, points }) {
 }
 
 export function drawSide(canvas, { picture, frame, points }) {
-  const { pen, width, height, colour } = canvas;
   const { focus } = picture.frames[frame];
+  const view = fromTheSide(canvas, focus, 1.6);
   const [cos, sin] = [Math.cos(focus[6]), Math.sin(focus[6])];
-  const scale = Math.min(width / (focus[3] + 3), height / (focus[5] + 1.6));
-  const place = (along, up) => [width / 2 + along * scale, height / 2 + 6 - up * scale];
-  pen.fillStyle = colour("--point");
+  canvas.pen.fillStyle = canvas.colour("--point");
   for (let index = 0; index < (points?.length ?? 0); index += 3) {
     const [x, y, z] = [points[index] / 100, points[index + 1] / 100, points[index + 2] / 100];
-    if (Math.abs(y * cos - x * sin) < focus[4] / 2 + 0.3) pen.fillRect(...place(x * cos + y * sin, z), 1.6, 1.6);
+    if (Math.abs(y * cos - x * sin) < focus[4] / 2 + 0.3) canvas.pen.fillRect(...view.place(x * cos + y * sin, z), 1.6, 1.6);
   }
-  const outline = ([x, y, z, length, breadth, tall, yaw], own) => {
-    const along = (x - focus[0]) * cos + (y - focus[1]) * sin;
-    const extent = Math.abs(length * Math.cos(yaw - focus[6])) + Math.abs(breadth * Math.sin(yaw - focus[6]));
-    return own && CORNERS.map(([a, b]) => place(along + (a * extent) / 2, z - focus[2] + (b * tall) / 2));
-  };
-  drawBoxes(canvas, picture, frame, outline, false);
+  drawBoxes(canvas, picture, frame, (shape, own) => own && profile(view, focus, shape), false);
+}
+
+// The whole track in the object's own axes, with its front to the right: from above, or from the side.
+export function drawStack(canvas, { picture, stack, side }) {
+  const { pen, width, height, colour } = canvas;
+  const { points, boxes, size } = stack;
+  const focus = [0, 0, 0, ...size, 0];
+  const scale = Math.min(width / (size[0] + 2), (height - 10) / (size[1] + 1.6));
+  const view = side ? fromTheSide(canvas, focus, 1.2) : { place: (x, y) => [width / 2 + x * scale, height / 2 + 6 - y * scale] };
+  pen.globalAlpha = Math.max(1.5 / stack.frames, 0.25);
+  for (const box of boxes) {
+    pen.strokeStyle = colour(lookOf(picture, box).tint);
+    trace(pen, side ? profile(view, focus, box.shape) : footprint(view, box.shape).slice(0, 4));
+    pen.closePath();
+    pen.stroke();
+  }
+  pen.globalAlpha = 0.8;
+  for (const low of [true, false]) {
+    pen.fillStyle = colour(low ? "--ground" : "--point");
+    for (let index = 0; index < (points?.length ?? 0); index += 3) {
+      if (points[index + 2] < points.ground !== low) continue;
+      pen.fillRect(...view.place(points[index] / 100, points[index + (side ? 2 : 1)] / 100), 1.2, 1.2);
+    }
+  }
+}
+
+// Boxes that agree lie on one another, so each kind has a stroke of its own, and the labels the broadest.
+export function lookOf(picture, { source, action, twin, own }) {
+  if (twin) return { tint: "--twin", dashes: [2, 3], weight: 1.2 };
+  if (source === undefined) return { tint: action ? "--proposal" : "--text", dashes: [5, 5], weight: 1 };
+  const tint = sourceColour(picture.sources, source);
+  return { tint, dashes: [], weight: own && tint === "--label" ? 2.2 : 1 };
+}
+
+export const captionOf = ({ name, confidence }) => (typeof confidence === "number" ? `${name} ${confidence.toFixed(2)}` : name);
+
+function fromTheSide({ width, height }, focus, margin) {
+  const scale = Math.min(width / (focus[3] + 2 * margin), height / (focus[5] + margin));
+  return { place: (along, up) => [width / 2 + along * scale, height / 2 + 6 - up * scale] };
+}
+
+// A box's corners as seen from the side of the focus.
+function profile(view, focus, [x, y, z, length, breadth, tall, yaw]) {
+  const along = (x - focus[0]) * Math.cos(focus[6]) + (y - focus[1]) * Math.sin(focus[6]);
+  const extent = Math.abs(length * Math.cos(yaw - focus[6])) + Math.abs(breadth * Math.sin(yaw - focus[6]));
+  return CORNERS.map(([a, b]) => view.place(along + (a * extent) / 2, z - focus[2] + (b * tall) / 2));
 }
 
 // Far enough to hold all of the finding's boxes: two objects that trade ids may be metres apart.
 function reachOf({ focus, boxes }) {
-  const ends = boxes.filter((box) => box.suspect).map(({ shape }) => Math.hypot(shape[0] - focus[0], shape[1] - focus[1]) + shape[3] / 2);
+  const ends = boxes.filter((box) => box.suspect && box.own).map(({ shape }) => Math.hypot(shape[0] - focus[0], shape[1] - focus[1]) + shape[3] / 2);
   return Math.min(Math.max(1.3 * focus[3], 3.5, ...ends), 22);
 }
 
@@ -85,7 +124,7 @@ function drawCloud({ pen, width, height, colour }, view, points, focus, size) {
   }
 }
 
-function trace(pen, corners) {
+export function trace(pen, corners) {
   pen.beginPath();
   corners.forEach((corner) => pen.lineTo(...corner));
 }
@@ -93,18 +132,16 @@ function trace(pen, corners) {
 function drawBoxes(canvas, picture, frame, outline, named) {
   const { pen, colour } = canvas;
   const { boxes, proposals } = picture.frames[frame];
-  const all = [
-    ...boxes.map((box) => ({ ...box, tint: sourceColour(picture.sources, box.source) })).sort((a, b) => a.own - b.own),
-    ...proposals.map((proposal) => ({ ...proposal, tint: "--proposal", own: true, dashed: true })),
-  ];
+  const all = [...boxes.toSorted((a, b) => a.own - b.own || a.twin - b.twin), ...proposals];
   const captions = [];
-  for (const { shape, tint, own, suspect, dashed, name, confidence } of all) {
-    const corners = outline(shape, own);
+  for (const box of all) {
+    const { own, suspect } = box;
+    const { tint, dashes, weight } = lookOf(picture, box);
+    const corners = outline(box.shape, own);
     if (!corners) continue;
     pen.strokeStyle = pen.fillStyle = colour(tint);
-    // Boxes that agree lie on one another, so the labels below get the broadest stroke.
-    pen.lineWidth = (own && named ? 1.75 : 1) * (own && tint === "--label" ? 2.2 : 1);
-    pen.setLineDash(dashed ? [5, 5] : []);
+    pen.lineWidth = (own && named ? 1.75 : 1) * weight;
+    pen.setLineDash(dashes);
     trace(pen, corners.slice(0, 4));
     pen.closePath();
     pen.globalAlpha = 0.13;
@@ -115,8 +152,7 @@ function drawBoxes(canvas, picture, frame, outline, named) {
     trace(pen, corners.slice(4));
     pen.stroke();
     pen.globalAlpha = 1;
-    const text = confidence === null || confidence === undefined ? name : `${name} ${confidence.toFixed(2)}`;
-    if (named && (own || tint === "--label")) captions.push({ text, tint, own, corners });
+    if (named && (own || tint === "--label")) captions.push({ text: captionOf(box), tint, own, corners });
   }
   drawCaptions(canvas, captions);
 }
@@ -185,7 +221,7 @@ function drawScale(canvas, scale) {
   write(canvas, `${metres} m`, left, 15, "--faint");
 }
 
-function write({ pen, colour }, text, u, v, tint) {
+export function write({ pen, colour }, text, u, v, tint) {
   pen.lineJoin = "round";
   pen.lineWidth = 4;
   pen.strokeStyle = colour("--canvas");

@@ -3,7 +3,7 @@
   const { React, recoil, __fop__: plugins, __foo__: operators, __fos__: app } = window;
   const here = document.currentScript.src;
   const FILES = [
-    "breakdown.js", "detail.js", "draw.js", "factors.js", "keys.js", "navigation.js", "panel.css", "panel.js",
+    "breakdown.js", "camera.js", "detail.js", "draw.js", "factors.js", "keys.js", "navigation.js", "panel.css", "panel.js",
     "pictures.js", "queue.js", "server.js", "session.js", "shared.js", "timeline.js", "toolbar.js", "updates.js",
     "views.js",
   ];

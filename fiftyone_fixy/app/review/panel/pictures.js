@@ -1,18 +1,21 @@
-// Fetches each finding's boxes and points ahead of need, and keeps the latest few.
+// Fetches each finding's boxes, points and crops ahead of need, and keeps the latest few.
 import { address } from "./server.js";
 
 const KEPT = 12;
-const FRAMES_A_REQUEST = 8;
+const FRAMES_A_REQUEST = 6;
 
-// Points arrive as base64 of little-endian int16 x, y, z in centimetres from the frame's focus.
-function decode(cloud) {
-  if (!cloud) return null;
-  const text = atob(cloud.xyz);
-  const bytes = new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
-  return Object.assign(new Int16Array(bytes.buffer), { ground: cloud.ground });
-}
+const bytesOf = (base64) => {
+  const text = atob(base64);
+  return new Uint8Array(text.length).map((_, index) => text.charCodeAt(index));
+};
+
+// Points arrive as little-endian int16 x, y, z in centimetres from the focus.
+const decodePoints = (cloud) => cloud && Object.assign(new Int16Array(bytesOf(cloud.xyz).buffer), { ground: cloud.ground });
+const decodeCrop = async (crop) => crop && { ...crop, jpeg: null, image: await createImageBitmap(new Blob([bytesOf(crop.jpeg)])) };
+const decodeFrame = async ({ points, crop }) => ({ points: decodePoints(points), crop: await decodeCrop(crop) });
 
 export class Pictures {
+  attempt = 0; // counts the times that failures were forgotten
   #entries = new Map();
 
   constructor(ask, onChange) {
@@ -20,9 +23,15 @@ export class Pictures {
     this.onChange = onChange;
   }
 
-  // {picture, points} or {problem}, or nothing while it loads.
+  // {picture, sensors, track}, or {problem} and whether the request `failed`, or nothing while it loads.
   get(row) {
     return this.#entries.get(row.id)?.value;
+  }
+
+  forgetFailures() {
+    for (const [id, { value }] of this.#entries) if (value?.failed) this.#entries.delete(id);
+    this.attempt++;
+    this.onChange();
   }
 
   async load(rows) {
@@ -33,32 +42,49 @@ export class Pictures {
       this.#entries.set(row.id, entry);
     }
     for (const id of [...this.#entries.keys()].slice(0, -KEPT)) this.#entries.delete(id);
-    if (!wanted.length) return;
-    const entries = wanted.map((row) => this.#entries.get(row.id));
-    try {
-      const { pictures } = await this.ask("pictures", { findings: wanted.map(address) });
-      pictures.forEach((picture, index) => {
-        entries[index].value = picture.problem
-          ? picture
-          : { picture, points: new Map([[picture.key_frame, decode(picture.points)]]) };
-      });
-    } catch (error) {
-      for (const entry of entries) entry.value = { problem: error.message };
+    if (wanted.length) {
+      const entries = wanted.map((row) => this.#entries.get(row.id));
+      const loading = this.#fetch(wanted, entries);
+      for (const entry of entries) entry.loading = loading;
     }
+    await Promise.all(rows.map((row) => this.#entries.get(row.id)?.loading));
+  }
+
+  // The strip of crops, and the points of the whole track.
+  async loadTrack(row) {
+    const value = this.get(row);
+    if (!value?.picture?.is_3d || value.track !== undefined) return;
+    value.track = null;
+    value.track = await this.ask("whole_track", { finding: address(row) }).then(
+      async ({ strip, stack }) => ({ strip: await Promise.all(strip.map(decodeCrop)), stack: stack && { ...stack, points: decodePoints(stack.points) } }),
+      () => undefined,
+    );
     this.onChange();
   }
 
-  // Fetches the points of this frame and of those beside it.
-  async loadPoints(row, frame) {
+  // The points and crops of this frame and of those beside it.
+  async loadFrames(row, frame) {
     const value = this.get(row);
     if (!value?.picture?.is_3d || value.busy) return;
-    const missing = value.picture.frames.map((_, index) => index).filter((index) => !value.points.has(index));
+    const missing = value.picture.frames.map((_, index) => index).filter((index) => !value.sensors.has(index));
     const frames = missing.sort((a, b) => Math.abs(a - frame) - Math.abs(b - frame)).slice(0, FRAMES_A_REQUEST);
     if (!frames.length || Math.abs(frames[0] - frame) > FRAMES_A_REQUEST / 2) return;
     value.busy = true;
-    const { points } = await this.ask("points", { finding: address(row), frames }).catch(() => ({ points: [] }));
-    frames.forEach((index, position) => value.points.set(index, decode(points[position])));
+    const reply = await this.ask("sensors", { finding: address(row), frames }).catch(() => ({ frames: [] }));
+    (await Promise.all(reply.frames.map(decodeFrame))).forEach((sensed, position) => value.sensors.set(frames[position], sensed));
     value.busy = false;
+    this.onChange();
+  }
+
+  async #fetch(rows, entries) {
+    try {
+      const { pictures } = await this.ask("pictures", { findings: rows.map(address) });
+      for (const [index, { sensed, ...picture }] of pictures.entries()) {
+        entries[index].value = picture.problem ? picture : { picture, sensors: new Map([[picture.key_frame, await decodeFrame(sensed)]]) };
+      }
+    } catch (error) {
+      for (const entry of entries) entry.value = { problem: error.message, failed: true };
+    }
     this.onChange();
   }
 }

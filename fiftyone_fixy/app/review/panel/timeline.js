@@ -9,9 +9,8 @@ export function Timeline({ picture, frame, onStep }) {
     boxes: frames.map(({ boxes }) => boxes.filter((box) => box.source === index && box.own)),
     known: frames.map(({ known }) => known[index]),
   }));
-  if (frames.some(({ proposals }) => proposals.length)) {
-    lanes.push({ name: "proposed fix", colour: "--proposal", boxes: frames.map(({ proposals }) => proposals) });
-  }
+  const fixes = frames.map(({ proposals }) => proposals.filter(({ own, action }) => own && action));
+  if (fixes.flat().length) lanes.push({ name: "proposed fix", colour: "--proposal", boxes: fixes });
   const step = (event) => {
     if (event.buttons !== 1) return;
     const { left, width } = event.currentTarget.getBoundingClientRect();

@@ -1,9 +1,12 @@
-// Three canvases: the object from above, the wider scene with the ego, and the object from the side.
-import { drawAbove, drawOverview, drawSide } from "./draw.js";
+// The canvases: the camera and the object from above, then the wider scene, the side, and the whole track.
+import { drawCrop } from "./camera.js";
+import { drawAbove, drawOverview, drawSide, drawStack } from "./draw.js";
 import { clamp, h, useEffect, useLayoutEffect, useRef, useState } from "./shared.js";
 
-export function Views({ picture, frame, points, theme, note }) {
+// `sensed` holds the frame's points and crop, once they have arrived.
+export function Views({ picture, frame, sensed, track, theme, bare }) {
   const [zoom, setZoom] = useState(1);
+  const [enlarged, setEnlarged] = useState(null);
   const above = useRef();
   useEffect(() => {
     const wheel = (event) => {
@@ -12,15 +15,49 @@ export function Views({ picture, frame, points, theme, note }) {
     };
     above.current.addEventListener("wheel", wheel, { passive: false });
   }, []);
-  const scene = { picture, frame, points, zoom, theme };
-  const caption = (text) => h("figcaption", null, text);
+  const figure = (name, draw, scene, caption, props) =>
+    h(
+      "figure",
+      { className: `${name} ${enlarged === name ? "enlarged" : ""}`, onClick: () => setEnlarged(enlarged ? null : name), ...props },
+      h(Canvas, { name, draw, scene: { picture, theme, ...scene } }),
+      h("figcaption", { "data-fixy": `${name}-caption` }, caption),
+    );
+  const { points, crop } = sensed ?? {};
+  const lidar = !sensed ? " · loading…" : points ? "" : " · no lidar";
+  const camera = !sensed ? "Loading…" : (crop?.camera ?? "No camera shows it in this frame");
+  const stack = track?.stack;
+  const stacked = stack || (!track && picture.frames.length > 1 && points); // keeps their room while they load
+  const drawIfThere = stack ? drawStack : () => {};
   return h(
     "div",
     { className: "views" },
-    h("figure", { className: "above", ref: above, title: "Scroll to zoom" }, h(Canvas, { name: "above", draw: drawAbove, scene }), caption(["From above", note].filter(Boolean).join(" · "))),
-    h("figure", null, h(Canvas, { name: "overview", draw: drawOverview, scene }), caption("Overview")),
-    h("figure", null, h(Canvas, { name: "side", draw: drawSide, scene }), caption("From the side")),
+    h(
+      "div",
+      { className: "large" },
+      picture.has_camera && figure("camera", drawCrop, { crop, bare }, camera),
+      figure("above", drawAbove, { frame, points, zoom }, `From above${lidar}`, { ref: above, title: "Scroll to zoom" }),
+    ),
+    h(
+      "div",
+      null,
+      figure("overview", drawOverview, { frame, points }, "Overview"),
+      figure("side", drawSide, { frame, points }, "From the side"),
+      stacked && figure("stack-above", drawIfThere, { stack, side: false }, stack ? `${stack.frames} frames, above` : "Loading…"),
+      stacked && figure("stack-side", drawIfThere, { stack, side: true }, stack ? `${stack.frames} frames, side` : "Loading…"),
+    ),
   );
+}
+
+// The object across its frames. A click goes to that frame.
+export function Strip({ picture, frame, strip = [], theme, bare, onStep }) {
+  const tile = (crop) =>
+    h(
+      "figure",
+      { key: crop.frame, "aria-current": crop.frame === frame, onClick: () => onStep(crop.frame) },
+      h(Canvas, { name: "tile", draw: drawCrop, scene: { picture, crop, theme, bare, small: true } }),
+      h("figcaption", null, picture.frames[crop.frame].number),
+    );
+  return h("div", { className: "strip", "data-fixy": "strip" }, strip.map(tile));
 }
 
 function Canvas({ name, draw, scene }) {

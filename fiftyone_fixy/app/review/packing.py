@@ -1,0 +1,59 @@
+"""A finding's picture as JSON for the panel."""
+
+import base64
+from io import BytesIO
+
+import numpy as np
+
+from ...engine import Model
+from ...geometry import NDArrayFloat
+from ...review.crops import Crop
+from ...review.outlines import Plain
+from ...review.picture import Picture, ground_level
+
+JPEG_QUALITY = 85
+
+
+def picture(picture: Picture, model: Model | None) -> Plain:
+    """All that the panel needs to show the key frame."""
+    plain = ("frames", "key_frame", "span", "is_3d", "has_camera", "classes")
+    return {name: getattr(picture, name) for name in plain} | {
+        "sources": [vars(source) for source in picture.sources],
+        "factors": picture.factors(model),
+        "sensed": sensors(picture, picture.key_frame),
+    }
+
+
+def sensors(picture: Picture, frame: int) -> Plain:
+    view = picture.camera(frame)
+    return {"points": _points(picture.points(frame)), "crop": view and _crop(*view)}
+
+
+def whole_track(picture: Picture) -> Plain:
+    stack = picture.stack()
+    return {
+        "strip": [_crop(crop, boxes) | {"frame": frame} for frame, crop, boxes in picture.strip()],
+        "stack": stack and stack | {"points": _points(stack["points"], stack["ground"])},
+    }
+
+
+def _crop(crop: Crop, boxes: list[Plain]) -> Plain:
+    """An edge behind the camera is None, since JSON has no NaN."""
+    jpeg = BytesIO()
+    crop.image.save(jpeg, "JPEG", quality=JPEG_QUALITY)
+    edges = [[None if np.isnan(edge).any() else edge.tolist() for edge in box] for box in crop.edges.round(1)]
+    return {
+        "camera": crop.camera,
+        "jpeg": base64.b64encode(jpeg.getvalue()).decode(),
+        "boxes": [box | {"edges": lines} for box, lines in zip(boxes, edges, strict=True)],
+        "detections": [{"name": name, "corners": corners.tolist()} for name, corners in crop.detections],
+    }
+
+
+def _points(points: NDArrayFloat | None, ground: float | None = None) -> Plain | None:
+    """Centimetres as little-endian int16, in base64."""
+    if points is None or not len(points):
+        return None
+    xyz = (100 * points).round().clip(-32767, 32767).astype("<i2")
+    ground = ground_level(points) if ground is None else ground
+    return {"xyz": base64.b64encode(xyz.tobytes()).decode(), "ground": 100 * ground}

@@ -1,0 +1,82 @@
+"""The part of a camera's picture that shows an object, with boxes projected onto it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from PIL import Image
+
+from ..geometry import NDArrayFloat, PinholeCamera, box_corners
+from ..scene import CameraStream
+
+CONTEXT = 1.9  # a crop's side over the object's, so that what stands beside it shows too
+MIN_SIDE_PX = 110  # a far object is enlarged no further than from this, beyond which there is only blur
+_WEIGHTS = np.array(list(product(np.linspace(0, 1, 5), repeat=3)))  # spreads 125 points through a box
+
+
+@dataclass(frozen=True)
+class Crop:
+    camera: str
+    image: Image.Image
+    edges: NDArrayFloat  # (n, 12, 2, 2) pixels of each box's BOX_EDGES; NaN behind the camera
+    detections: list[tuple[str, NDArrayFloat]]  # the camera's own 2D boxes: a name, and (4,) corners
+
+
+def best_camera(
+    cameras: Sequence[CameraStream], frame: int, box: NDArrayFloat, preferred: str | None = None
+) -> CameraStream | None:
+    """The one that sees most of a (7,) box; of equals, the preferred one, and then the sharpest."""
+    origin, *ends = box_corners(box[None])[0, [0, 1, 3, 4]]
+    points = origin + _WEIGHTS @ (ends - origin)
+
+    def merit(stream: CameraStream) -> tuple[int, bool, float]:
+        if (camera := stream.calibration[frame]) is None or stream.image_path[frame] is None:
+            return 0, False, 0.0
+        pixels = camera.project(points)
+        seen = pixels[((pixels >= 0) & (pixels < camera.size_px)).all(axis=1)]
+        return len(seen), stream.name == preferred, float(np.ptp(seen[:, 1])) if len(seen) else 0.0
+
+    best = max(cameras, key=merit, default=None)
+    return best if best is not None and merit(best)[0] else None
+
+
+def crop(
+    stream: CameraStream, frame: int, around: NDArrayFloat, boxes: NDArrayFloat, size_px: tuple[int, int]
+) -> Crop | None:
+    """Fits the (m, 7) boxes `around` into about `size_px`. None if the image cannot be read."""
+    camera, path = stream.calibration[frame], stream.image_path[frame]
+    assert camera is not None and path is not None
+    corner, extent = _window(camera, around, size_px[0] / size_px[1])
+    scale = float(min(size_px / extent))
+    try:
+        with Image.open(path) as whole:
+            whole.draft("RGB", tuple(np.ceil(scale * np.array(camera.size_px)).astype(int)))  # decodes less
+            region = np.r_[corner, corner + extent] / np.tile(camera.size_px, 2)
+            size = (scale * extent).round().clip(1).astype(int).tolist()
+            image = whole.convert("RGB").resize(size, box=tuple(region.clip(0, 1) * np.tile(whole.size, 2)))
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+    detections = [
+        (
+            f"{found.label[row]} {found.confidence[row]:.2f}",
+            (found.corners_px[row] - np.tile(corner, 2)) * scale,
+        )
+        for found in stream.detections.values()
+        for row in np.flatnonzero((found.frame == frame) & ~found.ignored & np.isfinite(found.confidence))
+    ]
+    return Crop(stream.name, image, (camera.project_edges(boxes) - corner) * scale, detections)
+
+
+def _window(camera: PinholeCamera, around: NDArrayFloat, aspect: float) -> tuple[NDArrayFloat, NDArrayFloat]:
+    """The (2,) top left corner and (2,) extent of a rectangle inside the image."""
+    whole, rectangles = np.array(camera.size_px, float), camera.project_boxes(around)
+    low, high = np.fmin.reduce(rectangles[:, :2]), np.fmax.reduce(rectangles[:, 2:])
+    if np.isnan(low).any():
+        return np.zeros(2), whole
+    height = max(CONTEXT * (high - low)[1], CONTEXT * (high - low)[0] / aspect, MIN_SIDE_PX)
+    height = min(
+        height, max(whole[1], (high - low)[0] / aspect)
+    )  # keeps the shape, unless the object is wider
+    extent = np.minimum([aspect * height, height], whole)
+    return ((low + high - extent) / 2).clip(0, whole - extent), extent
