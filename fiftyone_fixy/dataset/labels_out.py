@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from ..errors import FixyError
 from ..geometry import SE3, NDArrayFloat, PinholeCamera
-from ..sensors import CLOUD_SUFFIXES, cloud_files
+from ..sensors import cloud_files
 from .reading import Layout, ScenePlan, StoredScene, fetch_frames, read_scene
 from .reading.documents import labels_of, visible_ids
 from .reading.identities import track_key
@@ -175,8 +175,8 @@ def _frames(
             ]
             boxes = [_in_sensor_axes(box, stored, pose) for box in read if box]
             shapeless += len(read) - len(boxes)
-        clouds = [p for p in cloud_files(sample.get("filepath") or "") if p.suffix.lower() in CLOUD_SUFFIXES]
-        cloud = clouds[0] if len(clouds) == 1 and clouds[0].is_file() else None
+        clouds = cloud_files(sample.get("filepath") or "")
+        cloud = clouds[0] if len(clouds) == 1 else None
         time_s, stamp = float(frames.time_s[row]) * piece.sequential, dig(sample, layout.time_field or "")
         position = row if piece.sequential else 0
         yield (

@@ -1,6 +1,6 @@
 """What the sensors recorded: reading clouds, the ground, rays, clusters and the fit of points to a box."""
 
-from .files import CLOUD_SUFFIXES, Cloud, cloud_stamp, read_cloud, write_pcd
+from .files import CLOUD_SUFFIXES, Cloud, cloud_files, cloud_stamp, read_cloud, write_pcd
 from .origin import infer_origin
 
-__all__ = ["CLOUD_SUFFIXES", "Cloud", "cloud_stamp", "infer_origin", "read_cloud", "write_pcd"]
+__all__ = ["CLOUD_SUFFIXES", "Cloud", "cloud_files", "cloud_stamp", "infer_origin", "read_cloud", "write_pcd"]

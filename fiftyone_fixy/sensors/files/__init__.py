@@ -1,6 +1,6 @@
 """Point cloud files: PCD, PLY, raw .bin sweeps, and FiftyOne's .fo3d scenes that name them."""
 
-from .clouds import CLOUD_SUFFIXES, Cloud, cloud_stamp, read_cloud
+from .clouds import CLOUD_SUFFIXES, Cloud, cloud_files, cloud_stamp, read_cloud
 from .pcd import write_pcd
 
-__all__ = ["CLOUD_SUFFIXES", "Cloud", "cloud_stamp", "read_cloud", "write_pcd"]
+__all__ = ["CLOUD_SUFFIXES", "Cloud", "cloud_files", "cloud_stamp", "read_cloud", "write_pcd"]

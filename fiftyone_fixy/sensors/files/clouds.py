@@ -76,14 +76,27 @@ def cloud_stamp(path: str) -> int:
     if b'Path"' not in content and content.rstrip().endswith(b"}"):  # the usual scene without assets
         return 0
     try:
-        nodes = [json.loads(content)]
-        for node in nodes:
-            nodes += node.get("children") or ()
-        names = [name for name in map(_asset, nodes) if name and name.lower().endswith(CLOUD_SUFFIXES)]
+        names = _named_clouds(content)
     except (ValueError, TypeError, AttributeError):
         return 1
     stamps = [cloud_stamp(os.path.join(os.path.dirname(path), name)) for name in names]
     return hash((crc32(content), *stamps)) if any(stamps) else 0
+
+
+def cloud_files(path: str) -> list[Path]:
+    """The file itself, or the clouds that a .fo3d scene names; those that exist."""
+    files = [Path(path)] if path.lower().endswith(CLOUD_SUFFIXES) else []
+    if path.lower().endswith(SCENE_SUFFIX) and os.path.isfile(path):
+        with _naming(Path(path)):
+            files = [Path(path).parent / name for name in _named_clouds(Path(path).read_bytes())]
+    return [file for file in files if file.is_file()]
+
+
+def _named_clouds(scene: bytes) -> list[str]:
+    nodes = [json.loads(scene)]
+    for node in nodes:
+        nodes += node.get("children") or ()
+    return [name for name in map(_asset, nodes) if name and name.lower().endswith(CLOUD_SUFFIXES)]
 
 
 @contextmanager
