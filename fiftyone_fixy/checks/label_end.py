@@ -4,8 +4,6 @@ Cutting the user's own tracks short gives examples of that mistake for free. The
 tells those cuts from the places where tracks really end.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.special import expit
 
@@ -22,10 +20,8 @@ from ..tracking.bundlers import affinity
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import SIZE, label_tracks
-from .plausibility import apparent_size
 from .proposals import bridged, smoothed
 from .registry import register
-from .surroundings import label_horizon
 
 _LOOK_AHEAD_S = 1.0  # "just beyond" an end
 _MOST_FRAMES = 40  # looked at beyond it
@@ -34,8 +30,8 @@ _LONGEST_CUT = 0.6  # as a share of the track
 _GOLDEN = 0.6180339887  # its multiples spread evenly without a random seed
 
 
-def _curve(*prior: tuple[float, float], **options: Any) -> Contrast:
-    return Contrast(prior or [(0, 0)], freedom=1.5, **options)
+def _curve(*prior: tuple[float, float]) -> Contrast:
+    return Contrast(prior or [(0, 0)], freedom=1.5)
 
 
 def _ahead(scene: TrackedScene, anchor: NDArrayInt, inner: NDArrayInt, frame: NDArrayInt) -> NDArrayFloat:
@@ -75,10 +71,6 @@ class LabelEnd(Check):
             fact("distance_from_the_edge", "distance from the edge", "m", _curve((-1, -3), (2, 0))),
             fact("occlusion", "share hidden", "", _curve()),
             fact("time_left_in_the_scene", "time left in the scene, capped", "s", _curve()),
-            fact("change_in_occlusion", "change in the share hidden", "", _curve()),
-            fact(
-                "apparent_size", "apparent size", "rad", _curve(on=lambda ends: np.log(ends["apparent_size"]))
-            ),
             # Tracks end for many reasons that nothing here can see, so an end needs a witness.
             fact("sightings_beyond", "plain sightings just beyond", "frames", PriorCurve((0, -2), (0.15, 0))),
             # A long, plain continuation speaks for itself, however little there is to learn from.
@@ -128,7 +120,7 @@ class LabelEnd(Check):
         next_frame, next_found = frame[:, window], found[:, window]
         next_box = _ahead(scene, anchor, inner, next_frame)
 
-        fit, horizon = affinity(next_box, scene.shape[next_found]), label_horizon(scene)
+        fit = affinity(next_box, scene.shape[next_found])
         viewpoint = 1.0 if scene.has_viewpoint else np.nan
         end, step = np.nonzero((found[:, beyond] != NONE) & ~ignored[:, beyond])
         ends = Groups.of(
@@ -138,7 +130,6 @@ class LabelEnd(Check):
         )
         usable = scene.usable[anchor] & ~ignored[:, window]
         plausibility, sightings = plausibility.clip(_UNSEEN), chance[:, near].sum(axis=1)
-        hidden_before = horizon.occlusion(scene.shape[inner], scene.frame[inner])
         return ends.knowing(
             suspect=real & ~ignored[:, window] & ~scene.scene.boxes.ignored[anchor],
             target=np.where(usable, ~real, np.nan),
@@ -158,8 +149,6 @@ class LabelEnd(Check):
             range=np.abs(ground_position(soon_box)) * viewpoint,
             distance_from_the_edge=self.norms.area.margin_m(soon_box) * viewpoint,
             occlusion=scene.columns["occlusion"][anchor],
-            change_in_occlusion=horizon.occlusion(next_box, next_frame) - hidden_before,
-            apparent_size=apparent_size(scene, next_box),
             time_left_in_the_scene=np.minimum(left, 2 * window) * step_s,
         )
 

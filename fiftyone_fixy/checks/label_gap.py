@@ -19,7 +19,7 @@ from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
 from .lidar import RAYS, RAYS_IN_GAP, lidar_feature, measured, solidity
 from .registry import register
-from .surroundings import label_horizon
+from .surroundings import Horizon
 
 _STRAIGHT_S = 1.2  # over a longer gap, a straight line strays further than the detector does
 _AMPLE_SIGHTING_S = 5.0  # a sighting or two as it leaves is not much of a long gap
@@ -138,7 +138,7 @@ class LabelGap(Check):
             return np.bincount(of_gap, np.nan_to_num(values), len(opening)) / length
 
         detected = share(np.sqrt(expit(scene.columns["plausibility"][found])), gap[slot])
-        hidden = share(label_horizon(scene).occlusion(shape, frame)) if len(frame) else detected
+        hidden = share(Horizon(scene, scene.human).occlusion(shape, frame)) if len(frame) else detected
         area = self.norms.area
         outside = np.maximum(np.interp(area.margin_m(shape), [0, _RIM_M], [1, 0]), area.excludes(shape))
         ample = (length * scene.step_s / _AMPLE_SIGHTING_S).clip(max=1) ** 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import HEIGHT, WIDTH, NDArrayBool, NDArrayFloat, ground_position
+from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule
 from ..scene import NONE, TrackedScene
 from .chains import confidence_level, prior_for
@@ -21,12 +21,6 @@ PLACE = (
 )
 CLASS = ObservationFeature(lambda box: box.class_index, name="class", distribution=Contrast(levels=True))
 OCCLUSION = ObservationFeature(lambda box: box["occlusion"], name="occlusion", distribution=Contrast())
-
-
-def apparent_size(scene: TrackedScene, shape: NDArrayFloat) -> NDArrayFloat:
-    """The angle that each box fills, in radians; NaN where the sensor's place is unknown."""
-    angle = np.sqrt(shape[:, WIDTH] * shape[:, HEIGHT]) / (np.abs(ground_position(shape)) + 1)
-    return angle * (1.0 if scene.has_viewpoint else np.nan)
 
 
 def detector_agreement(boxes: Observations) -> NDArrayFloat:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, log_expit
 
 from ..geometry import (
     NDArrayFloat,
@@ -16,7 +15,6 @@ from ..scene import NONE, TrackedScene
 from .check import Check, Stage, fact
 from .detectability import detected_share
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
-from .ending import track_ends
 from .label_tracks import label_tracks
 from .lidar import Returns, lidar_feature, solidity
 from .registry import register
@@ -26,7 +24,7 @@ from .surroundings import share_inside_labels
 _LIVES = (1, 3, 7)  # in frames: where one band of track lengths ends and the next begins
 _STRAY_LIVES = np.array([0.2, 0.25, 0.25, 0.3])  # the share of stray labels in each band
 _PRIOR_LIVES = np.array([0.3, 0.7, 1.5, 17.5])  # sound tracks assumed in each
-_STRAYS_SUDDEN = 0.3  # the share of stray labels that come and go in plain view
+_STRAYS_SUDDEN = 0.3  # the share of stray labels that are not carried on
 _STRAYS_AFLOAT = 0.2  # and the share drawn without regard to the ground
 _EGO_RADIUS_M = 0.7
 _CONFIRMED_SHARE = 0.25  # of its frames detected: it is real
@@ -38,7 +36,6 @@ _PASSED_THROUGH = "share_that_others_pass_through"
 class Lifetimes:
     """Of the user's label tracks."""
 
-    ending: float  # the usual log chance that a label is an end of its track
     lives: NDArrayFloat  # the share of each length
     returns: Returns | None = None  # a model without it judges by rays alone
 
@@ -53,17 +50,15 @@ def _undetected(tracks: Groups) -> NDArrayFloat:
 
 def _life(tracks: Groups) -> NDArrayInt:
     """Each track's length as a position in _LIVES; the last where the scene itself cuts it short."""
-    return np.where(
-        tracks.any(np.isnan(track_ends(tracks))), len(_LIVES), np.searchsorted(_LIVES, tracks.count)
-    )
+    scene = tracks.boxes.scene
+    place = (np.cumsum(scene.labelled) - 1)[tracks.boxes.frame]
+    cut_short = tracks.any((place <= 0) | (place >= scene.labelled.sum() - 1)) | (not scene.scene.sequential)
+    return np.where(cut_short, len(_LIVES), np.searchsorted(_LIVES, tracks.count))
 
 
-def _sudden(tracks: Groups) -> NDArrayFloat:
-    """A stray label may come and go in plain view, and in no time; or it may be carried on like any other."""
-    surprise = (tracks["usual_ending"][tracks.group] - log_expit(tracks.boxes["ending"])).clip(-1, 1.5)
-    abrupt = tracks.sum((track_ends(tracks) == 1) * surprise)
-    brief = np.log(_STRAY_LIVES[_life(tracks)] / tracks["share_as_long"])
-    return np.log1p(_STRAYS_SUDDEN * np.expm1(abrupt + brief))
+def _brief(tracks: Groups) -> NDArrayFloat:
+    """A stray label may come and go in no time, or it may be carried on like any other."""
+    return np.log1p(_STRAYS_SUDDEN * (_STRAY_LIVES[_life(tracks)] / tracks["share_as_long"] - 1))
 
 
 def _afloat(tracks: Groups) -> NDArrayFloat:
@@ -91,18 +86,15 @@ class SpuriousLabel(Check):
             fact("height_above_ground", "height above ground", "m", LogScore(_afloat)),
             # A rider stays on a bicycle, but nothing solid is driven through.
             fact(_PASSED_THROUGH, "share that others pass through", "", PriorCurve((0.15, 0), (0.5, 2))),
-            fact("comes_and_goes_in_plain_view", "labelled in", "frames", LogScore(_sudden)),
+            fact("comes_and_goes_in_plain_view", "labelled in", "frames", LogScore(_brief)),
             lidar_feature(LogScore(_on_nothing)),
         ]
     )
 
     def learn(self, scenes: Sequence[TrackedScene]) -> Lifetimes:
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
-        ending = expit(np.concatenate([[-3.0], *(t.boxes["ending"] for t in tracks)]))
         lives = _PRIOR_LIVES + np.bincount(np.concatenate([_life(t) for t in tracks]), minlength=4)
-        return Lifetimes(
-            float(np.log(ending.mean())), lives / lives.sum(), Returns.learn(tracks, self.norms.class_count)
-        )
+        return Lifetimes(lives / lives.sum(), Returns.learn(tracks, self.norms.class_count))
 
     def candidates(self, scene: TrackedScene) -> Groups:
         tracks, ground = label_tracks(scene), self.norms.standing
@@ -129,7 +121,6 @@ class SpuriousLabel(Check):
             ground_spread=ground.scale[classes, 0],
             share_that_others_pass_through=tracks.max(inside) - tracks.median(inside),
             comes_and_goes_in_plain_view=tracks.count,
-            usual_ending=np.full(len(tracks), self.learned.ending),
             share_as_long=self.learned.lives[_life(tracks)],
         )
 

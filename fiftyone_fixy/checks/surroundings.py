@@ -16,7 +16,7 @@ from ..geometry import (
     half_angle,
 )
 from ..loa import Groups
-from ..scene import NONE, TrackedScene, once_per_scene
+from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import overlapping_pairs
 
 _BEARINGS = 360
@@ -52,11 +52,6 @@ class Horizon:
         cells = np.floor(bearing[:, None] + half[:, None] * _RAYS).astype(int) % _BEARINGS
         hidden = self.nearest_m[:, frame[:, None], cells] < (distance - 1 - shape[:, LENGTH] / 4)[:, None]
         return _HIDDEN_BY @ hidden.mean(axis=2) * (1.0 if self.known else np.nan)
-
-
-@once_per_scene
-def label_horizon(scene: TrackedScene) -> Horizon:
-    return Horizon(scene, scene.human)
 
 
 def _silhouettes(shape: NDArrayFloat) -> tuple[NDArrayFloat, NDArrayFloat, NDArrayFloat]:
