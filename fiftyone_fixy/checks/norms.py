@@ -30,7 +30,7 @@ class Norms:
     ground_m: float  # the usual height of a box's floor
     standing: Spread  # of a label track's height above the ground
     classes: ClassModel
-    label_tracks: NDArrayInt  # how many of each class
+    label_tracks: NDArrayInt  # how many of each class; 0 in the last slot, which is no one class
     predicted_sizes: Spread  # of log length, width and height, for predictions that match a label
 
     @property
@@ -62,7 +62,7 @@ class Norms:
             ground_m=ground_m,
             standing=Spread(standing.centre, standing.scale.clip(_LEAST_STANDING_M)),
             classes=ClassModel.learn(scenes, calibration.stands_for.T & calibration.predicted),
-            label_tracks=np.bincount(classes, minlength=count),
+            label_tracks=np.append(np.bincount(classes, minlength=count)[:-1], 0),
             predicted_sizes=_class_sizes(np.log(found[::every, SIZE]), found_classes[::every], count),
         )
 

@@ -1,5 +1,6 @@
 """Learns a calibration from a sample of scenes, or adapts one to other scenes."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 from ..geometry import LENGTH, NDArrayFloat, Y
 from ..scene import Scene
 from .alignment import Alignment
-from .calibration import Calibration, ClassMap, Detector, fold, folded_map, listed
+from .calibration import MOST_CLASSES, Calibration, ClassMap, Detector, fold, folded_map, listed
 from .census import SURE_RANK, LabelProfile
 from .registration import FEWEST_BOXES, LONGEST_LAG_FRAMES, FramedBoxes, estimate_alignment
 
@@ -29,14 +30,15 @@ _SCALE_SLACK = 0.1  # of the range of confidences, and the share of boxes that m
 def calibrate(scenes: Sequence[Scene], class_map: ClassMap | None = None) -> Calibration:
     """Takes any misalignment throughout for the detector's, until `settle_blame` has found out."""
     spelling: dict[str, str] = {}
+    boxes: Counter[str] = Counter()
     for human in (True, False):
         for scene in scenes:
-            for code in np.unique(scene.boxes.class_code[scene.human == human]):
+            for code, count in Counter(scene.boxes.class_code[scene.human == human].tolist()).items():
                 spelling.setdefault(fold(scene.classes[code]), scene.classes[code])
-    for predicted, meant in (class_map or {}).items():
-        for name in [*listed(meant), predicted]:
-            spelling.setdefault(fold(name), name)
-    classes = tuple(sorted(spelling))
+                boxes[fold(scene.classes[code])] += count
+    mapped = [name for predicted, meant in (class_map or {}).items() for name in (*listed(meant), predicted)]
+    spelling = {fold(name): name for name in mapped} | spelling
+    classes = tuple(sorted({*dict(boxes.most_common(MOST_CLASSES)), *map(fold, mapped)}))
     detectors = {}
     for number, source in enumerate(scenes[0].sources if scenes else ()):
         if not source.human:
@@ -91,9 +93,10 @@ def with_matches(
     slot = {name: number for number, name in enumerate(calibration.classes)}
     votes, labels = np.zeros((len(slot) + 1, len(slot) + 1)), np.zeros(len(slot) + 1)
     for census in censuses:
-        labels[[slot[name] for name in census.counts.labels]] += list(census.counts.labels.values())
+        for name, count in census.counts.labels.items():
+            labels[slot.get(name, -1)] += count
         for (predicted, label), count in census.matches.items():
-            votes[slot[predicted], slot[label]] += count
+            votes[slot.get(predicted, -1), slot.get(label, -1)] += count
     # A class is meant if this is what the detector mostly calls it, and it does so regularly.
     meant = (votes >= _MOSTLY * votes.max(axis=0)) & (
         votes >= np.maximum(_REGULARLY * labels, _FEWEST_MATCHES)

@@ -13,6 +13,8 @@ from .census import Census, LabelProfile
 
 ClassMap = Mapping[str, str | Sequence[str]]
 
+MOST_CLASSES = 100  # with norms of their own, as tables of class against class grow with the square
+
 
 def fold(name: str) -> str:
     """The form in which class names are compared."""
@@ -152,4 +154,6 @@ class Calibration:
         ]
         if matches:
             notes.append(f"Predicted classes also stand for these label classes: {'; '.join(matches)}.")
+        if len(self.classes) >= MOST_CLASSES:
+            notes.append(f"Only the {MOST_CLASSES} most common classes have norms of their own.")
         return [note for note in notes if note]

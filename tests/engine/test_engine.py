@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from street import PERSON, Street, audit, findings, spoil
+from street import CAR, PERSON, Street, audit, findings, spoil
 
 from fiftyone_fixy import FixyError, Spec, loa, load_model
 from fiftyone_fixy.demo import simulate_drive, simulate_drives
@@ -149,3 +149,19 @@ def test_misnamed_predictions_that_are_all_ignored_give_no_finding():
     street = Street().park().add(20, 0, size=PERSON, label="cyclist", ignored=True)
     street.add(20, 0, size=PERSON, called="walker", labelled=(), confidence=0.3, ignored=True)
     assert {finding.label for finding in findings(street, 0, task="predictions", min_score=0)} == {"car"}
+
+
+def test_a_thousand_classes_make_a_small_model_and_hide_no_mistake():
+    street = Street(frames=4)
+    for number in range(1000):
+        street.add(
+            10 + 8 * (number % 30),
+            8 * (number // 30),
+            label=f"class {number}",
+            size=CAR if number % 9 else PERSON,
+        )
+    street.add(14, 4, label="missed", labelled=()).add(18.2, 8.1, label="twin", detected=())
+    result, model = audit(street)
+    assert len(model.to_json()) < 2_000_000
+    assert "most common classes" in " ".join(model.notes)
+    assert {"duplicate_label", "missing_track"} == {f.kind for f in result.findings if f.score > 0.5}
