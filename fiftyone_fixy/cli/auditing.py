@@ -123,7 +123,7 @@ def apply_gate(results: Any, fail_above: float, allow: int | None) -> None:
     say(report)
 
 
-class Format(str, Enum):
+class FindingsFormat(str, Enum):
     table = "table"
     csv = "csv"
     json = "json"
@@ -139,7 +139,9 @@ def findings(
     ] = None,
     scene: Annotated[Strings, Option(metavar="NAME", help="Only this scene. Repeat for several.")] = None,
     min_score: Annotated[float | None, Option(min=0, max=1, help="Only this score or more.")] = None,
-    format: Annotated[Format | None, Option(help="By default a table, or what --output ends in.")] = None,
+    format: Annotated[
+        FindingsFormat | None, Option(help="By default a table, or what --output ends in.")
+    ] = None,
     output: Annotated[Path | None, Option(dir_okay=False, help="Write a .csv or .json file.")] = None,
     view: View = None,
     where: Where = None,
@@ -176,6 +178,12 @@ def evaluate(
     rate: Annotated[float, Option(min=0, max=1, help="The share of tracks that get an error.")] = 0.2,
     plantings: Annotated[int, Option(min=1, help="How many times to plant and audit.")] = 3,
     kind: Annotated[Strings, Option(metavar="NAME", help="Plant only this kind. Repeat for several.")] = None,
+    smooth: Annotated[
+        float | None, Option(min=0, max=1, show_default="0.5", help="The share of errors that are smooth.")
+    ] = None,
+    without: Annotated[
+        Strings, Option(metavar="detector|lidar|camera", help="Also rank without this. Repeat for several.")
+    ] = None,
     max_boxes: Annotated[int | None, Option(min=1, help="Use a sample of about this many boxes.")] = None,
     plot: Annotated[Path | None, Option(dir_okay=False, help="Draw the report in this image file.")] = None,
     json: Annotated[Path | None, Option(dir_okay=False, help="Write the report to this file.")] = None,
@@ -191,7 +199,8 @@ def evaluate(
 
     from ..run.evaluate import evaluate
 
-    arguments = to_arguments(samples, options | {"kinds": kind, "max_boxes": max_boxes}, {})
+    own = {"kinds": kind, "smooth": smooth, "without": without, "max_boxes": max_boxes}
+    arguments = to_arguments(samples, options | own, {})
     report = evaluate(
         samples, seed=seed, rate=rate, plantings=plantings, progress=wants_progress(), **arguments
     )

@@ -2,7 +2,7 @@
 
 from .mistakes import LABEL_KINDS
 from .planting import PlantedError, plant_errors
-from .report import Report
+from .report import EvaluationReport
 from .trials import evaluate_scenes
 
-__all__ = ["LABEL_KINDS", "PlantedError", "Report", "evaluate_scenes", "plant_errors"]
+__all__ = ["LABEL_KINDS", "EvaluationReport", "PlantedError", "evaluate_scenes", "plant_errors"]

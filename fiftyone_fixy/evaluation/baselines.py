@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from ..geometry import Array
-from ..scene import TrackedScene
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
+from ..scene import Proposal, TrackedScene
+from ..tracking import Calibration
 from .measures import Suspect
 
 _LEAST_CONSISTENT = 3  # frames in which a detector must see an object that nobody labelled
@@ -16,8 +17,9 @@ _LEAST_CONSISTENT = 3  # frames in which a detector must see an object that nobo
 
 def baseline_queues(
     scene: TrackedScene,
-    wanted: Array,
-    to_chance: Mapping[str, Callable[[Array], Array]],
+    calibration: Calibration,
+    wanted: NDArrayBool,
+    to_chance: Mapping[str, Callable[[NDArrayFloat], NDArrayFloat]],
     rng: np.random.Generator,
 ) -> dict[str, list[Suspect]]:
     """By method. `wanted` marks the boxes that may be reported, `to_chance` scales each detector."""
@@ -45,12 +47,14 @@ def baseline_queues(
             (kind, rows, boxes.confidence[rows].mean()) for kind, rows in _stretches(scene, unlabelled & own)
         ]
     return {
-        method: sorted((_suspect(scene, *entry) for entry in entries), key=lambda suspect: -suspect.priority)
+        method: sorted(
+            (_suspect(scene, calibration, *entry) for entry in entries), key=lambda suspect: -suspect.priority
+        )
         for method, entries in ranked.items()
     }
 
 
-def _stretches(scene: TrackedScene, chosen: Array) -> Iterator[tuple[str, Array]]:
+def _stretches(scene: TrackedScene, chosen: NDArrayBool) -> Iterator[tuple[str, NDArrayInt]]:
     """The chosen predictions of each track, cut wherever the track has a label."""
     rows = np.flatnonzero(chosen | scene.human)
     rows = rows[np.argsort(scene.track[rows], kind="stable")]
@@ -61,9 +65,25 @@ def _stretches(scene: TrackedScene, chosen: Array) -> Iterator[tuple[str, Array]
         yield "missing_label" if scene.track[part[0]] in labelled else "missing_track", part
 
 
-def _suspect(scene: TrackedScene, kind: str, rows: Array, priority: float) -> Suspect:
+def _suspect(
+    scene: TrackedScene, calibration: Calibration, kind: str, rows: NDArrayInt, priority: float
+) -> Suspect:
+    """Its fix is to take the detector's boxes as labels."""
     key = rows[np.nan_to_num(scene.rank[rows]).argmax()]
-    sample_id = scene.scene.frames.sample_id[scene.frame[key]]
+    sample_ids, label = scene.scene.frames.sample_id, scene.class_name(key)
+    meant = calibration.usual_label[scene.class_index[key]]
+    named = calibration.spellings[meant] if meant < len(calibration.spellings) else label
+    pasted = [
+        Proposal("add", sample_ids[frame], named, (x, y, z), (length, width, height), yaw)
+        for frame, (x, y, z, length, width, height, yaw) in zip(
+            scene.frame[rows], scene.shape[rows].tolist(), strict=True
+        )
+    ]
     return Suspect(
-        kind, scene.class_name(key), float(np.nan_to_num(priority)), sample_id, scene.shape[key, :3].tolist()
+        kind,
+        label,
+        float(np.nan_to_num(priority)),
+        sample_ids[scene.frame[key]],
+        scene.shape[key, :3].tolist(),
+        pasted,
     )

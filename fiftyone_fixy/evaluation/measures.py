@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import Array
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
+from ..scene import Proposal
+from .damage import ID_DAMAGE, Repair
+from .habits import HABITS
 from .mistakes import LABEL_KINDS
 from .planting import PlantedError
 
 CUTOFFS = (1, 5, 10)
 PER_CLASS = 10
 ALL_KINDS = "all"
+VERDICTS_PER_ERROR = 2
 
 
 class Suspect(NamedTuple):
@@ -24,6 +29,7 @@ class Suspect(NamedTuple):
     priority: float  # comparable across scenes
     sample_id: str
     location: Sequence[float]
+    proposals: Sequence[Proposal] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,26 @@ class Trial:
 
     queue: list[Suspect]
     errors: list[PlantedError]
+    damage: float = 0.0
+    undone: Sequence[float] = ()  # by each entry
+
+    def audited(self, repair: Repair) -> "Trial":
+        """With what an auditor achieves who confirms each entry that shows an error, and applies its fix."""
+        undone = []
+        for suspect, first in zip(self.queue, self.found(), strict=True):
+            right = first or any(error.shown_by(suspect) for error in self._errors_in[suspect.sample_id])
+            ids = first and first.kind == suspect.kind == "id_switch" and suspect.proposals
+            undone.append(ID_DAMAGE if ids else repair.apply(suspect.proposals) if right else 0.0)
+        wrong_ids = sum(error.kind == "id_switch" for error in self.errors)
+        return replace(self, damage=repair.damage_at_first + ID_DAMAGE * wrong_ids, undone=undone)
+
+    @cached_property
+    def _errors_in(self) -> dict[str, list[PlantedError]]:
+        errors = defaultdict(list)
+        for error in self.errors:
+            for sample_id in set(error.sample_id):
+                errors[sample_id].append(error)
+        return errors
 
     def of_kind(self, kind: str) -> "Trial":
         if kind == ALL_KINDS:
@@ -40,21 +66,16 @@ class Trial:
 
     def found(self) -> list[PlantedError | None]:
         """For each entry, the error that it shows and no earlier entry has shown."""
-        waiting = defaultdict(list)
-        for error in self.errors:
-            for sample_id in set(error.sample_id):
-                waiting[sample_id].append(error)
+        waiting = set(self.errors)
         found: list[PlantedError | None] = []
         for suspect in self.queue:
-            shown = [error for error in waiting[suspect.sample_id] if error.shown_by(suspect)]
+            shown = [e for e in self._errors_in[suspect.sample_id] if e in waiting and e.shown_by(suspect)]
             best = max(shown, key=lambda error: error.kind == suspect.kind, default=None)
-            if best is not None:
-                for sample_id in set(best.sample_id):
-                    waiting[sample_id].remove(best)
+            waiting -= {best}
             found.append(best)
         return found
 
-    def hits(self) -> Array:
+    def hits(self) -> NDArrayBool:
         return np.array([error is not None for error in self.found()], bool)
 
     def found_in_top_of_each_class(self) -> set[PlantedError]:
@@ -68,17 +89,21 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Measures:
+class Figures:
     """One method's figures, each from 0 to 1. Kinds and classes without planted errors are absent."""
 
     precision_at: dict[int, float]  # in a scene's own queue
     recall: float  # among the top of each class in each scene
     recall_by_class: dict[str, float]
     average_precision: dict[str, float]  # of one queue over all scenes; by kind, and for ALL_KINDS
-    curve: tuple[Array, Array]  # recall and precision down that queue, over all plantings
+    curve: tuple[NDArrayFloat, NDArrayFloat]  # recall and precision down that queue, over all plantings
+    damage_undone: (
+        NDArrayFloat  # after 0, 1, 2, ... verdicts down that queue, up to VERDICTS_PER_ERROR for each error
+    )
+    recall_by_habit: dict[str, float]  # within as many verdicts
 
 
-def measure(plantings: Sequence[Sequence[Trial]]) -> Measures:
+def measure(plantings: Sequence[Sequence[Trial]]) -> Figures:
     """From a trial for each scene of each planting."""
     trials = [trial for planting in plantings for trial in planting]
     # As in the paper: scenes without errors are left out, and a short queue is judged on what it holds.
@@ -99,19 +124,39 @@ def measure(plantings: Sequence[Sequence[Trial]]) -> Measures:
             average_precision[kind] = _mean(
                 float(np.diff(recall, prepend=0) @ precision) for recall, precision in curves
             )
-    return Measures(
+    verdicts = round(VERDICTS_PER_ERROR * sum(len(trial.errors) for trial in trials) / len(plantings))
+    by_habit = defaultdict(list)
+    for planting in plantings:
+        shown = [error for trial in planting for error in trial.found()]
+        reached = {shown[place] for place in _order(planting)[:verdicts]}
+        for error in (error for trial in planting for error in trial.errors):
+            by_habit[error.habit].append(error in reached)
+    return Figures(
         precision_at,
         _mean(hit for marks in recalled.values() for hit in marks),
         {label: _mean(recalled[label]) for label in sorted(recalled)},
         average_precision,
         _curve(trials),
+        np.mean([_damage_undone(planting, verdicts) for planting in plantings], axis=0),
+        {habit: _mean(by_habit[habit]) for habit in HABITS if habit in by_habit},
     )
 
 
-def _curve(trials: Sequence[Trial]) -> tuple[Array, Array]:
+def _order(trials: Sequence[Trial]) -> NDArrayInt:
+    """Of one queue over all scenes, as positions in their queues laid end to end."""
     priority = np.array([suspect.priority for trial in trials for suspect in trial.queue])
     place = np.concatenate([np.arange(len(trial.queue)) for trial in trials])
-    found = np.concatenate([trial.hits() for trial in trials])[np.lexsort((place, -priority))].cumsum()
+    return np.lexsort((place, -priority))
+
+
+def _damage_undone(trials: Sequence[Trial], verdicts: int) -> NDArrayFloat:
+    undone = np.concatenate([np.resize(trial.undone, len(trial.queue)) for trial in trials])[_order(trials)]
+    total = np.cumsum([0, *undone, *np.zeros(verdicts)])[: verdicts + 1]
+    return total / max(sum(trial.damage for trial in trials), 1e-9)
+
+
+def _curve(trials: Sequence[Trial]) -> tuple[NDArrayFloat, NDArrayFloat]:
+    found = np.concatenate([trial.hits() for trial in trials])[_order(trials)].cumsum()
     return found / sum(len(trial.errors) for trial in trials), found / np.arange(1, len(found) + 1)
 
 

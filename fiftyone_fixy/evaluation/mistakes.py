@@ -1,4 +1,4 @@
-"""The ways in which people mislabel a track, from slight to gross.
+"""The abrupt ways in which people mislabel a track, from slight to gross.
 
 Each function edits one track of a draft and says what it did, or returns None, with nothing
 changed, where the track does not lend itself to that mistake.
@@ -10,31 +10,50 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, Z, ground_position, wrap_angle
+from ..geometry import (
+    HEIGHT,
+    LENGTH,
+    WIDTH,
+    YAW,
+    NDArrayBool,
+    NDArrayComplex,
+    NDArrayFloat,
+    NDArrayInt,
+    NDArrayObject,
+    Z,
+    ground_position,
+    wrap_angle,
+)
 from ..scene import NO_IDENTITY, Boxes, Scene
 from ..tracking.calibration import fold
 
 
 @dataclass
-class Draft:
+class SpoiledScene:
     """A scene's labels while they are being spoiled."""
 
     scene: Scene  # untouched
     rng: np.random.Generator
     boxes: Boxes  # a copy, edited in place
-    kept: Array  # bool
-    free_tracks: dict[int, Array]  # the rows of each track that has no error yet, in order of time
+    kept: NDArrayBool
+    free_tracks: dict[int, NDArrayInt]  # the rows of each track that has no error yet, in order of time
     added: list[Boxes] = field(default_factory=list)
     new_identities: int = 0
 
-    def new_identity(self, rows: Array) -> int:
+    def new_identity(self, rows: NDArrayInt) -> int:
         if self.boxes.identity[rows[0]] == NO_IDENTITY:
             return NO_IDENTITY
         self.new_identities += 1
         return int(self.scene.boxes.identity.max()) + self.new_identities
 
-    def add_copy(self, rows: Array, shape: Array) -> None:
-        ids = np.array([self.rng.bytes(12).hex() for _ in rows], object)
+    def new_label_ids(self, count: int) -> NDArrayObject:
+        return np.array([self.rng.bytes(12).hex() for _ in range(count)], object)
+
+    def time_s(self, rows: NDArrayInt) -> NDArrayFloat:
+        return self.scene.frames.time_s[self.boxes.frame[rows]]
+
+    def add_copy(self, rows: NDArrayInt, shape: NDArrayFloat) -> None:
+        ids = self.new_label_ids(len(rows))
         identity = np.full(len(rows), self.new_identity(rows))
         self.added.append(replace(self.boxes.take(rows), shape=shape, identity=identity, label_id=ids))
 
@@ -42,13 +61,13 @@ class Draft:
         """Log-uniform, so that slight errors are as well represented as gross ones."""
         return float(np.exp(self.rng.uniform(np.log(low), np.log(high))))
 
-    def stretch(self, rows: Array, longest: int, margin: int = 0) -> Array:
+    def stretch(self, rows: NDArrayInt, longest: int, margin: int = 0) -> NDArrayInt:
         """From one to `longest` consecutive rows, at least `margin` from either end."""
         count = int(self.between(1, max(longest, 1) + 1))
         first = self.rng.integers(margin, len(rows) - count - margin + 1)
         return rows[first : first + count]
 
-    def direction(self, rows: Array) -> Array:
+    def direction(self, rows: NDArrayInt) -> NDArrayComplex:
         """A random direction that is fixed in the world, as a complex number in each row's frame."""
         poses, frame = self.scene.frames.world_from_frame, self.boxes.frame[rows]
         heading = np.zeros(len(rows)) if poses is None else np.arctan2(poses[frame, 1, 0], poses[frame, 0, 0])
@@ -57,36 +76,37 @@ class Draft:
 
 class Mistake(NamedTuple):
     description: str
-    rows: Array  # the boxes in whose frames it shows
-    shape: Array  # where it shows, a row for each of those
+    rows: NDArrayInt  # the boxes in whose frames it shows
+    shape: NDArrayFloat  # where it shows, a row for each of those
+    frame: NDArrayInt | None = None  # the frames, where they are not those of `rows`
 
 
-def _as_they_were(draft: Draft, description: str, rows: Array) -> Mistake:
+def as_they_were(draft: SpoiledScene, description: str, rows: NDArrayInt) -> Mistake:
     return Mistake(description, rows, draft.scene.boxes.shape[rows])
 
 
-def _shifted(shape: Array, shift: Array) -> Array:
+def shifted(shape: NDArrayFloat, shift: NDArrayComplex) -> NDArrayFloat:
     moved = shape.copy()
     moved[:, :2] += np.column_stack([shift.real, shift.imag])
     return moved
 
 
-def overlook(draft: Draft, rows: Array) -> Mistake:
+def overlook(draft: SpoiledScene, rows: NDArrayInt) -> Mistake:
     draft.kept[rows] = False
-    return _as_they_were(draft, "never labelled", rows)
+    return as_they_were(draft, "never labelled", rows)
 
 
-def leave_frames_out(draft: Draft, rows: Array) -> Mistake | None:
+def leave_frames_out(draft: SpoiledScene, rows: NDArrayInt) -> Mistake | None:
     if len(rows) < 4:
         return None
     gap = draft.stretch(rows, len(rows) // 2, margin=1)
     choices = [("a gap", gap), ("a late start", rows[: len(gap)]), ("an early end", rows[-len(gap) :])]
     description, left_out = choices[draft.rng.choice(3, p=[0.5, 0.25, 0.25])]
     draft.kept[left_out] = False
-    return _as_they_were(draft, description, left_out)
+    return as_they_were(draft, description, left_out)
 
 
-def misclassify(draft: Draft, rows: Array) -> Mistake | None:
+def misclassify(draft: SpoiledScene, rows: NDArrayInt) -> Mistake | None:
     labels = draft.scene.boxes.take(draft.scene.human & ~draft.scene.boxes.ignored)
     names = np.array([fold(name) for name in draft.scene.classes])
     others = np.unique(labels.class_code)
@@ -100,10 +120,10 @@ def misclassify(draft: Draft, rows: Array) -> Mistake | None:
     if draft.rng.random() < 0.35:
         rows = draft.stretch(rows, len(rows) // 2)
     draft.boxes.class_code[rows] = wrong
-    return _as_they_were(draft, f"labelled as {draft.scene.classes[wrong]}", rows)
+    return as_they_were(draft, f"labelled as {draft.scene.classes[wrong]}", rows)
 
 
-def misdraw(draft: Draft, rows: Array) -> Mistake:
+def misdraw(draft: SpoiledScene, rows: NDArrayInt) -> Mistake:
     rng = draft.rng
     if rng.random() < 0.75:
         rows = draft.stretch(rows, len(rows) // 2)
@@ -118,7 +138,7 @@ def misdraw(draft: Draft, rows: Array) -> Mistake:
     description = way = str(rng.choice(ways))
     if way == "moved":
         distance_m = max(draft.between(0.2, 0.8) * np.sqrt(before[0, LENGTH] * before[0, WIDTH]), 0.3)
-        shape = _shifted(shape, distance_m * fade * draft.direction(rows))
+        shape = shifted(shape, distance_m * fade * draft.direction(rows))
         description = f"moved {distance_m:.1f} m"
     elif way == "resized":
         side, factor = rng.integers(3), draft.between(1.25, 2.0) ** sign
@@ -141,12 +161,12 @@ def misdraw(draft: Draft, rows: Array) -> Mistake:
     return Mistake(description, np.tile(rows, 2), np.vstack([before, shape]))
 
 
-def label_nothing(draft: Draft, rows: Array) -> Mistake | None:
+def label_nothing(draft: SpoiledScene, rows: NDArrayInt) -> Mistake | None:
     """From a stray click to a whole track, beside a real object and moving like it."""
     rows = draft.stretch(rows, len(rows))
     frame = draft.boxes.frame[rows]
     for _ in range(10):
-        shape = _shifted(draft.boxes.shape[rows], draft.between(3, 15) * draft.direction(rows))
+        shape = shifted(draft.boxes.shape[rows], draft.between(3, 15) * draft.direction(rows))
         free = not any(_touches(boxes, frame, shape) for boxes in (draft.scene.boxes, *draft.added))
         if free and _where_people_label(draft.scene, shape):
             draft.add_copy(rows, shape)
@@ -154,7 +174,7 @@ def label_nothing(draft: Draft, rows: Array) -> Mistake | None:
     return None
 
 
-def _where_people_label(scene: Scene, shape: Array) -> bool:
+def _where_people_label(scene: Scene, shape: NDArrayFloat) -> bool:
     """Within the range and bearings of the scene's labels: nobody draws where they were not asked to look."""
     labelled, place = ground_position(scene.boxes.shape[scene.human]), ground_position(shape)
     bearings = np.angle(labelled)
@@ -162,25 +182,25 @@ def _where_people_label(scene: Scene, shape: Array) -> bool:
     return bool((ahead & (np.abs(place) <= np.abs(labelled).max())).all())
 
 
-def _touches(boxes: Boxes, frame: Array, shape: Array) -> bool:
+def _touches(boxes: Boxes, frame: NDArrayInt, shape: NDArrayFloat) -> bool:
     others = boxes.take(np.isin(boxes.frame, frame))
     own = shape[np.searchsorted(frame, others.frame)]
     reach_m = (own[:, 3:5].max(axis=1) + others.shape[:, 3:5].max(axis=1)) / 2
     return bool((np.abs(ground_position(own) - ground_position(others.shape)) < reach_m).any())
 
 
-def label_twice(draft: Draft, rows: Array) -> Mistake:
+def label_twice(draft: SpoiledScene, rows: NDArrayInt) -> Mistake:
     """Pasted twice, or drawn again by somebody else."""
     if draft.rng.random() < 0.6:
         rows = draft.stretch(rows, len(rows))
     shape, difference = draft.boxes.shape[rows], draft.between(0.01, 0.25)
-    shape = _shifted(shape, difference * shape[0, WIDTH] * draft.direction(rows))
+    shape = shifted(shape, difference * shape[0, WIDTH] * draft.direction(rows))
     shape[:, 3:6] *= np.exp(draft.rng.normal(0, difference / 2, 3))
     draft.add_copy(rows, shape)
     return Mistake("labelled twice", rows, shape)
 
 
-def switch_identity(draft: Draft, rows: Array) -> Mistake | None:
+def switch_identity(draft: SpoiledScene, rows: NDArrayInt) -> Mistake | None:
     boxes = draft.boxes
     if len(rows) < 4 or boxes.identity[rows[0]] == NO_IDENTITY:
         return None
@@ -189,15 +209,15 @@ def switch_identity(draft: Draft, rows: Array) -> Mistake | None:
     partner = _neighbour(draft, rows[cut]) if draft.rng.random() < 0.5 else None
     if partner is None:
         boxes.identity[rows[cut:]] = draft.new_identity(rows)
-        return _as_they_were(draft, "goes on under a new id", around)
+        return as_they_were(draft, "goes on under a new id", around)
     other = draft.free_tracks.pop(partner)
     other_cut = int(np.searchsorted(boxes.frame[other], boxes.frame[rows[cut]]))
     boxes.identity[rows[cut:]], boxes.identity[other[other_cut:]] = boxes.identity[[other[0], rows[0]]]
     around = np.concatenate([around, other[other_cut - 1 : other_cut + 2]])
-    return _as_they_were(draft, "trades ids with a neighbour", around)
+    return as_they_were(draft, "trades ids with a neighbour", around)
 
 
-def _neighbour(draft: Draft, row: int, within_m: float = 10.0) -> int | None:
+def _neighbour(draft: SpoiledScene, row: int, within_m: float = 10.0) -> int | None:
     """The nearest free track of the same class that is already under way in this box's frame."""
     boxes, distance_m = draft.boxes, {}
     for track, rows in draft.free_tracks.items():
@@ -208,7 +228,7 @@ def _neighbour(draft: Draft, row: int, within_m: float = 10.0) -> int | None:
     return min(near, key=distance_m.__getitem__, default=None)
 
 
-MISTAKES: dict[str, Callable[[Draft, Array], Mistake | None]] = {
+MISTAKES: dict[str, Callable[[SpoiledScene, NDArrayInt], Mistake | None]] = {
     "missing_track": overlook,
     "missing_label": leave_frames_out,
     "wrong_class": misclassify,

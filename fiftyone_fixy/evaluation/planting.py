@@ -8,9 +8,16 @@ from typing import Any
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import LENGTH, Array, ground_position
+from ..geometry import (
+    LENGTH,
+    NDArrayFloat,
+    NDArrayInt,
+    NDArrayObject,
+    ground_position,
+)
 from ..scene import NO_IDENTITY, Boxes, Scene
-from .mistakes import LABEL_KINDS, MISTAKES, Draft
+from .habits import HABITS
+from .mistakes import LABEL_KINDS, MISTAKES, SpoiledScene
 
 _LEAST_REACH_M = 0.75
 
@@ -24,8 +31,9 @@ class PlantedError:
     label: str  # the object's true class
     description: str
     frames: tuple[int, int]  # the first and last
-    sample_id: Array  # (n,)
-    shape: Array  # (n, 7)
+    sample_id: NDArrayObject  # (n,)
+    shape: NDArrayFloat  # (n, 7)
+    habit: str = ""  # for a smooth mistake, its name in HABITS
 
     def shown_by(self, finding: Any) -> bool:
         """Whether an auditor who opens the finding's key frame at its location sees this mistake."""
@@ -39,32 +47,40 @@ def plant_errors(
     seed: int = 0,
     rate: float = 0.2,
     kinds: Sequence[str] = LABEL_KINDS,
-    tracks: Array | None = None,
+    tracks: NDArrayInt | None = None,
+    smooth: float = 0.0,
 ) -> tuple[Scene, list[PlantedError]]:
     """A copy of the scene in which about `rate` of the labelled tracks have one error, and those errors.
 
-    The kinds take turns. `tracks` numbers each box's object, with NO_IDENTITY for boxes to leave
-    alone; by default it is the labels' own ids. Tracks with ignored or hidden boxes are left alone.
+    A share `smooth` of them are the habits of these kinds. Habits take turns, as do kinds for the rest.
+    `tracks` numbers each box's object, with NO_IDENTITY for boxes to leave alone; by default it is the
+    labels' own ids. Tracks with ignored or hidden boxes are left alone.
     """
-    check_planting(rate, kinds)
+    check_planting(rate, kinds, smooth)
     rng = np.random.default_rng([seed, zlib.crc32(scene.name.encode())])
     free = _whole_tracks(scene, scene.boxes.identity if tracks is None else tracks)
-    draft = Draft(
+    draft = SpoiledScene(
         scene, rng, scene.boxes.take(np.arange(len(scene.boxes))), np.ones(len(scene.boxes), bool), free
     )
 
     errors = []
-    turns = np.resize(rng.permutation(list(kinds)), int(rate * len(free) + rng.random()))
-    for kind in turns.tolist():
+    order, count = rng.permutation(list(kinds)), int(rate * len(free) + rng.random())
+    habits = [name for name, habit in HABITS.items() if habit.kind in kinds and smooth]
+    turns = np.resize(rng.permutation(habits), int(smooth * count + rng.random())).tolist() if habits else []
+    for turn in turns + np.resize(order, count - len(turns)).tolist():
+        kind, plant = HABITS.get(turn) or (turn, MISTAKES[turn])
         for track in rng.permutation(list(free)).tolist():
             rows = free.pop(track)
-            if (mistake := MISTAKES[kind](draft, rows)) is None:
+            if (mistake := plant(draft, rows)) is None:
                 free[track] = rows
                 continue
-            frame, label = scene.boxes.frame[mistake.rows], scene.classes[scene.boxes.class_code[rows[0]]]
+            frame = scene.boxes.frame[mistake.rows] if mistake.frame is None else mistake.frame
+            label, habit = scene.classes[scene.boxes.class_code[rows[0]]], turn * (turn in HABITS)
             span, sample_id = (int(frame.min()), int(frame.max())), scene.frames.sample_id[frame]
             errors.append(
-                PlantedError(kind, scene.name, label, mistake.description, span, sample_id, mistake.shape)
+                PlantedError(
+                    kind, scene.name, label, mistake.description, span, sample_id, mistake.shape, habit
+                )
             )
             break
 
@@ -72,14 +88,16 @@ def plant_errors(
     return replace(scene, boxes=boxes.take(np.argsort(boxes.frame, kind="stable"))), errors
 
 
-def check_planting(rate: float, kinds: Sequence[str]) -> None:
+def check_planting(rate: float, kinds: Sequence[str], smooth: float) -> None:
+    if not 0 <= smooth <= 1:
+        raise FixyError(f"smooth is the share of errors that are smooth, from 0 to 1, not {smooth!r}")
     if not 0 <= rate <= 1:
         raise FixyError(f"rate is the share of tracks that get an error, from 0 to 1, not {rate!r}")
     if not kinds or set(kinds) - set(LABEL_KINDS):
         raise FixyError(f"kinds must be some of {LABEL_KINDS}, not {kinds!r}")
 
 
-def _whole_tracks(scene: Scene, tracks: Array) -> dict[int, Array]:
+def _whole_tracks(scene: Scene, tracks: NDArrayInt) -> dict[int, NDArrayInt]:
     rows = np.flatnonzero(scene.human & (tracks != NO_IDENTITY))
     rows = rows[np.argsort(tracks[rows], kind="stable")]
     usable = scene.boxes.usable

@@ -7,18 +7,34 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from ..engine import Settings, fit
+from ..engine import Fit, Settings, fit
 from ..engine.analysis import Analysis
 from ..engine.spec import resolve_spec
 from ..errors import FixyError
-from ..geometry import Array
-from ..scene import NO_IDENTITY, Finding, Scene
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayObject
+from ..scene import NO_IDENTITY, Scene
 from ..tracking import Calibration
 from .baselines import baseline_queues
+from .damage import Repair
 from .measures import Suspect, Trial, measure
 from .mistakes import LABEL_KINDS
 from .planting import PlantedError, check_planting, plant_errors
-from .report import LIKELY, Report
+from .report import LIKELY, EvaluationReport
+
+SMOOTH_SHARE = 0.5
+
+
+def _without_detectors(scene: Scene) -> Scene:
+    """The labels are the first source."""
+    frames = replace(scene.frames, known=scene.frames.known[:, :1])
+    return replace(scene, sources=scene.sources[:1], frames=frames, boxes=scene.boxes.take(scene.human))
+
+
+_WITHOUT: dict[str, Callable[[Scene], Scene]] = {
+    "detector": _without_detectors,
+    "lidar": lambda scene: replace(scene, load_points=None),
+    "camera": lambda scene: replace(scene, cameras=()),
+}
 
 
 def evaluate_scenes(
@@ -29,11 +45,13 @@ def evaluate_scenes(
     rate: float = 0.2,
     plantings: int = 3,
     kinds: Sequence[str] = LABEL_KINDS,
+    smooth: float = SMOOTH_SHARE,
+    without: Sequence[str] = (),
     progress: Callable[[range], Iterable[int]] = iter,
-) -> Report:
+) -> EvaluationReport:
     """Each planting is audited as a user's data would be: the model learns from the spoiled labels."""
     settings = settings or Settings()
-    check_options(settings, seed, rate, plantings, kinds)
+    check_options(settings, seed, rate, plantings, kinds, smooth, without)
     untouched = fit(scenes, settings)
     calibration = untouched.model.norms.calibration
     already = sum(finding.score >= LIKELY for scene in scenes for finding in untouched.score(scene).findings)
@@ -43,16 +61,21 @@ def evaluate_scenes(
     planted: Counter[str] = Counter()
     for number in progress(range(plantings)):
         draw = seed * plantings + number
-        spoiled, errors = zip(*(planter.plant(draw, rate, kinds) for planter in planters), strict=True)
+        spoiled, errors = zip(
+            *(planter.plant(draw, rate, kinds, smooth) for planter in planters), strict=True
+        )
         planted.update(error.kind for listed in errors for error in listed)
-        for method, queues in _queues(spoiled, settings, draw):
-            trials[method].append([Trial(*pair) for pair in zip(queues, errors, strict=True)])
+        for method, queues in _queues(spoiled, settings, draw, without):
+            scored = zip(queues, errors, planters, spoiled, strict=True)
+            trials[method].append(
+                [Trial(queue, own).audited(p.repair(scene)) for queue, own, p, scene in scored]
+            )
     if not planted:
         raise FixyError(
             "No error could be planted. That takes a rate above 0, and labelled tracks that lie wholly "
             "in the view and are not ignored."
         )
-    return Report(
+    return EvaluationReport(
         measures={method: measure(marked) for method, marked in trials.items()},
         planted={kind: planted[kind] for kind in LABEL_KINDS if kind in planted},
         scenes=len(scenes),
@@ -60,24 +83,35 @@ def evaluate_scenes(
         plantings=plantings,
         rate=rate,
         seed=seed,
+        smooth=smooth,
         likely_before_planting=int(already),
     )
 
 
-def check_options(settings: Settings, seed: int, rate: float, plantings: int, kinds: Sequence[str]) -> None:
+def check_options(
+    settings: Settings,
+    seed: int,
+    rate: float,
+    plantings: int,
+    kinds: Sequence[str],
+    smooth: float,
+    without: Sequence[str],
+) -> None:
+    if unknown := set(without) - set(_WITHOUT):
+        raise FixyError(f"without takes any of {tuple(_WITHOUT)}, not {sorted(unknown)}")
     if settings.task != "labels":
         raise FixyError('Evaluation plants errors in labels, so it needs task="labels"')
     if plantings < 1 or seed < 0:
         raise FixyError(f"plantings must be at least 1 and seed at least 0, not {plantings} and {seed}")
-    check_planting(rate, kinds)
+    check_planting(rate, kinds, smooth)
 
 
 class _Planter:
     """Plants in one scene's tracks as the engine reads them, so that labels need no usable ids."""
 
     def __init__(self, scene: Scene, calibration: Calibration, settings: Settings) -> None:
-        self._analysis = Analysis(scene, calibration, replace(settings, spec=None))
-        self._tracks = self._analysis.scene.track
+        tracked = Analysis(scene, calibration, replace(settings, spec=None)).scene
+        self._settings, self._tracks, self._has_viewpoint = settings, tracked.track, tracked.has_viewpoint
         pairs = np.unique(np.stack([self._tracks, scene.boxes.identity])[:, scene.human], axis=1)
         if pairs.shape[1] > len(np.unique(pairs[0])):
             # These ids do not follow objects, so there is no such thing as a switch among them.
@@ -85,15 +119,23 @@ class _Planter:
             scene = replace(scene, boxes=replace(scene.boxes, identity=identity))
         self._scene = scene
 
-    def plant(self, seed: int, rate: float, kinds: Sequence[str]) -> tuple[Scene, list[PlantedError]]:
+    def plant(
+        self, seed: int, rate: float, kinds: Sequence[str], smooth: float
+    ) -> tuple[Scene, list[PlantedError]]:
         """Errors outside the range, region and classes that the user declared do not count."""
-        scene, errors = plant_errors(self._scene, seed, rate, kinds, self._tracks)
-        audited = self._analysis.audits
-        return scene, [e for e in errors if audited(e.label) and self._analysis.declared(e.shape).any()]
+        scene, errors = plant_errors(self._scene, seed, rate, kinds, self._tracks, smooth)
+        return scene, [e for e in errors if self._counted(np.array([e.label], object), e.shape).any()]
+
+    def repair(self, spoiled: Scene) -> Repair:
+        return Repair(self._scene, spoiled, self._counted)
+
+    def _counted(self, label: NDArrayObject, shape: NDArrayFloat) -> NDArrayBool:
+        audited = np.array([self._settings.audits(name) for name in label], bool)
+        return audited & self._settings.declares(shape, self._has_viewpoint)
 
 
 def _queues(
-    scenes: Sequence[Scene], settings: Settings, seed: int
+    scenes: Sequence[Scene], settings: Settings, seed: int, without: Sequence[str]
 ) -> Iterator[tuple[str, list[list[Suspect]]]]:
     """Each method's name, and its queue for each scene."""
     detectors = [source.field for source in scenes[0].sources if not source.human]
@@ -103,26 +145,34 @@ def _queues(
         specs.setdefault("paper", "paper")
     for name, spec in specs.items():
         fitted = fit(scenes, replace(settings, spec=spec))
-        yield f"Fixy, {name}", [_suspects(fitted.score(scene).findings) for scene in scenes]
+        yield f"Fixy, {name}", _suspects(fitted, scenes)
+        for witness in without if spec is settings.spec else ():
+            fewer = [_WITHOUT[witness](scene) for scene in scenes]
+            yield f"Fixy, without {witness}", _suspects(fit(fewer, settings), fewer)
 
     rng, to_chance = np.random.default_rng(seed), {field: _to_chance(scenes, field) for field in detectors}
     calibration, by_scene = fitted.model.norms.calibration, []
     for scene in scenes:
-        analysis = Analysis(scene, calibration, replace(settings, spec=None))
-        audited = np.array([analysis.audits(name) for name in calibration.spellings] + [False])
-        tracked = analysis.scene
-        wanted = analysis.declared(tracked.shape) & audited[calibration.usual_label[tracked.class_index]]
-        by_scene.append(baseline_queues(tracked, wanted, to_chance, rng))
+        tracked = Analysis(scene, calibration, replace(settings, spec=None)).scene
+        audited = np.array([settings.audits(name) for name in calibration.spellings] + [False])
+        wanted = (
+            settings.declares(tracked.shape, tracked.has_viewpoint)
+            & audited[calibration.usual_label[tracked.class_index]]
+        )
+        by_scene.append(baseline_queues(tracked, calibration, wanted, to_chance, rng))
     for method in by_scene[0]:
         yield method, [queues[method] for queues in by_scene]
 
 
-def _suspects(findings: list[Finding]) -> list[Suspect]:
-    queue = [Suspect(f.kind, f.label, f.priority, f.sample_id, f.location) for f in findings]
-    return sorted(queue, key=lambda suspect: -suspect.priority)
+def _suspects(fitted: Fit, scenes: Sequence[Scene]) -> list[list[Suspect]]:
+    queues = (sorted(fitted.score(scene).findings, key=lambda f: -f.priority) for scene in scenes)
+    return [
+        [Suspect(f.kind, f.label, f.priority, f.sample_id, f.location, f.proposals) for f in q]
+        for q in queues
+    ]
 
 
-def _to_chance(scenes: Sequence[Scene], field: str) -> Callable[[Array], Array]:
+def _to_chance(scenes: Sequence[Scene], field: str) -> Callable[[NDArrayFloat], NDArrayFloat]:
     """From a detector's confidences to 0 to 1. With negative ones they are logits."""
     source = [source.field for source in scenes[0].sources].index(field)
     values = np.concatenate([scene.boxes.confidence[scene.boxes.source == source] for scene in scenes])

@@ -10,8 +10,9 @@ from fiftyone.core.utils import ProgressBar
 from ..dataset.reading import plan_scenes
 from ..engine import FIT_BOXES
 from ..errors import FixyError
-from ..evaluation import LABEL_KINDS, Report, evaluate_scenes
-from ..evaluation.trials import check_options
+from ..evaluation import LABEL_KINDS, EvaluationReport, evaluate_scenes
+from ..evaluation.trials import SMOOTH_SHARE, check_options
+from ..tracking.calibration import listed
 from .learning import read_pieces, sample_scenes
 from .options import PredFields, split_options
 from .progress import Progress
@@ -26,10 +27,12 @@ def evaluate(
     rate: float = 0.2,
     plantings: int = 3,
     kinds: str | Sequence[str] = LABEL_KINDS,
+    smooth: float = SMOOTH_SHARE,
+    without: str | Sequence[str] = (),
     max_boxes: int = FIT_BOXES,
     progress: Progress = None,
     **options: Any,
-) -> Report:
+) -> EvaluationReport:
     """Plants errors in an in-memory copy of the labels, and measures how well they are found.
 
     Nothing is written to the dataset. Print the report, or use its `table`, `to_json` and `plot`.
@@ -42,20 +45,30 @@ def evaluate(
         rate: the share of labelled tracks that get one error each
         plantings: how many times to plant and audit
         kinds: the kinds of error to plant
+        smooth: the share of errors that are smooth, as a labelling tool's are
+        without: any of "detector", "lidar" and "camera". Each adds a row for the ranking without it.
         max_boxes: beyond this many, a seeded sample of the scenes is used
         progress: True, False or a callback, as in FiftyOne
         options: as for `compute_fixy`: `scene_field`, `time_field`, `pose_field`, `spec` and so on
     """
-    kinds = [kinds] if isinstance(kinds, str) else kinds
+    kinds, without = listed(kinds), listed(without)
     if label_field is None:
         raise FixyError("Evaluation plants errors in labels, so it needs a label_field")
     layout, settings = split_options(pred_field, label_field, options)
-    check_options(settings, seed, rate, plantings, kinds)
+    check_options(settings, seed, rate, plantings, kinds, smooth, without)
     plan = plan_scenes(samples, layout)
     scenes = [stored.scene for stored in read_pieces(sample_scenes(plan, max_boxes)).values()]
     with ProgressBar(total=plantings, progress=progress, iters_str="plantings") as bar:
         report = evaluate_scenes(
-            scenes, settings, seed=seed, rate=rate, plantings=plantings, kinds=kinds, progress=bar
+            scenes,
+            settings,
+            seed=seed,
+            rate=rate,
+            plantings=plantings,
+            kinds=kinds,
+            smooth=smooth,
+            without=without,
+            progress=bar,
         )
     notes = list(plan.notes)
     if (total := sum(piece.n_boxes for piece in plan.scenes)) > max_boxes:

@@ -1,11 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score
 
+from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.evaluation import PlantedError
+from fiftyone_fixy.evaluation.damage import Repair
 from fiftyone_fixy.evaluation.measures import Suspect, Trial, measure
+from fiftyone_fixy.scene import BoxRef, Proposal
 
 
 def error(x, kind="missing_track", label="car"):
@@ -40,3 +45,25 @@ def test_average_precision_agrees_with_scikit_learn(hits):
     errors = [error(10 * place) for place in np.flatnonzero(hits)]
     expected = average_precision_score(hits, [entry.priority for entry in queue])
     assert measure([[Trial(queue, errors)]]).average_precision["all"] == pytest.approx(expected)
+
+
+def test_damage_undone_worked_by_hand():
+    clean = simulate_drive(frames=1, lidar=False, detectors=[])
+    boxes, (sample,) = clean.boxes, clean.frames.sample_id
+    shape = boxes.shape.copy()
+    shape[1, 5] *= 2  # twice as high: half of the fit is lost
+    spoiled = replace(clean, boxes=replace(boxes, shape=shape).take(np.arange(1, len(boxes))))
+
+    def fix(row, action):
+        target = BoxRef(sample, "ground_truth", boxes.label_id[row]) if action == "change" else None
+        box, label = boxes.shape[row], clean.classes[boxes.class_code[row]]
+        proposal = Proposal(action, sample, label, tuple(box[:3]), tuple(box[3:6]), box[6], target)
+        return Suspect("bad_box", label, 1.0, sample, box[:3], [proposal])
+
+    errors = [
+        PlantedError("bad_box", "", "car", "", (0, 0), np.array([sample]), boxes.shape[[n]]) for n in (0, 1)
+    ]
+    # A false alarm is dismissed, a box is mended, one is added, and then added once too often.
+    queue = [fix(0, "add")._replace(location=(999, 0, 0)), fix(1, "change"), fix(0, "add"), fix(0, "add")]
+    trial = Trial(queue, errors).audited(Repair(clean, spoiled, lambda label, _: np.ones(len(label), bool)))
+    assert measure([[trial]]).damage_undone == pytest.approx([0, 0, 1 / 3, 1, 1 / 3])

@@ -8,6 +8,7 @@ import pytest
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.evaluation import LABEL_KINDS, plant_errors
+from fiftyone_fixy.evaluation.habits import HABITS
 
 CLEAN = simulate_drive(frames=40, lidar=False)
 
@@ -48,6 +49,18 @@ def test_each_kind_makes_its_own_edit_and_says_where(kind, seed):
     assert (np.diff(scene.boxes.frame) >= 0).all()
 
 
+def test_habits_are_planted_in_turn_and_say_where():
+    drive = simulate_drive(frames=100, lidar=False)
+    before, (scene, errors) = by_id(drive), plant_errors(drive, 0, 1, smooth=1)
+    after = by_id(scene)
+    assert {(error.habit, error.kind) for error in errors} == {(n, h.kind) for n, h in HABITS.items()}
+    edited = [(before | after)[i] for i in before.keys() | after.keys() if before.get(i) != after.get(i)]
+    places = [look_at(scene, box[0], box[3]) for box in edited]
+    assert all(any(map(error.shown_by, places)) for error in errors)
+    labels = scene.boxes.take(scene.human)
+    assert max(Counter(zip(labels.frame, labels.identity, strict=True)).values()) == 1
+
+
 def test_an_error_is_not_shown_from_elsewhere():
     _, (error, *_) = plant_errors(CLEAN, 0, 0.2, ["missing_label"])
     here = look_at(CLEAN, error.frames[0], error.shape[0])
@@ -69,7 +82,7 @@ def test_ignored_labels_are_left_alone():
     assert errors == [] and by_id(scene) == by_id(CLEAN)
 
 
-@pytest.mark.parametrize("options", [{"rate": 20}, {"kinds": ["typo"]}])
+@pytest.mark.parametrize("options", [{"rate": 20}, {"kinds": ["typo"]}, {"smooth": 2}])
 def test_bad_options_are_named(options):
     with pytest.raises(FixyError, match=next(iter(options))):
         plant_errors(CLEAN, **options)
