@@ -13,7 +13,7 @@ _EXPORTS = {
     "run.corrections": ["correct_predictions"],
     "run.labeling": ["select_for_labeling"],
     "run.monitor": ["Monitor"],
-    "review": ["load_review", "tag_for_relabeling"],
+    "review": ["load_review", "tag_for_relabeling", "load_redelivery", "compare_deliveries", "write_report"],
     "review.gate": ["check_gate"],
     "tracking": ["Bundler", "OverlapBundler", "compute_iou"],
     "engine": ["Model", "Spec", "load_model"],

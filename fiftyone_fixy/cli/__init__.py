@@ -7,7 +7,7 @@ import typer
 
 from .. import __version__
 from ..errors import FixyError
-from . import auditing, exporting, importing, starting
+from . import auditing, deliveries, exporting, importing, starting
 from .terminal import warn
 
 cli = typer.Typer(name="fixy", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -21,6 +21,8 @@ for command in (
 ):
     cli.command()(command)
 cli.command()(exporting.export)
+cli.command()(deliveries.report)
+cli.command()(deliveries.rework)
 cli.add_typer(importing.cli, name="import")
 
 

@@ -165,10 +165,14 @@ def findings(
         if top is None and (total := len(chosen)) > TABLE_ROWS:
             say(f"The first {TABLE_ROWS} of {total:,}. --top shows more.")
     elif output is None:
-        write_findings(chosen[:top] if top else chosen, sys.stdout, style)
+        write_findings(
+            samples._root_dataset, results.layout, chosen[:top] if top else chosen, sys.stdout, style
+        )
     else:
         with output.open("w", encoding="utf-8", newline="") as file:
-            write_findings(chosen[:top] if top else chosen, file, style)
+            write_findings(
+                samples._root_dataset, results.layout, chosen[:top] if top else chosen, file, style
+            )
 
 
 @with_shared_options

@@ -79,6 +79,7 @@ class FixTracer:
     def __init__(self, stored: StoredScene) -> None:
         self.stored, self._boxes, self._frames = stored, stored.scene.boxes, stored.scene.frames
         self.frame_of = {sample_id: frame for frame, sample_id in enumerate(self._frames.sample_id)}
+        self._is_sequence = stored.scene.sequential and len(self._frames) > 1  # single frames may be pooled
         self._labels = np.flatnonzero(stored.scene.human)
         self.shape = self._boxes.shape
         if stored.stored_from_scene is not None:
@@ -94,7 +95,7 @@ class FixTracer:
     def track_of(self, row: int) -> NDArrayInt:
         """The labels with this one's id, in order of time."""
         identity, (identities, rows) = self._boxes.identity[row], self._by_identity
-        if identity == NO_IDENTITY or not self.stored.scene.sequential:
+        if identity == NO_IDENTITY or not self._is_sequence:
             return np.array([row])
         return rows[slice(*np.searchsorted(identities, [identity, identity + 1]))]
 
@@ -159,8 +160,7 @@ class FixTracer:
             track_ids = [values[code] if code != NO_IDENTITY else None for code in codes[rows].tolist()]
         digest = blake2b(repr((sorted(ids), self.label[rows].tolist(), track_ids)).encode(), digest_size=8)
         numbers = [self.shape[rows], self._boxes.ignored[rows].astype(float)]
-        linked = self.stored.scene.sequential and len(self._frames) > 1  # a lone frame may be read in a pool
-        if linked and self._frames.world_from_frame is not None:
+        if self._is_sequence and self._frames.world_from_frame is not None:
             numbers.append(self._frames.world_from_frame[np.unique(frames)])
         for array in numbers:
             digest.update(np.rint(1e6 * array).astype("<i8").tobytes())

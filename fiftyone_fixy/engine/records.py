@@ -1,6 +1,8 @@
 """From drafts, which speak of a scene's rows, to findings, which speak of samples and labels."""
 
+import re
 from base64 import b32encode
+from collections.abc import Sequence
 from hashlib import blake2b
 
 import numpy as np
@@ -13,10 +15,23 @@ from .analysis import Analysis
 _NEAR_M = 20.0  # the range at which `prioritize="near"` halves a priority
 _MOVING_MPS = 1.0
 _HIGHEST_SCORE = 1 - 1e-9
+_FRAME_ROWS = re.compile(r"\b([Ff]rames? )(\d+(?:-\d+)?)\b")
 
 
 def _short_hash(text: str, size: int) -> str:
     return b32encode(blake2b(text.encode(), digest_size=size).digest()).decode().lower()
+
+
+def _renumbered(reason: str, numbers: Sequence[int]) -> str:
+    """Checks name frames by their rows, as "frame 3" or "frames 3-7". People know the source's numbers."""
+
+    def phrase(match: re.Match[str]) -> str:
+        rows = list(map(int, match[2].split("-")))
+        return (
+            match[1] + "-".join(str(numbers[row]) for row in rows) if max(rows) < len(numbers) else match[0]
+        )
+
+    return _FRAME_ROWS.sub(phrase, reason)
 
 
 def _track_names(scene: TrackedScene) -> NDArrayObject:
@@ -41,6 +56,8 @@ class Recorder:
         self.findings: list[tuple[Finding, NDArrayInt]] = []
         self.own_scores = np.full(len(self.scene), np.nan)
         self.track_names = _track_names(self.scene)
+        frames = self.scene.scene.frames
+        self._numbers = range(len(frames)) if frames.number is None else frames.number.tolist()
 
     def add(self, kind: str, draft: Draft, score: float, evidence: tuple[Evidence, ...]) -> bool:
         """Whether any of the draft could be reported."""
@@ -60,7 +77,7 @@ class Recorder:
             id=_short_hash(f"{scene.scene.name}/{kind}/{frame}/{rows[0]}/{len(self.findings)}", 10),
             kind=kind,
             score=score,
-            reason=draft.reason,
+            reason=_renumbered(draft.reason, self._numbers),
             scene=scene.scene.name,
             track=self.track_names[rows[0]],
             label=draft.label,
@@ -71,7 +88,7 @@ class Recorder:
             yaw=yaw,
             time_s=float(frames.time_s[frame]),
             span_s=(float(frames.time_s[span.min()]), float(frames.time_s[span.max()])),
-            frames=(int(span.min()), int(span.max())),
+            frames=(self._numbers[span.min()], self._numbers[span.max()]),
             priority=score * draft.harm * self._urgency(draft, rows[0]),
             evidence=evidence,
             proposals=tuple(proposal for edits in draft.edits for proposal in self._proposals(edits)),

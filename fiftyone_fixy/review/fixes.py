@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import fiftyone as fo
 import numpy as np
@@ -11,9 +12,9 @@ from ..dataset.basis import NO_ROW, FixTracer, Trace, same_place
 from ..dataset.reading import ScenePlan, StoredScene, read_scene
 from ..dataset.review.edits import UNCHANGED, BoxEdit, EditMaker
 from ..dataset.review.findings import whole_fixes
-from ..dataset.review.labels import look_at, shapes_in
+from ..dataset.review.labels import look_at
 from ..dataset.review.ledger import AppliedFix, EditedMeanwhileError, Ledger, NewFix
-from ..geometry import YAW
+from ..geometry import YAW, NDArrayBool, wrap_angle
 from ..scene import BoxRef, Finding, Proposal
 from .run import ReviewedRun
 from .verdicts import Entry
@@ -77,23 +78,10 @@ def revert_fixes(ledger: Ledger, fixes: Sequence[AppliedFix], entries: Sequence[
 
 def was_relabelled(dataset: fo.Dataset, run: ReviewedRun, entry: Entry) -> bool:
     """Whether the labels of a confirmed finding have changed since, or the missing ones have been drawn."""
-    then = {seen for seen in entry.confirmations[-1].seen if seen.box.field == run.audited_field}
-    if not then <= set(look_at(dataset, (seen.box for seen in then), run.layout.id_attr)):
-        return True
-    added = [proposal for proposal in entry.finding.proposals if proposal.action == "add"]
-    labels = shapes_in(dataset, run.audited_field, (proposal.sample_id for proposal in added))
-    return any(
-        len(
-            same_place(
-                np.array([[*p.location, *p.dimensions, p.yaw]]),
-                np.zeros(1, int),
-                there,
-                np.zeros(len(there), int),
-            )[0]
-        )
-        for p in added
-        if (there := labels.get(p.sample_id)) is not None
-    )
+    field = run.audited_field
+    then = {seen for seen in entry.confirmations[-1].seen if seen.box.field == field}
+    missing = [proposal for proposal in entry.finding.proposals if proposal.action == "add"]
+    return then != set(look_at(dataset, (seen.box for seen in then), run.layout.id_attr, field, missing))
 
 
 def _apply_in_scene(
@@ -140,7 +128,7 @@ class _SceneFixer:
                 left.append((entry.finding, CLASH))
                 continue
             written[targets], relied_on[trace.rows] = True, True
-            edits = self._edits(entry.finding, proposals[number], trace, len(whole[number]))
+            edits = self._edits(whole[number], proposals[number], trace)
             fixes[number] = NewFix(entry.confirmations[-1], entry.finding, edits)
         return list(fixes.values()), left
 
@@ -162,14 +150,16 @@ class _SceneFixer:
         """A 0.1.0 fix applies only if it moves and deletes nothing. Its proposals then show what it saw."""
         finding, changed = entry.finding, trace.target != NO_ROW
         rows = trace.target[changed]
-        moved = np.abs(trace.shape[changed] - self._tracer.shape[rows])
-        moved[:, YAW] = np.abs(np.sin(moved[:, YAW] / 2))
-        may_be_cut = len(finding.proposals) >= MAY_BE_CUT
-        if may_be_cut or finding.kind == "bad_box" or any(p.action == "delete" for p in finding.proposals):
+        redraws = not self._keeps_shape(trace)[changed].all()
+        if (
+            redraws
+            or len(finding.proposals) >= MAY_BE_CUT
+            or any(p.action == "delete" for p in finding.proposals)
+        ):
             return NO_BASIS
         classes = {finding.label, *(proposal.label for proposal in finding.proposals)}
         tracks = len(set(self._stored.scene.boxes.identity[rows]))
-        as_seen = (moved <= UNCHANGED).all() and classes.issuperset(self._tracer.label[rows])
+        as_seen = classes.issuperset(self._tracer.label[rows])
         as_seen &= tracks <= len({proposal.identity_from for proposal in finding.proposals})
         return None if as_seen and not was_relabelled(self._dataset, self._run, entry) else EDITED
 
@@ -202,20 +192,30 @@ class _SceneFixer:
             )
         return renamed
 
+    def _keeps_shape(self, trace: Trace) -> NDArrayBool:
+        """(p,): which proposals leave their target where it is."""
+        changed, kept = trace.target != NO_ROW, np.zeros(len(trace.target), bool)
+        moved = trace.shape[changed] - self._tracer.shape[trace.target[changed]]
+        moved[:, YAW] = wrap_angle(moved[:, YAW])
+        kept[changed] = (np.abs(moved) <= UNCHANGED).all(axis=1)
+        return kept
+
     def _edits(
-        self, finding: Finding, proposals: Sequence[Proposal], trace: Trace, proposed: int
+        self, proposed: Sequence[Proposal], proposals: Sequence[Proposal], trace: Trace
     ) -> dict[str, list[BoxEdit]]:
-        """The first `proposed` are the finding's own. Of those, a box that names no track may start one."""
-        edits, identity = defaultdict(list), None
-        for number, (proposal, row, shape) in enumerate(
-            zip(proposals, trace.target, trace.shape, strict=True)
-        ):
-            parts_off = finding.kind == "id_switch" and proposal.action == "change" and number < proposed
-            starts = proposal.identity_from is None and (proposal.action == "add" or parts_off)
-            if starts and identity is None:
-                identity = self._maker.new_identity()
+        """`proposals` start with the finding's own `proposed`, in the auditor's class.
+
+        Boxes that are added to no track start one. So do those of a fix that would otherwise change nothing.
+        """
+        parts_off = self._keeps_shape(trace).all() and all(
+            p.action == "change" and p.identity_from is None and p.label == self._tracer.label[row]
+            for p, row in zip(proposed, trace.target, strict=False)
+        )
+        starting = [parts_off or (p.action == "add" and p.identity_from is None) for p in proposed]
+        edits, identity = defaultdict(list), self._maker.new_identity() if any(starting) else {}
+        for proposal, row, shape, starts in zip_longest(proposals, trace.target, trace.shape, starting):
             was = shape if row == NO_ROW else self._tracer.shape[row]
-            edits[proposal.sample_id].append(self._maker.edit(proposal, was, (starts and identity) or {}))
+            edits[proposal.sample_id].append(self._maker.edit(proposal, was, identity if starts else {}))
         return edits
 
 

@@ -2,25 +2,36 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from io import StringIO
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 from uuid import uuid4
 
+import fiftyone as fo
+
+from ..dataset.files import as_spreadsheet_text
+from ..dataset.reading import Layout
+from ..dataset.review.origins import Origin, SourceFrame, origins_of, source_frames
 from ..errors import FixyError
 from ..scene import BoxRef, Finding, Proposal
+from .verdicts import Entry
 
 FORMATS = ("csv", "json")
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2  # version 1 counted frames from each scene's first
+BATCH_FINDINGS = 500
 
 _COLUMNS = (
     *("scene", "first_frame", "last_frame", "kind", "class", "reason", "score"),
     *("x", "y", "z", "length", "width", "height", "yaw", "time_s", "sample_id", "field", "label_id", "id"),
+    *("frame", "file", "first_file", "last_file", "track_id", "labeller", "filepath"),
 )
-REVIEW_COLUMNS = ("filepath", "auditor", "still_found", "fixed", "corrected_class", "note")
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_REVIEW_COLUMNS = ("auditor", "still_found", "fixed", "corrected_class", "note")
+_LISTS = ("boxes", "proposals")  # in JSON only
+
+Row = dict[str, Any]
 
 
 def check_format(format: str) -> None:
@@ -29,52 +40,58 @@ def check_format(format: str) -> None:
 
 
 def write_findings(
-    findings: Iterable[Finding],
-    file: TextIO,
-    format: str,
-    extras: Mapping[str, Iterable[Any]] | None = None,
-    paths: Mapping[str, str] | None = None,
+    dataset: fo.Dataset, layout: Layout, findings: Iterable[Finding], file: TextIO, format: str
 ) -> None:
-    """`extras` are further columns, with a value for each finding. `paths` names samples' files by id."""
-    check_format(format)
-    extras = extras or {}
-    rows = (
-        (finding, dict(zip([*_COLUMNS, *extras], [*_values(finding), *more], strict=True)))
-        for finding, *more in zip(findings, *extras.values(), strict=True)
-    )
-    if format == "csv":
-        writer = csv.writer(file)
-        writer.writerow([*_COLUMNS, *extras])
-        writer.writerows(map(_inert, row.values()) for _, row in rows)
-    else:
-        records = [row | _details(finding, paths or {}) for finding, row in rows]
-        json.dump({"version": EXPORT_VERSION, "findings": records}, file, indent=1, ensure_ascii=False)
-        file.write("\n")
+    def rows(remaining: Iterator[Finding]) -> Iterator[Row]:
+        while batch := list(islice(remaining, BATCH_FINDINGS)):
+            yield from map(_row, batch, origins_of(dataset, layout, batch))
+
+    _write(rows(iter(findings)), _COLUMNS, file, format)
 
 
-def check_replaceable(path: Path, own_samples: Callable[[set[str]], Set[str]]) -> None:
-    """Refuses a file that is not an export of this dataset, or that somebody has added columns to.
+def entry_rows(dataset: fo.Dataset, layout: Layout, entries: Sequence[Entry]) -> list[Row]:
+    """A fix may have changed the ids that the vendor knows, so those are taken from before it."""
+    seen = [s for e in entries if e.fixed or not e.still_found for v in e.confirmations for s in v.seen]
+    origins, rows = origins_of(dataset, layout, [entry.finding for entry in entries], seen), []
+    for entry, origin in zip(entries, origins, strict=True):
+        auditors = ", ".join(sorted({verdict.auditor for verdict in entry.confirmations}))
+        said = auditors, entry.still_found, entry.fixed, entry.corrected_class, entry.note
+        rows.append(_row(entry.finding, origin) | dict(zip(_REVIEW_COLUMNS, said, strict=True)))
+    return rows
 
-    `own_samples` tells which of some sample ids are the dataset's.
-    """
-    if not path.exists() or not path.stat().st_size:
-        return
+
+def export_text(rows: Iterable[Row], format: str) -> str:
+    text = StringIO(newline="")
+    _write(rows, (*_COLUMNS, *_REVIEW_COLUMNS), text, format)
+    return text.getvalue()
+
+
+def is_export_of(dataset: fo.Dataset, text: str) -> bool:
+    """Not if somebody has added a column to it."""
     try:
-        columns, rows = _read_export(path.read_text(encoding="utf-8"), path.suffix.lower())
-        known = {*_COLUMNS, *REVIEW_COLUMNS, "boxes", "proposals"}
+        if text.startswith("{"):
+            rows = json.loads(text)["findings"]
+            columns = set().union(*rows or [_REVIEW_COLUMNS])
+        else:
+            reader = csv.DictReader(StringIO(text))
+            columns, rows = set(reader.fieldnames or ()), list(reader)
         ids = {row["sample_id"] for row in rows}
-        ours = {"sample_id", "auditor"} <= columns <= known and (not ids or own_samples(ids))
-    except (OSError, ValueError, LookupError, TypeError, csv.Error):
-        ours = False
-    if not ours:
+    except (ValueError, LookupError, TypeError, csv.Error):
+        return False
+    known = {*_COLUMNS, *_REVIEW_COLUMNS, *_LISTS}
+    return {"auditor"} <= columns <= known and bool(not ids or source_frames(dataset, ids))
+
+
+def check_replaceable(path: Path, is_ours: Callable[[str], bool], what: str) -> None:
+    if path.is_file() and path.stat().st_size and not is_ours(path.read_text("utf-8", errors="replace")):
         raise FixyError(
-            f"{path} exists, and is no export of this dataset. Choose another name, or pass overwrite=True"
+            f"{path} exists, and is no {what} of this dataset. Choose another name, or pass overwrite=True"
         )
 
 
 def write_file(path: Path, text: str) -> None:
     """An earlier file stays whole if this fails."""
-    draft = path.with_name(f".{path.name}.{uuid4().hex}")
+    draft = path.with_name(f".{uuid4().hex}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_text(text, encoding="utf-8", newline="")
@@ -85,33 +102,40 @@ def write_file(path: Path, text: str) -> None:
         raise FixyError(f"Cannot write {path}: {error.strerror}") from error
 
 
-def _read_export(text: str, suffix: str) -> tuple[set[str], list[dict[str, Any]]]:
-    if suffix == ".csv":
-        reader = csv.DictReader(StringIO(text))
-        return set(reader.fieldnames or ()), list(reader)
-    rows = json.loads(text)["findings"]
-    return set().union(*rows or [REVIEW_COLUMNS, _COLUMNS]), rows
+def _write(rows: Iterable[Row], columns: Sequence[str], file: TextIO, format: str) -> None:
+    check_format(format)
+    if format == "csv":
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows([as_spreadsheet_text(row[name]) for name in columns] for row in rows)
+    else:
+        json.dump({"version": EXPORT_VERSION, "findings": list(rows)}, file, indent=1, ensure_ascii=False)
+        file.write("\n")
 
 
-def _values(finding: Finding) -> list[Any]:
+def _row(finding: Finding, origin: Origin) -> Row:
+    def plain(item: BoxRef | Proposal) -> Row:
+        values = {name: plain(v) if isinstance(v, BoxRef) else v for name, v in item._asdict().items()}
+        return values | origin.frames.get(item.sample_id, SourceFrame())._asdict()
+
     here = [box for box in finding.boxes if box.sample_id == finding.sample_id]
     numbers = [
         round(float(n), 4) for n in (finding.score, *finding.location, *finding.dimensions, finding.yaw)
     ]
-    return [
+    key = origin.frames.get(finding.sample_id, SourceFrame())
+    files = [frame.file for frame in origin.frames.values()] or [None]
+    values = [
         *(finding.scene, *map(int, finding.frames), finding.kind, finding.label, finding.reason, *numbers),
         *(finding.time_s, finding.sample_id, *(here[0][1:] if here else (None, None)), finding.id),
+        *(
+            key.frame,
+            key.file,
+            files[0],
+            files[-1],
+            ", ".join(origin.track_ids),
+            origin.labeller,
+            key.filepath,
+        ),
+        *(list(map(plain, getattr(finding, name))) for name in _LISTS),
     ]
-
-
-def _details(finding: Finding, paths: Mapping[str, str]) -> dict[str, Any]:
-    def plain(item: BoxRef | Proposal) -> dict[str, Any]:
-        values = {name: plain(v) if isinstance(v, BoxRef) else v for name, v in item._asdict().items()}
-        return values | ({"filepath": paths[item.sample_id]} if item.sample_id in paths else {})
-
-    return {"boxes": list(map(plain, finding.boxes)), "proposals": list(map(plain, finding.proposals))}
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula. The apostrophe keeps it text."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS) else value
+    return dict(zip((*_COLUMNS, *_LISTS), values, strict=True))

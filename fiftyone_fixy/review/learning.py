@@ -31,10 +31,12 @@ class Reranker:
         shift = sum(self._weights.get(trait, 0.0) * size for trait, size in _traits(finding))
         return 1 / (1 + math.exp(min(-_log_odds(finding.score) - shift, 50)))
 
-    def order(self, stream: Iterable[tuple[float, Iterable[Finding]]]) -> Iterator[Finding]:
-        """Findings by learned priority, reading no more than it must.
+    def order(
+        self, stream: Iterable[tuple[float, Iterable[Finding]]], by: str = "priority"
+    ) -> Iterator[Finding]:
+        """Findings by learned priority or score, reading no more than it must.
 
-        The stream gives groups in falling order of a number that none of their priorities exceeds.
+        The stream gives groups in falling order of a number that none of theirs exceeds.
         """
         waiting: list[tuple[float, int, Finding]] = []
         lookahead, arrivals = MIN_LOOKAHEAD if self._weights else 0, 0
@@ -43,7 +45,7 @@ class Reranker:
                 yield heapq.heappop(waiting)[-1]
             for finding in findings:
                 gain = self.score(finding) / finding.score if finding.score else 1.0
-                heapq.heappush(waiting, (-finding.priority * gain, arrivals := arrivals + 1, finding))
+                heapq.heappush(waiting, (-getattr(finding, by) * gain, arrivals := arrivals + 1, finding))
         while waiting:
             yield heapq.heappop(waiting)[-1]
 

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..dataset.review.labels import SeenBox
 from ..dataset.review.surroundings import is_3d
 from ..dataset.review.verdicts import Verdict
 from ..scene import Finding
@@ -19,12 +20,11 @@ def is_unchanged(verdict: Verdict, finding: Finding) -> bool:
     return all(getattr(judged, name) == getattr(finding, name) for name in telling)
 
 
-def match_verdict(verdict: Verdict, candidates: Iterable[Finding]) -> list[Finding]:
+def match_finding(judged: Finding, seen: Iterable[SeenBox], candidates: Iterable[Finding]) -> list[Finding]:
     """The nearest finding of the same kind on the same object, and the other pieces if it was split."""
-    judged = verdict.finding
-    path = _path(judged)
-    for seen in verdict.seen:
-        path[seen.box.sample_id].append(seen.shape)
+    path, own = _path(judged), {*judged.boxes, *(proposal.target for proposal in judged.proposals)}
+    for box in (box for box in seen if box.box in own):
+        path[box.box.sample_id].append(box.shape)
     reach = (
         min(max(min(judged.dimensions[:2]) / 2, MIN_REACH_M), MAX_REACH_M)
         if is_3d(judged)

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
-from io import StringIO
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,18 +15,18 @@ import fiftyone as fo
 
 from ..dataset.review import findings as stored
 from ..dataset.review.counts import count_by_attributes
-from ..dataset.review.labels import look_at
+from ..dataset.review.labels import boxes_concerned, look_at, places_of
 from ..dataset.review.ledger import AppliedFix, Ledger
 from ..dataset.review.tags import check_tag, samples_of
-from ..dataset.review.verdicts import Verdict, boxes_concerned, new_id
+from ..dataset.review.verdicts import Verdict, new_id
 from ..dataset.review.views import samples_view
 from ..dataset.runs import find_run, load_run
 from ..errors import FixyError
 from ..scene import Finding
+from . import handoff
 from .breakdown import break_down
 from .deciding import record_verdict, withdraw_verdict
 from .fixes import FixReport, apply_fixes, revert_fixes, was_relabelled
-from .handoff import check_format, check_replaceable, write_file, write_findings
 from .learning import Reranker
 from .picture import Picture
 from .run import ReviewedRun
@@ -90,14 +90,17 @@ class Review:
         scenes: Names = None,
         min_score: float = 0.0,
         learn: bool = True,
+        order: str = "priority",
     ) -> list[Entry]:
-        """A page of findings, the likeliest first. Each filter takes a name, several, or None for all.
+        """A page of findings by "priority" or "score". Each filter takes a name, several, or None for all.
 
         With `learn`, a list of only unreviewed findings is re-ranked from the verdicts so far.
         """
         wanted = set(STATUSES if verdicts is None else _names(verdicts) or ())
         if unknown := wanted - set(STATUSES):
             raise FixyError(f"verdicts takes any of {STATUSES}, not {sorted(unknown)}")
+        if order not in ("priority", "score"):
+            raise FixyError(f'order is "priority" or "score", not {order!r}')
         if offset < 0 or (limit is not None and limit < 0):
             raise FixyError(f"limit and offset cannot be negative, as {min(offset, limit or 0)} is")
         selection = stored.Selection(_names(kinds), _names(labels), _names(scenes), min_score)
@@ -110,13 +113,15 @@ class Review:
 
         ordered: Iterable[Finding]
         if UNREVIEWED in wanted:
-            stream = stored.stream_findings(self.dataset, self.key, selection)
-            ordered = reranker.order((ceiling, filter(is_wanted, group)) for ceiling, group in stream)
+            stream = stored.stream_findings(self.dataset, self.key, selection, order)
+            ordered = reranker.order(
+                ((ceiling, filter(is_wanted, group)) for ceiling, group in stream), order
+            )
         else:
             chosen = (
                 e.finding for e in judged.values() if e.verdict in wanted and selection.holds(e.finding)
             )
-            ordered = sorted(chosen, key=lambda finding: (-finding.priority, finding.id))
+            ordered = sorted(chosen, key=lambda finding: (-getattr(finding, order), finding.id))
         page = list(islice(ordered, offset, None if limit is None else offset + limit))
         whole = {
             f.id: f for f in stored.findings_keyed_in(self.dataset, self.key, (f.sample_id for f in page))
@@ -207,7 +212,13 @@ class Review:
             replaces=tuple(known),
             subject=run.subject,
             finding=entry.finding,
-            seen=look_at(self.dataset, boxes_concerned(entry.finding), run.layout.id_attr),
+            seen=look_at(
+                self.dataset,
+                boxes_concerned(entry.finding),
+                run.layout.id_attr,
+                run.audited_field,
+                places_of(entry.finding),
+            ),
             note=note.strip(),
             label=label and label.strip(),
         )
@@ -250,26 +261,13 @@ class Review:
         path = Path(path).expanduser()
         text, number = self.export_text(path.suffix.lower().lstrip("."))
         if not overwrite:
-            check_replaceable(path, lambda ids: stored.file_paths(self.dataset, ids).keys())
-        write_file(path, text)
+            handoff.check_replaceable(path, partial(handoff.is_export_of, self.dataset), "export")
+        handoff.write_file(path, text)
         return number
 
     def export_text(self, format: str) -> tuple[str, int]:
-        check_format(format)
-        entries = self.to_hand_off()
-        findings = [entry.finding for entry in entries]
-        paths = stored.file_paths(self.dataset, chain.from_iterable(map(samples_of, findings)))
-        extras = {
-            "filepath": [paths.get(finding.sample_id) for finding in findings],
-            "auditor": [", ".join(sorted({v.auditor for v in e.confirmations})) for e in entries],
-            "still_found": [entry.still_found for entry in entries],
-            "fixed": [entry.fixed for entry in entries],
-            "corrected_class": [entry.corrected_class for entry in entries],
-            "note": [entry.note for entry in entries],
-        }
-        text = StringIO(newline="")
-        write_findings(findings, text, format, extras, paths)  # type: ignore[arg-type]
-        return text.getvalue(), len(findings)
+        rows = handoff.entry_rows(self.dataset, self.current_run().layout, self.to_hand_off())
+        return handoff.export_text(rows, format), len(rows)
 
     def relabel_view(self) -> fo.DatasetView:
         """The samples of the confirmed findings in order of time, ready for `annotate`."""

@@ -11,7 +11,7 @@ from ..dataset.review.labels import look_at
 from ..dataset.review.ledger import Ledger
 from ..dataset.review.verdicts import Verdict, read_verdicts
 from ..scene import Finding
-from .matching import is_unchanged, match_verdict
+from .matching import is_unchanged, match_finding
 
 RELABEL_TAG = "relabel"
 
@@ -124,7 +124,9 @@ class VerdictBook:
             kinds = {verdict.finding.kind for verdict in in_scene}
             during = findings_during(self._dataset, self._key, scene, kinds, (min(times), max(times)))
             for verdict in in_scene:
-                self._matches[verdict.id] = match_verdict(verdict, during + keyed[verdict.finding.sample_id])
+                self._matches[verdict.id] = match_finding(
+                    verdict.finding, verdict.seen, during + keyed[verdict.finding.sample_id]
+                )
             self._lapse([v for v in in_scene if v.status == DISMISSED and self._is_on_a_label(v.finding)])
 
     def _is_on_a_label(self, finding: Finding) -> bool:

@@ -65,7 +65,7 @@ class Finding:
     yaw: float
     time_s: float  # of the key frame
     span_s: tuple[float, float]  # times of the first and last frame concerned
-    frames: tuple[int, int]  # the same two, counted from the scene's first frame
+    frames: tuple[int, int]  # the same two, by the source's numbers, or else counted from 0
     priority: float  # orders the queue; the score, unless near or moving objects were put first
     evidence: tuple[Evidence, ...] = ()  # strongest first
     proposals: tuple[Proposal, ...] = ()

@@ -4,9 +4,10 @@ from itertools import islice
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reviewed import CLASSES, SCENES, finding
+from reviewed import CLASSES, SCENES, audit, finding
 
 from fiftyone_fixy import FixyError
+from fiftyone_fixy.review import load_review
 from fiftyone_fixy.review.learning import MIN_LOOKAHEAD, Reranker
 from fiftyone_fixy.run import load_results
 
@@ -104,3 +105,13 @@ def test_order_keeps_every_finding_and_sorts_by_learned_score(groups, outcomes):
     assert sorted(f.id for f in ordered) == sorted(f.id for _, group in stream for f in group)
     scores = [reranker.score(f) for f in ordered if f.score > 1e-6]
     assert scores == pytest.approx(sorted(scores, reverse=True))
+
+
+def test_the_queue_can_be_ordered_by_score_instead_of_priority(drives):
+    audit(drives, prioritize="near")
+    review = load_review(drives)
+    by_priority, by_score = (
+        [e.finding for e in review.queue(None, order=by)] for by in ("priority", "score")
+    )
+    assert [f.score for f in by_score] == sorted((f.score for f in by_priority), reverse=True)
+    assert by_score != by_priority

@@ -58,6 +58,19 @@ def count_by_field(dataset: fo.Dataset, key: str, path: str, audited: str | None
     return {row["_id"]: Count(row["findings"], row["score_sum"], row["boxes"]) for row in rows}
 
 
+def count_boxes(dataset: fo.Dataset, key: str, audited: str, path: str = "_none") -> dict[str, int]:
+    """The audited boxes by the value at a path, of the sample or of the box. None counts as ""."""
+    boxes = f"{audited}.detections"
+    pipeline = [
+        {"$match": {RunFields(key).score: {"$gte": 0}}},
+        {"$project": {f"{boxes}._id": True, path: True}},
+        {"$unwind": f"${boxes}"},
+        {"$group": {"_id": f"${path}", "boxes": {"$sum": 1}}},
+    ]
+    rows = dataset._sample_collection.aggregate(pipeline, allowDiskUse=True)
+    return {"" if row["_id"] is None else str(row["_id"]): row["boxes"] for row in rows}
+
+
 def field_values(dataset: fo.Dataset, path: str, sample_ids: Iterable[str]) -> dict[str, list[Hashable]]:
     """The groups of `count_by_field` that each of these samples counts under."""
     query = {"_id": {"$in": [ObjectId(sample_id) for sample_id in set(sample_ids)]}}

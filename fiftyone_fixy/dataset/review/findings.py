@@ -37,10 +37,14 @@ class Selection:
 
 
 def stream_findings(
-    dataset: fo.Dataset, key: str, selection: Selection
+    dataset: fo.Dataset, key: str, selection: Selection, order: str
 ) -> Iterator[tuple[float, list[Finding]]]:
-    """Each key frame's top priority and its selected findings, without boxes and proposals, best first."""
+    """Each key frame's selected findings, without boxes and proposals, by falling "priority" or "score".
+
+    They come with a value that none of them exceeds.
+    """
     names = RunFields(key)
+    ceiling = names.score if order == "score" else names.queue_score
     ensure_indexes(dataset, [f"{names.findings}.{name}" for name in selection.choices])
     query: dict[str, Any] = {names.queue_score: {"$gte": 0}, names.findings: {"$exists": True}}
     conditions: dict[str, Any] = {name: {"$in": values} for name, values in selection.choices.items()}
@@ -49,10 +53,10 @@ def stream_findings(
     if conditions:
         query[names.findings] = {"$elemMatch": conditions}
     light = [f"{names.findings}.{name}" for name in _LIGHT]
-    cursor = dataset._sample_collection.find(query, [names.queue_score, *light], allow_disk_use=True)
-    with cursor.sort(names.queue_score, -1).batch_size(FIRST_BATCH):
+    cursor = dataset._sample_collection.find(query, [ceiling, *light], allow_disk_use=True)
+    with cursor.sort(ceiling, -1).batch_size(FIRST_BATCH):
         for sample in cursor:
-            yield sample[names.queue_score], list(filter(selection.holds, _findings_of(sample, names)))
+            yield sample.get(ceiling) or 0.0, list(filter(selection.holds, _findings_of(sample, names)))
 
 
 def findings_keyed_in(dataset: fo.Dataset, key: str, sample_ids: Iterable[str]) -> list[Finding]:
@@ -105,16 +109,6 @@ def whole_fixes(
             for finding_id, *row in dig(sample, path) or ():
                 cut.get(finding_id, []).append(proposal_from_row(*row))
     return [(*finding.proposals, *cut.get(finding.id, ())) for finding in findings]
-
-
-def file_paths(dataset: fo.Dataset, sample_ids: Iterable[str]) -> dict[str, str]:
-    query = {
-        "_id": {"$in": [ObjectId(sample_id) for sample_id in set(sample_ids) if ObjectId.is_valid(sample_id)]}
-    }
-    return {
-        str(sample["_id"]): sample["filepath"]
-        for sample in dataset._sample_collection.find(query, ["filepath"])
-    }
 
 
 # All of a record but its boxes and proposals, which are most of its size.

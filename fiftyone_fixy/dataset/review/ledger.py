@@ -132,7 +132,7 @@ class Ledger:
             list_runs(self._dataset),
             dict(zip(stored.sample_ids, stored.last_modified_at, strict=True)),
         )
-        parts = defaultdict(list)
+        parts: dict[str, list[tuple[Document, list[BoxEdit]]]] = defaultdict(list)
         for fix in fixes:
             brief = to_record(replace(fix.finding, boxes=(), proposals=(), evidence=()))
             header = common | {

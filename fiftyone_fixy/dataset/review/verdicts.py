@@ -13,11 +13,10 @@ from ...errors import FixyError
 from ...scene import BoxRef, Finding
 from ..records import check_version, from_record, to_record
 from .fields import label_fields, review_paths
-from .labels import SeenBox
+from .labels import SeenBox, boxes_concerned, shortened
 from .rewriting import labels_in, reload_samples
 
 VERDICT_VERSION = 2  # version 1 has no note or label
-MAX_COPIED = 1000  # of a finding's boxes and of its proposals: a sample holds 16 MB, and many verdicts
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ def _relocated(dataset: fo.Dataset, hosted: list[tuple[Verdict, str]]) -> Iterat
         yield replace(
             verdict,
             finding=replace(finding, sample_id=host_id, boxes=own, proposals=proposals),
-            seen=tuple(seen._replace(box=found.get(seen.box, seen.box)) for seen in verdict.seen),
+            seen=tuple(replace(seen, box=found.get(seen.box, seen.box)) for seen in verdict.seen),
         )
 
 
@@ -131,24 +130,17 @@ def _find_again(dataset: fo.Dataset, boxes: set[BoxRef]) -> dict[BoxRef, BoxRef]
     }
 
 
-def boxes_concerned(finding: Finding) -> list[BoxRef]:
-    targets = (proposal.target for proposal in finding.proposals[:MAX_COPIED] if proposal.target)
-    return list(dict.fromkeys([*finding.boxes[:MAX_COPIED], *targets]))
-
-
 _PLAIN = ("id", "status", "auditor", "tag", "subject", "note", "label")
 
 
 def _to_record(verdict: Verdict) -> dict[str, Any]:
-    finding = verdict.finding
-    finding = replace(finding, boxes=finding.boxes[:MAX_COPIED], proposals=finding.proposals[:MAX_COPIED])
     return {
         "version": VERDICT_VERSION,
         **{name: getattr(verdict, name) for name in _PLAIN},
         "time": verdict.time.isoformat(),
         "replaces": list(verdict.replaces),
-        "finding": to_record(finding),
-        "seen": [[*seen.box, seen.names, list(seen.shape)] for seen in verdict.seen],
+        "finding": to_record(shortened(verdict.finding)),
+        "seen": [[*s.box, s.names, list(s.shape), s.track_id, s.labeller] for s in verdict.seen],
     }
 
 
@@ -160,5 +152,5 @@ def _from_record(record: dict[str, Any], key: str) -> Verdict:
         time=datetime.fromisoformat(record["time"]),
         replaces=tuple(record["replaces"]),
         finding=from_record(record["finding"]),
-        seen=tuple(SeenBox(BoxRef(*box), names, tuple(shape)) for *box, names, shape in record["seen"]),
+        seen=tuple(SeenBox(BoxRef(*row[:3]), row[3], tuple(row[4]), *row[5:]) for row in record["seen"]),
     )

@@ -1,0 +1,98 @@
+"""`fixy report` and `fixy rework`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from ..errors import FixyError
+from .datasets import load_samples
+from .options import Dataset, Key, Strings
+from .terminal import say, show_findings, wants_progress
+
+SHOWN = 10  # findings of each outcome
+
+
+def report(
+    dataset: Dataset,
+    output: Annotated[Path, Argument(dir_okay=False, help="The .html file to write.")] = Path("report.html"),
+    key: Key = "fixy",
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that is no such report.")] = False,
+) -> None:
+    """Write a report for the vendor: the decision, the rates, and each confirmed finding."""
+    samples = load_samples(dataset)
+
+    from ..review import write_report
+
+    say(f"Wrote {output}, with {write_report(samples, output, key, overwrite):,} confirmed findings.")
+
+
+def rework(
+    dataset: Dataset,
+    source: Annotated[
+        str | None,
+        Argument(help="The redelivered files or, with no --format, a dataset. Leave it out to only compare."),
+    ] = None,
+    format: Annotated[str | None, Option(help="Of the files, as for `fixy import`.")] = None,
+    key: Key = "fixy",
+    scene: Annotated[
+        Strings, Option(metavar="THEIRS=OURS", help="A scene that was renamed. May be repeated.")
+    ] = None,
+    label_field: Annotated[str | None, Option(help="The other dataset's labels, if named otherwise.")] = None,
+    option: Annotated[
+        Strings, Option(metavar="NAME=VALUE", help="An argument of the importer. May be repeated.")
+    ] = None,
+) -> None:
+    """Load a redelivery, and show what it fixed, what is still wrong and what it broke."""
+    samples = load_samples(dataset)
+
+    from ..app.arguments import split_pairs
+    from ..review import compare_deliveries, load_redelivery
+
+    if source is None:
+        result = compare_deliveries(samples, key)
+    else:
+        result = load_redelivery(
+            samples,
+            source if format else load_samples(source),
+            format,
+            key=key,
+            label_field=label_field,
+            scene_map=dict(split_pairs("--scene", scene or ())),
+            audit_options={"progress": wants_progress()},
+            **_import_options(format, split_pairs("--option", option or ())),
+        )
+    for title, findings in (("Still wrong", result.still_wrong), ("Newly broken", result.newly_broken)):
+        if findings:
+            say(f"{title}{f', the first {SHOWN}' * (len(findings) > SHOWN)}:")
+            show_findings(findings[:SHOWN])
+    say(result)
+
+
+def _import_options(format: str | None, pairs: Any) -> dict[str, Any]:
+    """Text as the importer's arguments take it. Those that take several values gather their repeats."""
+    from ..app.arguments import split_pairs
+    from ..formats import FORMATS
+
+    parameters = FORMATS[format].signature.parameters if format in FORMATS else {}
+    kinds = {name: parameter.annotation.__metadata__[0].kind for name, parameter in parameters.items()}
+    parsers: dict[Any, Any] = {
+        str: str,
+        int: int,
+        float: float,
+        bool: lambda text: bool(["false", "true"].index(text.lower())),
+    }
+    options: dict[str, Any] = {}
+    for name, text in pairs:
+        try:
+            if (kind := kinds[name]) is list:
+                options.setdefault(name, []).append(text)
+            elif kind is dict:
+                options.setdefault(name, {}).update(split_pairs(name, [text]))
+            else:
+                options[name] = parsers[kind](text)
+        except (KeyError, ValueError):
+            raise FixyError(
+                f"The importer takes no {name}={text}. See fixy import {format or 'FORMAT'} --help"
+            ) from None
+    return options

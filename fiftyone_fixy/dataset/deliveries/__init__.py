@@ -1,0 +1,1 @@
+"""Loading redelivered labels in place of the earlier ones, which are kept."""

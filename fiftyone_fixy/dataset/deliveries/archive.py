@@ -1,0 +1,222 @@
+"""Each earlier delivery's labels, in a field of their own whose `info` holds that delivery's record.
+
+New labels are first written there and then change places with the live ones, in one command to the database.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timezone
+from hashlib import blake2b
+from itertools import count
+from typing import Any, NamedTuple
+
+import fiftyone as fo
+from bson import ObjectId
+from pymongo import UpdateOne
+
+from ...errors import FixyError
+from ...scene import Finding
+from ..fields import MARK
+from ..names import RunFields
+from ..provenance import result_field_names
+from ..reading import Layout
+from ..reading.values import Document, dig
+from ..records import check_version, from_record, to_record
+from ..review.fields import check_writable, review_paths, stored_schema
+from ..review.labels import shortened
+from ..review.rewriting import BATCH_SAMPLES, labels_in
+from ..runs import find_run, list_runs, refresh
+from ..source_copy import SOURCE_COPY_FIELD
+from .pairing import take_over_ids
+
+DELIVERY_VERSION = 1
+STAGING, LOADED, AUDITED = "staging", "loaded", "audited"
+
+
+class Mistake(NamedTuple):
+    """A finding that stood when its labels were replaced."""
+
+    finding: Finding
+    confirmed: bool
+    fixed: bool  # by applying its proposal
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Labels that a redelivery has replaced."""
+
+    field: str  # where they are now
+    label_field: str  # where they were
+    number: int  # from 1
+    figures: dict[str, Any]  # its row of the trend
+    replaced_at: str  # ISO 8601
+    next_digest: str  # of the labels that replaced them
+    state: str = STAGING  # of those
+
+
+class Redelivery(NamedTuple):
+    source: fo.Dataset
+    field: str
+    frames: Mapping[ObjectId, ObjectId]  # from the source's samples to the dataset's
+
+    def batches(self) -> Iterator[dict[ObjectId, Document]]:
+        """Its samples by the dataset's ids, without what runs wrote on their boxes."""
+        ids, results = sorted(self.frames, key=self.frames.__getitem__), result_field_names(self.source)
+        for start in range(0, len(ids), BATCH_SAMPLES):
+            query = {"_id": {"$in": ids[start : start + BATCH_SAMPLES]}}
+            samples = list(self.source._sample_collection.find(query, [self.field, SOURCE_COPY_FIELD]))
+            for box in (box for sample in samples for box in labels_in(sample, self.field)):
+                for name in results & box.keys():
+                    del box[name]
+            yield {self.frames[sample["_id"]]: sample for sample in samples}
+
+    def digest(self) -> str:
+        """The same for another import of the same files, whose boxes have other ids."""
+        digest = blake2b(digest_size=8)
+        for batch in self.batches():
+            for _, sample in sorted(batch.items()):
+                boxes = labels_in(sample, self.field)
+                digest.update(
+                    repr(
+                        [sorted(i for i in b.items() if i[0] not in ("_id", "instance")) for b in boxes]
+                    ).encode()
+                )
+        return digest.hexdigest()
+
+
+def list_deliveries(dataset: fo.Dataset, label_field: str) -> list[Delivery]:
+    """The oldest first. Their fields may have been renamed; a copy of one is the user's."""
+    found: dict[int, Delivery] = {}
+    for name, info in stored_schema(dataset).items():
+        if isinstance(mark := info.get(MARK), dict) and "delivery" in mark:
+            values = json.loads(mark["delivery"])
+            check_version("delivery", values.pop("version", None), DELIVERY_VERSION)
+            delivery = Delivery(**values | {"field": name})
+            if delivery.label_field == label_field or not dataset.has_field(delivery.label_field):
+                found.setdefault(delivery.number, replace(delivery, label_field=label_field))
+    return [found[number] for number in sorted(found)]
+
+
+def stage(
+    dataset: fo.Dataset,
+    layout: Layout,
+    new: Redelivery,
+    number: int,
+    figures: dict[str, Any],
+    mistakes: list[Mistake],
+) -> Delivery:
+    """Writes the new labels beside the live ones, which it does not touch."""
+    labels = layout.sources[0].field
+    check_writable(
+        dataset, [path for path in dataset.get_field_schema(flat=True) if f"{path}.".startswith(f"{labels}.")]
+    )
+    stem = f"{labels.replace('.', '_')}_v{number}"
+    name = next(name for n in count() if not dataset.has_field(name := stem + "_" * n))
+    delivery = Delivery(name, labels, number, figures, datetime.now(timezone.utc).isoformat(), new.digest())
+    _declare_attributes(dataset, labels, new)
+    if new.source.has_field(SOURCE_COPY_FIELD) and not dataset.has_field(SOURCE_COPY_FIELD):
+        dataset.add_sample_field(SOURCE_COPY_FIELD, fo.StringField)
+    dataset.add_sample_field(
+        name,
+        fo.EmbeddedDocumentField,
+        embedded_doc_type=fo.Detections,
+        description=f"The labels of delivery {number}, where a redelivery replaced them",
+        info=_info(delivery),
+    )
+    records: dict[str, list[Document]] = {}
+    for mistake in mistakes:
+        record = mistake._asdict() | {"finding": to_record(shortened(mistake.finding))}
+        records.setdefault(mistake.finding.sample_id, []).append(record)
+    collection = dataset._sample_collection
+    for batch in new.batches():
+        updates = []
+        for own in collection.find({"_id": {"$in": list(batch)}}, [labels]):
+            sample = batch[own["_id"]]
+            take_over_ids(labels_in(sample, new.field), labels_in(own, labels), layout.id_attr)
+            staged = {"labels": dig(sample, new.field)}
+            staged |= {SOURCE_COPY_FIELD: sample[SOURCE_COPY_FIELD]} if SOURCE_COPY_FIELD in sample else {}
+            kept = {"_cls": "Detections", "detections": [], "mistakes": records.get(str(own["_id"]), [])}
+            updates.append(UpdateOne({"_id": own["_id"]}, {"$set": {name: kept | {"staged": staged}}}))
+        if updates:
+            collection.bulk_write(updates)
+    return set_state(dataset, delivery, LOADED)
+
+
+def swap(dataset: fo.Dataset, delivery: Delivery) -> None:
+    """Makes the staged labels live. Applied fixes' records go with the labels that they were made on."""
+    field, labels, runs = delivery.field, delivery.label_field, list_runs(dataset)
+    ledgers = [
+        path
+        for key, path in review_paths(dataset, "applied").items()
+        if (run := find_run(dataset, key)) is None or run.layout.get("label_field") == labels
+    ]
+    kept = {"_cls": "Detections", "detections": [], "mistakes": f"${field}.mistakes"}
+    applied = {"$concatArrays": [{"$ifNull": [f"${path}", []]} for path in ledgers]}
+    carried = {"applied": applied, SOURCE_COPY_FIELD: f"${SOURCE_COPY_FIELD}"}
+    values = {
+        field: {"$mergeObjects": [kept, f"${labels}", carried]},
+        labels: f"${field}.staged.labels",
+        SOURCE_COPY_FIELD: f"${field}.staged.{SOURCE_COPY_FIELD}",
+        "last_modified_at": datetime.now(timezone.utc),
+    }
+    stale = [f"{field}.detections.{name}" for key in runs for name in RunFields(key).on_boxes]
+    stale += [*ledgers, *(RunFields(key).stamp for key in runs)]
+    dataset._sample_collection.update_many(
+        {f"{field}.staged": {"$exists": True}}, [{"$set": values}, {"$unset": stale}]
+    )
+    _hide_in_app(refresh(dataset), field)
+    dataset._reload_docs(hard=True)
+
+
+def set_state(dataset: fo.Dataset, delivery: Delivery, state: str) -> Delivery:
+    field, delivery = refresh(dataset).get_field(delivery.field), replace(delivery, state=state)
+    field.info = _info(delivery)
+    field.save()
+    return delivery
+
+
+def read_replaced(dataset: fo.Dataset, delivery: Delivery) -> tuple[set[str], list[Mistake], int]:
+    """The samples whose labels were replaced, the mistakes there, and how many fixes were applied."""
+    field, samples, mistakes, fixes = delivery.field, set(), [], set()
+    paths = [f"{field}.mistakes", f"{field}.applied.verdict"]
+    for sample in dataset._sample_collection.find({f"{field}.mistakes": {"$exists": True}}, paths):
+        samples.add(str(sample["_id"]))
+        mistakes += [Mistake(**m | {"finding": from_record(m["finding"])}) for m in sample[field]["mistakes"]]
+        fixes |= {record["verdict"] for record in sample[field].get("applied") or ()}
+    return samples, mistakes, len(fixes)
+
+
+def lacks_results(dataset: fo.Dataset, key: str, delivery: Delivery) -> bool:
+    """Whether any sample that the run had scored has not been scored since its labels were replaced."""
+    names = RunFields(key)
+    query = {f"{delivery.field}.mistakes": {"$exists": True}, names.score: {"$ne": None}, names.stamp: None}
+    return dataset._sample_collection.find_one(query, ["_id"]) is not None
+
+
+def _info(delivery: Delivery) -> dict[str, Any]:
+    return {MARK: {"delivery": json.dumps({"version": DELIVERY_VERSION, **asdict(delivery)})}}
+
+
+def _declare_attributes(dataset: fo.Dataset, labels: str, new: Redelivery) -> None:
+    """Those that only the redelivery has. One of another type would make the samples unloadable."""
+    results = result_field_names(new.source)
+    for path, field in new.source.get_field_schema(flat=True).items():
+        if not path.startswith(f"{new.field}.") or not results.isdisjoint(path.split(".")[1:]):
+            continue
+        path = labels + path.removeprefix(new.field)
+        if (own := dataset.get_field(path)) is None:
+            dataset._merge_sample_field_schema({path: field.copy()}, recursive=False)
+        elif not isinstance(field, type(own)) and (type(own), type(field)) != (fo.FloatField, fo.IntField):
+            raise FixyError(
+                f"{path!r} is a {type(own).__name__} here, but a {type(field).__name__} in the redelivery. "
+                "Rename or convert one of them"
+            )
+
+
+def _hide_in_app(dataset: fo.Dataset, field: str) -> None:
+    """Or the viewer would draw every object twice."""
+    active = dataset.app_config.active_fields or fo.DatasetAppConfig.default_active_fields(dataset)
+    active.paths = [path for path in active.paths if path != field] + [field] * bool(active.exclude)
+    dataset.app_config.active_fields = active
+    dataset.save()

@@ -1,0 +1,108 @@
+"""Which of a dataset's frames and boxes a redelivery's stand for."""
+
+from collections.abc import Hashable, Mapping
+from pathlib import PurePath
+
+import fiftyone as fo
+import numpy as np
+from bson import ObjectId
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from ...errors import FixyError
+from ..reading import Layout, read_shapes
+from ..reading.identities import Identities
+from ..reading.schema import MEDIA_3D
+from ..reading.values import Document, dig
+
+SAME_OBJECT_M = 2.0  # a box that moved further counts as another
+OTHER_ID_M = 0.5  # what a different track id adds to the distance, which tells twins apart
+
+
+def pair_frames(
+    dataset: fo.Dataset, layout: Layout, source: fo.Dataset, field: str, scene_map: Mapping[str, str]
+) -> dict[ObjectId, ObjectId]:
+    """For each labelled sample of the source, the dataset's: by scene and frame number, time or file."""
+    keys = [(layout.scene_field, "frame"), (layout.scene_field, layout.time_field), (None, "filepath")]
+    paths = {path for key in keys for path in key if path} | {"source_file"}
+    ours = _frames(dataset, layout.group_slice, {}, paths)
+    theirs = _frames(source, layout.group_slice, {field: {"$ne": None}}, paths | {"scene"})
+    if not theirs:
+        raise FixyError(f"The redelivery has no 3D frames with labels in {field!r}")
+    problems = []
+    for scene, moment in keys:
+
+        def key_of(
+            sample: Document, scene: str | None = scene, moment: str | None = moment
+        ) -> tuple[str, Hashable]:
+            name = (
+                str(dig(sample, scene) if dig(sample, scene) is not None else sample.get("scene"))
+                if scene
+                else ""
+            )
+            return name, dig(sample, moment) if moment else None
+
+        known = {key_of(sample): sample for sample in ours if key_of(sample)[1] is not None}
+        wanted = {
+            (scene_map.get(name, name), at): s for s in theirs for name, at in [key_of(s)] if at is not None
+        }
+        if len(known) < len(ours) or len(wanted) < len(theirs):
+            continue  # this key does not tell the frames apart
+        if problem := _mismatch(known, wanted, moment):
+            problems.append(problem)
+        else:
+            return {sample["_id"]: known[key]["_id"] for key, sample in wanted.items()}
+    raise FixyError(
+        problems[0]
+        if problems
+        else "Frames are matched by scene and `frame`, by time or by filepath, and none tells them apart"
+    )
+
+
+def take_over_ids(boxes: list[Document], earlier: list[Document], id_attr: str | None) -> None:
+    """Gives each box the id of its earlier self, so that verdicts and findings still name it."""
+    (shapes, usable), (old_shapes, old_usable) = read_shapes(boxes), read_shapes(earlier)
+    taken = {box.get("_id") for box in boxes} & {
+        box.get("_id") for box in earlier
+    }  # a clone's boxes have them
+    new = [row for row in np.flatnonzero(usable) if boxes[row].get("_id") not in taken]
+    old = [row for row in np.flatnonzero(old_usable) if earlier[row].get("_id") not in taken]
+    names = ["original_id", *(name for name in Identities.attributes(id_attr) if name != "instance")]
+    ids, old_ids = (
+        np.array([str([listed[row].get(name) for name in names]) for row in rows], object)
+        for listed, rows in ((boxes, new), (earlier, old))
+    )
+    apart = cdist(shapes[new, :2], old_shapes[old, :2]) + OTHER_ID_M * (ids[:, None] != old_ids)
+    for i, j in zip(*linear_sum_assignment(apart.clip(max=SAME_OBJECT_M)), strict=True):
+        if apart[i, j] < SAME_OBJECT_M:
+            boxes[new[i]]["_id"] = earlier[old[j]]["_id"]
+
+
+def _frames(dataset: fo.Dataset, group_slice: str | None, query: Document, paths: set[str]) -> list[Document]:
+    if group_slice in (dataset.group_slices or ()):
+        query = query | {f"{dataset.group_field}.name": group_slice}
+    elif dataset.group_field:
+        query = query | {"_media_type": {"$in": list(MEDIA_3D)}}
+    return list(dataset._sample_collection.find(query, list(paths)))
+
+
+def _mismatch(
+    known: Mapping[tuple[str, Hashable], Document],
+    wanted: Mapping[tuple[str, Hashable], Document],
+    moment: str | None,
+) -> str | None:
+    scenes = sorted({scene for scene, _ in known})
+    for (scene, at), sample in wanted.items():
+        if (own := known.get((scene, at))) is None:
+            if scene in scenes:
+                return f"The redelivery has {moment} {at!r} of the scene {scene!r}, which the dataset lacks"
+            return (
+                f"The dataset has no scene {scene!r}, which the redelivery has. If it was renamed, "
+                f"pass scene_map (--scene THEIRS=OURS). The dataset's scenes start with {scenes[:5]}"
+            )
+        files = [frame["source_file"] for frame in (own, sample) if frame.get("source_file")]
+        if len({PurePath(file).stem for file in files}) > 1:
+            return (
+                f"In {scene!r}, {moment} {at!r} is the file {files[0]!r}, but {files[1]!r} in the redelivery"
+            )
+    return None

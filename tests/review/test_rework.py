@@ -1,0 +1,157 @@
+import json
+from pathlib import Path
+
+import car_park
+import fiftyone as fo
+import pytest
+from car_park import FRAMES, MISSED, SHIFTED, SPLIT, TWIN, boxes, confirm_all, spoiled, tables
+from reviewed import audit, first
+
+import fiftyone_fixy as fixy
+from fiftyone_fixy.cli import main
+from fiftyone_fixy.dataset.deliveries import archive
+from fiftyone_fixy.dataset.reading import guess_layout
+from fiftyone_fixy.review import rework
+
+
+def second_delivery():
+    """The twin and the id are mended, the missed and the shifted car are not, and one more box is off."""
+    labels = spoiled(tables()[0], (MISSED, SHIFTED))
+    labels.loc[(labels.track == 8) & (labels.frame == 5), "y"] -= 1.4
+    return labels
+
+
+def outcomes(result):
+    return [sorted(finding.kind for finding in getattr(result, name)) for name in rework.OUTCOMES]
+
+
+EXPECTED = [["duplicate_label", "id_switch"], ["bad_box", "missing_track"], ["bad_box"]]
+
+
+@pytest.mark.parametrize("work", ["none", "verdicts", "fixes", "fixes and another audit"])
+def test_a_redelivery_shows_what_was_fixed_is_still_wrong_and_newly_broken(lot, tmp_path, work):
+    review = fixy.load_review(lot)
+    if work != "none":
+        confirm_all(review)
+    if work.startswith("fixes"):
+        review.apply_proposals()
+    if work.endswith("audit"):
+        audit(lot)
+    earlier, verdicts = boxes(lot), lot.values("fixy_verdicts") if work != "none" else None
+
+    result = fixy.load_redelivery(lot, second_delivery(), "table", media_dir=tmp_path)
+    assert outcomes(result) == EXPECTED
+    assert (result.delivery, result.frames, result.fixes_replaced) == (
+        2,
+        FRAMES,
+        4 * work.startswith("fixes"),
+    )
+    assert boxes(lot, result.earlier_field) == earlier
+    assert len(boxes(lot)) == len(second_delivery())
+    assert result.trend["mistakes"].tolist() == [4, 3]
+    assert guess_layout(lot).label_field == "ground_truth"
+    if verdicts:
+        assert lot.values("fixy_verdicts") == verdicts
+        assert sorted(entry.finding.kind for entry in review.to_relabel()) == EXPECTED[1]
+        now = boxes(lot)
+        assert (review.revert_proposals().boxes, boxes(lot)) == (0, now)  # no twin comes back
+        assert len(review.apply_proposals().done) == 2
+
+
+def test_loading_it_again_changes_nothing_and_a_third_delivery_extends_the_trend(lot, tmp_path, capsys):
+    second_delivery().to_csv(path := tmp_path / "second.csv", index=False)
+    names, arguments = (
+        fo.list_datasets(),
+        ["--format", "table", "--option", f"media_dir={tmp_path / 'media'}"],
+    )
+    with pytest.raises(SystemExit, match="0"):
+        main(["rework", lot.name, str(path), *arguments])
+    assert "Delivery 2, 16 frames: 2 fixed, 2 still wrong, 1 newly broken" in capsys.readouterr().out
+    fixy.load_review(lot).confirm(first(fixy.load_review(lot), "missing_track"))
+    before, files = list(lot._sample_collection.find()), sorted(tmp_path.rglob("*"))
+    assert outcomes(fixy.load_redelivery(lot, path, "table", media_dir=tmp_path / "media")) == EXPECTED
+    assert (list(lot._sample_collection.find()), sorted(tmp_path.rglob("*"))) == (before, files)
+    assert fo.list_datasets() == names
+
+    third = car_park.load(*tables(), f"{lot.name}-third", tmp_path)
+    result = fixy.load_redelivery(lot, third)
+    assert outcomes(result) == [["bad_box", "bad_box", "missing_track"], [], []]
+    assert result.trend[["mistakes", "fixed"]].fillna(-1).values.tolist() == [[4, -1], [3, 2], [0, 3]]
+    assert fixy.compare_deliveries(lot.clone(f"{lot.name}-clone")).trend.equals(result.trend)
+
+
+def test_a_dismissal_outlives_a_redelivery_unless_its_box_is_redrawn(lot, tmp_path):
+    review = fixy.load_review(lot)
+    for kind in ("bad_box", "duplicate_label"):
+        review.dismiss(first(review, kind))
+    labels = spoiled(tables()[0], (TWIN, SHIFTED, MISSED, SPLIT))
+    labels.loc[(labels.track == SHIFTED) & (labels.frame == 8), "y"] += 0.4
+    result = fixy.load_redelivery(lot, labels, "table", media_dir=tmp_path)
+    assert outcomes(result) == [[], ["id_switch", "missing_track"], ["bad_box"]]
+
+
+def test_one_renamed_scene_of_a_grouped_dataset_can_be_redelivered(grouped):
+    lidar = grouped.select_group_slices("lidar")
+    scene, before = lidar.first().scene, lidar.values("ground_truth.detections.label")
+    other = lidar.match({"scene": scene}).clone(f"{grouped.name}-other")
+    other.set_values("scene", ["renamed"] * len(other))
+    other.set_values("filepath", [f"/elsewhere/{number}.fo3d" for number in range(len(other))])
+    other.map_labels("ground_truth", {"=1+1": "new"}).save()
+    with pytest.raises(fixy.FixyError, match=r"no scene 'renamed'.*scene_map"):
+        fixy.load_redelivery(grouped, other)
+    result = fixy.load_redelivery(grouped, other, scene_map={"renamed": scene})
+    after = lidar.values("ground_truth.detections.label")
+    assert (result.frames, after[len(other) :]) == (len(other), before[len(other) :])
+    assert after[: len(other)] == other.values("ground_truth.detections.label") != before[: len(other)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda t: t.assign(frame=t.frame + 1), "frame 16 of the scene 'lot', which the dataset lacks"),
+        (lambda t: t.drop(columns="x"), "x"),
+    ],
+)
+def test_a_redelivery_that_does_not_fit_changes_nothing(lot, tmp_path, change, message):
+    before, schema = list(lot._sample_collection.find()), list(lot.get_field_schema())
+    labels = change(second_delivery()).assign(timestamp=lambda t: t.timestamp + 5)
+    with pytest.raises(fixy.FixyError, match=message):
+        fixy.load_redelivery(lot, labels, "table", media_dir=tmp_path)
+    assert (list(lot._sample_collection.find()), list(lot.get_field_schema())) == (before, schema)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("step", ["take_over_ids", "swap", "lacks_results"])
+def test_the_next_call_finishes_a_stopped_one_and_labels_are_never_mixed(lot, tmp_path, monkeypatch, step):
+    earlier = boxes(lot)
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(archive, step, lambda *_: 1 / 0)
+        fixy.load_redelivery(lot, second_delivery(), "table", media_dir=tmp_path)
+    assert len(boxes(lot)) == (len(second_delivery()) if step == "lacks_results" else len(earlier))
+    assert lot.first().ground_truth.detections
+    result = fixy.load_redelivery(lot, second_delivery(), "table", media_dir=tmp_path)
+    assert (result.delivery, outcomes(result), boxes(lot, "ground_truth_v1")) == (2, EXPECTED, earlier)
+
+
+def test_a_delivery_record_of_a_newer_release_is_refused(lot, tmp_path):
+    fixy.load_redelivery(lot, second_delivery(), "table", media_dir=tmp_path)
+    field = lot.get_field("ground_truth_v1")
+    field.info = {"fixy": {"delivery": json.dumps({"version": 99})}}
+    field.save()
+    with pytest.raises(fixy.FixyError, match="Upgrade"):
+        fixy.compare_deliveries(lot)
+
+
+def test_the_real_lyft_episode_before_and_after_its_labels_were_mended(real_data, dataset_name, tmp_path):
+    episode, options = real_data / "lyft-supervisely", {"media_dir": tmp_path, "progress": False}
+    dataset = fixy.formats.import_supervisely(
+        episode, dataset_name, annotation="annotation-before-fix.json", **options
+    )
+    audit(dataset, None, pose_field=None, use_lidar=False)
+    lidar = dataset.select_group_slices("lidar")
+    copies, earlier = set(lidar.values("source_copy")), lidar.values("ground_truth.detections.dimensions")
+    result = fixy.load_redelivery(dataset, episode, "supervisely", **options)
+    assert "bad_scene" in outcomes(result)[0] and "bad_scene" not in outcomes(result)[1]
+    assert lidar.values("ground_truth_v1.detections.dimensions") == earlier
+    (copy,) = set(lidar.values("source_copy"))
+    assert copy not in copies and Path(copy).exists()
