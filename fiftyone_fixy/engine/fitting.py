@@ -10,7 +10,7 @@ from ..errors import FixyError
 from ..scene import Scene, SceneResult
 from ..tracking.calibration import fold, folded_map
 from .analysis import Analysis
-from .hearing import learn_witnesses, train_on_sightings
+from .hearing import learn_witnesses, train_on_sightings, with_few_clouds
 from .model import Model
 from .scoring import report, score_scene
 from .screening import screen_all
@@ -32,6 +32,11 @@ class Fit:
     def __init__(self, model: Model, settings: Settings, analyses: dict[int, tuple[Scene, Analysis]]) -> None:
         self.model, self._settings, self._analyses = model, settings, analyses
 
+    def has_read_clouds(self, scene: Scene) -> bool:
+        """Whether scoring this scene anywhere else would read its clouds again."""
+        known = self._analyses.get(id(scene))
+        return known is not None and known[1].scene.scene.load_points is not None
+
     def score(self, scene: Scene) -> SceneResult:
         """The same as `score_scene`."""
         if known := self._analyses.pop(id(scene), None):
@@ -45,13 +50,18 @@ def fit(scenes: Sequence[Scene], settings: Settings) -> Fit:
         raise FixyError("There are no scenes to learn from")
     spec = resolve_spec(settings.spec)
     scorers = spec.scorers(settings.task)
-    calibration, analyses = screen_all(scenes, settings)
+    given = with_few_clouds(scenes) if settings.use_lidar else scenes
+    calibration, analyses = screen_all(given, settings)
     norms = Norms.learn([analysis.scene for analysis in analyses], calibration)
-    learned, unheard = learn_witnesses(analyses, norms)
+    learned = learn_witnesses(analyses, norms)
     fitted, notes = train(scorers, analyses, norms), _notes(norms, settings)
     model = Model(settings.task, spec.name, norms, fitted, notes, folded_map(settings.class_map), scorers)
     model = replace(model, witnesses=learned, sighting_rules=train_on_sightings(scorers, analyses, norms))
-    done = {id(s): (s, a) for s, a in zip(scenes, analyses, strict=True) if a not in unheard}
+    done = {
+        id(scene): (scene, analysis)
+        for scene, seen, analysis in zip(scenes, given, analyses, strict=True)
+        if seen.load_points or not scene.load_points
+    }
     return Fit(model, settings, done)
 
 

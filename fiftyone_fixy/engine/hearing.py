@@ -12,12 +12,16 @@ import numpy as np
 
 from ..checks import Check, Norms, Scorer, Settings, Stage
 from ..scene import NO_IDENTITY, Boxes, Scene, Source
+from ..sensors.loading import HeldClouds
 from ..tracking.alignment import Alignment
 from ..tracking.calibration import Detector
 from ..witnesses import Sightings, Witness, registered_witnesses
+from ..witnesses.lidar.survey import cloud_count
 from .analysis import Analysis
 from .training import FittedScorer, train
 
+_LEARNED_CLOUDS = 300  # some thousands of views of objects
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 _SIGHTING_NOISE_M = 0.3  # boxes that are completed from one or two sides
 
 
@@ -27,18 +31,33 @@ def witnesses(settings: Settings, norms: Norms, learned: Mapping[str, Any]) -> l
     return [build(settings, norms, learned.get(build.name)) for build in registered_witnesses() if not silent]
 
 
-def learn_witnesses(analyses: Sequence[Analysis], norms: Norms) -> tuple[dict[str, Any], set[Analysis]]:
-    """What each learns from its sample, where it is then heard; and the scenes that some have yet to see."""
-    learned, unheard = {}, set()
+def learn_witnesses(analyses: Sequence[Analysis], norms: Norms) -> dict[str, Any]:
+    """What each learns from the scenes that it attends, where it is then heard."""
+    learned = {}
     for witness in witnesses(analyses[0].settings, norms, {}):
-        attended = {id(analysis.scene): analysis for analysis in analyses if witness.attends(analysis.scene)}
-        if attended:
-            sample = witness.sample([analysis.scene for analysis in attended.values()])
-            witness.learned = learned[witness.name] = witness.learn(sample)
-            for scene in sample:
-                hear(attended.pop(id(scene)), witness)
-            unheard |= set(attended.values())
-    return learned, unheard
+        if attended := [analysis for analysis in analyses if witness.attends(analysis.scene)]:
+            witness.learned = learned[witness.name] = witness.learn([analysis.scene for analysis in attended])
+            for analysis in attended:
+                hear(analysis, witness)
+    return learned
+
+
+def with_held_clouds(scene: Scene) -> Scene:
+    return replace(scene, load_points=scene.load_points and HeldClouds(scene.load_points))
+
+
+def with_few_clouds(scenes: Sequence[Scene]) -> list[Scene]:
+    """Leaves their clouds to only as many scenes, from all over the list, as learning needs.
+
+    Reading the rest is then shared among the workers.
+    """
+    clouds = np.array([cloud_count(scene) for scene in scenes])
+    order = np.argsort(np.arange(len(scenes)) * _GOLDEN_RATIO % 1)
+    left_out = set(order[np.cumsum(clouds[order]) - clouds[order] >= _LEARNED_CLOUDS].tolist())
+    return [
+        replace(scene, load_points=None) if number in left_out else with_held_clouds(scene)
+        for number, scene in enumerate(scenes)
+    ]
 
 
 def train_on_sightings(

@@ -11,7 +11,7 @@ from ..errors import FixyError
 from ..loa import FactorGraph, FittedRule, Groups, Rule
 from ..scene import Evidence, Scene, SceneResult
 from .analysis import Analysis, by_box, rate
-from .hearing import hear, witnesses
+from .hearing import hear, with_held_clouds, witnesses
 from .joining import joined
 from .model import Model
 from .records import Recorder
@@ -37,7 +37,7 @@ def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | No
 
 def _analyse(scene: Scene, model: Model, settings: Settings) -> tuple[Analysis, Model]:
     model = model if model.scorers else model.for_run(settings, scene.sources)
-    analysis = screen(scene, model.norms.calibration, settings)
+    analysis = screen(with_held_clouds(scene), model.norms.calibration, settings)
     for witness in witnesses(settings, model.norms, model.witnesses):
         if witness.attends(analysis.scene):
             hear(analysis, witness)

@@ -39,6 +39,7 @@ class Scoring:
     # In this process, the scenes that fitting read and its scorer, which has linked them already.
     read: dict[ScenePlan, StoredScene] = field(default_factory=dict)
     score_here: Scorer | None = None
+    stays_here: frozenset[ScenePlan] = frozenset()  # fitting read their clouds, so no worker should again
 
 
 class Driver(ABC):
@@ -82,11 +83,15 @@ class Driver(ABC):
             )
             pool.check(partial(job.check_worker, self._plan.scenes[0], __version__))
             run.begin(scoring.model_json, keep_view=self._on_key_frames)
-            read = scoring.read if pool.shares_memory else {}
-            if pool.shares_memory and scoring.score_here:
-                job = replace(job, score=scoring.score_here)
-            tasks = (partial(job.run, piece, read.pop(piece, None)) for piece in self._plan.scenes)
-            tally = yield from map_scenes(pool, tasks, len(self._plan.scenes))
+            here, pieces, tally = replace(job, score=scoring.score_here or job.score), [], Tally()
+            for piece in self._plan.scenes:
+                if piece in scoring.stays_here and not pool.shares_memory:
+                    tally += here.run(piece, scoring.read.pop(piece))
+                else:
+                    pieces.append(piece)
+            job, read = (here, scoring.read) if pool.shares_memory else (job, {})
+            tasks = (partial(job.run, piece, read.pop(piece, None)) for piece in pieces)
+            tally += yield from map_scenes(pool, tasks, len(pieces))
             run.finish(self._summary(run, tally).to_dict())
         self.results = Results(pin_view(self._samples, self._plan, self._key), run.record)
         yield Step(1.0, "Done")

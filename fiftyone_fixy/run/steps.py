@@ -82,7 +82,12 @@ class Audit(Driver):
         text = model.to_json()
         recipe = json.dumps(json.loads(text), sort_keys=True)
         scoring = Scoring(partial(score_scene, model=model, settings=self._settings), recipe, text)
-        return replace(scoring, read=learned.read, score_here=learned.fitted.score) if learned else scoring
+        if learned is None:
+            return scoring
+        costly = frozenset(
+            p for p, stored in learned.read.items() if learned.fitted.has_read_clouds(stored.scene)
+        )
+        return replace(scoring, read=learned.read, score_here=learned.fitted.score, stays_here=costly)
 
     def _notes(self, tally: Tally) -> list[str]:
         return self._model_notes

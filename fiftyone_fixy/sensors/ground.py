@@ -12,6 +12,7 @@ CELL_M = 2.0
 # From coarse to fine: the side of a window in cells, and how far above and below the last surface a cell's
 # lowest point may lie. Those further up are on objects; those further down are reflections.
 REFINEMENTS = ((15, 1.0, 3.0), (9, 0.3, 1.5), (5, 0.2, 0.6), (3, 0.15, 0.3))
+PLANE_CELLS = 500
 PLANE_TOLERANCES_M = (1.5, 0.6, 0.3)
 
 
@@ -50,16 +51,19 @@ def _cells(x: NDArrayFloat, y: NDArrayFloat, side: int) -> NDArrayInt:
 
 def _plane(lowest: NDArrayFloat) -> NDArrayFloat:
     """(side, side) heights of the plane that most of the low cells lie on, near ones counting most."""
-    row, column = np.nonzero(np.isfinite(lowest))
-    if not len(row):
+    cells = np.flatnonzero(np.isfinite(lowest))
+    if not len(cells):
         return np.zeros_like(lowest)
+    row, column = np.divmod(cells[:: len(cells) // PLANE_CELLS + 1], len(lowest))
     steps = np.arange(len(lowest)) - len(lowest) / 2
     z, terms = lowest[row, column], np.array([np.ones(len(row)), steps[row], steps[column]])
     nearness = 1 / (10 + np.hypot(terms[1], terms[2])) ** 2
-    level, slopes = np.quantile(z, 0.25), np.zeros(2)
+    level, slopes = np.sort(z)[len(z) // 4], np.zeros(2)
     for tolerance_m in PLANE_TOLERANCES_M:
         rise = z - level - slopes @ terms[1:]
-        weighted = terms * nearness / (1 + (rise / np.where(rise > 0, tolerance_m, 2 * tolerance_m)) ** 4)
+        weighted = (
+            terms * nearness / (1 + ((rise / np.where(rise > 0, tolerance_m, 2 * tolerance_m)) ** 2) ** 2)
+        )
         step = np.linalg.solve(weighted @ terms.T + np.diag([1e-9, 0.1, 0.1]), weighted @ rise)
         level, slopes = level + step[0], slopes + step[1:]
     return (level + slopes[0] * steps[:, None] + slopes[1] * steps).astype(lowest.dtype)

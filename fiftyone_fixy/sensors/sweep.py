@@ -20,7 +20,7 @@ from ..geometry import (
 from .ground import Ground
 
 BEARINGS = 1440
-DENSE_POINTS, DENSE_WITHIN_M = 120_000, 20.0  # such a cloud has more points than needed within this range
+DENSE_POINTS, DENSE_WITHIN_M = 120_000, 28.0  # such a cloud has more points than needed within this range
 BODY_M = 1.9  # higher points may be of branches and roofs, which hang over things
 CLEARANCE_M = 0.25  # above the ground, which kerbs and grass stay under
 

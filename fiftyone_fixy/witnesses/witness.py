@@ -44,10 +44,6 @@ class Witness:
         """Whether it has anything to say of this scene. It is shown no others."""
         raise NotImplementedError
 
-    def sample(self, scenes: Sequence[TrackedScene]) -> Sequence[TrackedScene]:
-        """The scenes to learn from. A costly witness takes few, and workers then share the rest."""
-        return scenes
-
     def learn(self, scenes: Sequence[TrackedScene]) -> Any:
         """Numbers, arrays, or tuples, dicts and dataclasses of them. No scenes give the priors."""
         return None

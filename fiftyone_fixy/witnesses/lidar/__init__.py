@@ -16,9 +16,8 @@ from ...sensors.outlines import OUTLINE
 from ..witness import Sightings, Statement, Witness, register_witness
 from .finding import ClusterJudge, labelled_classes
 from .fitting import Views, fit_boxes, learn_margins
-from .survey import Look, choose_frames, survey
+from .survey import Look, survey
 
-LEARNED_CLOUDS = 300  # some thousands of views of objects
 # Where most of this many tracks are empty air, the clouds are in another frame or of another drive.
 FEWEST_TO_TELL, MOST_EMPTY = 5, 0.6
 CLOUDS_READ = "point clouds read"
@@ -39,12 +38,6 @@ class Lidar(Witness):
 
     def attends(self, scene: TrackedScene) -> bool:
         return scene.scene.load_points is not None and bool(scene.labelled.any())
-
-    def sample(self, scenes: Sequence[TrackedScene]) -> Sequence[TrackedScene]:
-        clouds = np.array([choose_frames(scene)[0].sum() for scene in scenes], int)
-        # Evenly from all over the dataset.
-        order = np.argsort(np.arange(len(scenes)) * (np.sqrt(5) - 1) / 2 % 1)
-        return [scenes[n] for n in sorted(order[np.cumsum(clouds[order]) - clouds[order] < LEARNED_CLOUDS])]
 
     def learn(self, scenes: Sequence[TrackedScene]) -> LidarHabits:
         surveys, views = [], []

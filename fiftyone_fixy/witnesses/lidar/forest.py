@@ -9,6 +9,7 @@ from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt
 
 FOLDS = 4
 TREES = 24
+FIRST_TREES, HOPELESS = 5, 0.02  # most clusters are plainly background, which a few trees settle
 LEAVES = 80
 MOST_EXAMPLES = 12_000  # of either answer
 ROUGH_LEAVES = 16  # too few to learn one missed object by heart
@@ -59,8 +60,15 @@ class Forest:
 
     def chance(self, traits: NDArrayFloat, fold: NDArrayInt) -> NDArrayFloat:
         """(n,) that each is an object, by the trees that never saw its fold."""
-        _, trees, nodes = self.trait.shape
-        root = ((fold[:, None] * trees + np.arange(trees)) * nodes).ravel()
+        trees = self.trait.shape[1]
+        chance = self._votes(traits, fold, np.arange(FIRST_TREES))
+        maybe = np.flatnonzero(chance > HOPELESS * FIRST_TREES)
+        chance[maybe] += self._votes(traits[maybe], fold[maybe], np.arange(FIRST_TREES, trees))
+        return chance / trees
+
+    def _votes(self, traits: NDArrayFloat, fold: NDArrayInt, asked: NDArrayInt) -> NDArrayFloat:
+        (_, grown, nodes), trees = self.trait.shape, len(asked)
+        root = ((fold[:, None] * grown + asked) * nodes).ravel()
         row = np.repeat(np.arange(len(traits)) * traits.shape[1], trees)
         flat, ends, walking = traits.ravel(), root.copy(), np.arange(len(root))
         while len(walking):
@@ -70,4 +78,4 @@ class Forest:
                 below, self.lower.take(node), self.upper.take(node)
             )
             walking = walking[onward != node]
-        return self.threshold.take(ends).reshape(-1, trees).mean(axis=1)
+        return self.threshold.take(ends).reshape(-1, trees).sum(axis=1)

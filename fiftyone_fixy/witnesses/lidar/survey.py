@@ -7,9 +7,10 @@ import numpy as np
 
 from ...checks.label_gap import skipped_boxes
 from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position
-from ...scene import NONE, TrackedScene
+from ...scene import NONE, Scene, TrackedScene
 from ...sensors import infer_origin
 from ...sensors.clusters import find_clusters, find_columns
+from ...sensors.loading import HeldClouds
 from ...sensors.objects import Candidates, ClassSizes, describe
 from ...sensors.outlines import measure_outlines
 from ...sensors.rays import trace_rays
@@ -31,6 +32,15 @@ class Look(NamedTuple):
     labels: NDArrayInt  # (l,) rows of the scene
     outlines: np.ndarray  # (l,) OUTLINE
     candidates: Candidates | None  # None in a frame that was read only for the sake of a few boxes
+
+
+def cloud_count(scene: Scene) -> int:
+    """About how many clouds a survey reads."""
+    stamps, time_s = scene.frames.cloud_stamp, scene.frames.time_s
+    if scene.load_points is None or not scene.human.any():
+        return 0
+    time_s = time_s if stamps is None else time_s[stamps != 0]
+    return len(np.unique(time_s // PERIOD_S)) if scene.sequential else len(time_s)
 
 
 def choose_frames(scene: TrackedScene) -> tuple[NDArrayBool, NDArrayBool]:
@@ -87,3 +97,5 @@ def survey(scene: TrackedScene, classes: ClassSizes | None, labelled_m: float) -
                 candidates = describe(sweep, columns, clusters, classes, boxes[human[rows]])
                 candidates.shape[:] += offset
         yield Look(frame, centre, origin is not None, rows, rays, rows[human[rows]], outlines, candidates)
+    if isinstance(load, HeldClouds):
+        load.release()
