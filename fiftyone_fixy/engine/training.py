@@ -41,8 +41,6 @@ def train(
 
 
 def _fit_rule(scorer: Scorer, rule: Rule, candidates: list[Groups]) -> FittedRule:
-    # Costly features are hand-written, so they have nothing to learn and need not be measured here.
-    rule = replace(rule, features=[feature for feature in rule.features if feature.only_above is None])
     fitted = fit_distributions(rule, [tracks.boxes.scene for tracks in candidates])
     if rule.equal_weights:
         return fitted

@@ -30,11 +30,8 @@ class Factors:
     on_boxes: tuple[NDArrayInt, NDArrayInt]  # pairs of a factor and a position in the tracks' boxes
 
     @classmethod
-    def measure(cls, feature: Feature, tracks: Groups, among: NDArrayBool | None = None) -> Self:
-        """Measures the feature on the tracks, or on those under the mask `among`."""
+    def measure(cls, feature: Feature, tracks: Groups) -> Self:
         kept = _of_source(tracks.boxes, feature.source)
-        if among is not None:
-            kept = among[tracks.group] & (True if kept is None else kept)
         slots = np.arange(len(tracks.group))
         owners: NDArrayInt = np.arange(len(tracks))
         if kept is not None:

@@ -36,8 +36,6 @@ class Feature:
     """Where weights are learned, the starting point. Hand-written scores keep theirs."""
     one_at_a_time = False
     """Call `feature` once for each item, with plain values, where it cannot work on columns."""
-    only_above: float | None = None
-    """For a costly, hand-written track feature: skip candidates whose other factors sum to less."""
 
     def __init__(self, feature: Callable[[Any], Any] | None = None, **options: Any) -> None:
         for option, value in options.items():

@@ -56,13 +56,8 @@ class FactorGraph:
     def __init__(self, rule: Rule, fitted: FittedRule, tracks: Groups) -> None:
         self.rule, self.fitted, self.tracks = rule, fitted, tracks
         self._nodes: dict[str, tuple[Factors, NDArrayFloat]] = {}
-        nowhere = np.zeros(len(tracks), bool)
-        costly = {feature: feature.only_above for feature in rule.features if feature.only_above is not None}
         for feature in rule.features:
-            self._add(Factors.measure(feature, tracks, nowhere if feature in costly else None))
-        so_far = self.score_tracks().total if costly else np.zeros(0)
-        for feature, least in costly.items():
-            self._add(Factors.measure(feature, tracks, (so_far > least) & tracks.suspect))
+            self._add(Factors.measure(feature, tracks))
 
     def _add(self, factors: Factors) -> None:
         id = factors.feature.id

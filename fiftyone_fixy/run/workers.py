@@ -14,12 +14,14 @@ from joblib.externals import loky
 
 from ..dataset.reading import Plan
 from ..errors import FixyError
+from .learning import read_pieces
 from .scoring import Tally
 
 T = TypeVar("T")
 
 THREADS = 3  # one reads, one scores, one writes
 BOXES_A_PROCESS = 300_000  # a process takes seconds to start, which fewer boxes do not repay
+BOXES_A_CLOUD = 200  # as much work as a sample's cloud, of which about one in five is read
 MAX_PROCESSES = 16  # unless asked for: beyond this, one database is the limit
 IDLE_TIMEOUT_S = 30  # ends the processes of a run that was killed
 DASK_CONNECT_TIMEOUT_S = 10
@@ -88,7 +90,7 @@ class Workers:
     @contextmanager
     def start(self, plan: Plan, own_code: bool) -> Iterator[Pool]:
         """A user's own code may not pickle, so it goes to other processes only on request."""
-        processes = self.num_workers or (1 if own_code else _worthwhile_processes(plan.n_boxes))
+        processes = self.num_workers or (1 if own_code else _worthwhile_processes(plan))
         processes = min(int(processes), len(plan.scenes))
         with ExitStack() as stack:
             if self.dask is not None:
@@ -106,9 +108,13 @@ class Workers:
                 )
 
 
-def _worthwhile_processes(boxes: int) -> int:
+def _worthwhile_processes(plan: Plan) -> int:
     if multiprocessing.current_process().daemon:  # may have no children
         return 1
+    boxes, with_clouds = plan.n_boxes, plan.n_boxes + BOXES_A_CLOUD * plan.n_samples
+    if with_clouds // BOXES_A_PROCESS > max(boxes // BOXES_A_PROCESS, 1):
+        (first,) = read_pieces([plan.scenes[0].take(slice(0, 1))]).values()
+        boxes = with_clouds if first.scene.load_points else boxes
     return max(1, min(cpu_count(), MAX_PROCESSES, boxes // BOXES_A_PROCESS))
 
 

@@ -18,7 +18,7 @@ from ..norms import Norms
 from .motion import Motion, half_turns_out, label_motion
 from .readings import ACROSS, ALONG, ASPECT_OF, ASPECTS, DIMENSIONS, LONG, SHIFTS, SIZES, TALL, TURN, UP, WIDE
 from .timeline import Timeline
-from .tolerances import WITNESSES, Tolerances, WitnessModel, offsets
+from .tolerances import TELL_FRONTS, WITNESSES, Tolerances, WitnessModel, offsets
 
 _DRIFT = np.array([0.12, 0.1, 0.06, 0, 0, 0, 0.05])  # of an error in a second, as one sigma
 _PLAIN_KINK = 2.5  # sigmas
@@ -126,7 +126,8 @@ def _ask_sensors(tracks: Groups, norms: Norms, tolerances: Tolerances) -> Testim
         offset, sigma, lasting = offsets(scene, readings, scene.shape[readings.rows, YAW])
         sigma, lasting = (sigma * model.sigma[:, classes]) ** 2, (lasting * model.lasting[:, classes]) ** 2
         offset -= model.bias[:, classes]
-        said.front[slots] += model.front[classes] * np.cos(offset[TURN]).clip(-0.5, 0.5) * 2
+        if name in TELL_FRONTS:
+            said.front[slots] += model.front[classes] * np.cos(offset[TURN]).clip(-0.5, 0.5) * 2
         offset[TURN] = wrap_angle(offset[TURN], np.pi)
         precision = 1 / (sigma + lasting)
         precision[precision < 1e-3] = 0

@@ -17,11 +17,13 @@ from ..label_tracks import SIZE, label_tracks
 from ..norms import Norms
 from .detections import read_detections
 from .motion import PRIOR_JITTER, label_motion
+from .points import read_points
 from .readings import SIZES, TURN, UP, Readings
 from .timeline import Timeline
 
-WITNESSES = {"detector": read_detections}
+WITNESSES = {"detector": read_detections, "lidar": read_points}
 """The sensors that are asked, by the name that findings give them."""
+TELL_FRONTS = {"detector"}  # points look the same from either end
 
 _BIASED = np.arange(7) >= UP  # a witness may differ from the labels in height and size by convention
 _BIASED[TURN] = False

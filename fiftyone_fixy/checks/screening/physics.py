@@ -15,9 +15,11 @@ from ...geometry import (
     NDArrayComplex,
     NDArrayFloat,
     NDArrayInt,
+    X,
+    Y,
     Z,
+    expand_ranges,
     ground_position,
-    nearby_pairs,
     transform_boxes,
 )
 from ...loa import Groups, PriorCurve
@@ -93,7 +95,7 @@ class Physics:
             "travel": (changed[YAW] and (self.anchored or not displaced), self._travel),
             "stillness": (displaced and self.anchored, self._stillness),
             "proportions": (changed[SIZE].any(), self._proportions),
-            "points": (displaced and bool(self._clouds[1].size), self._points),
+            "points": (displaced and bool(self._clouds), self._points),
             "blank": (bool(correction.lag_frames), lambda _: self._filling_blanks(correction.lag_frames)),
             "ground": (changed[Z] or changed[HEIGHT], self._ground),
             "sizes": (changed[SIZE].any(), self._sizes),
@@ -245,20 +247,26 @@ class Physics:
             z < box[:, Z] + box[:, HEIGHT] / 2
         )
         inside &= (np.abs(offset.imag) < box[:, WIDTH] / 2 + _PADDING_M) & (z > floor_m(box) + _CLEARANCE_M)
-        seen = np.isin(boxes.frame, self._clouds[1])
+        seen = np.isin(boxes.frame, list(self._clouds))
         seen &= (np.abs(ground_position(boxes.shape)) < LEVEL_GROUND_M) | (not self.scene.has_viewpoint)
         return self.tracks.mean(np.where(seen, np.bincount(i, inside, len(seen)), np.nan))
 
     def _points_around(self, boxes: FramedBoxes) -> tuple[NDArrayInt, NDArrayComplex, NDArrayFloat]:
         """For each point near a box: the box, the way from its centre on the ground, and the point's z."""
-        points, frame = self._clouds
-        rows, centre = np.flatnonzero(np.isin(boxes.frame, np.unique(frame))), ground_position(boxes.shape)
-        i, j = nearby_pairs(centre[rows], boxes.frame[rows], ground_position(points), frame, _AROUND_M)
-        return rows[i], ground_position(points[j]) - centre[rows[i]], points[j, Z]
+        found = [(np.zeros(0, int), np.zeros(0, complex), np.zeros(0))]
+        for frame, points in self._clouds.items():
+            rows = np.flatnonzero(boxes.frame == frame)
+            start, stop = np.searchsorted(points[:, X], boxes.shape[rows, X] + [[-_AROUND_M], [_AROUND_M]])
+            i, j = expand_ranges(start, stop - start)
+            near = np.abs(points[j, Y] - boxes.shape[rows[i], Y]) < _AROUND_M
+            i, around = rows[i[near]], points[j[near]]
+            found.append((i, ground_position(around) - ground_position(boxes.shape)[i], around[:, Z]))
+        i, offset, z = map(np.concatenate, zip(*found, strict=True))
+        return i, offset, z
 
     @cached_property
-    def _clouds(self) -> tuple[NDArrayFloat, NDArrayInt]:
-        """(n, 3) points from a few of the fullest frames, spread over the drive, and their frames."""
+    def _clouds(self) -> dict[int, NDArrayFloat]:
+        """(n, 3) points in order of x, for a few of the fullest frames, spread over the drive."""
         load, clouds = self.scene.scene.load_points, dict[int, NDArrayFloat]()
         frames, counts = np.unique(self.drawn.frame, return_counts=True)
         parts = np.array_split(np.arange(len(frames)), min(_CLOUDS_TRIED, len(frames)))
@@ -267,7 +275,4 @@ class Physics:
         for frame in (frame for first in range(stride) for frame in fullest[first::stride]):
             if load and len(clouds) < _CLOUDS and (points := load(frame)) is not None:
                 clouds[frame] = points[:: len(points) // _MOST_POINTS + 1]
-        sizes = [len(points) for points in clouds.values()]
-        return np.concatenate([np.zeros((0, 3)), *clouds.values()]), np.repeat(list(clouds), sizes).astype(
-            int
-        )
+        return {frame: points[np.argsort(points[:, X])] for frame, points in clouds.items()}
