@@ -2,7 +2,7 @@
 
 import fiftyone as fo
 import pytest
-from checked_datasets import BLIP, FRAMES, GAP, ORDER, cuboid, sequences, videos
+from checked_datasets import BLIP, FRAMES, GAP, ORDER, cuboid, rig, sequences, videos
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
@@ -73,3 +73,13 @@ def test_a_round_says_that_a_rate_rose_and_why_it_fell_back(dataset_name):
     fixy.run_assertions(dataset, **ORDER)
     text = str(fixy.select_for_labeling(dataset, 2))
     assert "appear fires on 8.3% of frames, up from 0.0%" in text and "no assertion fires 1% less" in text
+
+
+def test_boxes_in_the_world_are_checked_there_and_still_meet_the_camera(dataset_name):
+    dataset = rig(dataset_name, "world")
+    lidar = dataset.select_group_slices("top")
+    cars = [fo.Detections(detections=[cuboid(50 * n + 20, 9), cuboid(50 * n + 20, 19)]) for n in range(3)]
+    lidar.set_values("predictions", cars)
+    options = {"camera_field": "seen", "pose_field": "mount", "in_world": True, **ORDER}
+    findings = fixy.run_assertions(dataset, assertions="sensor_agreement", **options).findings
+    assert sorted(finding.location for finding in findings) == [(70, 19, -1), (120, 19, -1)]
