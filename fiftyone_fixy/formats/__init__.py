@@ -1,8 +1,8 @@
-"""Label formats, in and out. To add one, write a module that makes a `Format`, and register it below."""
+"""Label formats, in and out. To add one, write a module that makes a `LabelFormat`, and register it below."""
 
 from . import argoverse, kitti, nuscenes, openlabel, supervisely, table
 from .exporting import export_labels
-from .registry import FORMATS, Format, register
+from .registry import FORMATS, LabelFormat, register
 
 import_kitti = register(kitti.FORMAT)
 import_nuscenes = register(nuscenes.FORMAT)
@@ -13,7 +13,7 @@ import_table = register(table.FORMAT)
 
 __all__ = [
     "FORMATS",
-    "Format",
+    "LabelFormat",
     "export_labels",
     "import_argoverse",
     "import_kitti",

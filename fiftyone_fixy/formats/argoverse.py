@@ -16,7 +16,7 @@ from .arguments import LABEL_FIELD, Cameras, Help, Lidar, PathLike, Results, Sce
 from .cameras import camera_stream, pinhole
 from .json_files import reading
 from .recording import BoxField, Recording, attribute_name, covered_by, cuboid_columns, uncovered
-from .registry import Format
+from .registry import LabelFormat
 from .results import ResultSets
 from .table.files import read_typed
 
@@ -82,7 +82,7 @@ class Logs:
         )
 
 
-FORMAT = Format("argoverse", Logs)
+FORMAT = LabelFormat("argoverse", Logs)
 
 
 def _logs_in(root: Path) -> dict[str, Path]:

@@ -13,7 +13,7 @@ from ..errors import FixyError
 from .arguments import PathLike, some
 from .edits import SceneEdits
 from .output import output_at
-from .registry import FORMATS, Format
+from .registry import FORMATS, LabelFormat
 
 logger = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ def export_labels(
     return summary
 
 
-def _source_of(scene: LabelledScene, format: Format) -> SourceCopy | None:
+def _source_of(scene: LabelledScene, format: LabelFormat) -> SourceCopy | None:
     """The files that the scene was imported from, if they are in this format."""
     paths = {frame.source_copy for frame in scene.frames}
     copies = [

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -133,7 +134,7 @@ def cuboid_columns(centre: NDArrayFloat, size: NDArrayFloat, turn: Rotation) -> 
 @lru_cache(maxsize=4096)
 def attribute_name(name: str, prefix: str) -> str:
     """The source's name for an attribute where FiftyOne can store that, and else one near it."""
-    name = re.sub(r"\W+", "_", name).strip("_")
+    name = re.sub(r"\W+", "_", unicodedata.normalize("NFC", name)).strip("_")
     taken = not name or name[0].isdigit() or name in _TAKEN or name in members_of("Detection")
     return f"{prefix}_{name}" if taken else name
 

@@ -24,7 +24,7 @@ class Reader(Protocol):
 
 
 @dataclass(frozen=True)
-class Format:
+class LabelFormat:
     name: str
     read: Callable[..., Reader]  # takes the source, then keywords that are annotated with their Help
     write: Callable[[Iterable[SceneEdits], Output], None] | None = None
@@ -50,10 +50,10 @@ class Format:
         return ingest_scenes(drives, count=len(reader.names), **storing)
 
 
-FORMATS: dict[str, Format] = {}
+FORMATS: dict[str, LabelFormat] = {}
 
 
-def register(format: Format) -> Callable[..., Any]:
+def register(format: LabelFormat) -> Callable[..., Any]:
     """Adds a format to `export_labels` and the command line, and returns its import function."""
     FORMATS[format.name] = format
 

@@ -1,6 +1,7 @@
 """A reader's `results`: those in its own format, and tables, which are matched to its frames here."""
 
 import logging
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 
@@ -53,11 +54,15 @@ class _ResultTable:
         self._rows = with_typed_attributes(rows).assign(**rows.filter(["source_file"]))
         self._by_scene = None
         if "scene" in rows:
-            self._by_scene = rows.groupby(rows["scene"].map(_unpadded)).indices
-            if self._by_scene.keys().isdisjoint(map(_unpadded, scenes)):
+            self._by_scene = rows.groupby(rows["scene"].map(_comparable)).indices
+            if self._by_scene.keys().isdisjoint(map(_comparable, scenes)):
                 raise FixyError(
                     f"{self._name} has results for {some(rows['scene'].unique(), 5)}, "
                     f"but the scenes are {some(scenes, 5)}"
+                )
+            if foreign := self._by_scene.keys() - set(map(_comparable, scenes)):
+                logger.warning(
+                    "%s: left out the results of unknown scenes: %s", self._name, some(sorted(foreign), 5)
                 )
         elif len(scenes) > 1 and "source_file" not in rows:
             raise FixyError(f"{self._name} needs a scene column, as there are several: {some(scenes, 5)}")
@@ -65,7 +70,7 @@ class _ResultTable:
     def of_scene(self, scene: str, frames: pd.DataFrame) -> BoxField | None:
         rows = self._rows
         if self._by_scene is not None:
-            rows = rows.iloc[self._by_scene.get(_unpadded(scene), [])]
+            rows = rows.iloc[self._by_scene.get(_comparable(scene), [])]
         frame, key = _frames_of(rows, frames)
         if self._by_scene is not None or key != "source_file":  # else the rest are other scenes' rows
             if len(rows) and (frame < 0).all():
@@ -75,9 +80,9 @@ class _ResultTable:
         return box_field(rows.assign(frame=frame)[frame >= 0], len(frames))
 
 
-def _unpadded(scene: str) -> str:
-    """A spreadsheet saves the scene 0007 as 7."""
-    return scene.lstrip("0") if scene.isdecimal() else scene
+def _comparable(name: str) -> str:
+    """A spreadsheet saves 0007 as 7, and macOS spells a file's accents in another way."""
+    return name.lstrip("0") if name.isdecimal() else unicodedata.normalize("NFC", name)
 
 
 def _frames_of(rows: pd.DataFrame, frames: pd.DataFrame) -> tuple[NDArrayInt, str]:
@@ -106,4 +111,4 @@ def _stem(name: str) -> str:
     name = PurePath(name.replace("\\", "/")).name
     for suffix in (".bin", ".pcd", ".ply", ".feather", ".npy"):
         name = name.removesuffix(suffix)
-    return _unpadded(name)
+    return _comparable(name)

@@ -226,3 +226,14 @@ def nuscenes_tables(root):
     for name, records in tables.items():
         (root / "train_data" / f"{name}.json").write_text(json.dumps(records, indent=1))
     return root
+
+
+def kitti_objects(root):
+    """The object benchmark's layout: a frame with a DontCare region and a car, and an empty one."""
+    rows = "".join(line.split(" ", 2)[2] + "\n" for line in LABELS.splitlines()[:2])
+    for name, labels in {"000007": rows, "000008": ""}.items():
+        for folder, text in {"calib": CALIBRATION, "label_2": labels}.items():
+            (root / folder).mkdir(parents=True, exist_ok=True)
+            (root / folder / f"{name}.txt").write_text(text)
+    save_image(root / "image_2/000007.png")
+    return root

@@ -59,7 +59,7 @@ def held_boxes(samples):
     ]
 
 
-def assert_same_boxes(got, wanted, tilt=True):
+def assert_same_boxes(got, wanted, tilt=True, tracks=True):
     """Ids may differ, as long as they group the same boxes."""
 
     def ordered(boxes):
@@ -75,7 +75,7 @@ def assert_same_boxes(got, wanted, tilt=True):
             swerve = math.remainder(math.atan2(y, x) - math.atan2(other_y, other_x), math.tau)
             assert abs((turn * other.inv()).magnitude() if tilt else swerve) < 1e-5
         links = {(ours[1:3], theirs[1:3]) for ours, theirs in pairs}
-        assert len(links) == len({a for a, _ in links}) == len({b for _, b in links})
+        assert not tracks or len(links) == len({a for a, _ in links}) == len({b for _, b in links})
 
 
 def edit_at_random(samples, rng):

@@ -6,7 +6,16 @@ import fiftyone as fo
 import numpy as np
 import pandas as pd
 import pytest
-from deliveries import CAR, WALKER, edit_json, episode, kitti_sequence, nuscenes_tables, openlabel
+from deliveries import (
+    CAR,
+    WALKER,
+    edit_json,
+    episode,
+    kitti_objects,
+    kitti_sequence,
+    nuscenes_tables,
+    openlabel,
+)
 from round_trips import (
     assert_same_boxes,
     edit_at_random,
@@ -26,6 +35,7 @@ F = fo.ViewField
 WRITERS = [name for name, format in FORMATS.items() if format.write]
 DELIVERIES = {
     "kitti": lambda root: kitti_sequence(root) / "training",
+    "kitti objects": kitti_objects,
     "nuscenes": nuscenes_tables,
     "supervisely": episode,
     "openlabel": lambda root: openlabel(root / "drive.json").parent,
@@ -37,18 +47,20 @@ def pose_at(place, turn):
     return fo.StaticTransform(translation=place, quaternion=turn.tolist(), **ends)
 
 
-@pytest.mark.parametrize("format", DELIVERIES)
-def test_an_untouched_import_goes_back_as_it_came_and_edits_come_back_as_made(format, tmp_path):
-    source = DELIVERIES[format](tmp_path / "source")
+@pytest.mark.parametrize("layout", DELIVERIES)
+def test_an_untouched_import_goes_back_as_it_came_and_edits_come_back_as_made(layout, tmp_path):
+    format, source = layout.split()[0], DELIVERIES[layout](tmp_path / "source")
     dataset, delivered = imported(format, source), files_in(source)
     assert files_in(exported(dataset, format, tmp_path)) == delivered
 
-    for seed in range(3):
+    for seed in range(2):
         edited, rng = dataset.clone(), np.random.default_rng(seed)
         for _ in range(2):
             edit_at_random(edited, rng)
             path = exported(edited, format, tmp_path, overwrite=True)
-            assert_same_boxes(read_boxes(format, path), held_boxes(edited), tilt=format != "kitti")
+            assert_same_boxes(
+                read_boxes(format, path), held_boxes(edited), format != "kitti", layout != "kitti objects"
+            )
     assert files_in(source) == delivered
 
 

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import fiftyone_fixy as fixy
-from fiftyone_fixy.dataset.ingest import ingest_scenes
+from fiftyone_fixy.dataset.ingest import check_name, ingest_scenes
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.formats import import_table
 
 CAR = {"label": "car", "x": 1.0, "y": 2.0, "z": 0.0, "l": 4.0, "w": 2.0, "h": 1.5, "yaw": 0.0}
-TABLE = pd.DataFrame(CAR | {"scene": "a", "time": [0, 0.1]})
+TABLE = pd.DataFrame(CAR | {"scene": "a", "time": [0, 0.1], "occluded": [1, 0.5]})
 
 
 def redraw(dataset):
@@ -26,6 +26,7 @@ def redraw(dataset):
     ("work", "message"),
     [
         (redraw, "labels that were edited"),
+        (lambda dataset: dataset.set_values("ground_truth.detections.occluded", [[0], [0]]), "were edited"),
         (lambda dataset: dataset.limit(1).tag_labels("check"), "labels that were edited or tagged"),
         (lambda dataset: dataset.tag_samples("accepted"), "tags on 2 samples"),
     ],
@@ -48,6 +49,7 @@ def test_a_verdict_stops_an_overwrite_and_an_audit_does_not(small_demo):
         yield simulate_drive(frames=1, lidar=False)
 
     fixy.compute_fixy(small_demo, scene_field="scene", time_field="timestamp", pose_field="pose")
+    check_name(small_demo.name, overwrite=True)
     with pytest.raises(fixy.FixyError, match="1 verdict"):
         ingest_scenes(verdict_given_during_the_import(), small_demo.name, overwrite=True)
     assert len(fixy.load_review(small_demo).judged()) == 1

@@ -4,7 +4,7 @@ import fiftyone as fo
 import numpy as np
 import pandas as pd
 import pytest
-from deliveries import CALIBRATION, LABELS, OXTS, POINTS, kitti_sequence, save_image
+from deliveries import CALIBRATION, LABELS, OXTS, POINTS, kitti_objects, kitti_sequence, save_image
 from PIL import Image
 from pypcd4 import PointCloud
 
@@ -208,19 +208,20 @@ def test_each_camera_with_images_is_a_slice_unless_declined(kitti):
 
 
 def test_the_object_layout_gives_unrelated_frames(tmp_path):
-    rows = "".join(line.split(" ", 2)[2] + "\n" for line in LABELS.splitlines()[:2])
-    for name, labels in {"000007": rows, "000008": ""}.items():
-        for folder, text in {
-            "calib": CALIBRATION,
-            "label_2": labels,
-            "net": rows.replace("\n", " 0.5\n"),
-        }.items():
-            (tmp_path / folder).mkdir(exist_ok=True)
-            (tmp_path / folder / f"{name}.txt").write_text(text)
-    save_image(tmp_path / "image_2/000007.png")
+    rows = (kitti_objects(tmp_path) / "label_2/000007.txt").read_text()
+    (tmp_path / "net").mkdir()
+    for name in ("000007", "000008"):
+        (tmp_path / f"net/{name}.txt").write_text(rows.replace("\n", " 0.5\n"))
     first, empty = (
         drive.scene for drive in read_sequences(tmp_path, results=tmp_path / "net", sequences=[7, 8])
     )
     assert (first.name, len(first.frames), len(first.cameras)) == ("000007", 1, 1)
     assert first.boxes.shape[:, :3] == pytest.approx(np.array([[20.3, -2, -0.95]] * 2))
     assert empty.frames.known.all() and not empty.human.any()
+
+
+def test_calibration_alone_is_no_dataset(kitti, dataset_name):
+    for folder in ("label_02", "oxts", "velodyne"):
+        shutil.rmtree(kitti / "training" / folder)
+    with pytest.raises(FixyError, match="holds no frames"):
+        import_kitti(kitti, dataset_name)

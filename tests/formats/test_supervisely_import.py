@@ -139,3 +139,9 @@ def test_a_cloud_outside_the_delivery_is_refused(project, name, tmp_path):
     edit_json(project / "drive/frame_pointcloud_map.json", lambda m: m.update({"0": name.format(tmp_path)}))
     with pytest.raises(FixyError, match="leads out of"):
         scene_of(project)
+
+
+def test_results_match_a_scene_however_its_accents_are_spelt_and_strays_are_reported(tmp_path, caplog):
+    results = pd.DataFrame(FOUND | {"frame": 0, "scene": ["Z\u00fcrich", "Zurich"]})
+    scene = scene_of(episode(tmp_path, "Zu\u0308rich"), results=results)
+    assert (~scene.human).sum() == 1 and "unknown scenes: Zurich" in caplog.text

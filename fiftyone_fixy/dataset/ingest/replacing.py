@@ -7,27 +7,31 @@ from typing import Any
 import fiftyone as fo
 
 from ...errors import FixyError
+from ..reading.documents import labels_of
 from ..reading.values import Document
 from ..review.fields import human_work
 from ..source_copy import LABEL_FIELD
 
-_INFO_KEY = "imported_labels_digest_v1"
-_EDITABLE = ("label", "index", "tags", "location", "dimensions", "rotation")
+_INFO_KEY = "imported_labels_v1"
 
 
 class LabelDigest:
-    """Changes when a label is added, deleted, redrawn, reclassed, relinked or tagged, whatever the order."""
+    """Changes when a label is added or deleted, or an attribute that it was imported with is edited."""
 
     def __init__(self) -> None:
-        self._sum = 0
+        self._sum, self._names = 0, {"index", "tags"}
 
     def add(self, samples: Iterable[Document]) -> None:
         for sample in samples:
-            for box in (sample.get(LABEL_FIELD) or {}).get("detections") or ():
-                self._sum += zlib.crc32(repr([box.get(name) for name in _EDITABLE]).encode())
+            for box in labels_of(sample, LABEL_FIELD) or ():
+                names = sorted(name for name in box if name[0] != "_" and box[name] not in (None, [], {}))
+                self._names.update(names)
+                # Saving a sample turns a whole number into a float where its field is declared so.
+                values = [float(box[name]) if type(box[name]) is int else box[name] for name in names]
+                self._sum += zlib.crc32(repr((names, values)).encode())
 
     def as_info(self) -> dict[str, Any]:
-        return {_INFO_KEY: f"{self._sum:x}"}
+        return {_INFO_KEY: {"digest": f"{self._sum:x}", "attributes": sorted(self._names)}}
 
 
 def check_name(name: str | None, overwrite: bool, force: bool = False) -> None:
@@ -56,9 +60,9 @@ def _work_in(dataset: fo.Dataset) -> list[str]:
     samples = dataset._sample_collection
     if tagged := samples.count_documents({"tags.0": {"$exists": True}}):
         work.append(f"tags on {tagged} samples")
-    if _INFO_KEY in dataset.info:
+    if imported := dataset.info.get(_INFO_KEY):
         digest = LabelDigest()
-        digest.add(samples.find({}, [f"{LABEL_FIELD}.detections.{name}" for name in _EDITABLE]))
-        if digest.as_info()[_INFO_KEY] != dataset.info[_INFO_KEY]:
+        digest.add(samples.find({}, [f"{LABEL_FIELD}.detections.{name}" for name in imported["attributes"]]))
+        if digest.as_info()[_INFO_KEY]["digest"] != imported["digest"]:
             work.append("labels that were edited or tagged since the import")
     return work

@@ -116,7 +116,7 @@ class Sequences:
         }
         poses = _poses(oxts, calibration, {paths[field]: rows for field, rows in objects.items()})
         numbers = [*clouds, *images[LEFT], *(rows["frame"].max() for rows in objects.values() if len(rows))]
-        count = max(numbers, default=0) + 1 if poses is None else len(poses.matrix)
+        count = max(numbers, default=-1 if self.tracking else 0) + 1 if poses is None else len(poses.matrix)
         if self.tracking and LABEL_FIELD in objects:
             _check_labels_reach_the_end(objects[LABEL_FIELD], count, label_path)
         files = [f"{frame:06}" for frame in range(count)] if self.tracking else [name]

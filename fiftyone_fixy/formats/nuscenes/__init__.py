@@ -1,7 +1,7 @@
 """nuScenes, and the datasets that use its tables, such as Lyft Level 5."""
 
-from ..registry import Format
+from ..registry import LabelFormat
 from .reading import KeyFrames
 from .writing import write_nuscenes
 
-FORMAT = Format("nuscenes", KeyFrames, write_nuscenes, aliases=("lyft",))
+FORMAT = LabelFormat("nuscenes", KeyFrames, write_nuscenes, aliases=("lyft",))

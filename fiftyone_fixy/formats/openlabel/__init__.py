@@ -1,7 +1,7 @@
 """ASAM OpenLABEL 1.0."""
 
-from ..registry import Format
+from ..registry import LabelFormat
 from .reading import OpenLabelFiles
 from .writing import write_openlabel
 
-FORMAT = Format("openlabel", OpenLabelFiles, write_openlabel, file_suffixes=(".json",))
+FORMAT = LabelFormat("openlabel", OpenLabelFiles, write_openlabel, file_suffixes=(".json",))

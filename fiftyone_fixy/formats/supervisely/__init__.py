@@ -1,7 +1,7 @@
 """Supervisely point cloud episodes."""
 
-from ..registry import Format
+from ..registry import LabelFormat
 from .reading import Episodes
 from .writing import write_supervisely
 
-FORMAT = Format("supervisely", Episodes, write_supervisely)
+FORMAT = LabelFormat("supervisely", Episodes, write_supervisely)

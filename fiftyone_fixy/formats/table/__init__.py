@@ -1,7 +1,7 @@
 """Tables with a row for each box, for in-house formats."""
 
-from ..registry import Format
+from ..registry import LabelFormat
 from .reading import BoxTables
 from .writing import SUFFIXES, write_table
 
-FORMAT = Format("table", BoxTables, write_table, file_suffixes=SUFFIXES)
+FORMAT = LabelFormat("table", BoxTables, write_table, file_suffixes=SUFFIXES)
