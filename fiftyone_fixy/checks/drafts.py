@@ -50,7 +50,7 @@ class Draft:
     clarity: NDArrayFloat  # (f,) ...and how well each shows the mistake: the best is the key frame
     explains: NDArrayInt  # rows whose oddities have this one cause, so later checks discount them
     edits: tuple[Edits, ...] = ()
-    harm: float = 1.0  # 0 to 1: the queue is in order of score times harm
+    harm: float | None = None  # 0 to 1, or None to measure it from the edits. Priority is score times harm.
 
     @classmethod
     def on(cls, boxes: Observations, reason: str, *edits: Edits, **more: Any) -> "Draft":

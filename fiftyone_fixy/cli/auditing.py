@@ -139,6 +139,7 @@ def findings(
     ] = None,
     scene: Annotated[Strings, Option(metavar="NAME", help="Only this scene. Repeat for several.")] = None,
     min_score: Annotated[float | None, Option(min=0, max=1, help="Only this score or more.")] = None,
+    order: Annotated[str, Option(metavar="priority|score", help="What comes first.")] = "priority",
     format: Annotated[
         FindingsFormat | None, Option(help="By default a table, or what --output ends in.")
     ] = None,
@@ -146,7 +147,7 @@ def findings(
     view: View = None,
     where: Where = None,
 ) -> None:
-    """List the stored findings, the likeliest first."""
+    """List the stored findings, the most harmful first."""
     style = format.value if format else output.suffix.lower()[1:] if output else "table"
     if output and style not in ("csv", "json"):
         raise FixyError("--output must end in .csv or .json, or come with --format csv or json")
@@ -160,6 +161,7 @@ def findings(
     results = load_results(samples, key)
     check_kinds(results, kind)
     chosen = results.findings.where(kinds=kind, labels=classes, scenes=scene, min_score=min_score)
+    chosen = chosen.sorted_by(order)
     if style == "table":
         show_findings(chosen[: top or TABLE_ROWS])
         if top is None and (total := len(chosen)) > TABLE_ROWS:

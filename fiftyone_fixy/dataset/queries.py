@@ -19,7 +19,6 @@ from .runs import list_runs, serialize_stages
 
 Pipeline = list[dict[str, Any]]
 
-ORDER = {"priority": -1, "id": 1}
 BATCH = 200
 MAX_SELECTED = 400_000  # ids in a view: a query holds 16 MB
 WIDENED = "The view holds only key frames, so their scenes were scored again, to keep each finding whole."
@@ -33,36 +32,41 @@ class FindingQuery:
     key: str
     shown: Pipeline | None = None  # gives the key frames that a view shows; None for all
     conditions: Pipeline = field(default_factory=list)
+    order: str = "priority"  # or "score"
 
     @classmethod
     def of(cls, samples: SampleCollection, key: str, layout: Layout) -> "FindingQuery":
         return cls(samples._root_dataset._sample_collection, key, _shown(samples, key, layout))
 
     def read(self, skip: int = 0, limit: int | None = None) -> Iterator[Finding]:
-        """Highest priority first. The server drops a cursor that idles, so reading then starts again."""
+        """Highest first. The server drops a cursor that idles, so reading then starts again."""
         records = self._records(self._floor(skip, limit))
         rest: Pipeline = [{"$skip": skip}]
         while limit != 0:
             cut = [] if limit is None else [{"$limit": limit}]
             with suppress(CursorNotFound):
-                for finding in map(from_record, self._run([*records, {"$sort": ORDER}, *rest, *cut])):
+                for finding in map(from_record, self._run([*records, {"$sort": self._sort}, *rest, *cut])):
                     yield finding
                     limit = limit and limit - 1
-                    tied = {"priority": finding.priority, "id": {"$gt": finding.id}}
-                    rest = [{"$match": {"$or": [{"priority": {"$lt": finding.priority}}, tied]}}]
+                    last = getattr(finding, self.order)
+                    tied = {self.order: last, "id": {"$gt": finding.id}}
+                    rest = [{"$match": {"$or": [{self.order: {"$lt": last}}, tied]}}]
                 return
 
     def top(self, n: int, per: str) -> Iterator[Finding]:
         """The first n for each value of a record's attribute."""
-        best = {
-            "$group": {"_id": f"${per}", "best": {"$topN": {"n": n, "sortBy": ORDER, "output": "$$ROOT"}}}
-        }
-        unpack: Pipeline = [{"$unwind": "$best"}, {"$replaceWith": "$best"}, {"$sort": ORDER}]
+        first = {"$topN": {"n": n, "sortBy": self._sort, "output": "$$ROOT"}}
+        best = {"$group": {"_id": f"${per}", "best": first}}
+        unpack: Pipeline = [{"$unwind": "$best"}, {"$replaceWith": "$best"}, {"$sort": self._sort}]
         return map(from_record, self._run([*self._records(), best, *unpack]))
 
     def count_kinds(self) -> dict[str, int]:
         rows = self._run([*self._records(), {"$group": {"_id": "$kind", "n": {"$sum": 1}}}])
         return {row["_id"]: row["n"] for row in sorted(rows, key=lambda row: (-row["n"], row["_id"]))}
+
+    @property
+    def _sort(self) -> dict[str, int]:
+        return {self.order: -1, "id": 1}
 
     def _records(self, floor: float = 0) -> Pipeline:
         names = RunFields(self.key)
@@ -75,7 +79,7 @@ class FindingQuery:
 
     def _floor(self, skip: int, limit: int | None) -> float:
         """The first n findings lie on the first n key frames, which the index gives at once."""
-        if limit is None or self.shown or self.conditions:
+        if limit is None or self.shown or self.conditions or self.order != "priority":
             return 0
         names = RunFields(self.key)
         score = names.queue_score

@@ -11,9 +11,8 @@ from ..checks import Draft, Edits
 from ..geometry import YAW, NDArrayFloat, NDArrayInt, NDArrayObject, ground_position, wrap_angle
 from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis
+from .harm import weight
 
-_NEAR_M = 20.0  # the range at which `prioritize="near"` halves a priority
-_MOVING_MPS = 1.0
 _HIGHEST_SCORE = 1 - 1e-9
 _FRAME_ROWS = re.compile(r"\b([Ff]rames? )(\d+(?:-\d+)?)\b")
 
@@ -89,7 +88,7 @@ class Recorder:
             time_s=float(frames.time_s[frame]),
             span_s=(float(frames.time_s[span.min()]), float(frames.time_s[span.max()])),
             frames=(self._numbers[span.min()], self._numbers[span.max()]),
-            priority=score * draft.harm * self._urgency(draft, rows[0]),
+            priority=score * weight(scene, draft, rows[0], self.analysis.settings),
             evidence=evidence,
             proposals=tuple(proposal for edits in draft.edits for proposal in self._proposals(edits)),
         )
@@ -136,15 +135,3 @@ class Recorder:
             )
             if keep
         ]
-
-    def _urgency(self, draft: Draft, row: int) -> float:
-        """From 0 to 1: how far forward the user wants an object like this one."""
-        scene, wanted, urgency = self.scene, self.analysis.settings.prioritize, 1.0
-        if "near" in wanted and scene.has_viewpoint:
-            urgency /= 1 + (np.abs(ground_position(draft.shape)).min() / _NEAR_M) ** 2
-        if "moving" in wanted:
-            first, last = scene.track_of(row)[[0, -1]]
-            travelled = np.linalg.norm(scene.world[last, :2] - scene.world[first, :2])
-            speed = travelled / (scene.time_s[last] - scene.time_s[first] + 0.5)
-            urgency *= 1 - 0.8 / (1 + (speed / _MOVING_MPS) ** 2)
-        return float(urgency)

@@ -1,6 +1,7 @@
 """The online phase: one scene and a model give findings, whatever the other scenes hold."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -80,6 +81,8 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
             if claimed[rows].any() or elsewhere >= _SETTLED or score < least:
                 continue
             draft = check.draft(candidates.one(position))
+            if rule.equal_weights:  # such a score is an order already, and no chance to be weighed
+                draft = replace(draft, harm=1.0)
             if recorder.add(check.kind, draft, score, evidence()):
                 claimed[draft.explains] = score
         if not rule.equal_weights:

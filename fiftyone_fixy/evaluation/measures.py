@@ -30,6 +30,7 @@ class Suspect(NamedTuple):
     sample_id: str
     location: Sequence[float]
     proposals: Sequence[Proposal] = ()
+    harm: float = 1.0  # weighs it where damage is counted, and not where errors are
 
 
 @dataclass(frozen=True)
@@ -142,16 +143,16 @@ def measure(plantings: Sequence[Sequence[Trial]]) -> Figures:
     )
 
 
-def _order(trials: Sequence[Trial]) -> NDArrayInt:
+def _order(trials: Sequence[Trial], by_harm: bool = False) -> NDArrayInt:
     """Of one queue over all scenes, as positions in their queues laid end to end."""
-    priority = np.array([suspect.priority for trial in trials for suspect in trial.queue])
+    priority = np.array([s.priority * (s.harm if by_harm else 1) for trial in trials for s in trial.queue])
     place = np.concatenate([np.arange(len(trial.queue)) for trial in trials])
     return np.lexsort((place, -priority))
 
 
 def _damage_undone(trials: Sequence[Trial], verdicts: int) -> NDArrayFloat:
-    undone = np.concatenate([np.resize(trial.undone, len(trial.queue)) for trial in trials])[_order(trials)]
-    total = np.cumsum([0, *undone, *np.zeros(verdicts)])[: verdicts + 1]
+    undone = np.concatenate([np.resize(trial.undone, len(trial.queue)) for trial in trials])
+    total = np.cumsum([0, *undone[_order(trials, by_harm=True)], *np.zeros(verdicts)])[: verdicts + 1]
     return total / max(sum(trial.damage for trial in trials), 1e-9)
 
 

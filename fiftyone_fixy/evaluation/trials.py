@@ -165,10 +165,12 @@ def _queues(
 
 
 def _suspects(fitted: Fit, scenes: Sequence[Scene]) -> list[list[Suspect]]:
-    queues = (sorted(fitted.score(scene).findings, key=lambda f: -f.priority) for scene in scenes)
     return [
-        [Suspect(f.kind, f.label, f.priority, f.sample_id, f.location, f.proposals) for f in q]
-        for q in queues
+        [
+            Suspect(f.kind, f.label, f.score, f.sample_id, f.location, f.proposals, f.priority / f.score)
+            for f in fitted.score(scene).findings
+        ]
+        for scene in scenes
     ]
 
 

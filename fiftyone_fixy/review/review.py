@@ -23,6 +23,7 @@ from ..dataset.review.views import samples_view
 from ..dataset.runs import find_run, load_run
 from ..errors import FixyError
 from ..scene import Finding
+from ..scene.findings import check_order
 from . import handoff
 from .breakdown import break_down
 from .deciding import record_verdict, withdraw_verdict
@@ -99,8 +100,7 @@ class Review:
         wanted = set(STATUSES if verdicts is None else _names(verdicts) or ())
         if unknown := wanted - set(STATUSES):
             raise FixyError(f"verdicts takes any of {STATUSES}, not {sorted(unknown)}")
-        if order not in ("priority", "score"):
-            raise FixyError(f'order is "priority" or "score", not {order!r}')
+        check_order(order)
         if offset < 0 or (limit is not None and limit < 0):
             raise FixyError(f"limit and offset cannot be negative, as {min(offset, limit or 0)} is")
         selection = stored.Selection(_names(kinds), _names(labels), _names(scenes), min_score)

@@ -22,10 +22,12 @@ def tag_for_relabeling(
     min_score: float | None = None,
     kinds: str | Sequence[str] | None = None,
     tag: str = RELABEL_TAG,
+    order: str = "priority",
 ) -> list[Finding]:
     """Tags the samples and boxes of the findings that meet every condition given, and returns them.
 
     A view chooses the findings whose key frame it shows. Those that auditors dismissed are left out.
+    `top` counts down from the highest "priority", or from the highest "score", as `order` says.
     """
     kinds = [kinds] if isinstance(kinds, str) else kinds
     if top is None and min_score is None and kinds is None:
@@ -37,16 +39,17 @@ def tag_for_relabeling(
     check_tag(tag)
     results = load_results(samples, key)
     check_kinds(results, kinds)
-    findings = list(islice(undismissed(results, kinds=kinds, min_score=min_score), top))
+    findings = list(islice(undismissed(results, order, kinds=kinds, min_score=min_score), top))
     add_tag(samples._root_dataset, findings, tag)
     return findings
 
 
-def undismissed(results: Results, **conditions: Any) -> Iterator[Finding]:
+def undismissed(results: Results, order: str = "priority", **conditions: Any) -> Iterator[Finding]:
     """The findings that meet `Findings.where`'s conditions, less the known false alarms."""
     entries = Review(results.samples._root_dataset, results.key).judged(DISMISSED)
     dismissed = {entry.finding.id for entry in entries if entry.still_found}
-    return (finding for finding in results.findings.where(**conditions) if finding.id not in dismissed)
+    chosen = results.findings.where(**conditions).sorted_by(order)
+    return (finding for finding in chosen if finding.id not in dismissed)
 
 
 def check_kinds(results: Results, kinds: Sequence[str] | None) -> None:

@@ -8,6 +8,7 @@ from typing import overload
 
 from ..dataset.queries import FindingQuery
 from ..scene import Finding
+from ..scene.findings import check_order
 
 PAGE = 256
 
@@ -39,6 +40,11 @@ class Findings(Sequence[Finding]):
         if min_score is not None:
             conditions.append({"score": {"$gte": float(min_score)}})
         return Findings(replace(self._query, conditions=conditions))
+
+    def sorted_by(self, order: str) -> "Findings":
+        """The same, with the highest "priority" or "score" first."""
+        check_order(order)
+        return Findings(replace(self._query, order=order))
 
     def count_kinds(self) -> dict[str, int]:
         """How many there are of each kind, the commonest first."""

@@ -5,9 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ..errors import FixyError
 from ..geometry import NDArrayFloat, NDArrayInt, NDArrayObject
 
 Vector = tuple[float, float, float]
+
+
+def check_order(order: str) -> None:
+    if order not in ("priority", "score"):
+        raise FixyError(f'order is "priority" or "score", not {order!r}')
 
 
 class BoxRef(NamedTuple):
@@ -66,7 +72,7 @@ class Finding:
     time_s: float  # of the key frame
     span_s: tuple[float, float]  # times of the first and last frame concerned
     frames: tuple[int, int]  # the same two, by the source's numbers, or else counted from 0
-    priority: float  # orders the queue; the score, unless near or moving objects were put first
+    priority: float  # orders the queue; the score, weighed by how long, how wrong and how near
     evidence: tuple[Evidence, ...] = ()  # strongest first
     proposals: tuple[Proposal, ...] = ()
     basis: FixBasis | None = field(default=None, compare=False)  # set when a finding with a fix is stored

@@ -47,17 +47,19 @@ class TrackedScene:
     frame: NDArrayInt = field(init=False)
     time_s: NDArrayFloat = field(init=False)
     step_s: float = field(init=False)  # the usual time between frames
+    label_step_s: float = field(init=False)  # and between labelled frames
     leads: NDArrayBool = field(init=False)  # bool: a prediction that stands for its bundle
     usable: NDArrayBool = field(init=False)  # bool: may be learned from and reported
     by_track: NDArrayInt = field(init=False)  # all rows, track by track
     remembered: dict[Any, Any] = field(init=False, default_factory=dict)  # by `once_per_scene`
 
     def __post_init__(self) -> None:
-        boxes, steps = self.scene.boxes, np.diff(self.frame_time_s)
+        boxes = self.scene.boxes
         vars(self).update(
             frame=boxes.frame,
             time_s=self.frame_time_s[boxes.frame],
-            step_s=float(np.median(steps)) if len(steps) else 1.0,
+            step_s=_usual_step_s(self.frame_time_s),
+            label_step_s=_usual_step_s(self.frame_time_s[self.labelled | ~self.labelled.any()]),
             leads=~self.human & (self.leader == np.arange(len(self))),
             usable=boxes.usable,
             by_track=np.argsort(self.track, kind="stable"),
@@ -83,6 +85,10 @@ class TrackedScene:
     def class_name(self, row: int) -> str:
         """As the user spells it."""
         return self.scene.classes[self.scene.boxes.class_code[row]]
+
+
+def _usual_step_s(time_s: NDArrayFloat) -> float:
+    return float(np.median(np.diff(time_s))) if len(time_s) > 1 else 1.0
 
 
 def once_per_scene(measure: Callable[[TrackedScene], T]) -> Callable[[TrackedScene], T]:

@@ -123,7 +123,7 @@ def test_two_detectors_that_agree_outrank_one():
 def test_priority_reorders_without_changing_scores(wish, first_x):
     street = Street(frames=10).park(10).add(8, 0, labelled=()).add(38, 2, speed=4, labelled=())
     plain, ordered = findings(street), findings(street, prioritize=wish)
-    assert [f.score for f in ordered] == [f.score for f in plain] == [f.priority for f in plain]
+    assert [f.score for f in ordered] == [f.score for f in plain]
     assert max(ordered, key=lambda f: f.priority).location[0] == pytest.approx(first_x, abs=2.5)
 
 

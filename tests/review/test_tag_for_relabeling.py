@@ -25,6 +25,7 @@ def test_each_condition_chooses_its_findings(small_demo, findings):
     kind, middle = findings[-1].kind, findings[len(findings) // 2].score
     cases = {
         "top": ({"top": 2}, findings[:2]),
+        "surest": ({"top": 2, "order": "score"}, sorted(findings, key=lambda f: (-f.score, f.id))[:2]),
         "$score": ({"min_score": middle}, [f for f in findings if f.score >= middle]),
         "kind": ({"kinds": kind}, [f for f in findings if f.kind == kind]),
         "both": ({"kinds": [kind], "top": 1}, [f for f in findings if f.kind == kind][:1]),

@@ -70,7 +70,7 @@ def test_samples_sum_up_their_boxes_and_only_key_frames_hold_findings(run):
         assert set(document["fixy_issues"]) >= {box["fixy_issue"] for box in own if "fixy_issue" in box}
         assert [record["id"] for record in document.get("fixy_findings", [])] == [f.id for f in keyed]
         assert document.get("fixy_queue_score") == (keyed[0].priority if keyed else None)
-    assert dataset.max("fixy_score") == findings[0].score
+    assert dataset.max("fixy_score") == max(finding.score for finding in findings)
 
 
 def test_the_app_is_ready(run):
@@ -114,6 +114,15 @@ def test_findings_behave_as_a_sorted_list(run, monkeypatch):
         assert results.findings[part] == findings[part]
     with pytest.raises(IndexError):
         results.findings[len(findings)]
+
+
+def test_findings_can_be_sorted_by_score(run):
+    _, results, findings, _ = run
+    by_score = sorted(findings, key=lambda finding: (-finding.score, finding.id))
+    assert results.findings.sorted_by("score") == by_score != findings
+    assert results.findings.sorted_by("score")[1:4] == by_score[1:4]
+    with pytest.raises(fixy.FixyError, match='"priority" or "score"'):
+        results.findings.sorted_by("$id")
 
 
 @pytest.mark.parametrize(("per", "attribute"), [("class", "label"), ("scene", "scene"), ("kind", "kind")])

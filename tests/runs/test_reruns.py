@@ -60,7 +60,7 @@ def test_hidden_boxes_keep_their_results(dataset):
                 for d in (was, now)
             )
             assert old == new
-    assert dataset[findings[0].sample_id].fixy_score == findings[0].score
+    assert dataset[findings[0].sample_id].fixy_score >= findings[0].score
 
 
 def test_a_box_that_broke_loses_its_old_score(dataset):

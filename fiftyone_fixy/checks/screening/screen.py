@@ -10,7 +10,7 @@ from ...geometry import NDArrayFloat, NDArrayInt, NDArrayObject, ground_position
 from ...loa import FactorGraph, FittedRule, Groups, Observations
 from ...scene import TrackedScene
 from ...tracking import Calibration
-from ..check import Check
+from ..check import Check, Stage
 from ..drafts import Draft, Edits, frames_phrase
 
 _BEST_SEEN_M = 12.0
@@ -72,9 +72,8 @@ class Screen(Check):
         unasked = [label for label in set(fault.label) if not self.settings.audits(label)]
         clarity[np.isin(fault.label, unasked)] = -np.inf
         label = str(fault.label[clarity.argmax()])
-        return Draft(
-            fault.reason, label, fault.rows, fault.frame, fault.shape, clarity, fault.rows[:0], fault.edits
-        )
+        shown, harm = (fault.frame, fault.shape, clarity), 1.0 if self.stage == Stage.SCENE else None
+        return Draft(fault.reason, label, fault.rows, *shown, fault.rows[:0], fault.edits, harm)
 
 
 def merged_if_many(faults: list[Fault], what: str) -> list[Fault]:
