@@ -15,35 +15,29 @@ from ..tracking.calibrating import calibrate, realigned, with_matches
 from .analysis import Analysis, Mending
 from .spec import resolve_spec
 
+_DETECTOR_AT_FAULT = "scenes in which a detector alone was misaligned, and was moved onto the labels"
+
 
 def screen(scene: Scene, calibration: Calibration, settings: Settings) -> Analysis:
     """Of the scene as it would be with its frames and its drive mended. `mendings` says how it got there."""
     analysis = Analysis(scene, calibration, settings)
     for check in _screens(settings):
-        if faults := check.faults(analysis.scene, analysis.calibration):
-            likely = check.likely(analysis.scene, faults)
-            analysis.keep_candidates(check.name, check.as_candidates(analysis.scene, likely))
-            scene, former = _mended(analysis.given, likely)
-            before, calibration = analysis, analysis.calibration
-            if check.stage == Stage.SCENE:
-                calibration = realigned(calibration, [scene])
-            analysis = _after(
-                Mending(before, former, bool(likely) and check.stage == Stage.SCENE), scene, calibration
-            )
-            if (
-                not likely
-                and calibration is not before.calibration
-                and not before.calibration.lags(scene).any()
-            ):
-                analysis.counts[_DETECTOR_AT_FAULT] += 1
-            if check.stage == Stage.SCENE and calibration.lags(scene).any():
-                analysis = _with_detectors_on_time(analysis)
+        if not (faults := check.faults(analysis.scene, analysis.calibration)):
+            continue
+        likely = check.likely(analysis.scene, faults)
+        analysis.keep_candidates(check.name, check.as_candidates(analysis.scene, likely))
+        scene, former = _mended(analysis.given, likely)
+        if check.stage != Stage.SCENE:
+            analysis = _after(Mending(analysis, former), scene, analysis.calibration)
+            continue
+        # Whoever was wrong, the detectors must now agree with these labels.
+        own = realigned(calibration, [scene])
+        analysis = _after(Mending(analysis, former, whole=bool(likely)), scene, own)
+        if not likely and own is not calibration:
+            analysis.counts[_DETECTOR_AT_FAULT] += 1
+        if own.lags(scene).any():
+            analysis = _with_detectors_on_time(analysis)
     return analysis
-
-
-_DETECTOR_AT_FAULT = (
-    "scenes in which a detector was misaligned otherwise than in the rest, and was moved back"
-)
 
 
 def screen_all(scenes: Sequence[Scene], settings: Settings) -> tuple[Calibration, list[Analysis]]:

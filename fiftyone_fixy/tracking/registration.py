@@ -32,8 +32,10 @@ _CLOSE_M = 0.35  # the scale on which one guess brings boxes closer than another
 _CLOSE_RAD = 0.15  # the same for headings
 _LAG_BOXES = 150  # enough to tell one lag from the next
 _WELL_MATCHED = 0.6  # share of boxes from which no gross change can do much better
+_FAIRLY_MATCHED = 0.3  # more than rows of parked cars in two different streets can be made to
 _UNRELATED = 0.1  # share of boxes that match by chance
-_GROSS_GAIN, _FINE_GAIN = 2.0, 1.12  # how many times closer a gross, or a slight, change must bring them
+_GROSS_GAIN, _FINE_GAIN, _LAG_GAIN = 2.0, 1.12, 1.05  # how many times closer each change must bring them
+_REFINEMENTS = 6
 _LONGEST_SHIFT_M = 30.0
 _TURN_PRIOR_M2 = 50.0  # holds the turn still where the boxes stand too close together to fix it
 _OPPOSED = 0.75  # share of pairs from which headings are reversed, and not just undecided
@@ -94,11 +96,15 @@ def estimate_alignment(
 
     best = Alignment()
     closeness = as_given = _closeness(sampled, target)
-    for guess in filter(None, (Alignment(lag_frames=lag), _refined(Alignment(), sampled, target, leniency))):
-        if (closer := _closeness(sampled.moved(guess), target)) > _FINE_GAIN * closeness:
+    # Only what moves past the sensor shows a lag, so a small gain is enough.
+    for guess, gain in (
+        (Alignment(lag_frames=lag), _LAG_GAIN),
+        (_refined(best, sampled, target, leniency), _FINE_GAIN),
+    ):
+        if guess and (closer := _closeness(sampled.moved(guess), target)) > gain * closeness:
             best, closeness = guess, closer
     if as_given < _WELL_MATCHED * pairs / _FINE_GAIN:
-        needed = max(_GROSS_GAIN * as_given, _FINE_GAIN * closeness, 2 * _UNRELATED * pairs)
+        needed = max(_GROSS_GAIN * as_given, _FINE_GAIN * closeness, _FAIRLY_MATCHED * pairs)
         for guess in _gross_guesses(sampled, target):
             guess = _refined(guess, sampled, target, leniency)
             if (closer := _closeness(sampled.moved(guess), target)) > needed:
@@ -148,9 +154,10 @@ def _refined(guess: Alignment, source: FramedBoxes, target: FramedBoxes, lenienc
     """Closest points, a few times over. Parts too slight to count are left out."""
     own, other = ground_position(source.shape), ground_position(target.shape)
     own = own.conj() if guess.mirror else own
-    for _ in range(3):
-        i, j, _ = source.moved(guess).nearest(target, 1.5 * _MATCH_M)
-        if len(i) < FEWEST_BOXES / 2:
+    j = np.zeros(0, int)
+    for _ in range(_REFINEMENTS):
+        before, (i, j, _) = j, source.moved(guess).nearest(target, 1.5 * _MATCH_M)
+        if len(i) < FEWEST_BOXES / 2 or np.array_equal(j, before):
             break
         ours, theirs = own[i] - own[i].mean(), other[j] - other[j].mean()
         so_far = guess.range_scale * np.exp(1j * guess.turn_rad)
@@ -160,9 +167,9 @@ def _refined(guess: Alignment, source: FramedBoxes, target: FramedBoxes, lenienc
         offset = other[j] - own[i] * np.exp(log_scale + 1j * turn)
         shift = complex(np.median(offset.real), np.median(offset.imag))
         shift *= abs(shift) > _LEAST_SHIFT_M * leniency
-        before, shift_m = guess, (shift.real + 0.0, shift.imag + 0.0, 0.0)
+        shift_m = (shift.real + 0.0, shift.imag + 0.0, 0.0)
         guess = replace(guess, turn_rad=turn, range_scale=float(np.exp(log_scale)), shift_m=shift_m)
-        if guess == before:
+        if not guess:
             break
     return guess
 
@@ -203,7 +210,7 @@ def _with_headings(best: Alignment, own: NDArrayFloat, other: NDArrayFloat, leni
         heading = float(wrap_angle(np.array(axis + np.pi * opposed)))
         options.append((agreeing / _FINE_GAIN**negate, negate, heading))
     agreeing, negate, heading = max(options)
-    return replace(best, negate_heading=negate, heading_rad=heading) if agreeing > _WELL_MATCHED / 2 else best
+    return replace(best, negate_heading=negate, heading_rad=heading) if agreeing > _FAIRLY_MATCHED else best
 
 
 def _with_sizes(best: Alignment, own: NDArrayFloat, other: NDArrayFloat, leniency: float) -> Alignment:

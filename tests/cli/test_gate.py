@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cache
 
 import fiftyone as fo
-import numpy as np
 import pytest
 
 import fiftyone_fixy as fixy
@@ -56,8 +55,6 @@ thinned = without(lambda scene: scene.boxes.identity % 4 > 0)
 key_frames = without(lambda scene: scene.boxes.frame % 4 > 0)
 ONE_DRIVE = {
     "shifted by (2.0": moved(shift_m=(2, 1, 0)),
-    "headed in reverse": moved(heading_rad=np.pi),
-    "2 frames late": late(2),
     "Hardly any label": labelled_as(drives(9)[0]),
     "frame 7 are lost": emptied([7]),
     "'ground_truth' is not set: 'drive-001'": unset(slice(None)),
@@ -82,10 +79,14 @@ def test_a_sound_delivery_passes_twice_and_then_only_while_it_is_unchanged(deliv
 
 
 @pytest.mark.parametrize("cause", ONE_DRIVE)
-def test_one_ruined_drive_fails_it_also_when_the_next_run_skips_that(deliver, cause):
-    results = deliver(ONE_DRIVE[cause])
-    assert cause in (first := causes(results))
-    assert "drive-000" not in first
+def test_one_ruined_drive_fails_it(deliver, cause):
+    found = causes(deliver(ONE_DRIVE[cause]))
+    assert cause in found and "drive-000" not in found
+
+
+def test_it_still_fails_when_the_next_run_skips_the_ruined_drives(deliver):
+    results = deliver(lambda scene: (thinned if scene.name.endswith("0") else late(2))(scene), both=True)
+    assert "too few" in (first := causes(results)) and "late" in first
     assert causes(results.rerun(changed_only=True, progress=False)) == first
 
 

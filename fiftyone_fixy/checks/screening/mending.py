@@ -25,8 +25,8 @@ def retimed(tracks: Groups, shape: NDArrayFloat, lag: int, covered: NDArrayBool)
 
     # Past the scene's end and between key frames, a box goes on as it was going.
     place = np.arange(len(key))
-    before = np.maximum(place - 1, tracks.first(place)[tracks.group])
-    after = np.minimum(place + 1, tracks.last(place)[tracks.group])
+    before = np.maximum(place - abs(lag), tracks.first(place)[tracks.group])
+    after = np.minimum(place + abs(lag), tracks.last(place)[tracks.group])
     step = (shape[after] - shape[before]) / (boxes.frame[after] - boxes.frame[before]).clip(1)[:, None]
     step[:, LENGTH:] = 0
     moved = np.where(follows[:, None], shape[later], shape + lag * step)

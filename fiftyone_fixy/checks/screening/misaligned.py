@@ -62,7 +62,7 @@ class MisalignedDrive(Screen):
                 faults.append(fault)
                 vouching += _needs_no_more(scene, source, correction, calibration)
             else:
-                vouching += correction is not None and not _is_copy(physics.drawn, found)
+                vouching += not (correction is None or correction.unrelated or _is_copy(physics.drawn, found))
         if faults:
             faults[0].facts["vouched"] = vouching
             return faults[:1]
@@ -149,11 +149,11 @@ def _against_detector(
     within = stretch[labels.frame] | whole
     tracks = tracks.where(within)[0]
     by_object = tracks.mean(gain[within])
-    better = net_votes(by_object[np.abs(by_object) > _BETTER_FIT])
-    if better < _FEWEST_OBJECTS or within.mean() < least_share:
+    better, worse = (int((sign * by_object > _BETTER_FIT).sum()) for sign in (1, -1))
+    if better < _FEWEST_OBJECTS * max(worse, 1) or within.mean() < least_share:
         return None
     tells = Physics(tracks, calibration.profile).tells(correction)
-    return _fault(tracks, correction, tells | {"detected": better}, whole)
+    return _fault(tracks, correction, tells | {"detected": better - worse}, whole)
 
 
 def _unrelated(tracks: Groups, calibration: Calibration) -> Fault | None:

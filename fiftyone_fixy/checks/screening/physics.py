@@ -43,6 +43,8 @@ _OPEN_GROUND_POINTS = 50  # around a box, which show that the lidar reaches it
 _CLEARANCE_M, _PADDING_M = 0.3, 0.1  # points that low are the ground's; those that near are the box's
 _FULLER, _FEW_POINTS = 1.3, 3  # a ratio of points that shows, and a count that may be chance
 _HALF_HEIGHT_SLACK = 0.2  # wide, since the ground is only roughly known
+_QUARTER_TURNS = (np.pi, np.pi / 2, -np.pi / 2)
+_SHIFT_STEPS_M, _COMPASS = (1.0, 1.0, 1.0, 0.5, 0.25), 1j ** np.arange(4)
 _LAGS_TRIED = (1, -1, 2, -2, 3, -3)
 
 
@@ -52,7 +54,7 @@ def _either_way(*points: tuple[float, float]) -> PriorCurve:
 
 # Each tell's wording, unit and log odds. Above zero, the corrected labels make more sense.
 TELLS = {
-    "travel": ("objects that would head the way they move", "", _either_way((1, 0.7), (3, 3.3), (8, 8))),
+    "travel": ("objects that would head the way they move", "", _either_way((1, 0.7), (3, 3.3), (15, 15))),
     "stillness": ("parked objects that would stand stiller", "", _either_way((1, 0.5), (10, 7))),
     "proportions": ("vehicles that would be longer than wide", "", _either_way((1, 0.7), (8, 6))),
     "points": ("objects that would hold more points", "", _either_way((1, 0.7), (8, 7))),
@@ -114,8 +116,8 @@ class Physics:
         return best
 
     def _options(self) -> Iterator[Callable[[Alignment], list[dict]]]:
-        yield lambda _: [{"mirror": True}, *({"lag_frames": lag} for lag in _LAGS_TRIED)]
-        turns = [{"heading_rad": turn} for turn in (np.pi, np.pi / 2, -np.pi / 2)]
+        yield lambda _: [{"mirror": True}, *({"lag_frames": lag} for lag in _LAGS_TRIED), *self._to_points()]
+        turns = [{"heading_rad": turn} for turn in _QUARTER_TURNS]
         yield lambda _: [
             *turns,
             {"negate_heading": True},
@@ -124,6 +126,22 @@ class Physics:
         yield lambda _: [{"swap_sides": True}, {"swap_height": True}]
         yield self._to_usual_size
         yield self._to_ground
+
+    def _to_points(self) -> list[dict]:
+        """Quarter turns about the sensor, and the nearby shift at which boxes hold the most points."""
+        if not self._clouds:
+            return []
+
+        def fullness(shift: complex) -> float:
+            held = self._points_held(self.drawn.moved(Alignment(shift_m=(shift.real, shift.imag, 0.0))))
+            return float(np.nansum(np.log(held + _FEW_POINTS)))
+
+        best = 0j
+        for step_m in _SHIFT_STEPS_M:
+            best = max((best, *(best + step_m * _COMPASS).tolist()), key=fullness)
+            if not best:
+                break
+        return [{"shift_m": (best.real, best.imag, 0.0)}, *({"turn_rad": turn} for turn in _QUARTER_TURNS)]
 
     def _to_usual_size(self, so_far: Alignment) -> list[dict]:
         excess = self._size_excess(self.drawn.moved(so_far))[0]
@@ -274,5 +292,5 @@ class Physics:
         stride = _CLOUDS_TRIED // _CLOUDS
         for frame in (frame for first in range(stride) for frame in fullest[first::stride]):
             if load and len(clouds) < _CLOUDS and (points := load(frame)) is not None:
-                clouds[frame] = points[:: len(points) // _MOST_POINTS + 1]
+                clouds[frame] = points[:: len(points) // _MOST_POINTS + 1, :3]
         return {frame: points[np.argsort(points[:, X])] for frame, points in clouds.items()}

@@ -1,0 +1,162 @@
+"""One cause that spoils a whole drive or frame is one finding, with the correction."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fiftyone_fixy.demo import simulate_drives
+from fiftyone_fixy.engine import Settings, fit, score_scene
+from fiftyone_fixy.engine.screening import screen_all
+from fiftyone_fixy.evaluation.damage import Repair
+from fiftyone_fixy.formats import FORMATS
+from fiftyone_fixy.tracking.alignment import Alignment
+from fiftyone_fixy.tracking.registration import FramedBoxes, estimate_alignment
+from ruins import emptied, labelled_as, labels_only, late, moved, without
+
+WIDE = ("bad_scene", "bad_frame")
+
+
+@cache
+def drives():
+    return list(simulate_drives(4, seed=3, frames=40, lidar=False))
+
+
+@cache
+def model(detector=True):
+    return fit([drive if detector else labels_only(drive) for drive in drives()[1:]], Settings()).model
+
+
+def likely(scene, detector=True):
+    scene = scene if detector else labels_only(scene)
+    result = score_scene(scene, model(detector), Settings())
+    assert len(result.box_score) == len(result.box_track) == len(scene.boxes)
+    return [finding for finding in result.findings if finding.score >= 0.5]
+
+
+def undone(clean, ruined, finding):
+    repair = Repair(clean, ruined, lambda label, _: np.ones(len(label), bool))
+    return repair.apply(finding.proposals) / repair.damage_at_first
+
+
+RUINS = {
+    "1 frame late": late(1),
+    "3 frames early": late(-3),
+    "mirrored": moved(mirror=True),
+    "headed in reverse": moved(heading_rad=np.pi),
+    "half a height too high": moved(lift=0.5),
+    "shifted by (": moved(shift_m=(-7, 3, 0)),
+    "turned 0.10 rad": moved(turn_rad=0.1),
+    "times their range": moved(range_scale=3.28, size_scale=(3.28,) * 3),
+    "times their length": moved(size_scale=(1.3,) * 3),
+    "length and width swapped": moved(swap_sides=True),
+    "frame 20 are lost": emptied([20]),
+    "frame 20 are shifted": moved([20], shift_m=(1.5, 1, 0)),
+    "frames 22-39 are 2 frames late": late(2, start=20),
+    "4 places within frames 5-30": emptied([5, 12, 20, 30]),
+}
+WITHOUT_DETECTOR = ["mirrored", "headed in reverse", "half a height too high", "times their length"]
+WITHOUT_DETECTOR += ["length and width swapped", "frame 20 are lost", "frame 20 are shifted"]
+
+
+@pytest.mark.parametrize(
+    ("words", "detector"),
+    [*((words, True) for words in RUINS), *((words, False) for words in WITHOUT_DETECTOR)],
+)
+def test_one_finding_names_the_cause_and_undoes_it(words, detector):
+    clean = drives()[0]
+    found = likely(ruined := RUINS[words](clean), detector)
+    (wide,) = [finding for finding in found if finding.kind in WIDE]
+    assert words in wide.reason
+    assert (wide.kind == "bad_scene") == (wide.frames[1] - wide.frames[0] > 35)
+    assert len(found) <= len(likely(clean, detector)) + 3
+    assert undone(clean, ruined, wide) > 0.8
+
+
+@pytest.mark.parametrize("ruin", [late(2), moved(mirror=True)])
+def test_other_mistakes_in_a_ruined_drive_are_still_found(ruin):
+    clean = drives()[0]
+    labels = clean.boxes.take(clean.human)
+    nearest = labels.identity[np.hypot(*labels.shape[:, :2].T).argmin()]
+    careless = without(lambda scene: scene.boxes.identity == nearest)(clean)
+    (missed,) = [finding for finding in likely(careless) if finding.kind == "missing_track"]
+    (again,) = [finding for finding in likely(ruin(careless)) if finding.kind == "missing_track"]
+    assert set(again.boxes) & set(missed.boxes)
+
+
+def test_another_drives_labels_are_one_finding_without_a_fix():
+    (finding,) = likely(labelled_as(drives()[1])(drives()[0]))
+    assert (finding.kind, finding.proposals) == ("bad_scene", ())
+
+
+@pytest.mark.parametrize("change", [{"lift": -0.5}, {"heading_rad": np.pi}, {"mirror": True}])
+def test_a_detector_that_is_wrong_in_one_drive_is_only_counted(change):
+    result = score_scene(moved(labels=False, **change)(drives()[0]), model(), Settings())
+    assert (
+        len([finding for finding in result.findings if finding.score >= 0.5]) <= len(likely(drives()[0])) + 1
+    )
+    assert not any(finding.kind in WIDE for finding in result.findings)
+    assert any("misaligned" in text for text in result.counts)
+
+
+@pytest.mark.parametrize(
+    ("ruin", "findings", "note"),
+    [
+        (moved(heading_rad=np.pi), 2, None),
+        (moved(heading_rad=np.pi, labels=False), 0, "headed in reverse. They were moved"),
+        (moved(shift_m=(0, 0, 1)), 0, "Nothing tells which"),
+        (late(2, labels=False), 0, "2 frames late"),
+    ],
+)
+def test_a_disagreement_throughout_is_settled_by_physics_or_left_open(ruin, findings, note):
+    scenes = [ruin(drive) for drive in drives()[:2]]
+    fitted = fit(scenes, Settings())
+    found = [finding for scene in scenes for finding in fitted.score(scene).findings if finding.score >= 0.5]
+    assert sum(finding.kind in WIDE for finding in found) == findings and len(found) <= findings + 4
+    assert [note in text for text in fitted.model.notes if "misaligned" in text] == [True] * bool(note)
+
+
+def test_ruined_drives_do_not_teach_the_model():
+    ruined = [moved(size_scale=(1.4,) * 3, shift_m=(0, 0, 1))(drive) for drive in drives()[:2]]
+    sound, taught = (screen_all([*two, drives()[2]], Settings())[0] for two in (drives()[:2], ruined))
+    assert not taught.detectors["predictions"].alignment
+    assert taught.profile.floor_m[0] == pytest.approx(sound.profile.floor_m[0], abs=0.1)
+    assert taught.profile.log_sizes["car"][0] == pytest.approx(sound.profile.log_sizes["car"][0], abs=0.05)
+
+
+@pytest.mark.parametrize("detector", [True, False])
+def test_key_frames_and_a_jolt_of_the_sensor_are_no_fault(detector):
+    key_frames = without(lambda scene: scene.boxes.frame % 5 > 0)(drives()[0])
+    poses = drives()[0].frames.world_from_frame.copy()
+    poses[20, :2, 3] += 2
+    wrong_pose = replace(drives()[0], frames=replace(drives()[0].frames, world_from_frame=poses))
+    for scene in (key_frames, wrong_pose):
+        assert not any(finding.kind in WIDE for finding in likely(scene, detector))
+
+
+@settings(max_examples=15)
+@given(st.booleans(), st.floats(-3, 3), st.sampled_from([0, 0.5, -0.5]), st.booleans())
+def test_any_alignment_is_recovered(mirror, turn_rad, lift, swap_sides):
+    labels = drives()[0].boxes.take(drives()[0].human)
+    truth = FramedBoxes(labels.shape, labels.frame)
+    changed = truth.moved(
+        Alignment(turn_rad=round(turn_rad, 1), mirror=mirror, lift=lift, swap_sides=swap_sides)
+    )
+    assert changed.moved(estimate_alignment(changed, truth, 300)).fit_to(truth).mean() > 0.95
+
+
+def test_real_sound_drives_give_none_and_the_reversed_episode_one(real_data):
+    def read(name, folder, **options):
+        return [recording.scene for recording in FORMATS[name].read(real_data / folder, **options)]
+
+    kitti = read("kitti", "kitti-tracking", results=real_data / "kitti-tracking/results/pointrcnn")
+    nuscenes = read("nuscenes", "nuscenes-mini", results=real_data / "nuscenes-mini/results/megvii.json")
+    for scenes in (kitti, nuscenes, read("argoverse", "argoverse2"), read("supervisely", "lyft-supervisely")):
+        for given_as in (scenes, [labels_only(scene) for scene in scenes]):
+            assert not any(analysis.mendings for analysis in screen_all(given_as, Settings())[1])
+    (episode,) = read("supervisely", "lyft-supervisely", annotation="annotation-before-fix.json")
+    (wide,) = [f for f in fit([episode], Settings()).score(episode).findings if f.kind in WIDE]
+    assert wide.score > 0.99 and "headed in reverse" in wide.reason
