@@ -5,14 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
 from ..checks import Norms, Scorer, Settings, Signal
-from ..geometry import Array, NDArrayInt
+from ..geometry import NDArrayInt
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
 from ..scene import Scene
 from ..tracking import Calibration, associate
-from ..tracking.calibration import fold
 from .spec import resolve_spec
 
 
@@ -41,19 +39,9 @@ class Analysis:
 
     def measure(self, norms: Norms) -> None:
         norms.add_columns(self.scene)
-        self.scene.columns["unlabelled_area"] |= ~self.declared(self.scene.shape)
-
-    def declared(self, shape: Array) -> Array:
-        """Which boxes lie within the range and region that the user declared."""
-        inside = np.ones(len(shape), bool)
-        if self.settings.max_range_m is not None and self.scene.has_viewpoint:
-            inside &= np.hypot(shape[:, 0], shape[:, 1]) <= self.settings.max_range_m
-        if self.settings.region is not None:
-            inside &= shapely.intersects_xy(shapely.Polygon(self.settings.region), shape[:, 0], shape[:, 1])
-        return inside
-
-    def audits(self, label: str) -> bool:
-        return self.settings.classes is None or fold(label) in map(fold, self.settings.classes)
+        self.scene.columns["unlabelled_area"] |= ~self.settings.declares(
+            self.scene.shape, self.scene.has_viewpoint
+        )
 
     def candidates(self, scorer: Scorer) -> Groups:
         if scorer.name not in self._candidates:

@@ -61,10 +61,11 @@ class Recorder:
     def add(self, kind: str, draft: Draft, score: float, evidence: tuple[Evidence, ...]) -> bool:
         """Whether any of the draft could be reported."""
         scene, frames = self.scene, self.scene.scene.frames
+        settings = self.analysis.settings
         rows = draft.rows[self.usable[draft.rows]]
-        shown = frames.in_view[draft.frame] & self.analysis.declared(draft.shape)
+        shown = frames.in_view[draft.frame] & settings.declares(draft.shape, scene.has_viewpoint)
         shown &= np.isin(draft.frame, scene.frame[rows]) | ~np.isin(draft.frame, scene.frame[draft.rows])
-        if not (len(rows) and shown.any() and self.analysis.audits(draft.label)):
+        if not (len(rows) and shown.any() and settings.audits(draft.label)):
             return False
         key = int(np.where(shown, draft.clarity, -np.inf).argmax())
         frame, span = int(draft.frame[key]), draft.frame[shown]
