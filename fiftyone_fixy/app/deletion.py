@@ -8,6 +8,7 @@ from fiftyone.operators import types
 
 from ..dataset.provenance import run_field_names
 from ..dataset.review.fields import count_verdicts, workspace_name
+from ..dataset.runs import load_run
 from ..errors import FixyError
 from ..run import delete_results, load_results
 from .forms import choose, notice, some, wait_for
@@ -25,7 +26,7 @@ class DeleteResults(FormOperator):
         delete_results(samples, key, verdicts)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
-        run, findings = choose_run(ctx, inputs), "its findings"
+        run, findings = load_run(ctx.dataset, choose_run(ctx, inputs)), "its findings"
         with suppress(FixyError):  # a damaged run can be deleted too
             findings = "its " + some(len(load_results(ctx.dataset, run.key, True).findings), "finding")
         text = f"This removes “{run.key}” ({when(run)}) and {findings} from the whole dataset."

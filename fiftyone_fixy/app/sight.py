@@ -48,15 +48,18 @@ def usual_run(runs: Sequence[RunRecord]) -> RunRecord:
     return next((run for run in runs if run.key == "fixy"), None) or latest(runs)
 
 
-def choose_run(ctx: Any, inputs: types.Object) -> RunRecord:
-    """Adds the choice of a run as `key`, and returns the chosen one."""
-    if not (runs := list_records(ctx)):
-        raise FixyError("This dataset has no Fixy results. Run compute_fixy first.")
-    key = ctx.params.get("key")
-    chosen = load_run(ctx.dataset, key) if key else run_in_sight(ctx, runs) or usual_run(runs)
+def choose_run(ctx: Any, inputs: types.Object, former_keys: Sequence[str] = ()) -> str:
+    """Adds the choice of a run as `key`, and returns it. `former_keys` name runs that have gone."""
+    runs = list_records(ctx)
     labels = {run.key: f"{run.key} · {run.task} · {when(run)}" for run in runs}
-    choose(inputs, "key", labels, label="Run", default=chosen.key)
-    return chosen
+    labels |= {key: f"{key} · deleted" for key in former_keys if key not in labels}
+    if not labels:
+        raise FixyError("This dataset has no Fixy results. Run compute_fixy first.")
+    key = ctx.params.get("key") or (
+        (run_in_sight(ctx, runs) or usual_run(runs)).key if runs else former_keys[0]
+    )
+    choose(inputs, "key", labels, label="Run", default=key)
+    return str(key)
 
 
 def when(run: RunRecord) -> str:

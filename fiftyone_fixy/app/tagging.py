@@ -22,7 +22,7 @@ class TagForRelabeling(FormOperator):
         return tag_for_relabeling(samples, key, **options)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
-        key = choose_run(ctx, inputs).key
+        key = choose_run(ctx, inputs)
         inputs.view_target(ctx, action_description="Findings in")
         counts = load_results(ctx.target_view(), key).findings.count_kinds()
         add_conditions(inputs, counts, filtered_kinds(ctx, key))

@@ -41,6 +41,7 @@ def add_outlines(frames: list[Plain], finding: Finding, window: Window, key_from
     own, suspect = (np.array([ref in chosen for ref in refs], bool) for chosen in (own_refs, suspect_refs))
     twin = _twins(shapes, boxes.frame * len(scene.sources) + boxes.source, own & suspect) & ~suspect
     own |= twin
+    ids = [_track_id(stored, row, window.original_ids.get(ref)) for row, ref in enumerate(refs)]
 
     def place(box: Finding | Proposal) -> NDArrayFloat:
         shape = stored.to_sensor(box.sample_id, np.array([[*box.location, *box.dimensions, box.yaw]]))
@@ -50,7 +51,10 @@ def add_outlines(frames: list[Plain], finding: Finding, window: Window, key_from
     for proposal in (proposal for proposal in finding.proposals if proposal.sample_id in frame_of):
         shape, target = place(proposal), row_of.get(proposal.target) if proposal.target else None
         donor = row_of.get(proposal.identity_from) if proposal.identity_from else None
-        name = _fix_words(stored, proposal, shape, None if target is None else shapes[target], target, donor)
+        before = (
+            None if target is None else (scene.classes[boxes.class_code[target]], ids[target], shapes[target])
+        )
+        name = _fix_words(proposal, shape, "" if donor is None else ids[donor], before)
         mine = not window.is_wide or (target is not None and bool(own[target]))
         entry = {"name": f"fix: {name}", "action": proposal.action, "shape": rounded(shape), "own": mine}
         frame_of[proposal.sample_id]["proposals"].append(entry)
@@ -59,7 +63,7 @@ def add_outlines(frames: list[Plain], finding: Finding, window: Window, key_from
     near = np.abs(ground_position(shapes) - ground_position(focus)[boxes.frame]) < NEIGHBOURS_M
     for row in np.flatnonzero(near | own).tolist():
         human, confidence = scene.sources[boxes.source[row]].human, boxes.confidence[row]
-        name = scene.classes[boxes.class_code[row]] + _track_id(stored, row)
+        name = scene.classes[boxes.class_code[row]] + ids[row]
         frames[boxes.frame[row]]["boxes"].append(
             {
                 "source": int(boxes.source[row]),
@@ -125,31 +129,25 @@ def _keep_near(frame: Plain, focus: NDArrayFloat) -> None:
 
 
 def _fix_words(
-    stored: StoredScene,
-    proposal: Proposal,
-    shape: NDArrayFloat,
-    before: NDArrayFloat | None,
-    target: int | None,
-    donor: int | None,
+    proposal: Proposal, shape: NDArrayFloat, track: str, before: tuple[str, str, NDArrayFloat] | None
 ) -> str:
-    """From what the fix changes, whatever the finding's kind. `target` and `donor` are rows of the scene."""
-    track = "" if donor is None else _track_id(stored, donor)
+    """From what it changes, whatever the kind. `before` is its target's class, id and shape."""
     if proposal.action != "change":
         return "delete" if proposal.action == "delete" else f"add {proposal.label}{track}"
-    if target is None or before is None:
+    if before is None:
         return "change"
-    changes = []
-    if box_offset_m(shape[None], before[None])[0] > UNMOVED_M:
-        changes.append("redraw")
-    renamed = proposal.label != stored.scene.classes[stored.scene.boxes.class_code[target]]
-    if renamed or track not in ("", _track_id(stored, target)):
+    old_class, old_track, old_shape = before
+    changes = ["redraw"] if box_offset_m(shape[None], old_shape[None])[0] > UNMOVED_M else []
+    if proposal.label != old_class or track not in ("", old_track):
         changes.append(f"make it {proposal.label}{track}")
-    return ", ".join(changes) or ("new id" if donor is None else "as it is")
+    return ", ".join(changes) or ("as it is" if track else "new id")
 
 
-def _track_id(stored: StoredScene, row: int) -> str:
-    if stored.id_attr is None or (code := stored.ids[stored.id_attr][0][row]) == NO_IDENTITY:
-        return ""
-    value = stored.ids[stored.id_attr][1][code]
-    text = str(value["_id"] if isinstance(value, dict) else value)
+def _track_id(stored: StoredScene, row: int, text: str | None) -> str:
+    """The end of a box's name. `text` is the source's own id, if it has one."""
+    if text is None:
+        if stored.id_attr is None or (code := stored.ids[stored.id_attr][0][row]) == NO_IDENTITY:
+            return ""
+        value = stored.ids[stored.id_attr][1][code]
+        text = str(value["_id"] if isinstance(value, dict) else value)
     return f" #{text}" if len(text) <= 8 else f" #…{text[-4:]}"

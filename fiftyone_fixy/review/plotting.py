@@ -21,6 +21,7 @@ LABEL_COLOUR, PROPOSAL_COLOUR, PATH_COLOUR = "#0868c4", "#00855a", "#7455d6"
 TWIN_COLOUR, GAP_COLOUR = "#c2183c", "#5d636b"
 PREDICTION_COLOURS = ("#c25e00", "#ad3a9b", "#807400")
 MAX_FACTORS = 5
+TIMELINE_TICKS = 10
 
 
 class NotebookFigure(Figure):
@@ -159,25 +160,22 @@ def _draw_above(axes: Axes, picture: Picture, frame: int) -> None:
 
 def _draw_timeline(axes: Axes, picture: Picture, frame: int) -> None:
     frames, names = picture.frames, [source.field for source in picture.sources]
+
+    def draw_lane(lane: int, present: list[bool], colour: str) -> None:
+        axes.broken_barh([(n - 0.4, 0.8) for n in np.flatnonzero(present)], (lane - 0.3, 0.6), color=colour)
+
     for source in range(len(names)):
-        present = [f["number"] for f in frames if any(b["own"] and b["source"] == source for b in f["boxes"])]
-        axes.broken_barh(
-            [(n - 0.4, 0.8) for n in present], (source - 0.3, 0.6), color=_colour(picture, source)
-        )
-    fixed = (f for f in frames if any(p["own"] and "action" in p for p in f["proposals"]))
-    if proposed := [(f["number"] - 0.4, 0.8) for f in fixed]:
-        axes.broken_barh(proposed, (len(names) - 0.3, 0.6), color=PROPOSAL_COLOUR)
+        present = [any(box["own"] and box["source"] == source for box in shown["boxes"]) for shown in frames]
+        draw_lane(source, present, _colour(picture, source))
+    if any(fixed := [any(fix["own"] and "action" in fix for fix in shown["proposals"]) for shown in frames]):
+        draw_lane(len(names), fixed, PROPOSAL_COLOUR)
         names.append("proposed fix")
-    first, last = (frames[end]["number"] for end in picture.span)
-    axes.axvspan(first - 0.5, last + 0.5, color="#ffe9d8", zorder=0)
-    axes.axvline(frames[frame]["number"], color="black", linewidth=1)
+    axes.axvspan(picture.span[0] - 0.5, picture.span[1] + 0.5, color="#ffe9d8", zorder=0)
+    axes.axvline(frame, color="black", linewidth=1)
+    ticks = range(0, len(frames), len(frames) // TIMELINE_TICKS + 1)
+    axes.set_xticks(ticks, [str(frames[tick]["number"]) for tick in ticks])
     axes.set_yticks(range(len(names)), names)
-    axes.locator_params("x", integer=True)
-    axes.set(
-        xlim=(frames[0]["number"] - 0.5, frames[-1]["number"] + 0.5),
-        ylim=(len(names) - 0.5, -0.5),
-        xlabel="frame",
-    )
+    axes.set(xlim=(-0.5, len(frames) - 0.5), ylim=(len(names) - 0.5, -0.5), xlabel="frame")
 
 
 def _draw_factor(axes: Axes, factor: Plain) -> None:

@@ -153,3 +153,18 @@ def test_exporting_again_replaces_only_its_own_file(audited, tmp_path):
         in Form("export_confirmed", audited, path=str(tmp_path / "mine.csv")).refused().text
     )
     assert (tmp_path / "mine.csv").read_text() == "mine"
+
+
+def test_fixes_are_counted_and_outlive_their_run(audited):
+    review, before = fixy.load_review(audited), audited.count("ground_truth.detections")
+    review.confirm(review.queue(1, kinds="missing_track")[0])
+    form = Form("apply_proposals", audited)
+    assert not form.ready and "of 1 confirmed finding" in form.inputs["action"].view.choices[0].label
+    assert "Findings applied: 1." in form.answer(agreed=True).run()["report"]
+    assert "nothing to apply" in Form("apply_proposals", audited).text
+    Form("delete_results", audited, verdicts="keep").run()
+    form = Form("apply_proposals", audited, action="revert", agreed=True)
+    assert form.inputs["action"].view.choices[1].label == "Revert 1 applied fix"
+    assert audited.count("ground_truth.detections") > before
+    form.run()
+    assert audited.count("ground_truth.detections") == before

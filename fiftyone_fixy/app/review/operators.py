@@ -8,7 +8,9 @@ import fiftyone as fo
 from fiftyone.operators import types
 
 from ...dataset.queue_view import queue_view
+from ...dataset.review.fields import review_paths
 from ...dataset.review.workspace import colours
+from ...dataset.runs import list_runs
 from ...errors import FixyError
 from ...review import FixReport, Review, create_workspace, load_review
 from ...review.verdicts import CONFIRMED
@@ -80,16 +82,18 @@ class ApplyProposals(FormOperator):
         return review.revert_proposals() if revert else review.apply_proposals()
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
-        review = _choose_review(ctx, inputs)
-        if not review.current_run().audits_labels:
-            raise FixyError("This run does not audit labels, so it has no fixes for them")
-        waiting = [entry for entry in review.judged(CONFIRMED) if entry.still_found and not entry.applied]
-        counts = {"apply": len(waiting), "revert": review.applied_count()}
+        review = self._choose(ctx, inputs)
+        counts, labels = {"apply": 0, "revert": review.applied_count()}, "the labels"
+        if review.key in list_runs(ctx.dataset):
+            if not review.current_run().audits_labels:
+                raise FixyError("This run does not audit labels, so it has no fixes for them")
+            counts["apply"] = sum(e.still_found and not e.applied for e in review.judged(CONFIRMED))
+            labels += f" in {review.current_run().audited_field}"
         actions = types.RadioGroup()
         actions.add_choice("apply", label=f"Apply the fixes of {some(counts['apply'], 'confirmed finding')}")
         actions.add_choice("revert", label=f"Revert {some(counts['revert'], 'applied fix', 'applied fixes')}")
         inputs.enum("action", actions.values(), default="apply", view=actions, label="What to do")
-        checkbox(inputs, "agreed", f"Yes, change the labels in {review.current_run().audited_field}")
+        checkbox(inputs, "agreed", f"Yes, change {labels}")
         if not counts.get(action := answer(ctx, inputs, "action")):
             notice(inputs, "nothing", f"There is nothing to {action}.")
         if not ctx.params.get("agreed"):
@@ -97,7 +101,7 @@ class ApplyProposals(FormOperator):
 
     def act(self, ctx: Any) -> Outcome:
         revert = ctx.params.get("action") == "revert"
-        report = self(ctx.dataset, _choose_review(ctx, types.Object()).key, revert)
+        report = self(ctx.dataset, self._choose(ctx, types.Object()).key, revert)
         lines = [
             f"Findings {'reverted' if revert else 'applied'}: {len(report.done):,}. Boxes: {report.boxes:,}."
         ]
@@ -108,6 +112,10 @@ class ApplyProposals(FormOperator):
             lines.append(f"And {len(report.left) - REASONS_LISTED:,} more were left as they were.")
         return Outcome("Proposed fixes", "\n- ".join(lines), {"reload": "dataset"})
 
+    def _choose(self, ctx: Any, inputs: types.Object) -> Review:
+        """Fixes can be reverted after their run has been deleted."""
+        return load_review(ctx.dataset, choose_run(ctx, inputs, list(review_paths(ctx.dataset, "applied"))))
+
 
 def _choose_review(ctx: Any, inputs: types.Object) -> Review:
-    return load_review(ctx.dataset, choose_run(ctx, inputs).key)
+    return load_review(ctx.dataset, choose_run(ctx, inputs))

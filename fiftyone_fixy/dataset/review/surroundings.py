@@ -11,6 +11,7 @@ from bson import ObjectId
 from ...scene import BoxRef, Finding
 from ..names import RunFields
 from ..reading import Layout, ScenePlan, StoredScene, fetch_frames, plan_one_scene, read_scene
+from ..reading.scenes import FRAME_NUMBER_FIELD
 from ..reading.values import dig
 from .rewriting import labels_in
 
@@ -32,10 +33,11 @@ class Window:
     """Some frames of a scene, in order."""
 
     sample_ids: list[str]
-    numbers: list[int]  # counted from the scene's first frame
+    numbers: list[int]  # the source's own, or else counted from the scene's first frame
     time_s: list[float]
     known: list[list[bool]]  # by frame and source: False where the field is None
     own: list[OwnLabel]
+    original_ids: dict[BoxRef, str]  # the source's track ids, where they are not the boxes' numbers
     is_wide: bool  # the finding concerns many objects, and `own` is only its plainest
     stored: StoredScene | None  # None unless the finding is a 3D box
 
@@ -59,8 +61,10 @@ class Surroundings:
         rows = _rows_around(plan, finding)
         piece, fields = plan.take(rows), [source.field for source in self.layout.sources]
         parts = ("detections.", "classifications.", "")
+        names = ("_id", "label", "original_id", self._track)
         paths = [
-            f"{f}.{part}{name}" for f in fields for part in parts for name in ("_id", "label", self._track)
+            FRAME_NUMBER_FIELD,
+            *(f"{f}.{part}{name}" for f in fields for part in parts for name in names),
         ]
         found = list(fetch_frames(self._dataset._sample_collection, piece, paths))
         labels = {
@@ -74,12 +78,18 @@ class Surroundings:
             replace(finding, boxes=finding.boxes[:1], proposals=()) if wide else finding, track_of
         )
         piece = piece.take([row for row, _ in found])
+        numbers = [sample.get(FRAME_NUMBER_FIELD) for _, sample in found]
+        if not all(isinstance(number, int) for number in numbers):
+            numbers = [rows.start + row for row, _ in found]
         return Window(
             sample_ids=[str(sample["_id"]) for _, sample in found],
-            numbers=[rows.start + row for row, _ in found],
+            numbers=numbers,
             time_s=piece.time_s.tolist(),
             known=[[dig(sample, field) is not None for field in fields] for _, sample in found],
             own=[OwnLabel(box, str(labels[box].get("label") or "")) for box in own],
+            original_ids={
+                box: str(label["original_id"]) for box, label in labels.items() if label.get("original_id")
+            },
             is_wide=wide,
             stored=read_scene(self._dataset._sample_collection, piece) if is_3d(finding) else None,
         )
