@@ -38,6 +38,9 @@ def test_the_whole_loop(app, request, layout, hand):
         assert panel.current() == finding_id
     assert (verdicts(review), users_data(drives)) == ({}, before)
 
+    panel.choose("order", "by score")
+    assert findings[panel.current()].score == max(finding.score for finding in findings.values())
+
     # Names are text, in the filters too.
     panel.choose("filter-scene", SCENES[0])
     finding = findings[panel.current()]
@@ -82,6 +85,10 @@ def test_the_whole_loop(app, request, layout, hand):
         page.locator('[data-fixy="export-csv"]').click()
     with open(download.value.path(), newline="", encoding="utf-8") as file:
         assert [(row["id"], row["scene"]) for row in csv.DictReader(file)] == [(finding.id, "'=1+1")]
+    in_modal["hand-off"].click()
+    with page.expect_download() as download:
+        page.locator('[data-fixy="report"]').click()
+    assert "data:image/" in download.value.path().read_text(encoding="utf-8")
     expect(page.locator('[data-fixy="problem"]')).to_have_count(0)
     assert (app.faults, page.evaluate("window.hacked")) == ([], None)
 

@@ -16,6 +16,7 @@ from ...dataset.review.findings import findings_showing_in
 from ...dataset.runs import list_runs
 from ...errors import FixyError
 from ...review import Entry, Review
+from ...review.report import report_text
 from ...scene import Finding
 from ..sight import list_records, usual_run
 from . import packing
@@ -66,6 +67,7 @@ def page(
     offset: int,
     learn: bool,
     min_score: float,
+    order: Any = "priority",
     shown: Collection[str] = (),
     since: str | None = None,
     **filters: str | None,
@@ -76,7 +78,7 @@ def page(
     if (pulse := blake2b(repr((stamp, said)).encode(), digest_size=8).hexdigest()) == since:
         return {"pulse": pulse}
     chosen: Plain = {f"{name}s": value for name, value in filters.items()}
-    entries = review.queue(limit + 1, offset, learn=learn, min_score=min_score, **chosen)
+    entries = review.queue(limit + 1, offset, learn=learn, order=order, min_score=min_score, **chosen)
     return {
         "rows": list(map(_row, entries[:limit])),
         "judged": [_row(entry) for entry in judged if entry.finding.id in shown],
@@ -175,9 +177,13 @@ def export(review: Review, format: str) -> Plain:
     return {"text": review.export_text(format)[0]}
 
 
+def report(review: Review) -> Plain:
+    return {"text": report_text(review)[0]}
+
+
 _HANDLERS: tuple[Callable[..., Plain], ...] = (
     *(page, summary, findings_in, pictures, sensors, whole_track, decide, undo),
-    *(locate, track_view, relabel_view, breakdown, export),
+    *(locate, track_view, relabel_view, breakdown, export, report),
 )
 ACTIONS = {handler.__name__: handler for handler in _HANDLERS}
 

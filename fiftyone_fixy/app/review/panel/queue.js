@@ -3,10 +3,11 @@ import { Button, Select, clamp, count, h, useEffect, useRef, words } from "./sha
 
 const VERDICTS = ["unreviewed", "confirmed", "dismissed", "skipped", "disputed"];
 const MIN_SCORES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
+const ORDERS = [["priority", "by priority"], ["score", "by score"]];
 const MARKS = { confirmed: "✓", dismissed: "✕", skipped: "»", disputed: "!", fixed: "✎" };
 
 export function Filters({ session, state }) {
-  const { filters, summary, learn } = state;
+  const { filters, summary, learn, order } = state;
   const select = (name, label, options) =>
     h(Select, { name: `filter-${name}`, label, value: filters[name], options, onChange: (value) => session.filter({ [name]: value }) });
   const counted = (name, any, show = String) => [
@@ -21,6 +22,7 @@ export function Filters({ session, state }) {
     select("label", "Class", counted("label", "any class")),
     select("scene", "Scene", counted("scene", "any scene")),
     select("min_score", "Score", [[0, "any score"], ...MIN_SCORES.map((score) => [score, `score ≥ ${score}`])]),
+    h(Select, { name: "order", label: "Order", value: order, options: ORDERS, onChange: (value) => session.load({ order: value, offset: 0 }) }),
     h(
       "label",
       { title: "Re-rank the unreviewed findings from the verdicts so far, so that a recurring false alarm sinks" },

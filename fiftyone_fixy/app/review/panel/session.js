@@ -27,6 +27,7 @@ class Session {
     key: null,
     filters: ANY,
     learn: true,
+    order: "priority",
     offset: 0,
     rows: [],
     more: false,
@@ -246,8 +247,8 @@ class Session {
   }
 
   #query() {
-    const { filters, learn, offset, rows } = this.state;
-    return { ...filters, learn, offset, limit: PAGE_SIZE, shown: rows.map(({ id }) => id) };
+    const { filters, learn, order, offset, rows } = this.state;
+    return { ...filters, learn, order, offset, limit: PAGE_SIZE, shown: rows.map(({ id }) => id) };
   }
 
   async #prefetch() {

@@ -38,28 +38,34 @@ function Progress({ tally, summary, saving }) {
   );
 }
 
-async function download(session, format) {
+async function download(session, name, action, params) {
   await session.saved();
-  const { text } = await session.ask("export", { format });
+  const { text } = await session.ask(action, params);
   const href = URL.createObjectURL(new Blob([text]));
-  Object.assign(document.createElement("a"), { href, download: `${session.dataset}-confirmed.${format}` }).click();
+  Object.assign(document.createElement("a"), { href, download: `${session.dataset}-${name}` }).click();
   URL.revokeObjectURL(href);
 }
 
 function HandOff({ session, state, navigation }) {
   const [anchor, setAnchor] = useState(null);
   const prompt = operators.usePromptOperatorInput();
+  const [writing, setWriting] = useState(false);
+  const save = (...what) => () => {
+    setWriting(true);
+    download(session, ...what).catch(session.fail).finally(() => setWriting(false));
+  };
   const item = (name, text, action) =>
     h(mui.MenuItem, { dense: true, "data-fixy": name, onClick: () => (setAnchor(null), action()) }, text);
   return h(
     "div",
     null,
-    h(Button, { name: "hand-off", "aria-haspopup": "menu", onClick: (event) => setAnchor(event.currentTarget) }, "Hand off ▾"),
+    h(Button, { name: "hand-off", "aria-haspopup": "menu", disabled: writing, onClick: (event) => setAnchor(event.currentTarget) }, writing ? "Writing…" : "Hand off ▾"),
     h(
       mui.Menu,
       { anchorEl: anchor, open: Boolean(anchor), onClose: () => setAnchor(null), transitionDuration: 0, sx: { zIndex: 100000 } },
-      item("export-csv", "Download confirmed findings as CSV", () => download(session, "csv").catch(session.fail)),
-      item("export-json", "Download confirmed findings as JSON", () => download(session, "json").catch(session.fail)),
+      item("report", "Download the report for the vendor", save("report.html", "report")),
+      item("export-csv", "Download confirmed findings as CSV", save("confirmed.csv", "export", { format: "csv" })),
+      item("export-json", "Download confirmed findings as JSON", save("confirmed.json", "export", { format: "json" })),
       item("show-confirmed", "Show the samples to relabel", () => session.saved().then(navigation.showConfirmed)),
       item("apply", "Apply or revert proposed fixes…", () => prompt("@fixy/fixy/apply_proposals", { key: state.key })),
     ),
