@@ -1,17 +1,14 @@
 """Which run and which samples a form is about, from what the App shows and what was done last."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from bson import json_util
-from fiftyone import DatasetView
 from fiftyone.operators import types
 
 from ..dataset.names import RunFields
-from ..dataset.provenance import result_field_names, run_field_names
+from ..dataset.provenance import build_view, mentions, result_field_names, run_field_names
 from ..dataset.runs import RunRecord, list_runs, load_run, serialize_stages
 from ..errors import FixyError
 from .forms import choose
@@ -27,13 +24,13 @@ def list_records(ctx: Any) -> list[RunRecord]:
 def is_view_of_run(ctx: Any, key: str) -> bool:
     """Whether the view bar, without the sidebar, depends on the run."""
     named = ctx.request_params.get("view_name") == RunFields(key).queue_view
-    return named or _mentions(ctx.request_params.get("view"), run_field_names(ctx.dataset, key))
+    return named or mentions(ctx.request_params.get("view"), run_field_names(ctx.dataset, key))
 
 
 def run_in_sight(ctx: Any, runs: Sequence[RunRecord]) -> RunRecord | None:
     """The one whose queue the grid shows, or that it is filtered or sorted by, or else the panel's."""
     shown = [run for run in runs if is_view_of_run(ctx, run.key)]
-    shown += [run for run in runs if _mentions(ctx.view._serialize(), run_field_names(ctx.dataset, run.key))]
+    shown += [run for run in runs if mentions(ctx.view._serialize(), run_field_names(ctx.dataset, run.key))]
     if shown:
         return shown[0]
     in_panels = set(_panel_keys(ctx.request_params.get("spaces") or {}))
@@ -77,10 +74,10 @@ def choose_target(ctx: Any, inputs: types.Object, verb: str, before: Sequence[st
     if target.default != "CURRENT_VIEW":
         return
     results = result_field_names(ctx.dataset)
-    if not _mentions(ctx.view._serialize(), results):
+    if not mentions(ctx.view._serialize(), results):
         return
     target.default = target.type.values[0]
-    if before and not _mentions(before, results):
+    if before and not mentions(before, results):
         target.default = SAME_AS_BEFORE
         target.type.values.append(SAME_AS_BEFORE)
         target.view.add_choice(
@@ -90,7 +87,7 @@ def choose_target(ctx: Any, inputs: types.Object, verb: str, before: Sequence[st
 
 def target_view(ctx: Any, before: Sequence[str] = ()) -> Any:
     if ctx.request_params.get("view_target") == SAME_AS_BEFORE:
-        return DatasetView._build(ctx.dataset, [json_util.loads(stage) for stage in before])
+        return build_view(ctx.dataset, before)
     return ctx.target_view()
 
 
@@ -101,10 +98,6 @@ def remember(ctx: Any, form: str, samples: Any) -> None:
 
 def remembered(ctx: Any, form: str) -> dict[str, Any]:
     return json.loads(ctx.store(_STORE).get(form) or "{}")
-
-
-def _mentions(stages: Any, fields: set[str]) -> bool:
-    return not fields.isdisjoint(re.findall(r"\w+", json_util.dumps(stages)))
 
 
 def _panel_keys(space: Mapping[str, Any]) -> Iterator[str]:

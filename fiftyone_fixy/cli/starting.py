@@ -16,6 +16,7 @@ from .datasets import connect, provide_mongod
 from .terminal import say, wants_progress
 
 LOOPBACK = "127.0.0.1"  # left to itself, FiftyOne listens on every address when in a container
+DEMO_SMOOTH_SHARE = 0.4
 
 
 def install(
@@ -54,7 +55,14 @@ def demo(
         say(f"Keeping the simulated drives in {name!r} and their verdicts. --overwrite starts afresh.")
     else:
         say("Simulating drives with lidar, cameras, an imperfect detector and planted label errors")
-        dataset = make_demo(name, sensors=True, overwrite=overwrite, progress=wants_progress(), **given)
+        dataset = make_demo(
+            name,
+            smooth=DEMO_SMOOTH_SHARE,
+            sensors=True,
+            overwrite=overwrite,
+            progress=wants_progress(),
+            **given,
+        )
     run_audit(dataset, top=10, scene_field="scene", time_field="timestamp", pose_field="pose")
     if not exit:
         serve(dataset, port)

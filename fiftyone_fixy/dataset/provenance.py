@@ -1,9 +1,11 @@
 """Which of a dataset's fields are Fixy's, and which view a run was made on."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import fiftyone as fo
+from bson import json_util
 
 from .fields import MARK
 
@@ -23,6 +25,15 @@ def result_field_names(dataset: fo.Dataset) -> set[str]:
 def stored_stages(dataset: fo.Dataset, key: str) -> list[str]:
     """The serialized view of the latest run under a key. It is empty for the dataset, or with no run."""
     return list(dataset._doc.runs[key].view_stages or ()) if dataset.has_run(key) else []
+
+
+def build_view(dataset: fo.Dataset, stages: Sequence[str]) -> fo.DatasetView:
+    return fo.DatasetView._build(dataset, [json_util.loads(stage) for stage in stages])
+
+
+def mentions(stages: Any, fields: set[str]) -> bool:
+    """Whether a view's stages, as text or as documents, name any of these fields."""
+    return not fields.isdisjoint(re.findall(r"\w+", json_util.dumps(stages)))
 
 
 def _infos(dataset: fo.Dataset) -> Iterator[tuple[str, dict[str, Any]]]:

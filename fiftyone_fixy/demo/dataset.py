@@ -28,6 +28,7 @@ def make_demo(
     frames: int = 60,
     seed: int = 0,
     error_rate: float = 0.2,
+    smooth: float = 0.0,
     sensors: bool = False,
     overwrite: bool = False,
     media_dir: str | Path | None = None,
@@ -36,7 +37,8 @@ def make_demo(
     """A persistent dataset of simulated drives: lidar, labels, poses and an imperfect detector.
 
     About `error_rate` of the labelled tracks get one error each. `dataset.info["planted_errors"]`
-    lists them. `sensors` adds two cameras as group slices, and leaves one object to the lidar alone.
+    lists them. A share `smooth` of those are the habits of labelling tools. `sensors` adds two cameras
+    as group slices, and leaves one object to the lidar alone.
     """
     if drives < 1:
         raise FixyError(f"The demo needs at least one drive, not {drives}")
@@ -45,10 +47,11 @@ def make_demo(
     def spoiled_drives(images: Path | None) -> Iterator[Drive]:
         for number, clean in enumerate(simulate_drives(drives, seed, frames=frames, image_folder=images)):
             scene, overlooked = _leave_to_lidar(clean) if sensors and number == 0 else (clean, [])
-            scene, errors = plant_errors(scene, seed, error_rate)
+            scene, errors = plant_errors(scene, seed, error_rate, smooth=smooth)
             planted.extend(
                 {
                     "kind": error.kind,
+                    "habit": error.habit,
                     "scene": error.scene,
                     "label": error.label,
                     "description": error.description,
