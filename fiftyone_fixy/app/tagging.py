@@ -13,6 +13,8 @@ from .forms import HALF, choose, notice
 from .operator import FormOperator, Outcome
 from .sight import choose_run
 
+ORDERS = {"priority": "By priority: chance and harm", "score": "By score: chance alone"}
+
 
 class TagForRelabeling(FormOperator):
     NAME, LABEL, VERB = "tag_for_relabeling", "Fixy: tag for relabeling", "Tag"
@@ -28,7 +30,7 @@ class TagForRelabeling(FormOperator):
         add_conditions(inputs, counts, filtered_kinds(ctx, key))
 
     def act(self, ctx: Any) -> Outcome:
-        given = {name: ctx.params.get(name) for name in ("key", "top", "min_score", "kinds", "tag")}
+        given = {name: ctx.params.get(name) for name in ("key", "top", "min_score", "kinds", "order", "tag")}
         options = {name: value for name, value in given.items() if value not in (None, "", [])}
         findings = tag_for_relabeling(ctx.target_view(), **options)
         boxes = {box for finding in findings for box in finding.boxes}
@@ -50,7 +52,8 @@ def add_conditions(inputs: types.Object, counts: dict[str, int], chosen: list[st
     choose(inputs, "kinds", kinds, several=True, label="Kinds (all, if none is chosen)", default=chosen)
     inputs.int("top", label="At most", default=10, view=types.View(space=HALF, placeholder="all"))
     inputs.float("min_score", label="Lowest score", view=types.View(space=HALF, placeholder="any"))
-    inputs.str("tag", label="Tag", default=RELABEL_TAG)
+    choose(inputs, "order", ORDERS, label="Take the first", default="priority", space=HALF)
+    inputs.str("tag", label="Tag", default=RELABEL_TAG, view=types.View(space=HALF))
     notice(
         inputs, "notice", "Each finding is tagged in every frame that it spans. Dismissed ones are left out."
     )

@@ -130,7 +130,8 @@ def test_a_delivery_of_kitti_from_audit_to_deletion(app, real_data, dataset_name
     page.get_by_text("Keep them for a later run").click()
     app.submit(form, "Delete")
     expect(app.cy("sidebar-field-fixy_score")).to_have_count(0)
-    app.expect_samples(len(dataset.select_group_slices("camera")))
+    app.expect_samples(dataset._sample_collection.count_documents({}))  # with no view, it counts every slice
+    expect(page.locator('[data-fixy="no-run"]')).to_be_visible()
     dataset.reload()
     assert fixy.list_runs(dataset) == [] and labels(dataset) == delivered
     assert schema <= set(dataset.get_field_schema(flat=True))

@@ -6,7 +6,7 @@ const { __foo__: operators, __mui__: mui } = window;
 export function Toolbar({ session, state, navigation, tab, setTab }) {
   const tabButton = (name, text) =>
     h(Button, { name: `tab-${name}`, role: "tab", "aria-selected": tab === name, onClick: () => setTab(name) }, text);
-  const runs = state.keys.map((key) => [key, key]);
+  const runs = (state.keys ?? []).map((key) => [key, key]);
   return h(
     "div",
     { className: "toolbar" },
