@@ -14,6 +14,7 @@ _EXPORTS = {
     "run.labeling": ["select_for_labeling"],
     "run.monitor": ["Monitor"],
     "review": ["load_review", "tag_for_relabeling", "load_redelivery", "compare_deliveries", "write_report"],
+    "run.guidelines": ["draft_guideline"],
     "review.gate": ["check_gate"],
     "tracking": ["Bundler", "OverlapBundler", "compute_iou"],
     "engine": ["Model", "Spec", "load_model"],

@@ -33,6 +33,7 @@ def earlier_arguments(samples: Any, key: str) -> dict[str, Any]:
     class_map = arguments["class_map"] or {}
     return arguments | {
         "pred_field": pred_fields,
+        "guideline": (arguments.get("guideline") or {}).get("path"),
         "spec": spec["own"] if isinstance(spec, dict) else spec,
         "region": " ".join(f"{x},{y}" for x, y in arguments["region"] or ()),
         "class_map": [

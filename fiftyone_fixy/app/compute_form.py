@@ -101,6 +101,7 @@ def advanced_options(earlier: Mapping[str, Any], slices: Sequence[str]) -> types
         view = types.AutocompleteView(label=label, space=HALF)
         inputs.list(name, types.String(), view=view, default=values.get(name) or [])
 
+    add(_TEXT, "guideline", "Guideline file", "none: the path of a YAML file")
     add(_NUMBER, "max_range_m", "Range, in metres", "any")
     add(_TEXT, "region", "Region, as corners in metres", "0,0 50,-30 50,30")
     add_names("classes", "Only these label classes")

@@ -1,5 +1,6 @@
 """What every check is: candidates, a rule that scores them, and words and a fix for those that score high."""
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, Literal
@@ -85,6 +86,10 @@ class Check(Scorer):
     def draft(self, candidate: Groups) -> Draft:
         """The finding for one candidate, whose facts and reductions are plain values."""
         raise NotImplementedError(f"{type(self).__name__} must define draft(self, candidate)")
+
+    def unchecked(self, scene: TrackedScene) -> Counter[str]:
+        """What it could not judge, by description, for the summary."""
+        return Counter()
 
 
 def fact(id: str, name: str, unit: str, judge: PriorCurve | Contrast | LogScore, **more: Any) -> TrackFeature:

@@ -13,6 +13,8 @@ from ..loa import Groups, LogScore, PriorCurve, TrackFeature
 RAYS = "lidar_rays"  # (n, 2) how many end in the box, and how many cross its core and go on
 RAYS_IN_GAP = "lidar_rays_in_gap"  # the same for the mean frame that a track skips after this label
 POINTS = "lidar_points"  # (n, 2) how many a label has, and how many of those stand free of anything larger
+COUNTED = "lidar_count"  # (n,) all the points in a box; only under a guideline with min_points
+COUNTED_IN_GAP = "lidar_count_in_gap"  # the most in any frame that a track skips after this label
 FIT = "lidar_fit"  # (n, 3, 7) the box that a label's points call for, its error, and its track's error
 
 _FEWEST_RAYS = 4  # where fewer arrive, a box is hidden

@@ -4,11 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import shapely
-
 from ..errors import FixyError
-from ..geometry import NDArrayBool, NDArrayFloat
+from ..geometry import NDArrayBool, NDArrayFloat, within_area
+from ..guideline import load_guideline
 from ..tracking.calibration import fold
 
 TASKS = ("labels", "predictions")
@@ -17,7 +15,7 @@ PRIORITIES = ("near", "moving")
 
 @dataclass(frozen=True)
 class Settings:
-    """How to audit. All but a user's own `spec` and `bundler` are plain JSON values."""
+    """How to audit. All but the guideline and a user's own `spec` and `bundler` are plain JSON values."""
 
     task: str = "labels"
     spec: Any = None  # None, "paper", or a Spec
@@ -29,11 +27,14 @@ class Settings:
     prioritize: Sequence[str] = ()  # any of PRIORITIES
     use_lidar: bool = True
     min_score: float = 0.05
+    guideline: Any = None  # None or a Guideline; a file's path is read
 
     def __post_init__(self) -> None:
         for name in ("classes", "prioritize"):
             if isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, (value,))
+        if self.guideline is not None:
+            object.__setattr__(self, "guideline", load_guideline(self.guideline))
         if self.task not in TASKS:
             raise FixyError(f"task must be one of {TASKS}, not {self.task!r}")
         if unknown := set(self.prioritize) - set(PRIORITIES):
@@ -49,10 +50,10 @@ class Settings:
         return self.classes is None or fold(label) in map(fold, self.classes)
 
     def declares(self, shape: NDArrayFloat, has_viewpoint: bool) -> NDArrayBool:
-        """Which of these (n, 7) boxes lie within the range and the region."""
-        inside = np.ones(len(shape), bool)
-        if self.max_range_m is not None and has_viewpoint:
-            inside &= np.hypot(shape[:, 0], shape[:, 1]) <= self.max_range_m
-        if self.region is not None:
-            inside &= shapely.intersects_xy(shapely.Polygon(self.region), shape[:, 0], shape[:, 1])
-        return inside
+        """Which of these (n, 7) boxes lie within the range and the region to report on."""
+        return within_area(shape, self.max_range_m if has_viewpoint else None, self.region)
+
+    def asks_for(self, shape: NDArrayFloat, has_viewpoint: bool) -> NDArrayBool:
+        """Which of those the guideline would have labelled, too."""
+        declared = self.declares(shape, has_viewpoint)
+        return declared & self.guideline.covers(shape, has_viewpoint) if self.guideline else declared

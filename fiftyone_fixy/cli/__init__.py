@@ -7,7 +7,7 @@ import typer
 
 from .. import __version__
 from ..errors import FixyError
-from . import auditing, deliveries, exporting, importing, starting
+from . import auditing, deliveries, exporting, guidelines, importing, starting
 from .terminal import warn
 
 cli = typer.Typer(name="fixy", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +20,7 @@ for command in (
     auditing.evaluate,
 ):
     cli.command()(command)
+cli.command()(guidelines.guideline)
 cli.command()(exporting.export)
 cli.command()(deliveries.report)
 cli.command()(deliveries.rework)

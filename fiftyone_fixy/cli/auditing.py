@@ -65,7 +65,7 @@ def audit(
         say(f"The key {key!r} holds a run of assertions, which is judged as it is stored.")
         return apply_gate(load_results(samples, key), fail_above, allow)
     earlier = earlier_arguments(samples, key)
-    kept = earlier if changed_only else (*FIELDS, *READING, "task")
+    kept = earlier if changed_only else (*FIELDS, *READING, "task", "guideline")
     defaults = {name: value for name, value in earlier.items() if name in kept}
     if options["fps"] is not None or options["time_unit"] is not None:  # either replaces the other
         defaults |= {"fps": None, "time_unit": None}

@@ -41,6 +41,7 @@ def _shared(
     group_slice: Annotated[str | None, field("The 3D slice of a grouped dataset.")] = None,
     sensor_frame: Annotated[str | None, field("The boxes' frame among the static transforms.")] = None,
     in_world: Annotated[bool | None, field("The boxes' coordinates.", "--in-world/--in-sensor")] = None,
+    guideline: Annotated[str | None, ranking("The labelling rules, as YAML.", metavar="FILE")] = None,
     max_range_m: Annotated[float | None, ranking("Nothing further from the sensor.")] = None,
     region: Annotated[str | None, ranking("Nothing outside this polygon.", metavar="'X,Y X,Y X,Y'")] = None,
     classes: Annotated[

@@ -39,7 +39,7 @@ class Analysis:
 
     def measure(self, norms: Norms) -> None:
         norms.add_columns(self.scene)
-        self.scene.columns["unlabelled_area"] |= ~self.settings.declares(
+        self.scene.columns["unlabelled_area"] |= ~self.settings.asks_for(
             self.scene.shape, self.scene.has_viewpoint
         )
 

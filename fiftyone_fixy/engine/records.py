@@ -8,11 +8,13 @@ from hashlib import blake2b
 import numpy as np
 
 from ..checks import Draft, Edits
+from ..checks.broken_rule import BrokenRule, keeping_to
 from ..geometry import YAW, NDArrayFloat, NDArrayInt, NDArrayObject, ground_position, wrap_angle
 from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis
 from .harm import weight
 
+_AS_DRAFTED = (BrokenRule.kind, "bad_scene", "bad_frame")  # the last two move labels, and draw none
 _HIGHEST_SCORE = 1 - 1e-9
 _FRAME_ROWS = re.compile(r"\b([Ff]rames? )(\d+(?:-\d+)?)\b")
 
@@ -62,6 +64,10 @@ class Recorder:
         """Whether any of the draft could be reported."""
         scene, frames = self.scene, self.scene.scene.frames
         settings = self.analysis.settings
+        if settings.guideline and settings.task == "labels" and kind not in _AS_DRAFTED:
+            if (kept := keeping_to(settings.guideline, scene, draft)) is None:
+                return False
+            draft = kept
         rows = draft.rows[self.usable[draft.rows]]
         shown = frames.in_view[draft.frame] & settings.declares(draft.shape, scene.has_viewpoint)
         shown &= np.isin(draft.frame, scene.frame[rows]) | ~np.isin(draft.frame, scene.frame[draft.rows])

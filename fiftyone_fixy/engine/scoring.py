@@ -73,6 +73,7 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
         if not isinstance(check, chosen):
             continue
         least = 0.0 if rule.equal_weights or isinstance(check, Screen) else settings.min_score
+        analysis.counts.update(check.unchecked(scene))
         candidates, claimed = analysis.candidates(check), np.zeros(len(scene))
         for position, score, evidence in _ranked(check, rule, fitted, candidates, least):
             rows = candidates.rows_of(position)

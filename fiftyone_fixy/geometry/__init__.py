@@ -13,6 +13,7 @@ from .boxes import (
     ground_position,
     half_angle,
     transform_boxes,
+    within_area,
     wrap_angle,
 )
 from .cameras import BOX_EDGES, PinholeCamera, box_corners
@@ -51,5 +52,6 @@ __all__ = [
     "half_angle",
     "nearby_pairs",
     "transform_boxes",
+    "within_area",
     "wrap_angle",
 ]

@@ -3,9 +3,12 @@
 Units are metres and radians, z is up, and length lies along the heading.
 """
 
-import numpy as np
+from collections.abc import Sequence
 
-from .arrays import NDArrayComplex, NDArrayFloat
+import numpy as np
+import shapely
+
+from .arrays import NDArrayBool, NDArrayComplex, NDArrayFloat
 
 X, Y, Z, LENGTH, WIDTH, HEIGHT, YAW = range(7)
 
@@ -45,3 +48,13 @@ def transform_boxes(boxes: NDArrayFloat, target_from_source: NDArrayFloat) -> ND
         turn[..., 1, 0] * cos + turn[..., 1, 1] * sin, turn[..., 0, 0] * cos + turn[..., 0, 1] * sin
     )
     return moved
+
+
+def within_area(
+    boxes: NDArrayFloat, range_m: float | None, region: Sequence[Sequence[float]] | None
+) -> NDArrayBool:
+    """Which centres lie within a range of the origin and in a polygon. None sets no limit."""
+    inside = np.abs(ground_position(boxes)) <= (np.inf if range_m is None else range_m)
+    if region is not None:
+        inside &= shapely.intersects_xy(shapely.Polygon(region), boxes[:, X], boxes[:, Y])
+    return inside

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ..checks.broken_rule import rule_of
 from ..dataset.review.labels import SeenBox
 from ..dataset.review.surroundings import is_3d
 from ..dataset.review.verdicts import Verdict
@@ -17,7 +18,8 @@ REACH_IN_IMAGE = 0.05
 def is_unchanged(verdict: Verdict, finding: Finding) -> bool:
     judged = verdict.finding
     telling = ("id", "kind", "label", "location", "dimensions", "yaw", "span_s")
-    return all(getattr(judged, name) == getattr(finding, name) for name in telling)
+    same = all(getattr(judged, name) == getattr(finding, name) for name in telling)
+    return same and rule_of(judged) == rule_of(finding)
 
 
 def match_finding(judged: Finding, seen: Iterable[SeenBox], candidates: Iterable[Finding]) -> list[Finding]:
@@ -33,7 +35,9 @@ def match_finding(judged: Finding, seen: Iterable[SeenBox], candidates: Iterable
     near = []
     for finding in candidates:
         at_once = finding.scene == judged.scene and _overlap(finding, judged)
-        if finding.kind != judged.kind or not (at_once or finding.sample_id == judged.sample_id):
+        if (finding.kind, rule_of(finding)) != (judged.kind, rule_of(judged)):
+            continue
+        if not (at_once or finding.sample_id == judged.sample_id):
             continue
         gaps = [
             math.dist(here[:2], there[:2])

@@ -61,8 +61,8 @@ def compute_fixy(
         dask: a Dask client or a scheduler's address, to score the scenes on that cluster
         progress: True, False, None for FiftyOne's default, or a function that is given the progress bar
         **options: how to read the data (`time_unit`, `fps`, `id_attr`, `group_slice`, `sensor_frame`,
-            `in_world`) and what to report (`max_range_m`, `region`, `classes`, `class_map`, `prioritize`,
-            `use_lidar`, `min_score`, `bundler`)
+            `in_world`) and what to report (`guideline`, `max_range_m`, `region`, `classes`, `class_map`,
+            `prioritize`, `use_lidar`, `min_score`, `bundler`)
 
     Raises:
         FixyError: with the cause. Bad input is refused before anything is written.

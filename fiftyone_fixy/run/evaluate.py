@@ -14,7 +14,7 @@ from ..evaluation import LABEL_KINDS, EvaluationReport, evaluate_scenes
 from ..evaluation.trials import SMOOTH_SHARE, check_options
 from ..tracking.calibration import listed
 from .learning import read_pieces, sample_scenes
-from .options import PredFields, split_options
+from .options import PredFields, contents_for, split_options
 from .progress import Progress
 
 
@@ -56,7 +56,7 @@ def evaluate(
         raise FixyError("Evaluation plants errors in labels, so it needs a label_field")
     layout, settings = split_options(pred_field, label_field, options)
     check_options(settings, seed, rate, plantings, kinds, smooth, without)
-    plan = plan_scenes(samples, layout)
+    plan = plan_scenes(samples, layout, contents_for(settings))
     scenes = [stored.scene for stored in read_pieces(sample_scenes(plan, max_boxes)).values()]
     with ProgressBar(total=plantings, progress=progress, iters_str="plantings") as bar:
         report = evaluate_scenes(

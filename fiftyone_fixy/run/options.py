@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from difflib import get_close_matches
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
-from ..dataset.reading import Layout
+from ..dataset.reading import Contents, Layout
 from ..engine import Settings
 from ..errors import FixyError
 
@@ -31,6 +32,11 @@ def split_options(
     if settings.task == "predictions" and not layout.pred_fields:
         raise FixyError('task="predictions" ranks the mistakes of a model, so it needs a pred_field')
     return layout, settings
+
+
+def contents_for(settings: Settings) -> Contents:
+    """What an audit reads beyond the boxes."""
+    return Contents(attributes=settings.guideline.attribute_names if settings.guideline else ())
 
 
 def split_reading(keywords: Mapping[str, Any]) -> tuple[Layout, dict[str, Any]]:
@@ -57,6 +63,8 @@ def describe_settings(settings: Settings) -> dict[str, Any]:
     values = {name: getattr(settings, name) for name in _SETTINGS}
     for name in own_code(settings):
         values[name] = {"own": getattr(values[name], "name", type(values[name]).__name__)}
+    if guideline := settings.guideline:
+        values["guideline"] = {"path": guideline.path, "text": guideline.text}
     return json.loads(json.dumps(values, default=_plain))
 
 
@@ -74,6 +82,8 @@ def repeat_options(
             raise FixyError(
                 f"The run used your own {name} ({settings[name]['own']}). Pass it again as {name}="
             )
+    if (guideline := settings.get("guideline")) and Path(guideline["path"]).is_file():
+        settings = {**settings, "guideline": guideline["path"]}  # with any edits since
     reading = {name: getattr(layout, name) for name in _LAYOUT}
     return {
         "pred_field": layout.pred_fields,

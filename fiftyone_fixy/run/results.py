@@ -14,13 +14,13 @@ from ..dataset.queue_view import queue_view
 from ..dataset.reading import Layout, Plan, plan_one_scene, plan_scenes
 from ..dataset.reading.target import find_target, plan_target
 from ..dataset.runs import RunRecord, load_model_json, load_view
-from ..engine import Model, compile_graph
+from ..engine import Model, Settings, compile_graph
 from ..errors import FixyError
 from ..loa import FactorGraph
 from ..scene import Finding
 from .findings import Findings
 from .learning import read_pieces
-from .options import FOR_ASSERTIONS, repeat_options, split_options
+from .options import FOR_ASSERTIONS, contents_for, repeat_options, split_options
 from .summary import Summary
 
 ASSERTIONS_TASK = "assertions"
@@ -57,7 +57,8 @@ class Results:
     def plan(self) -> Plan:
         """The scenes of `samples` as they are now, to be read as this run read them."""
         if self.task != ASSERTIONS_TASK:
-            return plan_scenes(self.samples, self.layout).pooled()
+            contents = contents_for(Settings(guideline=self.record.settings.get("guideline")))
+            return plan_scenes(self.samples, self.layout, contents).pooled()
         settings, target = (
             self.record.settings,
             find_target(self.samples, self.record.label_fields[0], self.layout.group_slice),
@@ -96,7 +97,9 @@ class Results:
         options = repeat_options(self.layout, self.record.settings, overrides)
         layout, settings = split_options(options.pop("pred_field"), options.pop("label_field"), options)
         model = self.model.for_run(settings, layout.sources)
-        (stored,) = read_pieces([plan_one_scene(self.samples, layout, name=scene)]).values()
+        piece = plan_one_scene(self.samples, layout, name=scene)
+        contents = replace(piece.contents, attributes=contents_for(settings).attributes)
+        (stored,) = read_pieces([replace(piece, contents=contents)]).values()
         return compile_graph(stored.scene, model, kind, settings)
 
     def __repr__(self) -> str:

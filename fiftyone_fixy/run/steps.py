@@ -16,7 +16,7 @@ from ..engine import Model, load_model, score_scene
 from ..errors import FixyError
 from .driver import Driver, Scoring
 from .learning import adapt, learn
-from .options import PredFields, describe_settings, own_code, split_options
+from .options import PredFields, contents_for, describe_settings, own_code, split_options
 from .progress import Step
 from .scoring import Tally
 
@@ -48,7 +48,7 @@ class Audit(Driver):
                 f"model must be a fitted Model or the path of a saved one, not {type(model).__name__}"
             )
         self._model = load_model(model) if isinstance(model, str | os.PathLike) else model
-        plan = plan_scenes(samples, layout)
+        plan = plan_scenes(samples, layout, contents_for(self._settings))
         record = RunRecord(
             key=self._key,
             task=self._settings.task,

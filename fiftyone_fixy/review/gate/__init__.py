@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from ...checks import Check, Settings, registered
+from ...checks.broken_rule import UNCOUNTED, UNRANGED
 from ...dataset.connection import Address
 from ...dataset.names import RunFields
 from ...dataset.reading import read_scene
@@ -18,7 +19,7 @@ from .coverage import Coverage
 from .density import Density
 
 _MOST_SHOWN = 5  # of the findings that fail the gate on their own
-_REPORTING = ("max_range_m", "region", "classes")
+_REPORTING = ("max_range_m", "region", "classes", "guideline")
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ def _unchecked(results: Results, ruined: set[str]) -> Iterator[str]:
     if results.task == "labels" and results.layout.label_field is None:
         yield "The run checked no labels: it has no label_field."
         return
+    for cause in sorted(results.summary.counts.keys() & {UNCOUNTED, UNRANGED}):
+        yield f"The guideline was not fully checked. There are {results.summary.counts[cause]:,} {cause}."
     stored_settings = results.record.settings
     settings = Settings(**{name: stored_settings[name] for name in _REPORTING if name in stored_settings})
     coverage, density, raised = Coverage(results.task, settings), None, Counter[str]()

@@ -14,6 +14,7 @@ from ...scene import TrackedScene
 from ...sensors.objects import TRAITS_VERSION
 from ...sensors.outlines import OUTLINE
 from ..witness import Sightings, Statement, Witness, register_witness
+from .counting import PointTally
 from .finding import ClusterJudge, labelled_classes
 from .fitting import Views, fit_boxes, learn_margins
 from .survey import Look, survey
@@ -56,7 +57,8 @@ class Lidar(Witness):
             if judge and look.candidates:
                 sighted[look.frame] = judge.sight(scene, look, self.norms)
             looks.append(look._replace(candidates=None))
-        rays, counts = _rays(scene, looks), Counter({CLOUDS_READ: len(looks)})
+        tally = scene.remembered.pop(PointTally)
+        rays, counts = _rays(scene, looks), Counter({CLOUDS_READ: tally.clouds if tally else len(looks)})
         if _mismatched(scene, rays):
             return Statement(counts=counts + Counter([MISMATCHED]))
         counts[NO_ORIGIN] = int(bool(looks) and not any(look.from_sensor for look in looks))
@@ -70,6 +72,7 @@ class Lidar(Witness):
         if len(views.tracks):
             fits[views.tracks.boxes.rows] = np.stack(fit_boxes(views, self.learned.margin_m, self.norms), 1)
         measured = {columns.RAYS: rays[: len(scene)], columns.RAYS_IN_GAP: in_gaps, columns.FIT: fits}
+        measured |= tally.columns() if tally else {}
         measured[columns.POINTS] = np.full((len(scene), 2), np.nan)
         for look in looks:
             measured[columns.POINTS][look.labels] = np.column_stack(
@@ -79,7 +82,9 @@ class Lidar(Witness):
 
     def _survey(self, scene: TrackedScene, searching: bool) -> Iterable[Look]:
         classes = labelled_classes(self.norms)[1] if searching else None
-        return survey(scene, classes, self.norms.area.limits[0] if scene.has_viewpoint else 0.0)
+        least = self.settings.guideline.min_points if self.settings.guideline else ()
+        tally = scene.remembered[PointTally] = PointTally(scene, min(least)) if any(least) else None
+        return survey(scene, classes, self.norms.area.limits[0] if scene.has_viewpoint else 0.0, tally)
 
     def _sightings(self, scene: TrackedScene, sighted: Mapping[int, tuple[np.ndarray, ...]]) -> Sightings:
         shape, kind, chance = map(np.concatenate, zip(*sighted.values(), strict=True))

@@ -15,6 +15,7 @@ from ...sensors.objects import Candidates, ClassSizes, describe
 from ...sensors.outlines import measure_outlines
 from ...sensors.rays import trace_rays
 from ...sensors.sweep import Sweep
+from .counting import PointTally
 
 PERIOD_S = 0.5  # clouds nearer in time show much the same, and tracking still holds at this rate
 FARTHEST_M = 200.0
@@ -65,7 +66,9 @@ def choose_frames(scene: TrackedScene) -> tuple[NDArrayBool, NDArrayBool]:
     return steady, chosen
 
 
-def survey(scene: TrackedScene, classes: ClassSizes | None, labelled_m: float) -> Iterator[Look]:
+def survey(
+    scene: TrackedScene, classes: ClassSizes | None, labelled_m: float, tally: PointTally | None
+) -> Iterator[Look]:
     """Objects are sought as far as `labelled_m`, and only if there are classes to give them."""
     load, origin, tries = scene.scene.load_points, scene.scene.sensor_origin, ORIGIN_TRIES
     assert load is not None
@@ -76,14 +79,19 @@ def survey(scene: TrackedScene, classes: ClassSizes | None, labelled_m: float) -
     wanted = np.flatnonzero(np.append(scene.human | scene.leads & (scene.partner == NONE), gap_frame >= 0))
     wanted = wanted[np.argsort(frames[wanted], kind="stable")]
     bounds = np.searchsorted(frames[wanted], np.arange(len(chosen) + 1))
-    for frame in np.flatnonzero(chosen).tolist():
+    for frame in np.flatnonzero(chosen | scene.labelled & (tally is not None)).tolist():
         if (points := load(frame)) is None or not len(points):
+            continue
+        rows = wanted[bounds[frame] : bounds[frame + 1]]
+        if tally:
+            tally.add(points, rows, shapes[rows])
+        if not chosen[frame]:
             continue
         if origin is None and scene.has_viewpoint and tries:
             origin, tries = infer_origin(points[:, :3]), tries - 1
         # Points crowd around the sensor, which is near enough for all but rays.
         centre = np.median(points[:: len(points) // 1000 + 1, :3], axis=0) if origin is None else origin
-        offset, rows = np.pad(centre.astype(float), (0, 4)), wanted[bounds[frame] : bounds[frame + 1]]
+        offset = np.pad(centre.astype(float), (0, 4))
         boxes = shapes[rows] - offset
         reach_m = min(max(np.abs(ground_position(boxes)).max(initial=0), labelled_m) + 5, FARTHEST_M)
         sweep = Sweep.of(points, centre, reach_m)
@@ -96,6 +104,7 @@ def survey(scene: TrackedScene, classes: ClassSizes | None, labelled_m: float) -
             if len(clusters.count):
                 candidates = describe(sweep, columns, clusters, classes, boxes[human[rows]])
                 candidates.shape[:] += offset
+                candidates = tally.large_enough(points, candidates) if tally else candidates
         yield Look(frame, centre, origin is not None, rows, rays, rows[human[rows]], outlines, candidates)
     if isinstance(load, HeldClouds):
         load.release()
