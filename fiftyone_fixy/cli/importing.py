@@ -36,7 +36,6 @@ def _formats() -> dict[str, Any]:
 
 
 def _command(command_name: str, format: Any) -> Any:
-    from ..app.arguments import split_pairs
     from ..formats.arguments import ResultPaths
 
     parameters = format.signature.parameters
@@ -44,6 +43,8 @@ def _command(command_name: str, format: Any) -> Any:
     metavars = {list: "NAME", dict: "OURS=YOURS", ResultPaths: "[FIELD=]PATH"}  # of options that may repeat
 
     def run(**given: Any) -> None:
+        from ..app.arguments import split_pairs  # loads FiftyOne, which --help need not wait for
+
         for name, value in given.items():
             if helps[name].kind is dict:
                 given[name] = dict(split_pairs(helps[name].flag, value or ()))

@@ -40,6 +40,7 @@ def test_episodes_come_with_their_ids_tags_labellers_and_cameras(project, datase
     assert car.rotation == pytest.approx([0, 0, 0])
     assert (car.original_id, car.source_id, car.labeller) == (CAR, "0" * 32, "vendor-1")
     assert car.paint_colour == "red" and "occluded" not in car and second.ground_truth.detections[0].occluded
+    assert isinstance(dataset.get_field("ground_truth.detections.occluded"), fo.BooleanField)
     assert (walker.label, walker.supervisely_label) == ("pedestrian", 3)
 
     image = dataset.get_group(first.group.id)["FRONT"]

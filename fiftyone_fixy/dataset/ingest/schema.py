@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 import fiftyone as fo
+import fiftyone.core.odm as foo
 
 from ..reading.values import Document
 from .documents import LIDAR_SLICE
@@ -47,10 +48,15 @@ class Schema:
             self._declare_groups(dataset)
         else:
             dataset._set_media_type("3d")  # the public setter takes only an empty dataset
-        for path, types in self._types.items():
-            options = _field_options(types)
-            if options and not path.rpartition(".")[2].startswith("_") and not dataset.has_field(path):
-                dataset.add_sample_field(path, **options)
+        for depth in (0, 2):  # the fields, then their boxes' attributes; each call saves the whole schema
+            declared = dataset.get_field_schema(flat=True)
+            fields = {
+                path: foo.create_field(name, **options)
+                for path, types in self._types.items()
+                if path.count(".") == depth and path not in declared and (options := _field_options(types))
+                if not (name := path.rpartition(".")[2]).startswith("_")
+            }
+            dataset._merge_sample_field_schema(fields)
         dataset.create_index([("scene", 1), ("timestamp", 1)])
 
     def _declare_groups(self, dataset: fo.Dataset) -> None:

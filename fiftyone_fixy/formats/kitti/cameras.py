@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ...geometry import NDArrayBool, NDArrayFloat, PinholeCamera, footprint_iou
+from ...geometry import NDArrayBool, NDArrayFloat, PinholeCamera, aligned_iou
 from ..cameras import CORNERS, image_size, pinhole
 from ..recording import SHAPE
 from .files import KittiCalibration
@@ -37,7 +37,7 @@ def ignored_3d(
     # Projected here, since lidar detectors often leave the 2D columns as placeholders.
     corners_px = camera.project_boxes(results[SHAPE].to_numpy(float))
     inside = _inside(results, corners_px, regions)
-    return inside & ~_matched(results, labels, inside, SHAPE, footprint_iou, _MATCH_IOU_3D)
+    return inside & ~_matched(results, labels, inside, SHAPE, aligned_iou, _MATCH_IOU_3D)
 
 
 def ignored_2d(results: pd.DataFrame, labels: pd.DataFrame, regions: pd.DataFrame) -> NDArrayBool:
