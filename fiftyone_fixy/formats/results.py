@@ -53,6 +53,7 @@ class _ResultTable:
         self._name = where.rpartition(",")[0]
         self._rows = with_typed_attributes(rows).assign(**rows.filter(["source_file"]))
         self._by_scene = None
+        self._scene_of = np.full(len(rows), None)  # where only the files' names tell
         if "scene" in rows:
             self._by_scene = rows.groupby(rows["scene"].map(_comparable)).indices
             if self._by_scene.keys().isdisjoint(map(_comparable, scenes)):
@@ -77,6 +78,14 @@ class _ResultTable:
                 raise FixyError(f"{self._name} and scene {scene!r} have no frame in common: {key} must match")
             if lost := int((frame < 0).sum()):
                 logger.warning("%s: left out %d rows whose %s is not in %r", self._name, lost, key, scene)
+        else:
+            if other := next(
+                (name for name in self._scene_of[frame >= 0] if name not in (None, scene)), None
+            ):
+                raise FixyError(
+                    f"{self._name} needs a scene column: {other!r} and {scene!r} share file names"
+                )
+            self._scene_of[frame >= 0] = scene
         return box_field(rows.assign(frame=frame)[frame >= 0], len(frames))
 
 

@@ -146,3 +146,12 @@ def test_results_match_a_scene_however_its_accents_are_spelt_and_strays_are_repo
     results = pd.DataFrame(FOUND | {"frame": 0, "scene": ["Z\u00fcrich", "Zurich"]})
     scene = scene_of(episode(tmp_path, "Zu\u0308rich"), results=results)
     assert (~scene.human).sum() == 1 and "unknown scenes: Zurich" in caplog.text
+
+
+def test_file_names_tell_a_results_scene_only_where_they_are_unique(project):
+    episode(project, "next")
+    results = pd.DataFrame(FOUND | {"source_file": [f"top_{START_NS}"]})
+    with pytest.raises(FixyError, match="needs a scene column: 'drive' and 'next' share"):
+        list(Episodes(project, results=results))
+    save_json(project / "next/frame_pointcloud_map.json", {n: f"{n}.pcd" for n in range(3)})
+    assert [len(r.fields["predictions"].rows) for r in Episodes(project, results=results)] == [1, 0]
