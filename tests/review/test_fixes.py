@@ -25,6 +25,7 @@ from fiftyone_fixy.dataset.records import to_record
 from fiftyone_fixy.dataset.review import rewriting
 from fiftyone_fixy.dataset.review.edits import BoxEdit, apply_edit
 from fiftyone_fixy.dataset.review.fields import human_work
+from fiftyone_fixy.formats import import_supervisely
 from fiftyone_fixy.review import fixes, load_review
 from fiftyone_fixy.run import delete_results
 from fiftyone_fixy.scene import BoxRef
@@ -407,3 +408,16 @@ def test_the_work_of_applying_grows_in_step_with_the_fixes(dataset_name, tmp_pat
     assert len(review.apply_proposals().done) == len(missed) >= 4
     assert len(updates) == 2 * FRAMES  # each sample is written once, and then marked as done
     assert set(dataset.count_values("ground_truth.detections.index").values()) == {FRAMES}
+
+
+def test_a_real_drive_with_every_heading_reversed_is_mended_and_restored(real_data, dataset_name, tmp_path):
+    options = {"annotation": "annotation-before-fix.json", "camera": False, "media_dir": tmp_path}
+    dataset = import_supervisely(real_data / "lyft-supervisely", dataset_name, progress=False, **options)
+    audit(dataset, None, pose_field=None, use_lidar=False)
+    review, before = load_review(dataset), boxes(dataset)
+    review.confirm(first(review, "bad_scene"))
+    assert review.apply_proposals().boxes == len(before)
+    changed = {n for name, box in boxes(dataset).items() for n in box if box[n] != before[name][n]}
+    assert changed == {"rotation"}
+    review.revert_proposals()
+    assert boxes(dataset) == before

@@ -61,7 +61,9 @@ class Project:
 
     def delete_sample(self):
         sample = self.dataset.skip(self.rng.randrange(len(self.dataset))).first()
-        stored = str(self.dataset._sample_collection.find_one({"_id": sample._id}))
+        stored = str(
+            self.dataset._sample_collection.find_one({"_id": sample._id}, [self.field, "fixy_applied"])
+        )
         self.deleted |= {
             name for name in {*self.by_people, *(name for name, _ in self.edits)} if name in stored
         }
