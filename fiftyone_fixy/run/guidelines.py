@@ -20,7 +20,9 @@ def draft_guideline(samples: SampleCollection, label_field: str = "ground_truth"
     """YAML for rules that all of these labels keep. Takes `compute_fixy`'s arguments for reading."""
     layout, _ = split_options(None, label_field, options)
     scenes = islice(read_labels(samples, {"label_field": label_field, **options}), _NAMING_SCENES)
-    names = {name for s in scenes for frame in s.frames for box in frame.boxes for name in box.attributes}
+    names = {
+        name for s in scenes for frame in s.frames for box in frame.boxes or () for name in box.attributes
+    }
     names -= {LABELLER, *MACHINE_MARK, layout.ignore_attr}
     practice = Practice()
     for piece in plan_scenes(samples, layout, Contents(attributes=sorted(names), cameras={})).pooled().scenes:

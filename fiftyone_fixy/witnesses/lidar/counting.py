@@ -35,7 +35,7 @@ class PointTally:
     def large_enough(self, points: NDArrayFloat, candidates: Candidates) -> Candidates:
         """Less the clusters that the guideline would not have labelled in any class."""
         kept = count_points(points, candidates.shape) >= self._least
-        return Candidates(*(column[kept] for column in candidates))
+        return Candidates._make(column[kept] for column in candidates)
 
     def columns(self) -> dict[str, NDArrayFloat]:
         in_gaps = np.full(self._boxes, np.nan)
