@@ -20,6 +20,13 @@ _LEAST_USES = 5  # of each value on average, for the same reason
 _MOST_DRIFT_M = 0.5  # sizes that vary more along a track are not meant to be constant
 
 
+def _as_choice(value: Any) -> str | int | None:
+    """None for what is no pick from a list. KITTI writes its levels of occlusion as 1.0."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, str | int) and value != "" else None
+
+
 class Practice:
     """What labellers did, gathered one scene at a time."""
 
@@ -41,7 +48,7 @@ class Practice:
             self._sizes[name] += [sizes[rows].min(axis=0), sizes[rows].max(axis=0)]
             for attribute, values in labels.attributes.items():
                 if len(seen := self._values[name, attribute]) <= _MOST_VALUES:
-                    seen.update(v if isinstance(v, str | int) and v != "" else None for v in values[rows])
+                    seen.update(map(_as_choice, values[rows]))
         if not scene.in_world:
             self._range_m = np.abs(ground_position(labels.shape)).max(initial=self._range_m)
         for name in labels.attributes.keys() & POINT_COUNTS:

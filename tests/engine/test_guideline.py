@@ -156,7 +156,7 @@ def test_labels_keep_the_guideline_drafted_from_them(seed, name):
     random, street = np.random.default_rng(seed), Street(frames=8).park(4)
     street.add(*random.uniform(-70, 70, 2), label=name, edit=spoil([2], by=random.uniform(0, 0.3, 7)))
     scene = with_attributes(
-        street, state=lambda track, frame: (name, "off")[track % 2], age=lambda _, n: n % 3
+        street, state=lambda track, frame: (name, "off")[track % 2], age=lambda _, n: n % 3.0
     )
     practice = Practice()
     practice.add(scene)
