@@ -4,14 +4,16 @@ That scene goes through the same tracking and the same checks for missing labels
 rough boxes cannot disturb what the detectors say. The findings are joined at the end.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..checks import Check, Norms, Scorer, Settings, Stage
-from ..scene import NO_IDENTITY, Boxes, Scene, Source
+from ..geometry import NDArrayFloat, NDArrayInt, transform_boxes
+from ..loa import Groups
+from ..scene import NO_IDENTITY, Boxes, Scene, Source, TrackedScene
 from ..sensors.loading import HeldClouds
 from ..tracking.alignment import Alignment
 from ..tracking.calibration import Detector
@@ -82,10 +84,28 @@ def hear(analysis: Analysis, witness: Witness) -> None:
     if statement.sightings is not None:
         scene = _with_labels(analysis, witness, statement.sightings)
         own = Analysis(scene, sighting_norms(witness.norms, witness.name).calibration, analysis.settings)
+        if statement.sightings.settle and own.scene.leads.any():
+            own.scene = _settled(own.scene, statement.sightings.settle)
         for name, values in statement.columns.items():
             own.scene.columns[name] = np.full((len(own.scene), *values.shape[1:]), np.nan)
             own.scene.columns[name][own.scene.human] = values[analysis.scene.human]
         analysis.sighted[witness.name] = own
+
+
+def _settled(tracked: TrackedScene, settle: Callable[..., tuple[NDArrayFloat, NDArrayInt]]) -> TrackedScene:
+    boxes, leads = tracked.scene.boxes, np.flatnonzero(tracked.leads)
+    chains = Groups.of(tracked, leads, tracked.chain[leads])
+    rows, shape, classes, codes = (
+        chains.boxes.rows,
+        tracked.shape.copy(),
+        tracked.class_index.copy(),
+        boxes.class_code.copy(),
+    )
+    shape[rows], classes[rows] = settle(chains, boxes.label_id[rows].astype(int))
+    codes[rows] += classes[rows] - tracked.class_index[rows]
+    world = transform_boxes(shape, tracked.world_from_frame[tracked.frame])
+    scene = replace(tracked.scene, boxes=replace(boxes, shape=shape, class_code=codes))
+    return replace(tracked, scene=scene, shape=shape, world=world, class_index=classes)
 
 
 def sighting_scorers(scorers: Sequence[type[Scorer]]) -> tuple[type[Scorer], ...]:

@@ -47,7 +47,7 @@ def infer_origin(points: NDArrayFloat) -> NDArrayFloat | None:
 def _sharpest(points: NDArrayFloat, places: NDArrayFloat) -> tuple[NDArrayFloat, float]:
     """Which of the (m, 3) places sees the sharpest beams, and how sharp: about 1 is no beams at all."""
     x, y, z = (points[:, axis].astype("f4") - places[:, axis, None].astype("f4") for axis in range(3))
-    slope, bins = z / np.sqrt(x * x + y * y + 1e-6), round(2 / BEAM_WIDTH)
+    slope, bins = z / (np.hypot(x, y) + 1e-3), round(2 / BEAM_WIDTH)
     cell = ((slope.clip(-1, 1 - BEAM_WIDTH) + 1) / BEAM_WIDTH).astype(int) + bins * np.arange(len(z))[:, None]
     counts = np.bincount(cell.ravel(), minlength=bins * len(z)).reshape(-1, bins)
     # Any level surface is one sharp slope from its own height, and the ends hold all that is steeper.

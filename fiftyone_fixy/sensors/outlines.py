@@ -4,6 +4,7 @@ import numpy as np
 
 from ..geometry import (
     HEIGHT,
+    LENGTH,
     YAW,
     NDArrayBool,
     NDArrayComplex,
@@ -18,6 +19,7 @@ from .sweep import Sweep
 SEARCH_M = 2.0  # how far outside its label an object is followed
 TOUCH_M = 0.1
 BELONGS = 0.25  # the share of a cluster that must lie in the label
+SLIPPED_M, SLIPPED_FIT_M, SLIPPED_SHARE = 1.3, 0.4, 0.4  # how near, how much too large, how much of a side
 TURNS = np.radians(np.arange(-45, 45, 3.0))
 PROBES_M = np.array([0.15, 0.3, 0.5, 0.8, 1.2, 1.8])
 OVERHANG_M = 1.0  # what is this far above a label is taken for a branch or a roof
@@ -89,25 +91,57 @@ def measure_outlines(sweep: Sweep, columns: Columns, labels: NDArrayFloat, rays:
 def _own_columns(
     columns: Columns, labels: NDArrayFloat
 ) -> tuple[NDArrayInt, NDArrayInt, NDArrayComplex, NDArrayBool, NDArrayBool]:
-    """Pairs of a label and a column that may be its object's, the column's place in the label's axes, and
-    whether it surely is: whether it belongs on the finest grid too."""
+    """Pairs of a label and a column that may be its object's, and the column's place in the label's axes.
+
+    Also whether it surely is, and whether its cluster on the finest grid is wholly the object's.
+    """
     label, column, local, out_m = columns.around(labels, SEARCH_M)
     nearest_m = np.full(len(columns.position), np.inf)
     np.minimum.at(nearest_m, column, out_m)
-    inside = out_m < TOUCH_M
-    free = inside | (nearest_m[column] >= TOUCH_M)  # not another label's
-
+    inside, bare = out_m < TOUCH_M, nearest_m >= TOUCH_M
     belongs = []
     for cluster in columns.cluster:
-        size = np.bincount(cluster, nearest_m >= TOUCH_M)
         _, pair = np.unique(label * len(cluster) + cluster[column], return_inverse=True)
-        within = np.bincount(pair, inside)[pair]
-        beyond = size[cluster[column]] - np.bincount(pair, free & ~inside)[pair]
-        share = within / (within + size[cluster[column]] + 1e-9)
-        belongs.append(free & (share >= BELONGS) & (beyond <= 0.1 * within))
+        within, outside = np.bincount(pair, inside)[pair], np.bincount(cluster, bare)[cluster[column]]
+        ends_here = outside - np.bincount(pair, bare[column])[pair] <= 0.1 * within
+        mine = within >= BELONGS * (within + outside) + 1e-9
+        if not belongs:
+            alone = ends_here & (np.bincount(cluster)[cluster[column]] == within + outside)
+            mine |= alone & _left_behind(labels, label, pair, local, columns.points[column], inside, out_m)
+        belongs.append(mine & ends_here & (inside | bare[column]))
     solid = belongs[0] | inside
-    kept = solid | belongs[-1]
+    kept = solid | belongs[1]
     return label[kept], column[kept], local[kept], solid[kept], belongs[0][kept]
+
+
+def _left_behind(
+    labels: NDArrayFloat,
+    label: NDArrayInt,
+    pair: NDArrayInt,
+    local: NDArrayComplex,
+    points: NDArrayInt,
+    inside: NDArrayBool,
+    out_m: NDArrayFloat,
+) -> NDArrayBool:
+    """Whether each column's cluster may be the side of an object that its label has slipped off.
+
+    It lies close by, outnumbers the points inside, and would fit in the label together with them.
+    """
+    outward, pairs = (
+        np.array([-local.real, -local.imag, local.real, local.imag, -out_m]),
+        pair.max(initial=0) + 1,
+    )
+    reach, held = np.full((5, pairs), -np.inf), np.full((5, len(labels)), -np.inf)
+    for side in range(5):
+        np.maximum.at(reach[side], pair, outward[side])
+        np.maximum.at(held[side], label[inside], outward[side, inside])
+    owner = np.zeros(pairs, int)
+    owner[pair] = label
+    both, size = np.maximum(reach, held[:, owner]), labels[owner, LENGTH:HEIGHT].T
+    fits = (both[:2] + both[2:4] < size + SLIPPED_FIT_M).all(axis=0)
+    fits &= ((reach[:2] + reach[2:4]) / size).max(axis=0) > SLIPPED_SHARE
+    more = np.bincount(pair, points, pairs) > np.bincount(label, points * inside, len(labels))[owner]
+    return (fits & more & (-reach[4] < SLIPPED_M))[pair]
 
 
 def _free(sweep: Sweep, reach: NDArrayFloat, centre: NDArrayComplex, heading: NDArrayComplex) -> NDArrayFloat:

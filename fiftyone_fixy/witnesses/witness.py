@@ -1,7 +1,7 @@
 """What every witness is: it learns from the labels, then measures each scene's boxes or finds its own."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ..checks import Norms, Settings
 from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
+from ..loa import Groups
 from ..scene import TrackedScene
 
 
@@ -19,7 +20,9 @@ class Sightings(NamedTuple):
     frame: NDArrayInt  # (m,)
     shape: NDArrayFloat  # (m, 7) in the coordinates of each frame
     class_index: NDArrayInt  # (m,) position in TrackedScene.classes
-    confidence: NDArrayFloat  # (m,)
+    confidence: NDArrayFloat  # (m,) the chance that it is something that people label
+    # Once they are tracked: from their chains and each box's place among these, a better shape and class.
+    settle: Callable[[Groups, NDArrayInt], tuple[NDArrayFloat, NDArrayInt]] | None = None
 
 
 @dataclass(frozen=True)

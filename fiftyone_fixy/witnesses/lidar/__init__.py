@@ -9,7 +9,8 @@ import numpy as np
 from ...checks import lidar as columns
 from ...checks.label_gap import skipped_boxes
 from ...checks.label_tracks import label_tracks
-from ...geometry import NDArrayFloat
+from ...geometry import NDArrayFloat, NDArrayInt
+from ...loa import Groups
 from ...scene import TrackedScene
 from ...sensors.objects import TRAITS_VERSION
 from ...sensors.outlines import OUTLINE
@@ -17,6 +18,7 @@ from ..witness import Sightings, Statement, Witness, register_witness
 from .counting import PointTally
 from .finding import ClusterJudge, labelled_classes
 from .fitting import Views, fit_boxes, learn_margins
+from .settling import settled
 from .survey import Look, survey
 
 # Where most of this many tracks are empty air, the clouds are in another frame or of another drive.
@@ -87,10 +89,16 @@ class Lidar(Witness):
         return survey(scene, classes, self.norms.area.limits[0] if scene.has_viewpoint else 0.0, tally)
 
     def _sightings(self, scene: TrackedScene, sighted: Mapping[int, tuple[np.ndarray, ...]]) -> Sightings:
-        shape, kind, chance = map(np.concatenate, zip(*sighted.values(), strict=True))
+        shape, part, kind, chance, origin = map(np.concatenate, zip(*sighted.values(), strict=True))
         frame = np.repeat(list(sighted), [len(found[0]) for found in sighted.values()])
         looked = np.isin(np.arange(len(scene.frame_time_s)), list(sighted))
-        return Sightings(looked, frame, shape, labelled_classes(self.norms)[0][kind], chance)
+        class_index, classes = labelled_classes(self.norms)
+
+        def settle(chains: Groups, numbers: NDArrayInt) -> tuple[NDArrayFloat, NDArrayInt]:
+            shape, kind = settled(chains, part[numbers], origin[numbers], classes)
+            return shape, class_index[kind]
+
+        return Sightings(looked, frame, shape, class_index[kind], chance, settle)
 
 
 def _rays(scene: TrackedScene, looks: Sequence[Look]) -> NDArrayFloat:

@@ -8,9 +8,10 @@ import numpy as np
 from typing_extensions import Self
 
 from ...checks import Norms
-from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position, transform_boxes
+from ...geometry import NDArrayBool, NDArrayInt, ground_position, transform_boxes
 from ...scene import TrackedScene
-from ...sensors.objects import TRAITS_VERSION, Candidates, ClassSizes
+from ...sensors.completion import ClassSizes
+from ...sensors.objects import TRAITS_VERSION, Candidates
 from ...tracking.bundlers import overlapping_pairs
 from .forest import FOLDS, Forest
 from .survey import Look
@@ -54,10 +55,8 @@ class ClusterJudge:
             return None
         return cls(Forest.learn(*map(np.concatenate, (traits, answers, folds))), TRAITS_VERSION)
 
-    def sight(
-        self, scene: TrackedScene, look: Look, norms: Norms
-    ) -> tuple[NDArrayFloat, NDArrayInt, NDArrayFloat]:
-        """The (m, 7) boxes of the likely objects in one cloud, their rows in ClassSizes and their chances."""
+    def sight(self, scene: TrackedScene, look: Look, norms: Norms) -> tuple[np.ndarray, ...]:
+        """For the likely objects in one cloud: (m, 7) boxes and seen parts, kinds, chances and origins."""
         assert look.candidates is not None
         found = look.candidates
         # Part of a labelled object is no other object.
@@ -72,7 +71,8 @@ class ClusterJudge:
         best = np.setdiff1d(
             each, i[(alike > 0.1) & ((chance[j] > chance[i]) | (chance[j] == chance[i]) & (j < i))]
         )
-        return found.shape[rows[best]], found.kind[rows[best]], chance[best]
+        rows, origin = rows[best], np.full(len(best), ground_position(look.origin))
+        return found.shape[rows], found.part[rows], found.kind[rows], chance[best], origin
 
 
 def _may_be_labelled(scene: TrackedScene, look: Look, found: Candidates, norms: Norms) -> NDArrayBool:

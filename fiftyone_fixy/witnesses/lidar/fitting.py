@@ -112,6 +112,8 @@ def _bounds(views: Views, margin_m: NDArrayFloat) -> tuple[NDArrayFloat, NDArray
     outer = outlines["free"] - PROBES_M[0] + margin_m[:2] + unseen
     outer = np.dstack([outer, np.column_stack([ground, np.nan_to_num(highest, nan=np.inf)])])
     sigma_m = SIDE_SIGMA_M * np.sqrt(1 + sparse)[:, None] * np.sqrt(half[:, 0, :1].clip(1, 4) / 2)
+    # Points that run on into something else say little of where this object ends.
+    sigma_m *= np.interp(outlines["standing_free"] / outlines["points"], (0.2, 0.7), (3, 1))[:, None]
     sigma_m[:, 2] = SIDE_SIGMA_M[2] + 0.45 * np.exp(-outlines["ground_seen"] / 0.2)
     return inner, outer, sigma_m
 

@@ -10,8 +10,9 @@ from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position
 from ...scene import NONE, Scene, TrackedScene
 from ...sensors import infer_origin
 from ...sensors.clusters import find_clusters, find_columns
+from ...sensors.completion import ClassSizes
 from ...sensors.loading import HeldClouds
-from ...sensors.objects import Candidates, ClassSizes, describe
+from ...sensors.objects import Candidates, describe
 from ...sensors.outlines import measure_outlines
 from ...sensors.rays import trace_rays
 from ...sensors.sweep import Sweep
@@ -103,7 +104,9 @@ def survey(
             clusters = find_clusters(columns, 1.5 * classes.size[:, 0].max() + 1)
             if len(clusters.count):
                 candidates = describe(sweep, columns, clusters, classes, boxes[human[rows]])
-                candidates.shape[:] += offset
+                candidates = candidates._replace(
+                    shape=candidates.shape + offset, part=candidates.part + offset
+                )
                 candidates = tally.large_enough(points, candidates) if tally else candidates
         yield Look(frame, centre, origin is not None, rows, rays, rows[human[rows]], outlines, candidates)
     if isinstance(load, HeldClouds):
