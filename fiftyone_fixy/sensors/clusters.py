@@ -24,6 +24,7 @@ MERGES = (1, 3)  # cells to a side: a fine grid parts a car from a hedge, a coar
 BANDS_M = np.array([0.6, 1.0, 1.4, BODY_M, 2.5, 3.2])  # the tops of the layers in which points are counted
 CEILING_M = 4.5
 FEWEST_POINTS = 4
+AREA_POWER = 0.7
 ON_EDGE_M = 0.08  # how far a flat side's points scatter
 
 
@@ -157,4 +158,7 @@ def hugging(
     near = np.where(low > 0, low, np.where(high < 0, high, np.inf))
     off_m = np.abs(turned - runs.spread(near)).min(axis=0)
     weight = np.sqrt(points).astype("f4")
-    return runs.reduce(np.add, weight / (1 + off_m / ON_EDGE_M)) / runs.reduce(np.add, weight), low, high
+    fit = runs.reduce(np.add, weight / (1 + off_m / ON_EDGE_M)) / runs.reduce(np.add, weight)
+    # A rounded nose hugs a corner at 45° as well as any, but that rectangle is larger.
+    area = (high - low + 2 * CELL_M).prod(axis=0)
+    return fit * (area.min(axis=0) / area) ** AREA_POWER, low, high

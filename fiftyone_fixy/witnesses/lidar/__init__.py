@@ -23,6 +23,7 @@ from .survey import Look, survey
 
 # Where most of this many tracks are empty air, the clouds are in another frame or of another drive.
 FEWEST_TO_TELL, MOST_EMPTY = 5, 0.6
+SPARSEST_SHARE, PLENTY_OF_POINTS = 0.1, 10.0  # of labels; and as many points as any team would label
 CLOUDS_READ = "point clouds read"
 NO_ORIGIN = "scenes in which the lidar's place is unknown, so no rays were traced"
 MISMATCHED = "scenes whose point clouds do not match their labels, so were not used"
@@ -32,6 +33,7 @@ MISMATCHED = "scenes whose point clouds do not match their labels, so were not u
 class LidarHabits:
     margin_m: NDArrayFloat  # (3,) from the points to a label's end, side and top
     judge: ClusterJudge | None
+    fewest_points: float  # on an object that the team still labels
 
 
 @register_witness
@@ -43,13 +45,15 @@ class Lidar(Witness):
         return scene.scene.load_points is not None and bool(scene.labelled.any())
 
     def learn(self, scenes: Sequence[TrackedScene]) -> LidarHabits:
-        surveys, views = [], []
+        surveys, views, hits = [], [], [np.zeros(1)]
         for scene in scenes:
             looks = scene.remembered[survey] = list(self._survey(scene, searching=True))
-            if not _mismatched(scene, _rays(scene, looks)):
+            if not _mismatched(scene, rays := _rays(scene, looks)):
+                hits.append(rays[: len(scene)][scene.human & scene.usable, 0])
                 surveys.append((scene, looks))
                 views.append(_views(scene, looks))
-        return LidarHabits(learn_margins(views), ClusterJudge.learn(surveys, self.norms))
+        fewest = min(float(np.nanquantile(np.concatenate(hits), SPARSEST_SHARE)) + 1, PLENTY_OF_POINTS)
+        return LidarHabits(learn_margins(views), ClusterJudge.learn(surveys, self.norms), fewest)
 
     def observe(self, scene: TrackedScene) -> Statement:
         judge = self.learned.judge
@@ -70,6 +74,7 @@ class Lidar(Witness):
         np.add.at(in_gaps, before[seen], rays[len(scene) :][seen])
         with np.errstate(invalid="ignore"):
             in_gaps /= np.bincount(before[seen], minlength=len(scene))[:, None]
+        in_gaps[in_gaps[:, 0] < self.learned.fewest_points, 0] = 0
         views, fits = _views(scene, looks), np.full((len(scene), 3, 7), np.nan)
         if len(views.tracks):
             fits[views.tracks.boxes.rows] = np.stack(fit_boxes(views, self.learned.margin_m, self.norms), 1)
