@@ -15,6 +15,7 @@ from ..geometry import (
     wrap_angle,
 )
 from ..scene import NONE, TrackedScene
+from .label_tracks import label_tracks
 
 _STRAY_SHARE = 0.003  # of labels that lie outside all the same
 _SLACK_M = 1.5
@@ -22,6 +23,7 @@ _NO_LIMIT = 1e6
 _CONFIDENT_RANK = 0.35
 _UNLABELLED_SHARE = 0.8  # of the objects beyond a limit, for it to bind
 _CHANCE_ODDS = 500  # against just those outside being the ones missed, were objects missed at random
+_MARKING_OBJECTS = 3  # that must come near a limit to show where it is
 _SIDES = ("range", "bearing", "+x", "-x", "+y", "-y")
 
 
@@ -32,6 +34,7 @@ class LabelledArea:
     facing_rad: float
     limits: NDArrayFloat  # one for each of _SIDES; metres, but radians from `facing_rad` for the bearing
     binding: NDArrayBool  # bool: confident predictions lie beyond this limit, and go unlabelled
+    doubt_m: NDArrayFloat | None = None  # how much further each may lie, where few objects come near it
 
     @classmethod
     def learn(cls, scenes: Sequence[TrackedScene]) -> Self:
@@ -56,7 +59,11 @@ class LabelledArea:
                 missed >= max(3, _UNLABELLED_SHARE * outside.sum())
                 and comb(objects + missed, min(missed, 20)) > _CHANCE_ODDS
             )
-        return cls(facing, limits, binding)
+        nearest = [label_tracks(scene, usable_only=True) for scene in scenes]
+        room_m = np.vstack(
+            [np.minimum.reduceat(area._room_m(t.boxes.shape), t.starts) for t in nearest if len(t)]
+        )
+        return cls(facing, limits, binding, np.sort(room_m, axis=0)[:_MARKING_OBJECTS][-1].clip(0))
 
     def _confident_chains(self, scene: TrackedScene) -> tuple[NDArrayBool, NDArrayBool]:
         """For each, which limits it lies mostly beyond, and whether it ever matches a label."""
@@ -81,7 +88,8 @@ class LabelledArea:
 
     def holds(self, shape: NDArrayFloat) -> NDArrayBool:
         """Which boxes lie within every limit, whether or not it is known to bind."""
-        return self._room_m(shape).min(axis=1) > -_SLACK_M
+        doubt_m = 0 if self.doubt_m is None else np.where(self.binding, 0, self.doubt_m)
+        return (self._room_m(shape) + doubt_m).min(axis=1) > -_SLACK_M
 
     def excludes(self, shape: NDArrayFloat) -> NDArrayBool:
         return self._room_m(shape)[:, self.binding].min(axis=1, initial=0) < -_SLACK_M

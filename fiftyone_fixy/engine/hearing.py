@@ -9,8 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from ..checks import Check, Norms, Scorer, Settings, Stage
+from ..checks.plausibility import Plausibility
 from ..geometry import NDArrayFloat, NDArrayInt, transform_boxes
 from ..loa import Groups
 from ..scene import NO_IDENTITY, Boxes, Scene, Source, TrackedScene
@@ -24,6 +26,7 @@ from .training import FittedScorer, train
 
 _LEARNED_CLOUDS = 300  # some thousands of views of objects
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_SUREST_MISS = 0.01
 _SIGHTING_NOISE_M = 0.3  # boxes that are completed from one or two sides
 
 
@@ -89,6 +92,8 @@ def hear(analysis: Analysis, witness: Witness) -> None:
         for name, values in statement.columns.items():
             own.scene.columns[name] = np.full((len(own.scene), *values.shape[1:]), np.nan)
             own.scene.columns[name][own.scene.human] = values[analysis.scene.human]
+        # Learning this again from the labels would only count the objects that they miss against it.
+        own.scene.columns[Plausibility.name] = logit(own.scene.rank.clip(_SUREST_MISS, 1 - _SUREST_MISS))
         analysis.sighted[witness.name] = own
 
 
@@ -110,7 +115,8 @@ def _settled(tracked: TrackedScene, settle: Callable[..., tuple[NDArrayFloat, ND
 
 def sighting_scorers(scorers: Sequence[type[Scorer]]) -> tuple[type[Scorer], ...]:
     """The signals, and the checks for missing labels."""
-    return tuple(s for s in scorers if not issubclass(s, Check) or Stage.MISSING <= s.stage < Stage.OTHER)
+    kept = (s for s in scorers if not issubclass(s, Check) or Stage.MISSING <= s.stage < Stage.OTHER)
+    return tuple(scorer for scorer in kept if scorer is not Plausibility)
 
 
 def sighting_field(witness: str) -> str:
