@@ -20,6 +20,7 @@ from ..geometry import (
 from .ground import Ground
 
 BEARINGS = 1440
+BEYOND_ALL_M = 1e4  # some writers mark a missing return with a huge number
 DENSE_POINTS, DENSE_WITHIN_M = 120_000, 28.0  # such a cloud has more points than needed within this range
 BODY_M = 1.9  # higher points may be of branches and roofs, which hang over things
 CLEARANCE_M = 0.25  # above the ground, which kerbs and grass stay under
@@ -92,7 +93,7 @@ class Sweep:
 
 
 def _about(values: NDArrayFloat, origin: float) -> NDArrayFloat:
-    return (values - origin if origin else values).astype("f4", copy=False)
+    return (values - origin if origin else values).clip(-BEYOND_ALL_M, BEYOND_ALL_M).astype("f4", copy=False)
 
 
 def _bearing_bins(bearing: NDArrayFloat) -> NDArrayFloat:

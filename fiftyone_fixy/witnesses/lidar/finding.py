@@ -8,11 +8,21 @@ import numpy as np
 from typing_extensions import Self
 
 from ...checks import Norms
-from ...geometry import NDArrayBool, NDArrayInt, ground_position, transform_boxes
+from ...geometry import (
+    HEIGHT,
+    LENGTH,
+    YAW,
+    NDArrayBool,
+    NDArrayComplex,
+    NDArrayFloat,
+    NDArrayInt,
+    ground_position,
+    nearby_pairs,
+    transform_boxes,
+)
 from ...scene import TrackedScene
 from ...sensors.completion import ClassSizes
 from ...sensors.objects import TRAITS_VERSION, Candidates
-from ...tracking.bundlers import overlapping_pairs
 from .forest import FOLDS, Forest
 from .survey import Look
 
@@ -22,6 +32,8 @@ MOST_CLASSES = 24  # the commonest; each costs time for every cluster
 ON_LABEL, OFF_LABEL = 0.7, 0.1  # the share of a cluster's points inside labels
 WHOLE = 0.5  # the share of a label's points that its cluster holds
 LEAST_CHANCE = 0.12
+FRAGMENT_M = 0.35  # how far outside its box a piece of an object may lie
+LARGER_WORTH = 0.15  # in chance, of e times the length
 
 
 def labelled_classes(norms: Norms) -> tuple[NDArrayInt, ClassSizes]:
@@ -66,13 +78,21 @@ class ClusterJudge:
         )
         chance = self.forest.chance(found.traits[rows], _folds(scene, look, found)[rows])
         rows, chance = rows[chance > LEAST_CHANCE], chance[chance > LEAST_CHANCE]
-        each = np.arange(len(rows))
-        i, j, alike = overlapping_pairs(found.shape[rows], np.zeros(len(rows), int), each, each)
-        best = np.setdiff1d(
-            each, i[(alike > 0.1) & ((chance[j] > chance[i]) | (chance[j] == chance[i]) & (j < i))]
-        )
+        best = _unrivalled(found.shape[rows], ground_position(found.part[rows]), chance)
         rows, origin = rows[best], np.full(len(best), ground_position(look.origin))
         return found.shape[rows], found.part[rows], found.kind[rows], chance[best], origin
+
+
+def _unrivalled(shape: NDArrayFloat, seen_at: NDArrayComplex, chance: NDArrayFloat) -> NDArrayInt:
+    """The boxes whose points lie in no likelier box. Of two about as likely, the smaller is a fragment."""
+    frame = np.zeros(len(shape), int)
+    i, j = nearby_pairs(
+        seen_at, frame, ground_position(shape), frame, shape[:, LENGTH].max(initial=0) / 2 + 1
+    )
+    local = (seen_at[i] - ground_position(shape[j])) * np.exp(-1j * shape[j, YAW])
+    within = (np.abs([local.real, local.imag]) < shape[j, LENGTH:HEIGHT].T / 2 + FRAGMENT_M).all(axis=0)
+    merit = chance + LARGER_WORTH * np.log(shape[:, LENGTH])
+    return np.setdiff1d(np.arange(len(shape)), i[within & (merit[j] > merit[i])])
 
 
 def _may_be_labelled(scene: TrackedScene, look: Look, found: Candidates, norms: Norms) -> NDArrayBool:

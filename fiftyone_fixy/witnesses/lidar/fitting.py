@@ -38,7 +38,10 @@ class Views(NamedTuple):
     @classmethod
     def of(cls, scene: TrackedScene, outlines: np.ndarray, origin: NDArrayFloat) -> "Views":
         """From an outline for each box of the scene, and the sensor's (f, 3) places."""
-        known = np.flatnonzero(~np.isnan(outlines["turn"]))
+        # Points that are all part of a wall or a hedge say nothing of a box.
+        known = np.flatnonzero(
+            ~np.isnan(outlines["turn"]) & (outlines["standing_free"] > 0.1 * outlines["points"])
+        )
         tracks = Groups.of(scene, known, scene.track[known])
         rows = tracks.boxes.rows
         shape, outlines = scene.shape[rows], outlines[rows]

@@ -1,4 +1,4 @@
-"""One rigid object for each chain of clusters. A single view often mistakes its class, or a side for an end."""
+"""One rigid object for each chain of clusters. One view often mistakes its class or its axis."""
 
 import numpy as np
 
@@ -55,11 +55,10 @@ def settled(
 
     centre = sensor + grown_centre(low, high, np.where(way, size[1::-1], size[:2])) * np.exp(1j * axis)
     # A part with one whole side places its object. Any other may have lost its near end behind something.
-    whole = boxes.confidence * (seen[:2] / size[:2]).max(axis=0).clip(max=MOSTLY_SEEN) ** 6
-    offset = boxes.world_position - ground_position(boxes.shape) * np.exp(1j * turn)
-    centre = (_path(chains, centre * np.exp(1j * turn) + offset, whole, PLACE_S)[0] - offset) * np.exp(
-        -1j * turn
-    )
+    whole = ((seen[:2] / size[:2]).max(axis=0) / MOSTLY_SEEN).clip(max=1) ** 6
+    place = boxes.world_position + (centre - ground_position(boxes.shape)) * np.exp(1j * turn)
+    on_path = _path(chains, place, whole * boxes.confidence, PLACE_S)[0]
+    centre += (1 - whole * boxes.confidence) * (on_path - place) * np.exp(-1j * turn)
     yaw = axis + way * np.pi / 2
     forward = moving * np.cos(np.angle(velocity) - yaw) + _like_neighbours(chains, yaw)
     yaw += np.pi * (chains.sum(forward) < 0)[chain]
@@ -68,7 +67,7 @@ def settled(
 
 
 def _window(chains: Groups, span_s: float) -> tuple[NDArrayInt, NDArrayFloat, NDArrayFloat]:
-    """(neighbours, m) each: their places, their weights by nearness in time, and their times from each box's."""
+    """(neighbours, m) each: their places, their weights, and their times from each box's."""
     wanted = np.arange(len(chains.group)) + NEIGHBOURS
     near, time_s = wanted.clip(0, len(chains.group) - 1), chains.boxes.time_s
     own, since_s = (near == wanted) & (chains.group[near] == chains.group), time_s[near] - time_s
