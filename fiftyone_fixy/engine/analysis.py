@@ -9,7 +9,7 @@ import numpy as np
 from ..checks import Norms, Scorer, Settings, Signal
 from ..geometry import NDArrayInt
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
-from ..scene import Scene
+from ..scene import NONE, Scene, TrackedScene
 from ..tracking import Calibration, associate
 from .spec import resolve_spec
 
@@ -30,9 +30,8 @@ class Analysis:
         self.sighted: dict[str, Analysis] = {}  # by witness: the labels with what it found by itself
         if not settings.use_lidar:
             scene = replace(scene, load_points=None)
-        self.scene = associate(
-            scene, calibration, settings.bundler or resolve_spec(settings.spec).bundler, self.counts
-        )
+        bundler = settings.bundler or resolve_spec(settings.spec).bundler
+        self.scene = _with_ignore_regions(associate(scene, calibration, bundler, self.counts))
         if settings.max_range_m is not None and not self.scene.has_viewpoint:
             self.counts["scenes in which the sensor's place is unknown, so max_range_m could not apply"] += 1
         self._candidates: dict[str, Groups] = {}
@@ -57,6 +56,17 @@ class Analysis:
         column = np.full(len(self.scene), np.nan)
         column[candidates.boxes.rows] = total if signal.per_box else total[candidates.group]
         self.scene.columns[signal.name] = column
+
+
+def _with_ignore_regions(tracked: TrackedScene) -> TrackedScene:
+    """Marks as ignored the predictions that match no label and appear in a camera's ignore region."""
+    scene, ignored = tracked.scene, tracked.scene.boxes.ignored.copy()
+    for camera in scene.cameras:
+        rows = np.flatnonzero(~tracked.human & (tracked.partner[tracked.leader] == NONE) & ~ignored)
+        ignored[rows] = camera.ignores(tracked.frame[rows], tracked.shape[rows])
+    if np.array_equal(ignored, scene.boxes.ignored):
+        return tracked
+    return replace(tracked, scene=replace(scene, boxes=replace(scene.boxes, ignored=ignored)))
 
 
 def by_box(scorer: Scorer, rule: Rule) -> bool:

@@ -84,6 +84,8 @@ def hear(analysis: Analysis, witness: Witness) -> None:
     statement = witness.observe(analysis.scene)
     analysis.scene.columns.update(statement.columns)
     analysis.counts.update(statement.counts)
+    for other in analysis.sighted.values() if witness.hears_sightings else ():
+        other.scene.columns.update(witness.observe(other.scene).columns)
     if statement.sightings is not None:
         scene = _with_labels(analysis, witness, statement.sightings)
         own = Analysis(scene, sighting_norms(witness.norms, witness.name).calibration, analysis.settings)

@@ -30,10 +30,19 @@ def _without_detectors(scene: Scene) -> Scene:
     return replace(scene, sources=scene.sources[:1], frames=frames, boxes=scene.boxes.take(scene.human))
 
 
+def _without_2d_detections(scene: Scene) -> Scene:
+    """Ignore regions say what is to be labelled, so they stay."""
+    cameras = (
+        replace(camera, detections={field: table.regions() for field, table in camera.detections.items()})
+        for camera in scene.cameras
+    )
+    return replace(scene, cameras=tuple(cameras))
+
+
 _WITHOUT: dict[str, Callable[[Scene], Scene]] = {
     "detector": _without_detectors,
     "lidar": lambda scene: replace(scene, load_points=None),
-    "camera": lambda scene: replace(scene, cameras=()),
+    "camera": _without_2d_detections,
 }
 
 

@@ -17,9 +17,10 @@ from .boxes import (
     wrap_angle,
 )
 from .cameras import BOX_EDGES, PinholeCamera, box_corners
-from .neighbours import expand_ranges, nearby_pairs
+from .neighbours import expand_ranges, nearby_pairs, pairs_by_frame
 from .overlap import aligned_iou, box_fit, box_offset_m, footprint_iou
 from .poses import SE3
+from .rectangles import rectangle_iou, share_covered
 
 Array = Column
 
@@ -51,6 +52,9 @@ __all__ = [
     "ground_position",
     "half_angle",
     "nearby_pairs",
+    "pairs_by_frame",
+    "rectangle_iou",
+    "share_covered",
     "transform_boxes",
     "within_area",
     "wrap_angle",

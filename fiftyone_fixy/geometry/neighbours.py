@@ -14,6 +14,12 @@ def expand_ranges(start: NDArrayInt, count: NDArrayInt) -> tuple[NDArrayInt, NDA
     return owner, np.arange(len(owner)) + (start - np.cumsum(count) + count)[owner]
 
 
+def pairs_by_frame(first_frame: NDArrayInt, second_frame: NDArrayInt) -> tuple[NDArrayInt, NDArrayInt]:
+    """All positions (i, j) that share a frame number. The second's are in ascending order."""
+    start = np.searchsorted(second_frame, first_frame)
+    return expand_ranges(start, np.searchsorted(second_frame, first_frame, "right") - start)
+
+
 def nearby_pairs(
     first: NDArrayComplex,
     first_frame: NDArrayInt,

@@ -5,7 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject, PinholeCamera
+from ..geometry import (
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    NDArrayObject,
+    PinholeCamera,
+    pairs_by_frame,
+    share_covered,
+)
+
+_INSIDE = 0.5  # of a box's picture, as in KITTI's own evaluation
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,11 @@ class ImageDetections:
     ignored: NDArrayBool  # (n,) a region that nobody labels, not an object
     attributes: Mapping[str, NDArrayObject] = field(default_factory=dict)  # (n,) by name, for importing
 
+    def regions(self) -> "ImageDetections":
+        """Only the ignore regions."""
+        columns = self.frame, self.label, self.corners_px, self.confidence, self.ignored
+        return ImageDetections(self.known, *(column[self.ignored] for column in columns))
+
 
 @dataclass(frozen=True)
 class CameraStream:
@@ -31,7 +46,23 @@ class CameraStream:
     # By field. One that is named like a source of the scene holds that source's boxes: no second opinion.
     detections: Mapping[str, ImageDetections] = field(default_factory=dict)
 
-    def ignore_regions(self, frame: int) -> NDArrayFloat:
-        """(n, 4) corners in pixels, from every field."""
-        regions = [d.corners_px[d.ignored & (d.frame == frame)] for d in self.detections.values()]
-        return np.concatenate([np.empty((0, 4)), *regions])
+    def project(self, frame: NDArrayInt, shape: NDArrayFloat, least_inside: float = 0.0) -> NDArrayFloat:
+        """(n, 4) corners in pixels of (n, 7) boxes, each through its frame's lens; NaN out of the picture."""
+        corners_px = np.full((len(frame), 4), np.nan)
+        lenses = {lens: number for number, lens in enumerate(dict.fromkeys(self.calibration))}
+        through = np.array([lenses[lens] for lens in self.calibration], int)[frame]
+        for lens, number in lenses.items():
+            if lens and len(rows := np.flatnonzero(through == number)):
+                corners_px[rows] = lens.project_boxes(shape[rows], least_inside)
+        return corners_px
+
+    def ignores(self, frame: NDArrayInt, shape: NDArrayFloat) -> NDArrayBool:
+        """Which of these (n, 7) boxes appear mostly inside an ignore region, of any field."""
+        found = np.zeros(len(frame), bool)
+        if tables := [table.regions() for table in self.detections.values() if table.ignored.any()]:
+            corners_px = self.project(frame, shape)
+            for table in tables:
+                box, region = pairs_by_frame(frame, table.frame)
+                inside = share_covered(corners_px[box], table.corners_px[region])
+                found[box[inside > _INSIDE]] = True
+        return found

@@ -37,6 +37,8 @@ class Statement:
 class Witness:
     name: str
     """What a model stores it under, and findings call it."""
+    hears_sightings = False
+    """Whether it also measures what other witnesses found by themselves. It is then heard after them."""
     learned: Any = None
     """What `learn` gave. Annotate it with your dataclass, and a saved model reads it back as one."""
 
@@ -66,4 +68,4 @@ def register_witness(witness: W) -> W:
 
 
 def registered_witnesses() -> list[type[Witness]]:
-    return list(_REGISTERED.values())
+    return sorted(_REGISTERED.values(), key=lambda witness: witness.hears_sightings)

@@ -48,7 +48,7 @@ def test_calibration_on_the_samples_and_their_2d_boxes(dataset_name):
     assert camera.image_path[2] == "/none/a/2.pcd.jpg"
     assert camera.detections.keys() == {"ground_truth", "regions"}
     assert camera.detections["ground_truth"].corners_px[0] == pytest.approx([100, 50, 300, 150])
-    assert camera.ignore_regions(1) == pytest.approx(np.array([[500, 250, 600, 300]]))
+    assert camera.detections["regions"].regions().corners_px[1] == pytest.approx([500, 250, 600, 300])
 
 
 @pytest.mark.parametrize(("sensor_frame", "origin"), [("lidar", [0, 0, 0]), ("ego", [1, 0, 2])])

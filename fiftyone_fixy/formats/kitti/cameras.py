@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ...geometry import NDArrayBool, NDArrayFloat, PinholeCamera, aligned_iou
+from ...geometry import NDArrayBool, NDArrayFloat, PinholeCamera, aligned_iou, rectangle_iou, share_covered
 from ..cameras import CORNERS, image_size, pinhole
 from ..recording import SHAPE
 from .files import KittiCalibration
@@ -42,7 +42,7 @@ def ignored_3d(
 
 def ignored_2d(results: pd.DataFrame, labels: pd.DataFrame, regions: pd.DataFrame) -> NDArrayBool:
     inside = _inside(results, results[CORNERS].to_numpy(float), regions)
-    return inside & ~_matched(results, labels, inside, CORNERS, _image_iou, _MATCH_IOU_2D)
+    return inside & ~_matched(results, labels, inside, CORNERS, rectangle_iou, _MATCH_IOU_2D)
 
 
 def _pairs(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -54,8 +54,7 @@ def _pairs(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 def _inside(results: pd.DataFrame, corners_px: NDArrayFloat, regions: pd.DataFrame) -> NDArrayBool:
     """More than half inside one region."""
     pairs = _pairs(results, regions)
-    own = corners_px[pairs["i"]]
-    inside = _shared_area(own, regions[CORNERS].to_numpy(float)[pairs["j"]]) > 0.5 * _area(own)
+    inside = share_covered(corners_px[pairs["i"]], regions[CORNERS].to_numpy(float)[pairs["j"]]) > 0.5
     return np.isin(np.arange(len(results)), pairs["i"][inside])
 
 
@@ -82,17 +81,3 @@ def _matched(
     rivals = overlapping(pairs[pairs["j"].isin(contested)])
     best = rivals.sort_values("iou", kind="stable").drop_duplicates("j", keep="last")
     return np.isin(np.arange(len(results)), best["i"])
-
-
-def _area(corners: NDArrayFloat) -> NDArrayFloat:
-    return np.asarray(np.abs((corners[:, 2:] - corners[:, :2]).prod(axis=1)))
-
-
-def _shared_area(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
-    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
-    return np.asarray(sides.clip(0).prod(axis=1))
-
-
-def _image_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
-    shared = _shared_area(first, second)
-    return np.asarray(shared / (_area(first) + _area(second) - shared).clip(np.finfo(float).tiny))
