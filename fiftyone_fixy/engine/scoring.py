@@ -58,9 +58,9 @@ def _add_signals(analysis: Analysis, model: Model) -> None:
 def report(analysis: Analysis, model: Model) -> SceneResult:
     """With what screening found on the way to this scene, and for the boxes as they are stored."""
     result = _run_checks(analysis, model, Check)
-    for before, former, _ in reversed(analysis.mendings):
-        before.measure(model.norms)
-        result = merged(_run_checks(before, model, Screen), result, former)
+    for mending in reversed(analysis.mendings):
+        mending.before.measure(model.norms)
+        result = merged(_run_checks(mending.before, model, Screen), result, mending)
     return result
 
 

@@ -9,7 +9,7 @@ from ..checks import Settings, Stage
 from ..checks.screening import Fault, Screen, apply_edits, retimed, settle_blame
 from ..geometry import NDArrayInt
 from ..loa import Groups
-from ..scene import NONE, Scene, SceneResult
+from ..scene import NONE, Finding, Proposal, Scene, SceneResult
 from ..tracking import Calibration
 from ..tracking.calibrating import calibrate, realigned, with_matches
 from .analysis import Analysis, Mending
@@ -94,15 +94,16 @@ def _with_detectors_on_time(analysis: Analysis) -> Analysis:
     return _after(Mending(analysis, former), scene, calibration)
 
 
-def merged(wide: SceneResult, rest: SceneResult, former: NDArrayInt) -> SceneResult:
-    """One result from a scene's own and its mended copy's, whose boxes had the rows `former`."""
+def merged(wide: SceneResult, rest: SceneResult, mending: Mending) -> SceneResult:
+    """One result from a scene's own and its mended copy's."""
+    former = mending.former
     stored = former != NONE
     rows, track = former[stored], wide.box_track.copy()
     track[rows] = rest.box_track[stored]
     renamed = dict(zip(wide.box_track, track, strict=True))
     findings = [
         *(replace(finding, track=renamed[finding.track]) for finding in wide.findings),
-        *rest.findings,
+        *(rest.findings if stored.all() else _with_stored_ids(rest.findings, mending.before.given)),
     ]
     order = np.argsort([-finding.score for finding in findings], kind="stable")
     place = np.append(np.argsort(order), NONE)
@@ -111,3 +112,17 @@ def merged(wide: SceneResult, rest: SceneResult, former: NDArrayInt) -> SceneRes
     score[rows] = np.maximum(score[rows], rest.box_score[stored])
     highest[rows] = np.where(own == NONE, highest[rows], own)  # the narrower finding says more about a box
     return SceneResult([findings[n] for n in order], score, track, highest, rest.counts)
+
+
+def _with_stored_ids(findings: Iterable[Finding], scene: Scene) -> list[Finding]:
+    """A box that mending added is stored nowhere, so a fix takes its id from the label that it copies."""
+    labels = scene.boxes.take(scene.human)
+    places = dict.fromkeys(zip(map(str, labels.label_id), scene.frames.sample_id[labels.frame], strict=True))
+    sample_of = dict(places.keys())
+
+    def redirected(proposal: Proposal) -> Proposal:
+        if (box := proposal.identity_from) is None or (box.label_id, box.sample_id) in places:
+            return proposal
+        return proposal._replace(identity_from=box._replace(sample_id=sample_of[box.label_id]))
+
+    return [replace(finding, proposals=tuple(map(redirected, finding.proposals))) for finding in findings]

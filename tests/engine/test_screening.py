@@ -34,6 +34,13 @@ def likely(scene, detector=True):
     scene = scene if detector else labels_only(scene)
     result = score_scene(scene, model(detector), Settings())
     assert len(result.box_score) == len(result.box_track) == len(scene.boxes)
+    stored = set(zip(scene.frames.sample_id[scene.boxes.frame], scene.boxes.label_id, strict=True))
+    for finding in result.findings:
+        named = [
+            *finding.boxes,
+            *(box for p in finding.proposals for box in (p.target, p.identity_from) if box),
+        ]
+        assert {(box.sample_id, box.label_id) for box in named} <= stored
     return [finding for finding in result.findings if finding.score >= 0.5]
 
 
@@ -72,7 +79,7 @@ def test_one_finding_names_the_cause_and_undoes_it(words, detector):
     (wide,) = [finding for finding in found if finding.kind in WIDE]
     assert words in wide.reason
     assert (wide.kind == "bad_scene") == (wide.frames[1] - wide.frames[0] > 35)
-    assert len(found) <= len(likely(clean, detector)) + 3
+    assert len(found) <= len(likely(clean, detector)) + 2
     assert undone(clean, ruined, wide) > 0.8
 
 

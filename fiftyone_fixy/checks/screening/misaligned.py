@@ -190,7 +190,10 @@ def _fault(tracks: Groups, correction: Alignment, facts: dict[str, float], whole
     if not tells:
         reason += " The detector was sound on other drives; beyond that, which of the two is wrong is open."
     error_m = box_offset_m(boxes.shape, shape) + abs(correction.lag_frames) * _step_m(tracks)
-    return Fault.on(boxes, error_m, reason, facts, *edits)
+    # The frames at one end get boxes that are only extrapolated, which are not worth auditing.
+    frames = np.unique(boxes.frame)
+    guessed = frames[~np.isin(frames + correction.lag_frames, np.arange(len(boxes.scene.frame_time_s)))]
+    return replace(Fault.on(boxes, error_m, reason, facts, *edits), lost=guessed)
 
 
 def _step_m(tracks: Groups) -> NDArrayFloat:
