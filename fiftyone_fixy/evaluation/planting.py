@@ -1,19 +1,19 @@
 """Planting known errors in a copy of a scene's labels."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..errors import FixyError
 from ..geometry import (
-    LENGTH,
     NDArrayFloat,
     NDArrayInt,
     NDArrayObject,
-    ground_position,
 )
 from ..scene import NO_IDENTITY, Boxes, Scene
 from .habits import HABITS
@@ -37,9 +37,17 @@ class PlantedError:
 
     def shown_by(self, finding: Any) -> bool:
         """Whether an auditor who opens the finding's key frame at its location sees this mistake."""
-        shape = self.shape[self.sample_id == finding.sample_id]
-        distance_m = np.abs(ground_position(shape) - complex(*finding.location[:2]))
-        return bool((distance_m <= np.maximum(shape[:, LENGTH] / 2, _LEAST_REACH_M)).any())
+        place = complex(*finding.location[:2])
+        return any(
+            abs(place - centre) <= reach_m for centre, reach_m in self._places.get(finding.sample_id, ())
+        )
+
+    @cached_property
+    def _places(self) -> dict[str, list[tuple[complex, float]]]:
+        places = defaultdict(list)
+        for sample_id, (x, y, _, length, *_) in zip(self.sample_id, self.shape.tolist(), strict=True):
+            places[sample_id].append((complex(x, y), max(length / 2, _LEAST_REACH_M)))
+        return places
 
 
 def plant_errors(
