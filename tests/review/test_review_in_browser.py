@@ -119,6 +119,7 @@ def test_two_auditors_a_lost_connection_and_another_run(app, drives, review):
     expect(panel["problem"]).to_contain_text(f"first dismissed it; second confirmed it (“sure {SCRIPT}”)")
     app.screenshot("dispute")
     panel.choose("filter-verdict", "disputed")
+    panel.current()
     panel.choose("class", CLASSES[0])
     assert panel.do("confirm") == disputed.id
     expect(panel["finished"]).to_be_visible()
