@@ -94,11 +94,10 @@ def rounded(values: NDArrayFloat) -> list[float]:
 
 def _twins(shapes: NDArrayFloat, lists: NDArrayInt, suspect: NDArrayBool) -> NDArrayBool:
     """(n,) which boxes lie on a suspect of their own frame and source."""
-    twin = np.zeros(len(shapes), bool)
-    for row in np.flatnonzero(suspect):
-        beside = np.flatnonzero(lists == lists[row])
-        twin[beside] |= footprint_iou(shapes[beside], np.tile(shapes[row], (len(beside), 1))) > TWIN_IOU
-    return twin
+    rows = np.flatnonzero(suspect)
+    which, beside = np.nonzero(lists[rows, None] == lists)
+    overlapping = footprint_iou(shapes[rows[which]], shapes[beside]) > TWIN_IOU
+    return np.isin(np.arange(len(shapes)), beside[overlapping])
 
 
 def _follow(

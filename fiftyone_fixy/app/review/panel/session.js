@@ -87,7 +87,7 @@ class Session {
       const page = await this.ask("page", this.#query());
       if (load !== this.#loads) return;
       const { keys, key, rows = [], more, tally } = page;
-      if (page.stamp !== this.#stamp) this.#forgetPictures();
+      if (page.stamp !== this.#stamp || tally?.fixed !== this.state.tally?.fixed) this.#forgetPictures();
       if (key !== this.state.key) this.set(this.#afresh(key)); // the run has gone, or none was chosen
       this.#pulse = page.pulse;
       this.set({ keys, rows, more, tally, loading: false, problem: this.#lasting(), currentId: select(rows)?.id ?? null });
