@@ -135,7 +135,7 @@ def test_two_auditors_a_lost_connection_and_another_run(app, drives, review):
     panel.choose("filter-verdict", "unreviewed")
     panel.current()
     page.route("**/operators/execute", lambda route: route.abort())
-    panel["row"].nth(12).click()
+    panel["row"].filter(has_not_text="wrong class").last.click()  # one that has not been fetched
     expect(panel["detail"]).to_contain_text("Trying again")
     expect(panel["confirm"]).to_be_disabled()
     page.unroute("**/operators/execute")
