@@ -5,7 +5,7 @@ from scipy.special import expit, log_expit
 
 from ..geometry import NDArrayFloat
 from ..loa import Contrast, Groups, Rule, TrackFeature
-from ..scene import NONE, TrackedScene
+from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import affinity
 from .check import Signal, fact
 from .label_tracks import label_tracks, median_log_size
@@ -18,13 +18,22 @@ _TELLING_FRAMES = 25  # a track's further frames do not water down its sightings
 _CROWDED_SHARE = 0.3  # of its footprint inside other labels, which may have taken its prediction
 
 
-def detected_share(tracks: Groups) -> NDArrayFloat:
-    """Ghosts brush against any box now and then, so doubtful and ill-fitting predictions count for less."""
-    scene, rows = tracks.boxes.scene, tracks.boxes.rows
+@once_per_scene
+def sightings(scene: TrackedScene) -> NDArrayFloat:
+    """For each label, from 0 to 1, how far a prediction confirms it.
+
+    Ghosts brush against any box now and then, so doubtful and ill-fitting predictions count for less.
+    """
+    rows, weight = np.flatnonzero(scene.human & (scene.partner != NONE)), np.zeros(len(scene))
     partner = scene.partner[rows]
     fit = np.interp(affinity(scene.shape[rows], scene.shape[partner]), [0.15, 0.55], [0.2, 1])
-    weight = np.where(partner != NONE, fit * np.sqrt(expit(scene.columns["plausibility"][partner])), 0)
-    return tracks.sum(weight) / tracks.sum(scene.watched[rows]).clip(1, _TELLING_FRAMES)
+    weight[rows] = fit * np.sqrt(expit(scene.columns["plausibility"][partner]))
+    return weight
+
+
+def detected_share(tracks: Groups) -> NDArrayFloat:
+    scene, rows = tracks.boxes.scene, tracks.boxes.rows
+    return tracks.sum(sightings(scene)[rows]) / tracks.sum(scene.watched[rows]).clip(1, _TELLING_FRAMES)
 
 
 @register

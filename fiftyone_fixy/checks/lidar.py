@@ -17,6 +17,9 @@ COUNTED = "lidar_count"  # (n,) all the points in a box; only under a guideline 
 COUNTED_IN_GAP = "lidar_count_in_gap"  # the most in any frame that a track skips after this label
 FIT = "lidar_fit"  # (n, 3, 7) the box that a label's points call for, its error, and its track's error
 
+ON_NOTHING = PriorCurve((0.02, 6), (0.1, 3.5), (0.3, 0), (0.6, -4))
+"""The log odds that a label holds no object, by the share of rays that stop in it."""
+
 _FEWEST_RAYS = 4  # where fewer arrive, a box is hidden
 _AMPLE_RAYS = 40  # a frame with more is no surer
 _FEWEST_POINTS = 3  # over a whole track; fewer are strays

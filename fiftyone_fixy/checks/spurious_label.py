@@ -16,7 +16,7 @@ from .check import Check, Stage, fact
 from .detectability import detected_share
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
-from .lidar import Returns, lidar_feature, solidity
+from .lidar import ON_NOTHING, Returns, lidar_feature, solidity
 from .registry import register
 from .spread import log_student
 from .surroundings import share_inside_labels
@@ -69,7 +69,7 @@ def _afloat(tracks: Groups) -> NDArrayFloat:
 
 def _on_nothing(tracks: Groups) -> NDArrayFloat:
     """Rays pass through it, or never hit it, or hit only something larger."""
-    by_rays = np.nan_to_num(np.interp(solidity(tracks), (0.02, 0.1, 0.3, 0.6), (6, 3.5, 0, -4)))
+    by_rays = np.nan_to_num(ON_NOTHING.curve.at(solidity(tracks)))
     unusual = tracks["never_hit"] + tracks["part_of_more"]
     return np.where(unusual > 0, np.maximum(by_rays, unusual), by_rays)
 
