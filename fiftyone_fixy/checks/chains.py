@@ -24,7 +24,7 @@ def prior_for(sign: int, *points: tuple[float, float], **options: Any) -> Contra
     return Contrast([(value, sign * log_odds) for value, log_odds in points or [(0, 0)]], **options)
 
 
-def _over_time(chains: Groups, values: NDArrayFloat) -> NDArrayFloat:
+def over_time(chains: Groups, values: NDArrayFloat) -> NDArrayFloat:
     """Abstains where a scene has no neighbouring frames to compare."""
     scene = chains.boxes.scene
     return values * (1.0 if scene.scene.sequential and len(scene.frame_time_s) > 1 else np.nan)
@@ -37,7 +37,7 @@ def _steps(chains: Groups, values: NDArrayFloat) -> NDArrayFloat:
 
 
 def frames_seen(chains: Groups) -> NDArrayFloat:
-    return _over_time(chains, chains.sum(chains.boxes.scene.leads[chains.boxes.rows]))
+    return over_time(chains, chains.sum(chains.boxes.scene.leads[chains.boxes.rows]))
 
 
 def steadiness(chains: Groups) -> NDArrayFloat:
@@ -65,10 +65,10 @@ def travel_speed(chains: Groups) -> NDArrayFloat:
 def chain_features(sign: int) -> list[Feature]:
     """What a chain says as a whole. The priors speak for a real object, or against it with a sign of -1."""
 
-    def over_time(measure: Any, id: str, name: str, unit: str, *prior: tuple[float, float]) -> Feature:
+    def in_sequence(measure: Any, id: str, name: str, unit: str, *prior: tuple[float, float]) -> Feature:
         curve = prior_for(sign, *prior)
         return TrackFeature(
-            lambda c: _over_time(c, measure(c)), id=id, name=name, unit=unit, distribution=curve
+            lambda c: over_time(c, measure(c)), id=id, name=name, unit=unit, distribution=curve
         )
 
     top_level = Contrast(on=lambda c: c.max(confidence_level(c.boxes)))
@@ -77,9 +77,9 @@ def chain_features(sign: int) -> list[Feature]:
         TrackFeature(
             lambda c: c.min(c.boxes.range_m), name="nearest range", unit="m", distribution=Contrast()
         ),
-        over_time(frames_seen, "frames_seen", "detected in", "frames", *_BY_FRAMES_SEEN),
-        over_time(steadiness, "steadiness", "steadiness of detection, 0 to 1", "", (0.2, -1), (1, 0.7)),
-        over_time(size_flicker, "size_flicker", "size flicker", "log ratio", (0.03, 0), (0.3, -1.5)),
-        over_time(heading_flicker, "heading_flicker", "heading flicker", "rad"),
-        over_time(travel_speed, "speed", "speed", "m/s"),
+        in_sequence(frames_seen, "frames_seen", "detected in", "frames", *_BY_FRAMES_SEEN),
+        in_sequence(steadiness, "steadiness", "steadiness of detection, 0 to 1", "", (0.2, -1), (1, 0.7)),
+        in_sequence(size_flicker, "size_flicker", "size flicker", "log ratio", (0.03, 0), (0.3, -1.5)),
+        in_sequence(heading_flicker, "heading_flicker", "heading flicker", "rad"),
+        in_sequence(travel_speed, "speed", "speed", "m/s"),
     ]

@@ -1,7 +1,7 @@
 """What every check is: candidates, a rule that scores them, and words and a fix for those that score high."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -42,6 +42,8 @@ class Scorer:
     """How the rule is fitted. "weights": to `targets`. "hidden": the same, where mistakes are the candidates
     whose target is wrongly 0. "rate": factors are likelihood ratios, and only the share of tracks with this
     mistake is learned. "tail": they are also toned down as far as sound tracks look too odd."""
+    plainness: Callable[..., NDArrayFloat] | None = None
+    """With "hidden" learning: a method that ranks the examples by how hard they are to overlook."""
     learned: Any = None
     """What `learn` gave. A saved model reads it back as a dataclass like the priors, or as annotated here."""
 
@@ -76,8 +78,8 @@ class Check(Scorer):
     """Whether one finding fails the gate, however many mistakes are allowed."""
     discounted_by_share = False
     """Whether earlier findings explain a candidate by the share of its boxes, or else by any one of them."""
-    rate_multiple = 1.0
-    """How much more common the mistake is than the rate that fitting finds."""
+    unseen_rate = 0.0
+    """With "hidden" learning: the share with this mistake beyond what the plainest examples reveal."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls) and "name" not in vars(cls):

@@ -1,10 +1,10 @@
-"""One object under two ids, or objects that trade ids: the labels would link up better another way."""
+"""One object under two ids, two under one, or two that trade: the labels link up better another way."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..geometry import NDArrayFloat, NDArrayInt, nearby_pairs
+from ..geometry import NDArrayFloat, NDArrayInt, ground_position, nearby_pairs
 from ..loa import Groups, LogScore, Observations, Rule
 from ..scene import NO_IDENTITY, NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS
@@ -21,9 +21,14 @@ _LONGEST_BREAK_S = 1.5  # after longer out of sight, a new id is no mistake
 _PRIOR_JITTER = np.array([0.08, 0.03])  # of a label's centre in metres, and of its log size
 _LEAST_JITTER_M = 0.05
 _LOOK_BACK_S = 0.3  # for a label's velocity
-_WILDEST_STEP = (
-    -7.5
-)  # log odds: a wilder step is no surer a sign of another object, as boxes get misplaced too
+_WILDEST_STEP = -7.5  # log odds: a wilder one is no surer a sign, as boxes get misplaced too
+_WILDEST_LEAP = -12.0  # the same where the labels carry on from the new place, and never come back
+_SUREST_REUSE = 4.5  # log odds, before the rate of switches
+_LEAP_M = 2.0  # beyond its own length, from where it was heading
+_SUREST_SIZE = 4.0  # log odds: objects of one class may share a preset size
+_LEAST_SIZE_JITTER = 0.002
+_JITTER_QUANTILE, _JITTER_SPREADS = 0.7, (3.8, 1.5)  # that quantile of a kink and of a step, in sigmas
+_PRIOR_STEPS = 10  # what the prior jitter is worth
 _CARRIED_SHARE = 0.8  # of tracks whose size is carried over from frame to frame
 _REDRAWN_SPREAD = 0.09  # of the log size of a box drawn anew
 _ONE_CHAIN, _TWO_CHAINS = 1.0, -1.5  # log odds of a link that the detector makes too, or does not
@@ -58,23 +63,29 @@ class _Labels:
             log_size=boxes.log_size[np.clip(slot + direction * np.arange(3)[:, None], first, last)].mean(0),
         )
 
-    def evidence(self, tail: NDArrayInt, head: NDArrayInt) -> NDArrayFloat:
-        """(pairs, 3) log odds that the head continues the tail: by motion, by size and by the detector."""
+    def evidence(self, tail: NDArrayInt, head: NDArrayInt, by_id: bool = False) -> NDArrayFloat:
+        """(pairs, 3) log odds that the head continues the tail: by motion, by size and by the detector.
+
+        Where the two share an id, a gap between them is the vendor's doing, and counts for nothing here.
+        """
         before, after = self.tails.take(tail), self.heads.take(head)
         skipped = self.frame[head] - self.frame[tail] - 1
-        motion = link_evidence(before, after, self.drift_mps) - gap_cost(skipped)
+        motion = link_evidence(before, after, self.drift_mps) - gap_cost(skipped) * (not by_id)
         # A size carried over is as telling as the labels are steady; one drawn anew says little.
         resized = after.log_size - before.log_size
         carried, drawn = (
-            log_student(resized, np.array(s)).sum(axis=1) for s in (self.jitter[1] + 0.002, _REDRAWN_SPREAD)
+            log_student(resized, np.array(s)).sum(axis=1)
+            for s in (self.jitter[1] + _LEAST_SIZE_JITTER, _REDRAWN_SPREAD)
         )
-        size = np.logaddexp(carried - drawn + np.log(_CARRIED_SHARE), np.log1p(-_CARRIED_SHARE)).clip(max=4)
+        size = np.logaddexp(carried - drawn + np.log(_CARRIED_SHARE), np.log1p(-_CARRIED_SHARE)).clip(
+            max=_SUREST_SIZE
+        )
         seen = self.scene.partner[self.rows[tail]], self.scene.partner[self.rows[head]]
         one_chain = self.scene.chain[seen[0]] == self.scene.chain[seen[1]]
         detector = np.where(
             (seen[0] != NONE) & (seen[1] != NONE), np.where(one_chain, _ONE_CHAIN, _TWO_CHAINS), 0.0
         )
-        return np.column_stack([motion.clip(_WILDEST_STEP), size, detector])
+        return np.column_stack([motion.clip(_WILDEST_LEAP if by_id else _WILDEST_STEP), size, detector])
 
     def crossings(self) -> tuple[NDArrayInt, NDArrayInt]:
         """Pairs of a tail and another track's head that it may lead to."""
@@ -106,6 +117,20 @@ class _Labels:
         apart = self.tracks.group[tail] != self.tracks.group[head]
         return tail[apart], head[apart]
 
+    def breaks(self) -> NDArrayInt:
+        """Labels after which their id is long away, or leaps clear of its path once and for all."""
+        tail = np.flatnonzero(self.continues & self.continued & np.roll(self.continues, -1))
+        rows, away_s = self.rows, np.diff(self.tails.time_s)[tail]
+        strayed_m = np.abs(
+            self.heads.position[tail + 1] - self.tails.position[tail] - self.tails.velocity[tail] * away_s
+        )
+        # A bad pose moves a box over the ground only.
+        step_m = np.abs(np.diff(ground_position(self.scene.shape[rows])))[tail]
+        leaps = np.minimum(strayed_m, step_m) > _LEAP_M + self.tracks.boxes.length[tail]
+        track, skips = self.tracks.group[tail], np.diff(self.frame)[tail] > 1
+        returns = np.bincount(track, leaps & ~skips, len(self.tracks))[track] > 1
+        return tail[np.where(skips, leaps | (away_s > _LONGEST_BREAK_S), leaps & ~returns)]
+
 
 def _gain(witness: int) -> Callable[[Groups], NDArrayFloat]:
     """How much better the labels would link up the other way, by one witness."""
@@ -115,6 +140,25 @@ def _gain(witness: int) -> Callable[[Groups], NDArrayFloat]:
 def _rarity(links: Groups) -> NDArrayFloat:
     """Of a switch in just this frame of the track."""
     return _ONE_SIDED * links["one_sided"] - np.log(links["rarity_of_a_switch_in_any_one_frame"])
+
+
+def _recycled(links: Groups) -> NDArrayFloat:
+    """Some teams recycle ids by design, so an auditor is never sure to confirm it."""
+    evidence = links["gain"].sum(axis=1) + _rarity(links)
+    return np.where(links["reused"], np.minimum(_SUREST_REUSE - evidence, 0), np.nan)
+
+
+def _reuse(link: Groups) -> Draft:
+    scene, (tail, head) = link.boxes.scene, link.boxes.rows
+    track = scene.labels_of(head)
+    later = Observations(scene, track[track >= head])
+    apart_m = np.linalg.norm(scene.world[head, :2] - scene.world[tail, :2])
+    reason = (
+        f"This {scene.class_name(head)} takes over the id of another object at frame {scene.frame[head]}, "
+        f"{link.duration_s:.1f} s after that one's last label and {apart_m:.0f} m from it."
+    )
+    # A change that alters nothing and names no id gives the boxes a new one.
+    return Draft.on(later, reason, Edits.change(later), clarity=-1.0 * later.frame, explains=track)
 
 
 @register
@@ -129,12 +173,13 @@ class IdSwitch(Check):
             fact("size", "change in size from that track", "%", LogScore(_gain(_SIZE))),
             fact("detectors_track", "the detector links the two (1 or 0)", "", LogScore(_gain(_DETECTOR))),
             fact("rarity_of_a_switch_in_any_one_frame", "usual track length", "frames", LogScore(_rarity)),
+            fact("unused_s", "its id was free for", "s", LogScore(_recycled)),
         ]
     )
 
     def learn(self, scenes: Sequence[TrackedScene]) -> NDArrayFloat:
         """The labels' jitter in position and in size."""
-        wobbles = [np.tile(_PRIOR_JITTER, (10, 1))]
+        wobbles = [np.tile(_PRIOR_JITTER, (_PRIOR_STEPS, 1))]
         for scene in scenes:
             tracks = label_tracks(scene, usable_only=True)
             boxes, inner = tracks.boxes, tracks.group[2:] == tracks.group[:-2]
@@ -143,8 +188,8 @@ class IdSwitch(Check):
                     np.diff(np.diff(boxes.world_position) / np.diff(boxes.time_s)) * np.diff(boxes.time_s)[1:]
                 )
             resized = np.diff(np.log(boxes.length))[1:]
-            wobbles.append(np.column_stack([np.abs(bend) / 3.8, np.abs(resized) / 1.5])[inner])
-        return np.quantile(np.concatenate(wobbles), 0.7, axis=0)
+            wobbles.append(np.abs(np.column_stack([bend, resized]))[inner] / _JITTER_SPREADS)
+        return np.quantile(np.concatenate(wobbles), _JITTER_QUANTILE, axis=0)
 
     def candidates(self, scene: TrackedScene) -> Groups:
         labels = _Labels(scene, self.learned)
@@ -163,25 +208,42 @@ class IdSwitch(Check):
         traded[both] = other_way.sum(axis=1) > 0
         gain[traded] += other_way[traded[both]]
 
+        # An id may also be used again, for an object that has nothing to do with any other track.
+        broken = labels.breaks()
+        own, reused = (
+            labels.evidence(broken, broken + 1, by_id=True),
+            np.arange(len(tail) + len(broken)) >= len(tail),
+        )
+        tail, head = np.append(tail, broken), np.append(head, broken + 1)
+        direct, gain = np.vstack([direct, own]), np.vstack([gain, -own])
+        traded, one_sided = (
+            np.append(flags, np.zeros(len(broken), bool)) for flags in (traded, (goes_on | came) & ~traded)
+        )
+        after_a_gap = reused & (labels.frame[head] - labels.frame[tail] > 1)
+
         rows, given = labels.rows, scene.scene.boxes.identity[labels.rows] != NO_IDENTITY
         links = Groups.of(scene, np.concatenate([rows[tail], rows[head]]), np.tile(np.arange(len(tail)), 2))
         before, after = labels.tails.take(tail), labels.heads.take(head)
         usual_frames = labels.tracks.count.mean() if len(rows) else 1
         return links.knowing(
-            suspect=(direct.sum(axis=1) > 0) & given[tail] & given[head],
+            suspect=((direct.sum(axis=1) > 0) != reused) & given[tail] & given[head],
             gain=gain,
             traded=traded,
-            one_sided=(goes_on | came) & ~traded,
+            one_sided=one_sided,
+            reused=reused,
+            unused_s=np.where(reused, links.duration_s, np.nan),
             motion=np.abs(
                 after.position - before.position - before.velocity * (after.time_s - before.time_s)
             ),
             size=100 * np.abs(np.expm1(after.log_size - before.log_size)).max(axis=1),
             detectors_track=1.0 * (direct[:, _DETECTOR] > 0),
-            rarity_of_a_switch_in_any_one_frame=np.full(len(tail), usual_frames),
+            rarity_of_a_switch_in_any_one_frame=np.where(after_a_gap, 1.0, usual_frames),
         )
 
     def draft(self, link: Groups) -> Draft:
         scene, (tail, head) = link.boxes.scene, link.boxes.rows
+        if link["reused"]:
+            return _reuse(link)
         old, new = (scene.labels_of(row) for row in (tail, head))
         frame, label = scene.frame[head], scene.class_name(tail)
         rows, strayed = new[scene.frame[new] >= frame], old[scene.frame[old] >= frame]

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import expit
 
 from ..geometry import (
-    YAW,
     Column,
     NDArrayFloat,
     NDArrayInt,
@@ -17,15 +16,19 @@ from ..geometry import (
 from ..loa import Contrast, Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
+from .boxes.drawing import draw, evidenced
 from .check import Check, Stage, fact
-from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
-from .label_tracks import SIZE, label_tracks
-from .proposals import bridged, smoothed
+from .drafts import Draft, counted, frames_phrase, range_phrase
+from .ignored import additions
+from .label_tracks import SIZE, barely_labelled, label_tracks
 from .registry import register
 
 _LOOK_AHEAD_S = 1.0  # "just beyond" an end
 _MOST_FRAMES = 40  # looked at beyond it
 _UNSEEN = -5.0  # the plausibility, in log odds, of a frame with no prediction
+_PLAIN = 2.0  # and that of a box as plain as any
+_CLARITY_PER_S = 3.0  # in the same log odds: the key frame lies near the end
+_STILL_DUE = 0.6  # log odds of a label being due on a middling prediction beyond an end
 _LONGEST_CUT = 0.6  # as a share of the track
 _GOLDEN = 0.6180339887  # its multiples spread evenly without a random seed
 
@@ -49,6 +52,7 @@ class LabelEnd(Check):
     name, kind = "label_end", "missing_label"
     learning = "hidden"
     stage = Stage.MISSING + 1
+    discounted_by_share = True
     rule = Rule(
         [
             fact(
@@ -71,7 +75,6 @@ class LabelEnd(Check):
             fact("distance_from_the_edge", "distance from the edge", "m", _curve((-1, -3), (2, 0))),
             fact("occlusion", "share hidden", "", _curve()),
             fact("time_left_in_the_scene", "time left in the scene, capped", "s", _curve()),
-            # Tracks end for many reasons that nothing here can see, so an end needs a witness.
             fact("sightings_beyond", "plain sightings just beyond", "frames", PriorCurve((0, -2), (0.15, 0))),
             # A long, plain continuation speaks for itself, however little there is to learn from.
             fact("frames_detected_beyond", "plain sightings beyond", "frames", PriorCurve((7, 0), (17, 3.5))),
@@ -130,8 +133,14 @@ class LabelEnd(Check):
         )
         usable = scene.usable[anchor] & ~ignored[:, window]
         plausibility, sightings = plausibility.clip(_UNSEEN), chance[:, near].sum(axis=1)
+        # Tracks end for many reasons that nothing here can see, so an end needs a witness that could.
+        looked = (scene.predicted[frame[:, near]] & inside[:, near]).any(axis=1)
+        witnessed = (sightings > 0) | (looked & self.norms.calibration.detected[scene.class_index[anchor]])
         return ends.knowing(
-            suspect=real & ~ignored[:, window] & ~scene.scene.boxes.ignored[anchor],
+            suspect=real
+            & witnessed
+            & ~ignored[:, window]
+            & ~(scene.scene.boxes.ignored | barely_labelled(scene))[anchor],
             target=np.where(usable, ~real, np.nan),
             anchor=anchor,
             inner=inner,
@@ -154,41 +163,28 @@ class LabelEnd(Check):
 
     def draft(self, end: Groups) -> Draft:
         scene, anchor, direction = end.boxes.scene, int(end["anchor"]), int(end["direction"])
-        label = scene.class_name(anchor)
-        rows = scene.track_of(anchor)
-        rows = rows[scene.leads[rows] & scene.usable[rows] & scene.labelled[scene.frame[rows]]]
-        rows = rows[(scene.frame[rows] - scene.frame[anchor]) * direction > 0][::direction]
-        change = f"{'ends' if direction > 0 else 'starts'} at frame {scene.frame[anchor]}"
-        if len(rows):
-            # Up to where the detector, on balance, stops being sure of it.
-            plausibility = scene.columns["plausibility"][rows]
-            kept = 1 + np.cumsum(plausibility + 1).argmax()
-            clarity = (plausibility.clip(max=2) - 3 * np.abs(scene.time_s[rows] - scene.time_s[anchor]))[
-                :kept
-            ]
-            rows, clarity = rows[:kept][::direction], clarity[::direction]
-            frame, world = scene.frame[rows], smoothed(scene, rows, np.ones(len(rows)))
-            world[:, SIZE] = scene.shape[anchor, SIZE]
-            world[:, YAW] += np.pi * (np.cos(scene.world[anchor, YAW] - world[min(direction, 0), YAW]) < 0)
-            shape = scene.to_sensor(world, frame)
-            # The label at the end leads into the first bridge.
-            place = 0 if direction > 0 else len(frame)
-            path = np.insert(world, place, scene.world[anchor], axis=0)
-            path[:, YAW] = np.unwrap(path[:, YAW])
-            added, boxes = bridged(scene, np.insert(frame, place, scene.frame[anchor]), path)
-            added, boxes = added[added != scene.frame[anchor]], boxes[added != scene.frame[anchor]]
+        label, track = scene.class_name(anchor), scene.track_of(anchor)
+        beyond = track[scene.leads[track] & scene.usable[track] & scene.labelled[scene.frame[track]]]
+        beyond = beyond[(scene.frame[beyond] - scene.frame[anchor]) * direction > 0]
+        beyond = beyond[np.unique(scene.frame[beyond], return_index=True)[1]]
+        if len(beyond):
+            rows = evidenced(scene, beyond[::direction], _STILL_DUE, anchor)[::direction]
+            first, last = np.sort([scene.frame[anchor] + direction, scene.frame[rows[::direction][-1]]])
+            frame = first + np.flatnonzero(scene.labelled[first : last + 1])
+            shape = draw(scene, np.union1d(rows, [anchor, end["inner"]]), frame, scene.shape[anchor, SIZE])
+            clarity = -_CLARITY_PER_S * np.abs(scene.frame_time_s[frame] - scene.time_s[anchor])
+            plausibility = scene.columns["plausibility"][rows].clip(_UNSEEN, _PLAIN)
+            clarity[np.searchsorted(frame, scene.frame[rows])] += plausibility - _UNSEEN
             sign = f"the {scene.scene.seen_by} sees it in {counted(len(rows), 'more frame')}"
-            sign += f" ({frames_phrase(frame)})"
+            sign += f" ({frames_phrase(scene.frame[rows])})"
         else:
-            frame, clarity = np.array([end["next_frame"]]), np.zeros(1)
-            shape = _ahead(scene, np.array([anchor]), np.array([end["inner"]]), frame)
-            added, boxes = frame, shape
+            rows, frame, clarity = np.array([anchor]), np.array([end["next_frame"]]), np.zeros(1)
+            shape = _ahead(scene, rows, np.array([end["inner"]]), frame)
             sign = f"it should still be in view in frame {frame[0]}"
+        change = f"{'ends' if direction > 0 else 'starts'} at frame {scene.frame[anchor]}"
         reason = f"This {label}'s track {change}, but {sign}{range_phrase(scene, shape)}."
-        edits = (Edits("add", added, boxes, [label] * len(added), identity_from=anchor),)
-        return Draft(
-            reason, label, rows if len(rows) else np.array([anchor]), frame, shape, clarity, rows, edits
-        )
+        edits = (additions(scene, frame, shape, label, rows, anchor),)
+        return Draft(reason, label, rows, frame, shape, clarity, rows[: len(beyond)], edits)
 
 
 def _predictions_at(scene: TrackedScene, track: NDArrayInt, frame: NDArrayInt) -> NDArrayInt:

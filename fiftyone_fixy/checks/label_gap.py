@@ -1,29 +1,26 @@
-"""Frames left out in the middle of a labelled track."""
+"""Frames left out in the middle of a labelled track: one gap, or a run of them where the label flickers."""
 
 import numpy as np
 from scipy.special import expit
 
-from ..geometry import (
-    YAW,
-    Column,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    wrap_angle,
-)
-from ..loa import Groups, LogScore, PriorCurve, Rule
+from ..geometry import YAW, Column, NDArrayFloat, NDArrayInt, wrap_angle
+from ..loa import Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
+from .boxes.drawing import draw
 from .check import Check, Stage, fact
-from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
-from .label_tracks import label_tracks
+from .drafts import Draft, counted, frames_phrase, range_phrase
+from .ignored import additions, is_ignored
+from .label_tracks import SIZE, label_tracks
 from .lidar import RAYS, RAYS_IN_GAP, lidar_feature, measured, solidity
 from .registry import register
 from .surroundings import Horizon
 
-_STRAIGHT_S = 1.2  # over a longer gap, a straight line strays further than the detector does
-_AMPLE_SIGHTING_S = 5.0  # a sighting or two as it leaves is not much of a long gap
+_STRAIGHT_S = 1.2  # over a longer gap, the labels' own path strays further than the detector does
+_FLICKER_S = 3.0  # gaps this brief, and no further apart, have one cause
+_FLICKERS = 3  # with so many gaps in a row, the labels between them show that it could be labelled
 _RIM_M = 1.5  # so near the edge of the labelled area, an object may have been outside
+_LEADING_IN = 2  # labels on either side that give the path its direction
 _OUTSIDE = "share_outside_the_labelled_area"
 
 
@@ -38,12 +35,9 @@ def _interpolated(
     )
 
 
-def _open_frames(scene: TrackedScene) -> NDArrayBool:
-    return scene.labelled & scene.scene.frames.in_view
-
-
+@once_per_scene
 def _missed_frames(scene: TrackedScene) -> tuple[NDArrayInt, NDArrayInt, NDArrayInt]:
-    """The labels on either side of each frame that a track leaves out, and the frame, gap by gap.
+    """The labels on either side of each frame that a track leaves out, and the frame, track by track.
 
     In a long gap the object may have gone anywhere, so only the frames in which it is detected count.
     """
@@ -57,20 +51,9 @@ def _missed_frames(scene: TrackedScene) -> tuple[NDArrayInt, NDArrayInt, NDArray
     long &= scene.time_s[after] - scene.time_s[before] > LONGEST_GAP_S
     brief = gap_frames(labels, scene.track, scene.frame, scene.frame_time_s)
     before, after, frame = np.hstack([brief, (before[long], after[long], frame[long])])
-    order = np.lexsort((frame, before))
-    order = order[_open_frames(scene)[frame[order]]]
+    order = np.lexsort((frame, scene.track[before]))
+    order = order[(scene.labelled & scene.scene.frames.in_view)[frame[order]]]
     return before[order], after[order], frame[order]
-
-
-def _skipped(gap: Groups) -> tuple[NDArrayInt, NDArrayFloat]:
-    """One gap's frames, and the object's box in each."""
-    scene, (before, *found, after) = gap.boxes.scene, gap.boxes.rows
-    frame = np.arange(scene.frame[before] + 1, scene.frame[after])
-    frame = scene.frame[found] if gap.duration_s > LONGEST_GAP_S else frame[_open_frames(scene)[frame]]
-    shape = _interpolated(scene, np.full(len(frame), before), np.full(len(frame), after), frame)
-    if gap.duration_s > _STRAIGHT_S:
-        shape[np.searchsorted(frame, scene.frame[found]), :2] = scene.shape[found, :2]
-    return frame, shape
 
 
 @once_per_scene
@@ -81,6 +64,14 @@ def skipped_boxes(scene: TrackedScene) -> tuple[NDArrayInt, NDArrayInt, NDArrayF
     return before[brief], frame[brief], _interpolated(scene, before[brief], after[brief], frame[brief])
 
 
+def _runs(scene: TrackedScene, before: NDArrayInt, after: NDArrayInt) -> NDArrayInt:
+    """Numbers the missed frames 0, 0, 1, ... by their gap, or by their run of brief gaps."""
+    brief = scene.time_s[after] - scene.time_s[before] <= _FLICKER_S
+    soon = scene.time_s[before[1:]] - scene.time_s[after[:-1]] <= _FLICKER_S
+    joined = (np.diff(before) == 0) | ((np.diff(scene.track[before]) == 0) & soon & brief[1:] & brief[:-1])
+    return np.cumsum(np.append(False, ~joined))[: len(before)]
+
+
 def _solidity(gaps: Groups) -> NDArrayFloat:
     """By the predictions in each gap where they were traced, else by the path across it."""
     found = np.where(gaps.boxes.is_human[:, None], np.nan, measured(gaps, RAYS))
@@ -89,19 +80,17 @@ def _solidity(gaps: Groups) -> NDArrayFloat:
     return np.where(gaps.mean(found[:, 0]) < 1, 0.0, solidity(gaps, found))
 
 
-def _detected_log_odds(gaps: Groups) -> NDArrayFloat:
-    """By the share of frames with a sighting, in which a doubtful one counts for less."""
-    return np.interp(gaps["sightings"], [0, 0.1, 0.6], [0, 1, 4])
-
-
 @register
 class LabelGap(Check):
     name, kind = "label_gap", "missing_label"
     stage = Stage.MISSING
     rule = Rule(
         [
-            fact("share_detected", "detected in", "frames", LogScore(_detected_log_odds)),
-            fact("duration", "duration", "s", PriorCurve((1, 0), (5, -2), (10, -2), (11, -3))),
+            fact("share_sighted", "share plainly detected", "", PriorCurve((0, 0), (0.1, 1), (0.6, 4))),
+            fact("duration", "longest gap", "s", PriorCurve((1, 0), (5, -2), (10, -2), (11, -3))),
+            fact("gaps", "gaps in a row", "", PriorCurve((1, 0), (5, 1))),
+            # A sighting or two as it leaves is not much of a long gap.
+            fact("sighted_s", "detected in a long gap for", "s", PriorCurve((0, -4), (2.5, -2.2), (4, 0))),
             fact("share_hidden", "share hidden and undetected", "", PriorCurve((0.2, 0), (1, -2))),
             fact(_OUTSIDE, "share outside the labelled area", "", PriorCurve((0, 0), (0.7, -7))),
             fact("share_ignored", "share in ignored regions", "", PriorCurve((0, 0), (0.5, -9))),
@@ -113,59 +102,69 @@ class LabelGap(Check):
 
     def candidates(self, scene: TrackedScene) -> Groups:
         before, after, frame = _missed_frames(scene)
-        opening, first, gap, length = np.unique(
-            before, return_index=True, return_inverse=True, return_counts=True
-        )
-        shape = _interpolated(scene, before, after, frame)
-
-        frames = len(scene.frame_time_s)
-        spare = np.flatnonzero(scene.leads & (scene.partner == NONE))
+        shape, run = _interpolated(scene, before, after, frame), _runs(scene, before, after)
+        missed = Groups.in_order(scene, before, run)  # with a label standing for each missed frame
+        frames, spare = len(scene.frame_time_s), np.flatnonzero(scene.leads & (scene.partner == NONE))
         _, slot, found = np.intersect1d(
             scene.track[before] * frames + frame,
             scene.track[spare] * frames + scene.frame[spare],
             return_indices=True,
         )
-        found = spare[found]
-        long = scene.time_s[after] - scene.time_s[before] > LONGEST_GAP_S
-        shape[slot[long[slot]], :2] = scene.shape[found[long[slot]], :2]
+        found, gap_s = spare[found], scene.time_s[after] - scene.time_s[before]
+        long = gap_s[slot] > LONGEST_GAP_S
+        shape[slot[long], :2] = scene.shape[found[long], :2]
+        opening, closing = missed.first(before), missed.last(after)
+        each = np.arange(len(missed))
         gaps = Groups.of(
-            scene,
-            np.concatenate([opening, after[first], found]),
-            np.concatenate([np.arange(len(opening)), np.arange(len(opening)), gap[slot]]),
+            scene, np.concatenate([opening, closing, found]), np.concatenate([each, each, run[slot]])
         )
 
-        def share(values: Column, of_gap: NDArrayInt = gap) -> NDArrayFloat:
-            return np.bincount(of_gap, np.nan_to_num(values), len(opening)) / length
+        def share(values: Column) -> NDArrayFloat:
+            return missed.mean(np.nan_to_num(values * 1.0))
 
-        detected = share(np.sqrt(expit(scene.columns["plausibility"][found])), gap[slot])
-        hidden = share(Horizon(scene, scene.human).occlusion(shape, frame)) if len(frame) else detected
-        area = self.norms.area
+        sighting = np.zeros(len(frame))
+        sighting[slot] = np.sqrt(expit(scene.columns["plausibility"][found]))
+        hidden = Horizon(scene, scene.human).occlusion(shape, frame) if len(frame) else sighting
+        area, longest_s = self.norms.area, missed.max(gap_s)
         outside = np.maximum(np.interp(area.margin_m(shape), [0, _RIM_M], [1, 0]), area.excludes(shape))
-        ample = (length * scene.step_s / _AMPLE_SIGHTING_S).clip(max=1) ** 2
+        count = missed.sum(np.diff(before, prepend=NONE) != 0)
+        excusable = np.where(count < _FLICKERS, 1.0, np.nan)
         return gaps.knowing(
-            suspect=scene.usable[opening] | scene.usable[after[first]],
-            share_detected=np.bincount(gap[slot], minlength=len(opening)),
-            sightings=detected * np.where(long[first], ample, 1),
-            duration=gaps.duration_s,
-            share_hidden=hidden * (1 - detected),
-            share_outside_the_labelled_area=share(outside * scene.has_viewpoint),
-            share_ignored=share(scene.scene.boxes.ignored[found], gap[slot]),
+            suspect=scene.usable[opening] | scene.usable[closing],
+            missed=np.column_stack([missed.starts, missed.starts + missed.count]),
+            share_sighted=share(sighting),
+            duration=longest_s,
+            gaps=count,
+            sighted_s=np.where(longest_s > LONGEST_GAP_S, missed.count * scene.label_step_s, np.nan),
+            share_hidden=share(hidden) * (1 - share(sighting)) * excusable,
+            share_outside_the_labelled_area=share(outside * scene.has_viewpoint) * excusable,
+            share_ignored=share(is_ignored(scene, frame, shape)),
         )
 
     def draft(self, gap: Groups) -> Draft:
         scene, rows = gap.boxes.scene, gap.boxes.rows
-        frame, shape = _skipped(gap)
-        found, label = rows[1:-1], scene.class_name(rows[0])
-        slot = np.searchsorted(frame, scene.frame[found])
-        clarity = -np.abs(frame - frame.mean()) / len(frame)
-        clarity[slot] += 1 + expit(scene.columns["plausibility"][found])
-        seen = f"; the {scene.scene.seen_by} sees it in {len(found)} of them" if len(found) else ""
-        reason = (
-            f"This {label} has no label for {counted(len(frame), 'frame')} ({frames_phrase(frame)}) "
-            f"in the middle of its track{range_phrase(scene, shape)}{seen}."
+        frame, found, label = (
+            _missed_frames(scene)[2][slice(*gap["missed"])],
+            rows[1:-1],
+            scene.class_name(rows[0]),
         )
-        edits = (Edits("add", frame, shape, [label] * len(frame), identity_from=rows[0]),)
+        labels = scene.labels_of(rows[0])
+        first, last = np.searchsorted(labels, rows[[0, -1]])
+        labels = labels[max(first + 1 - _LEADING_IN, 0) : last + _LEADING_IN]
+        guides = np.union1d(labels, found) if gap["duration"] > _STRAIGHT_S else labels
+        shape = draw(scene, guides, frame, np.median(scene.shape[labels, SIZE], axis=0))
+
+        clarity = -np.abs(frame - frame.mean()) / len(frame)
+        clarity[np.searchsorted(frame, scene.frame[found])] += 1 + expit(scene.columns["plausibility"][found])
+        seen = f"; the {scene.scene.seen_by} sees it in {len(found)} of them" if len(found) else ""
+        missing = f"no label for {counted(len(frame), 'frame')}"
+        reason = (
+            f"This {label} has {missing} ({frames_phrase(frame)}) in the middle of its track"
+            if gap["gaps"] == 1
+            else f"This {label} flickers: {gap['gaps']} gaps in {frames_phrase(frame)} leave {missing}"
+        ) + f"{range_phrase(scene, shape)}{seen}."
         shown = found[scene.usable[found]]
+        edits = (additions(scene, frame, shape, label, shown, rows[0]),)
         return Draft(
             reason, label, shown if len(shown) else rows[[0, -1]], frame, shape, clarity, found, edits
         )

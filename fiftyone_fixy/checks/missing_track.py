@@ -4,18 +4,23 @@ import numpy as np
 from scipy.special import expit
 
 from ..geometry import NDArrayBool, NDArrayFloat
-from ..loa import Contrast, Groups, PriorCurve, Rule, TrackFeature
+from ..loa import Contrast, Groups, Observations, PriorCurve, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
-from .chains import chain_features
+from .boxes.drawing import draw, evidenced, seen_size
+from .chains import chain_features, over_time
 from .check import Check, Stage, fact
-from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
-from .label_tracks import label_tracks
+from .drafts import Draft, counted, frames_phrase, range_phrase
+from .ignored import additions
+from .label_tracks import SIZE, barely_labelled
 from .lidar import lidar_feature
-from .proposals import bridged, smoothed
+from .plausibility import sureness
 from .registry import register
 from .surroundings import share_inside_labels, view_quality
 
 _RUN_ON_S = 4.0  # a chain that outlasts its labels by more may have passed to another object
+_BY_PLAIN_FRAMES = ((0, -1), (1, -0.1), (4, 0.3), (10, 1.3), (30, 2.5), (100, 3))  # log odds
+_BESIDE_S = 1.0  # added boxes join up with labels that are no further away
+_DUE = 1.2  # log odds of a label being due on a middling prediction of a real object
 _CONFIRMED_SHARE = 0.3  # of a chain's boxes matching labels: it is an example of a real object
 _BESIDE_LABEL_SHARE = 0.3  # of its footprint inside other labels: it could not have had one of its own
 
@@ -33,22 +38,17 @@ def _best_boxes(chains: Groups) -> NDArrayFloat:
 
 
 def _near_its_labels(scene: TrackedScene) -> NDArrayBool:
-    """Whether each box is on a label track, and not long before or after its labels."""
-    tracks = label_tracks(scene)
-    span = np.full((2, len(scene)), np.nan)
-    span[:, tracks.first(scene.track[tracks.boxes.rows])] = (
-        tracks.first(tracks.boxes.time_s),
-        tracks.last(tracks.boxes.time_s),
-    )
-    first_s, last_s = span[:, scene.track]
-    return (scene.time_s > first_s - _RUN_ON_S) & (scene.time_s < last_s + _RUN_ON_S)
+    """Whether each box is on a label track, and not long before or after one of its labels."""
+    moment = scene.track * (np.max(scene.time_s, initial=0) + 2 * _RUN_ON_S) + scene.time_s
+    labels = np.sort(moment[scene.human])
+    return np.searchsorted(labels, moment - _RUN_ON_S, "right") < np.searchsorted(labels, moment + _RUN_ON_S)
 
 
 @register
 class MissingTrack(Check):
     kind = "missing_track"
     learning = "hidden"
-    rate_multiple = 2.5  # the rate is learned on the plainest objects, and labellers miss others more often
+    unseen_rate = 0.1  # labellers miss faint objects more often than plain ones
     stage = Stage.MISSING + 2
     discounted_by_share = True
     rule = Rule(
@@ -60,6 +60,8 @@ class MissingTrack(Check):
                 distribution=Contrast([(-6, -7), (6, 5)], 2, on=_best_boxes),
             ),
             *chain_features(+1),
+            # A long, plain chain speaks for itself, however careless the vendor or small the batch.
+            fact("plain_frames", "plainly detected in", "frames", PriorCurve(*_BY_PLAIN_FRAMES)),
             fact(
                 "share_inside_another_label",
                 "share inside another label",
@@ -67,7 +69,7 @@ class MissingTrack(Check):
                 PriorCurve((0.1, 0), (0.6, -6)),
             ),
             # Empty air is decisive, but points may be a hedge.
-            lidar_feature(PriorCurve((0.02, -6), (0.1, -3.5), (0.3, 0), (0.6, 0.7))),
+            lidar_feature(PriorCurve((0.02, -10), (0.1, -5), (0.3, 0), (0.6, 0.7))),
         ],
         bias=2.0,
     )
@@ -76,7 +78,9 @@ class MissingTrack(Check):
         judged = scene.leads & scene.labelled[scene.frame] & scene.predicted[scene.frame]
         judged &= ~scene.columns["unlabelled_area"] & ~scene.scene.boxes.ignored
         # What a label track adopted is one candidate, and what is left of the same chain another.
-        adopted = _near_its_labels(scene)
+        adopted = _near_its_labels(scene) & ~(
+            barely_labelled(scene) & (scene.bundle == np.arange(len(scene)))
+        )
         chains = Groups.of(scene, np.flatnonzero(judged), (2 * scene.chain + adopted)[judged])
         rows = chains.boxes.rows
         unlabelled = ~chains.first(adopted[rows])
@@ -91,22 +95,51 @@ class MissingTrack(Check):
             suspect=unlabelled_here,
             target=np.where(telling, target, np.nan),
             share_inside_another_label=inside,
+            plain_frames=over_time(chains, chains.sum(np.tanh(chains.boxes["plausibility"] / 2).clip(0))),
         )
 
+    def plainness(self, chains: Groups) -> NDArrayFloat:
+        return chains.sum(sureness(chains.boxes, self.norms) ** 2)
+
     def draft(self, chain: Groups) -> Draft:
-        scene, rows, boxes = chain.boxes.scene, chain.boxes.rows, chain.boxes
-        weight = expit(boxes["plausibility"])
-        meant = np.bincount(boxes.class_index, weight).argmax()
-        label = self.norms.label_name(boxes.one(int(np.argmax(boxes.class_index == meant))))
-        sure = boxes.confidence[~np.isnan(boxes.confidence)]
+        scene = chain.boxes.scene
+        boxes = Observations(scene, evidenced(scene, chain.boxes.rows, _DUE))
+        rows, weight, size = boxes.rows, expit(boxes["plausibility"]), seen_size(scene, boxes.rows)
+        label, sure = self._label(boxes, weight, size), boxes.confidence[~np.isnan(boxes.confidence)]
+        # The labels that it does have lend their id, class and size.
+        stub = scene.labels_of(rows[0]) if barely_labelled(scene)[rows[0]] else rows[:0]
+        if len(stub):
+            label, size = scene.class_name(stub[0]), np.median(scene.shape[stub, SIZE], axis=0)
         reason = (
             f"No label on a {label} that the {scene.scene.seen_by} sees in {counted(len(rows), 'frame')} "
             f"({frames_phrase(boxes.frame)}){range_phrase(scene, boxes.shape)}"
             + (f", with mean confidence {sure.mean():.2f}." if len(sure) else ".")
+            + (f" It has labels only in {frames_phrase(scene.frame[stub])}." if len(stub) else "")
         )
-        frame, shape = bridged(scene, boxes.frame, smoothed(scene, rows, weight))
-        proposed = Edits("add", frame, shape, [label] * len(frame))
+        beside = stub[
+            np.abs(scene.time_s[stub] - scene.time_s[stub].clip(*boxes.time_s[[0, -1]])) < _BESIDE_S
+        ]
+        guides = np.union1d(rows[~np.isin(boxes.frame, scene.frame[stub])], beside)
+        first, last = scene.frame[np.union1d(rows, beside)[[0, -1]]]
+        frame = np.setdiff1d(first + np.flatnonzero(scene.labelled[first : last + 1]), scene.frame[stub])
+        proposed = additions(scene, frame, draw(scene, guides, frame, size), label, rows, *stub[:1])
         # At either end of its chain, an object is on its way into or out of sight.
         inward = np.minimum(np.arange(len(rows)), np.arange(len(rows))[::-1]) / len(rows)
         clarity = 3 * weight + view_quality(scene, rows) + 4 * inward.clip(max=0.25)
-        return Draft.on(boxes, reason, proposed, label=label, clarity=clarity)
+        return Draft.on(boxes, reason, proposed, label=label, clarity=clarity, explains=chain.boxes.rows)
+
+    def _label(self, boxes: Observations, weight: NDArrayFloat, size: NDArrayFloat) -> str:
+        """Among the label classes that the detector's class stands for, the likeliest at this size."""
+        called, classes = boxes.scene.class_index[boxes.rows], self.norms.classes
+        votes = np.bincount(called, weight)
+        meant = np.flatnonzero(
+            self.norms.calibration.stands_for[votes.argmax()] & (self.norms.label_tracks > 0)
+        )
+        if len(meant) < 2:
+            return self.norms.label_name(boxes.one(int(np.argmax(called == votes.argmax()))))
+        likelihood = (
+            -5 * np.log1p(classes.misfit(np.log(size)[None])[0] / 7)
+            - np.linalg.slogdet(classes.covariance)[1] / 2
+        )
+        likelihood += np.log(classes.tracks * classes.votes[:, votes.argmax()] + 1e-9)
+        return self.norms.class_name(int(meant[likelihood[meant].argmax()]))

@@ -33,7 +33,7 @@ _CLEAR_AFTER_S = 1.5
 
 @dataclass(frozen=True)
 class SoundEnds:
-    copying: NDArrayFloat  # (2,) the share of tracks that are copied midway or throughout, in each frame of reference
+    copying: NDArrayFloat  # (2,) the share of tracks copied midway or throughout, in either way
     misses: float  # the surprise at the detector's silence that few tracks' ends exceed
 
 
@@ -48,7 +48,7 @@ class _Tails:
     surprise: NDArrayFloat  # (n,) minus the log chance that the detector misses such a box
 
     def opening(self, holds: NDArrayBool) -> NDArrayInt:
-        """For each track, the slot from which this holds to its end; one past the end if it does not there."""
+        """For each track, the slot from which this holds to its end, or else one past the end."""
         slots = np.arange(len(holds))
         return self.tracks.max(np.where(holds, self.tracks.starts[self.tracks.group], slots + 1))
 
@@ -74,7 +74,7 @@ def _tails(scene: TrackedScene) -> _Tails:
 
 def _undetected(tails: Groups) -> NDArrayFloat:
     """Misses come in runs, so they are judged against the runs at the ends of the user's other tracks."""
-    missed = np.interp(tails["misses"], (0.3, 1, 4, 12), (0, 1.5, 4, 6))
+    missed = np.interp(tails["misses"], (0.3, 1, 4, 12), (0, 1.5, 5, 7.5))
     return missed - np.interp(tails["share_sighted"], (0.15, 0.7), (0, 9))
 
 
@@ -92,7 +92,7 @@ class OpenTrack(Check):
         [
             fact("share_sighted", "share of these frames detected", "", LogScore(_undetected)),
             fact("copies", "copied unchanged into", "frames", LogScore(_copied)),
-            fact("jolt", "sudden change of speed", "m/s", PriorCurve((0, 0), (1, 1.5), (4, 4), (8, 5))),
+            fact("jolt", "sudden change of speed", "m/s", PriorCurve((0, 0), (1, 1.5), (4, 4), (8, 6))),
             fact("carried", "carried along with the ego for", "m", PriorCurve((0.3, 0), (2, 3), (10, 5))),
             fact("share_outside", "share outside the labelled area", "", PriorCurve((0.2, 0), (0.8, 2.5))),
             lidar_feature(ON_NOTHING),
@@ -165,10 +165,13 @@ class OpenTrack(Check):
         reason = (
             f"This {ghost.label} seems to {'be gone after' if later else 'arrive only in'} frame "
             f"{scene.frame[anchor]}, but its track {'stays open' if later else 'starts early'}: in "
-            f"{counted(len(boxes), 'frame')} ({frames_phrase(boxes.frame)}){range_phrase(scene, boxes.shape)}, "
+            f"{counted(len(boxes), 'frame')} ({frames_phrase(boxes.frame)})"
+            f"{range_phrase(scene, boxes.shape)}, "
             f"its box {' and '.join(signs) or 'has little to confirm it'}."
         )
         # At first the box may still touch its object.
         apart_s = np.abs(boxes.time_s - scene.time_s[anchor])
         clarity = -np.abs(apart_s - _CLEAR_AFTER_S) - sightings(scene)[boxes.rows]
-        return Draft.on(boxes, reason, Edits.delete(boxes), clarity=clarity, explains=np.append(boxes.rows, anchor))
+        return Draft.on(
+            boxes, reason, Edits.delete(boxes), clarity=clarity, explains=np.append(boxes.rows, anchor)
+        )

@@ -7,6 +7,7 @@ from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, R
 from ..scene import NONE, TrackedScene
 from .chains import confidence_level, prior_for
 from .check import Signal
+from .norms import Norms
 from .registry import register
 
 PLACE = (
@@ -39,6 +40,11 @@ def detector_agreement(boxes: Observations) -> NDArrayFloat:
 def comparable(scene: TrackedScene) -> NDArrayBool:
     """The boxes that lie where labellers would have labelled a real object."""
     return scene.usable & scene.labelled[scene.frame] & ~scene.columns["unlabelled_area"]
+
+
+def sureness(boxes: Observations, norms: Norms) -> NDArrayFloat:
+    """The confidence's rank, with nothing fitted; 0 for a class that nobody labels."""
+    return np.nan_to_num(boxes.confidence_rank, nan=1) * (norms.label_tracks[boxes.class_index] > 0)
 
 
 def box_features(sign: int) -> list[Feature]:
@@ -75,7 +81,7 @@ def box_features(sign: int) -> list[Feature]:
 class Plausibility(Signal):
     name = "plausibility"
     per_box = True
-    learning = "weights"
+    learning = "hidden"  # or a careless vendor would make every prediction look doubtful
     rule = Rule([*box_features(+1), OCCLUSION], bias=1.0)
 
     def candidates(self, scene: TrackedScene) -> Groups:
@@ -85,3 +91,6 @@ class Plausibility(Signal):
     def targets(self, candidates: Groups) -> NDArrayFloat:
         scene, rows = candidates.boxes.scene, candidates.boxes.rows
         return np.where(comparable(scene)[rows], scene.partner[rows] != NONE, np.nan)
+
+    def plainness(self, candidates: Groups) -> NDArrayFloat:
+        return sureness(candidates.boxes, self.norms)

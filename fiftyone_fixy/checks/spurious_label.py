@@ -26,6 +26,7 @@ _STRAY_LIVES = np.array([0.2, 0.25, 0.25, 0.3])  # the share of stray labels in 
 _PRIOR_LIVES = np.array([0.3, 0.7, 1.5, 17.5])  # sound tracks assumed in each
 _STRAYS_SUDDEN = 0.3  # the share of stray labels that are not carried on
 _STRAYS_AFLOAT = 0.2  # and the share drawn without regard to the ground
+_KNOWN_GROUND_M, _UNKNOWN_SLOPE = 50.0, 0.03  # further away, few boxes tell where the ground is
 _EGO_RADIUS_M = 0.7
 _CONFIRMED_SHARE = 0.25  # of its frames detected: it is real
 _SUREST_MISS = 7.0  # log odds: any detector misses some plain objects
@@ -108,6 +109,7 @@ class SpuriousLabel(Check):
             & (np.abs(ego.imag) < boxes.width / 2 + _EGO_RADIUS_M)
             & scene.has_viewpoint
         ] = 1
+        far_m = np.nan_to_num(tracks.mean(boxes.range_m) - _KNOWN_GROUND_M).clip(0)
         returns = self.learned.returns
         never_hit, part_of_more = returns.log_odds(tracks).T if returns else np.zeros((2, len(tracks)))
         return tracks.knowing(
@@ -118,7 +120,7 @@ class SpuriousLabel(Check):
             support=share,
             share_detected=tracks.mean(1.0 * (scene.partner[boxes.rows] != NONE)),
             height_above_ground=tracks.mean(boxes["above_ground_m"]) - ground.centre[classes, 0],
-            ground_spread=ground.scale[classes, 0],
+            ground_spread=np.hypot(ground.scale[classes, 0], _UNKNOWN_SLOPE * far_m),
             share_that_others_pass_through=tracks.max(inside) - tracks.median(inside),
             comes_and_goes_in_plain_view=tracks.count,
             share_as_long=self.learned.lives[_life(tracks)],

@@ -48,13 +48,15 @@ def _fit_rule(scorer: Scorer, rule: Rule, candidates: list[Groups]) -> FittedRul
     if hidden or scorer.learning == "weights":
         targets = [scorer.targets(tracks) for tracks in candidates]
         examples = list(zip(candidates, targets, strict=True))
-        fitted, mistakes = fit_weights(rule, fitted, examples, per_box=by_box(scorer, rule), hidden=hidden)
+        fitted, mistakes = fit_weights(
+            rule, fitted, examples, per_box=by_box(scorer, rule), hidden=hidden, plainness=scorer.plainness
+        )
     if not isinstance(scorer, Check):
         return fitted
     scores = [rate(scorer, rule, fitted, tracks) for tracks in candidates]
     values = np.concatenate([scored.values for scored in scores])
     if hidden:
-        fitted = replace(fitted, bias=fitted.bias + float(np.log(mistakes * scorer.rate_multiple)))
+        fitted = replace(fitted, bias=fitted.bias + float(np.log(mistakes + scorer.unseen_rate)))
     if targets is None:
         fitted = _with_rate(scorer, rule, fitted, candidates, scores)
         fitted = _self_taught(scorer, rule, fitted, candidates)
@@ -76,7 +78,7 @@ def _with_rate(
         ratios.append(scored.total[kept][best_of_each(scene.track[rows[kept]], scored.total[kept])])
     mistakes = fit_rate(np.concatenate(ratios), int(check.norms.label_tracks.sum()))
     if check.learning == "rate":
-        return replace(fitted, bias=fitted.bias + float(np.log(mistakes * check.rate_multiple)))
+        return replace(fitted, bias=fitted.bias + float(np.log(mistakes)))
     weight, bias = fit_tail(np.concatenate(ratios))
     weights = {feature.id: feature.weight * weight for feature in rule.features}
     return replace(fitted, bias=min(bias, float(np.log(mistakes))), weights=weights)

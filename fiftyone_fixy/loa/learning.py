@@ -1,6 +1,6 @@
 """Fitting a rule: first each feature's distribution, then how much each counts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -55,11 +55,12 @@ def fit_weights(
     *,
     per_box: bool = False,
     hidden: bool = False,
+    plainness: Callable[[Groups], NDArrayFloat] | None = None,
 ) -> tuple[FittedRule, float]:
     """Learns from tracks with a target each, or each box: 1, 0, or NaN to leave it out.
 
     With `hidden`, the mistakes are the examples whose target is 0 and should have been 1, and their
-    rate is returned too.
+    rate is returned too. `plainness` ranks the examples by how hard they are to overlook.
     """
     features = [f for f in rule.features if f.learns]
     stride = 1 + sum(np.count_nonzero(~np.isnan(target)) for _, target in examples) // _MOST_EXAMPLES
@@ -72,6 +73,11 @@ def fit_weights(
         for tracks, _, units in chosen
         if per_box
     ]
+    plain = (
+        np.concatenate([plainness(tracks)[units] for tracks, _, units in chosen])
+        if plainness and chosen
+        else None
+    )
 
     columns, starts = [np.ones((len(target), 1))], [np.array([rule.bias])]
     precisions = [np.array([[_BIAS_FREEDOM**-2]])]
@@ -108,6 +114,7 @@ def fit_weights(
         block_diag(*precisions) * _caution(examples, per_box),
         np.concatenate(importance) if importance else np.ones(len(target)),
         hidden,
+        plain,
     )
     weights = np.append(weights[0] - usual @ weights, weights[1:])
     bias, *parts = np.split(weights, np.cumsum([len(start) for start in starts])[:-1])

@@ -9,6 +9,7 @@ PRIOR_RATE = 0.03
 """The share of objects assumed to have a given kind of mistake, until the data says otherwise."""
 
 _PRIOR_OBJECTS = 60  # how many objects that assumption is worth
+_DOUBTING_OBJECTS = 4  # sound ones assumed beside the plainest, so that one of three is no rate of a third
 _BROADEST_RATIO = 30.0  # the log likelihood ratios of mistakes are spread up to here
 _PLAINEST_SHARE = 0.5  # of the true examples, among which only a mistake makes a target false
 _CONVERGED = 0.05  # the gain in log likelihood at which fitting stops
@@ -21,28 +22,41 @@ def fit_logistic(
     precision: NDArrayFloat,
     importance: NDArrayFloat,
     hidden: bool,
+    plainness: NDArrayFloat | None = None,
 ) -> tuple[NDArrayFloat, float]:
     """Weights under a Gaussian prior about `start`, and the rate of mistakes.
 
     With `hidden`, a true target turns false at that rate, as a real object's does when the vendor
     misses it. Among the plainest examples nothing else makes a target false, so they reveal the rate,
     and the weights then describe the truth instead of being dragged down by the mistakes.
+    Where mistakes are many, a fit explains some of them away. `plainness` ranks the examples without one.
     """
     weights, rate = start, PRIOR_RATE * hidden
     if not target.any():  # there is nothing to contrast with
         return weights, rate
+    least = 0.0
+    if plainness is not None:
+        count, false = _among_plainest(plainness, target, importance)
+        least = false / (count + _DOUBTING_OBJECTS)
     for _ in range(3 if hidden else 1):
         if hidden:
             # A fit flatters its own examples, so the prior too has a say in which are plainest.
-            rate = _hidden_rate(design @ (weights + start / 2), target, importance)
+            rate = max(_hidden_rate(design @ (weights + start / 2), target, importance), least)
         weights = _fisher_scoring(design, target, weights, start, precision, importance, rate)
     return weights, rate
 
 
+def _among_plainest(
+    total: NDArrayFloat, target: NDArrayBool, importance: NDArrayFloat
+) -> tuple[float, float]:
+    """How many examples are as plain as the plainer true ones, and how many of those are false."""
+    plain = importance * (total >= np.quantile(total[target], 1 - _PLAINEST_SHARE))
+    return float(plain.sum()), float(plain @ ~target)
+
+
 def _hidden_rate(total: NDArrayFloat, target: NDArrayBool, importance: NDArrayFloat) -> float:
     """Drawn toward the prior rate, but no further than the counts allow."""
-    plain = importance * (total >= np.quantile(total[target], 1 - _PLAINEST_SHARE))
-    count, false = plain.sum(), plain @ ~target
+    count, false = _among_plainest(total, target, importance)
     surely = (false - np.sqrt(false * (1 - false / count) + 1)) / count
     return float(max((false + PRIOR_RATE * _PRIOR_OBJECTS) / (count + _PRIOR_OBJECTS), surely))
 

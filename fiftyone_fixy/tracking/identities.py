@@ -7,6 +7,8 @@ from ..scene import NO_IDENTITY, NONE
 from .motion import TOP_SPEED_MPS
 
 _LURCH_M, _LURCH_MPS2 = 2.0, 4.0  # a step that differs from the last by more is to another object
+_REST_STEPS = 1.5  # an id that is away for more of the usual steps has skipped a frame
+_MOVED_UP_SHARE = 0.3  # of the leaps
 _LEAPING_SHARE = 0.25  # of steps: ids that leap so often do not follow objects
 
 
@@ -76,5 +78,10 @@ def _merely_counted(
         within = counted_within == value
         place[within] = np.unique(key[within], return_inverse=True)[1]
     counts_up = bool((place < sizes[np.searchsorted(groups, group)]).all())
-    changing = len(np.unique(sizes)) > 1
-    return bool(leaps.mean() > _LEAPING_SHARE or (counts_up and changing and leaps.any()))
+    # Such ids move up as a box comes or goes. A leap at any other time, or after a rest, is a labeller's.
+    changed, rested = groups[1:][np.diff(sizes) != 0], dt > _REST_STEPS * np.median(dt)
+    moved_up = (np.isin(group[after], changed) | np.isin(group[before], changed)) & leaps
+    moved_up &= ~(rested | np.append(False, rested[:-1] & in_a_row))
+    return bool(
+        leaps.mean() > _LEAPING_SHARE or (counts_up and moved_up.sum() > _MOVED_UP_SHARE * leaps.sum())
+    )
