@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ..geometry import NDArrayFloat, NDArrayInt
-from ..loa import Contrast, Groups, LogScore, TrackFeature
+from ..loa import Groups, LogScore, TrackFeature
 
 SEEN = "camera_seen"
 """(n, 3): 1 or 0, the chance of a 1 on a real object, and on an empty place. NaN where no camera can tell."""
@@ -34,14 +34,14 @@ def existence_log_odds(tracks: Groups) -> NDArrayFloat:
     return np.where(frames[:, 0] > 0, real - empty, np.nan)
 
 
-def camera_feature(judge: Contrast | LogScore, source: str | None = None) -> TrackFeature:
-    name = "share of its frames in which the camera sees it"
+def camera_feature(least: float, most: float, sign: int = 1, source: str | None = None) -> TrackFeature:
+    """The log odds for a real object within these limits, or with a sign of -1 those for an empty place.
+
+    The camera errs on much the same objects as a lidar detector, and not all that exists is to be labelled.
+    """
+    name = "share of its pictures in which the camera sees it"
+    judge = LogScore(lambda tracks: sign * existence_log_odds(tracks).clip(least, most))
     return TrackFeature(share_seen, id="camera", name=name, distribution=judge, source=source)
-
-
-def weighed(least: float, most: float, sign: int = 1) -> LogScore:
-    """The log odds within these limits; with a sign of -1, for an empty place."""
-    return LogScore(lambda tracks: sign * existence_log_odds(tracks).clip(least, most))
 
 
 def class_log_likelihood(parts: Groups, class_count: int) -> NDArrayFloat:

@@ -32,8 +32,8 @@ class ImageDetections:
 
     def regions(self) -> "ImageDetections":
         """Only the ignore regions."""
-        columns = self.frame, self.label, self.corners_px, self.confidence, self.ignored
-        return ImageDetections(self.known, *(column[self.ignored] for column in columns))
+        names = "frame", "label", "corners_px", "confidence", "ignored"
+        return ImageDetections(self.known, **{name: vars(self)[name][self.ignored] for name in names})
 
 
 @dataclass(frozen=True)
