@@ -15,6 +15,7 @@ _EXPORTS = {
     "run.monitor": ["Monitor"],
     "review": ["load_review", "tag_for_relabeling", "load_redelivery", "compare_deliveries", "write_report"],
     "run.guidelines": ["draft_guideline"],
+    "review.spot_check": ["start_spot_check", "load_spot_check"],
     "review.gate": ["check_gate"],
     "tracking": ["Bundler", "OverlapBundler", "compute_iou"],
     "engine": ["Model", "Spec", "load_model"],

@@ -22,6 +22,7 @@ for command in (
     cli.command()(command)
 cli.command()(guidelines.guideline)
 cli.command()(exporting.export)
+cli.command()(deliveries.spot_check)
 cli.command()(deliveries.report)
 cli.command()(deliveries.rework)
 cli.add_typer(importing.cli, name="import")

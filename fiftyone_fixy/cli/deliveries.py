@@ -1,16 +1,42 @@
-"""`fixy report` and `fixy rework`."""
+"""`fixy spot-check`, `fixy report` and `fixy rework`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from ..errors import FixyError
+from .auditing import GATE_FAILED
 from .datasets import load_samples
 from .options import Dataset, Key, Strings
 from .terminal import say, show_findings, wants_progress
 
 SHOWN = 10  # findings of each outcome
+
+
+def spot_check(
+    dataset: Dataset,
+    threshold: Annotated[
+        float | None, Option(help="Start one that accepts up to this share of faulty objects, such as 0.05.")
+    ] = None,
+    key: Key = "fixy",
+    seed: Annotated[int, Option(help="Of the draw.")] = 0,
+    again: Annotated[bool, Option("--again", help="Start another although there is one.")] = False,
+) -> None:
+    """Show the spot check's decision. Exit with status 3 unless it accepts. Judging is done in the panel."""
+    samples = load_samples(dataset)
+
+    from ..review.spot_check import load_spot_check, start_spot_check
+
+    if threshold is None and (again or seed):
+        raise FixyError("--again and --seed start a spot check, which needs --threshold")
+    if threshold is None:
+        check = load_spot_check(samples, key)
+    else:
+        check = start_spot_check(samples, threshold, key=key, seed=seed, again=again)
+    say(decision := check.decision())
+    if decision.outcome != "accept":
+        raise Exit(GATE_FAILED)
 
 
 def report(

@@ -50,7 +50,8 @@ def plot_picture(picture: Picture, factors: list[Plain], frame_number: int | Non
         rows = {name: height for name, height in rows.items() if height}
         figure = NotebookFigure(figsize=(12, 1.8 + sum(rows.values())), layout="constrained")
         facts = " · ".join(
-            [finding.kind.replace("_", " "), finding.label, finding.scene, f"{finding.score:.2f}"]
+            [finding.kind.replace("_", " "), finding.label, finding.scene]
+            + [f"{finding.score:.2f}"] * (finding.score > 0)
         )
         figure.suptitle(f"{facts}\n{textwrap.fill(finding.reason, 130)}")
         grid = figure.add_gridspec(len(rows), 2, width_ratios=(3.4, 1), height_ratios=list(rows.values()))

@@ -20,6 +20,7 @@ from ..errors import FixyError
 from .handoff import Row, check_replaceable, entry_rows, write_file
 from .review import Review, load_review
 from .rework import compare_deliveries
+from .spot_check import latest_spot_check
 from .verdicts import Entry
 
 PICTURE_DPI = 80
@@ -52,6 +53,12 @@ def report_text(review: Review) -> tuple[str, int]:
     }
     for row, entry in zip(rows, entries, strict=True):
         row.update(picture=_picture(review, entry), outcome=outcomes.get(entry.finding.id))
+    check = latest_spot_check(review)
+    faults = check.faults() if check else []
+    faulty = [
+        row | {"picture": _picture(review, entry), "outcome": None}
+        for row, entry in zip(entry_rows(dataset, run.layout, faults), faults, strict=True)
+    ]
     boxes = {
         by: count_boxes(dataset, review.key, run.audited_field, path)
         for by, path in _groupings(review).items()
@@ -65,7 +72,8 @@ def report_text(review: Review) -> tuple[str, int]:
         today=date.today().isoformat(),
         boxes=total,
         progress=review.progress(),
-        decision=None,
+        decision=check and check.decision(),
+        faulty=faulty,
         rates={
             by: _rates(rows, by, boxes.get(by), total)
             for by in ("kind", *boxes)

@@ -189,8 +189,7 @@ class Review:
         """
         if status not in (CONFIRMED, DISMISSED, SKIPPED):
             raise FixyError(f"A verdict is {CONFIRMED!r}, {DISMISSED!r} or {SKIPPED!r}, not {status!r}")
-        if not isinstance(note, str) or len(note) > MAX_NOTE_CHARACTERS:
-            raise FixyError(f"A note is text of up to {MAX_NOTE_CHARACTERS:,} characters")
+        check_note(note)
         if label is not None and not (status == CONFIRMED and isinstance(label, str) and label.strip()):
             raise FixyError(
                 f"A corrected class is a name that goes with a confirmation, not {label!r} with {status!r}"
@@ -331,6 +330,11 @@ def load_review(
             f"load_review takes a dataset, not a {type(dataset).__name__}. To review a part, filter the queue"
         )
     return Review(dataset, key, auditor, tag)
+
+
+def check_note(note: str) -> None:
+    if not isinstance(note, str) or len(note) > MAX_NOTE_CHARACTERS:
+        raise FixyError(f"A note is text of up to {MAX_NOTE_CHARACTERS:,} characters")
 
 
 def _examples(entries: Iterable[Entry]) -> list[tuple[Finding, bool]]:

@@ -1,10 +1,12 @@
 """Lists, loads and deletes stored runs."""
 
+import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
 
 from ..dataset.lifecycle import deleting_run
 from ..dataset.names import RunFields
 from ..dataset.review.fields import count_verdicts, delete_review
+from ..dataset.review.spot_checks import delete_draws
 from ..dataset.runs import has_fields, list_runs, load_run
 from ..errors import FixyError
 from .results import Results
@@ -41,7 +43,7 @@ def delete_results(samples: SampleCollection, key: str = "fixy", verdicts: str |
     if verdicts not in (None, "keep", "delete"):
         raise FixyError(f'verdicts must be "keep", "delete" or None, not {verdicts!r}')
     if verdicts == "delete" and key not in list_runs(samples) and count_verdicts(samples, key):
-        delete_review(samples, key)  # they were kept when their run was deleted
+        _delete_verdicts(samples._root_dataset, key)  # they were kept when their run was deleted
         return
     with deleting_run(samples, key) as dataset:
         held = count_verdicts(dataset, key)
@@ -51,4 +53,9 @@ def delete_results(samples: SampleCollection, key: str = "fixy", verdicts: str |
                 'Pass verdicts="keep" to leave them for a later run, or verdicts="delete"'
             )
         if not held or verdicts == "delete":
-            delete_review(dataset, key)
+            _delete_verdicts(dataset, key)
+
+
+def _delete_verdicts(dataset: fo.Dataset, key: str) -> None:
+    delete_review(dataset, key)
+    delete_draws(dataset, key)

@@ -1,9 +1,10 @@
 """Whether to accept a delivery. The gate passes only what a run has checked."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from ...checks import Check, Settings, registered
 from ...checks.broken_rule import UNCOUNTED, UNRANGED
@@ -68,6 +69,11 @@ def check_gate(results: Results, fail_above: float = 0.8, allow: int = 0) -> Gat
     return GateReport(count, float(fail_above), int(allow), tuple(causes))
 
 
+def reporting_settings(stored: Mapping[str, Any]) -> Settings:
+    """Those of a run's settings that say which labels it was asked about."""
+    return Settings(**{name: stored[name] for name in _REPORTING if name in stored})
+
+
 def _unchecked(results: Results, ruined: set[str]) -> Iterator[str]:
     """Reads the scenes again, one at a time, since a run may have skipped them or be out of date."""
     if not results.complete:
@@ -78,7 +84,7 @@ def _unchecked(results: Results, ruined: set[str]) -> Iterator[str]:
     for cause in sorted(results.summary.counts.keys() & {UNCOUNTED, UNRANGED}):
         yield f"The guideline was not fully checked. There are {results.summary.counts[cause]:,} {cause}."
     stored_settings = results.record.settings
-    settings = Settings(**{name: stored_settings[name] for name in _REPORTING if name in stored_settings})
+    settings = reporting_settings(stored_settings)
     coverage, density, raised = Coverage(results.task, settings), None, Counter[str]()
     if results.task == "labels" and results.model:
         density = Density(results.model.norms.calibration, settings, trusted=results.record.given_model)

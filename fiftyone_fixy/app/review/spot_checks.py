@@ -1,0 +1,67 @@
+"""What the panel's spot check asks of the server. Each request is answered with the whole state."""
+
+from dataclasses import asdict, replace
+
+from ...errors import FixyError
+from ...review import Entry, Review
+from ...review.outlines import Plain
+from ...review.spot_check import SpotCheck, latest_spot_check, start_spot_check
+from ...review.spot_check.decision import UNDECIDED
+from ...review.verdicts import CONFIRMED, SKIPPED, UNREVIEWED
+from ...scene import Finding
+
+
+def spot_check(review: Review, mode: str, first: str | None = None) -> Plain:
+    """`mode` is "decide", "go_on" past a decision, or "revisit". `first` is the id of the object to show."""
+    if (check := latest_spot_check(review)) is None:
+        return {"decision": None, "rows": []}
+    decision, left_open = check.decision(), check.left_open()
+    ahead = check.waiting() if mode == "go_on" or decision.outcome == UNDECIDED else []
+    ids = [first] * bool(first) + [e.finding.id for e in left_open * (mode == "revisit") or ahead[:2]]
+    rows = [_row(check.entry(str(object_id))) for object_id in list(dict.fromkeys(ids))[:2]]
+    for row in rows[:1]:
+        row["changed"] = check.has_changed(check.entry(row["id"]))
+    return {"decision": asdict(decision), "rows": rows, "left_open": len(left_open)}
+
+
+def spot_start(review: Review, mode: str, threshold: float, again: bool) -> Plain:
+    start_spot_check(review.dataset, threshold, key=review.key, again=again)
+    return spot_check(review, mode)
+
+
+def spot_judge(review: Review, mode: str, finding: Plain, status: str, seen: list[str], note: str) -> Plain:
+    check = _latest(review)
+    entry = check.entry(finding["id"])
+    entry = replace(entry, verdicts=tuple(verdict for verdict in entry.verdicts if verdict.id in seen))
+    if status == SKIPPED:
+        check.skip(entry, note)
+    else:
+        check.judge(entry, status == CONFIRMED, note)
+    return spot_check(review, mode)
+
+
+def spot_undo(review: Review, mode: str) -> Plain:
+    return spot_check(review, mode, _latest(review).undo().finding.id)
+
+
+HANDLERS = spot_check, spot_start, spot_judge, spot_undo
+
+
+def drawn_object(review: Review, object_id: str) -> Finding:
+    return _latest(review).entry(object_id).finding
+
+
+def _latest(review: Review) -> SpotCheck:
+    if (check := latest_spot_check(review)) is None:
+        raise FixyError("The spot check has been deleted, or its labels redelivered. Start a new one")
+    return check
+
+
+def _row(entry: Entry) -> Plain:
+    shown = ("id", "sample_id", "kind", "label", "scene", "reason", "frames")
+    said = (verdict for verdict in entry.standing if verdict.status != UNREVIEWED)
+    return {name: getattr(entry.finding, name) for name in shown} | {
+        "verdict": entry.verdict,
+        "said": [{name: getattr(v, name) for name in ("auditor", "status", "note")} for v in said],
+        "seen": [verdict.id for verdict in entry.verdicts],
+    }

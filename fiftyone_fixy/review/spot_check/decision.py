@@ -1,0 +1,88 @@
+"""What a spot check's verdicts show, in figures and in words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...dataset.review.spot_checks import Draw
+from ..verdicts import CONFIRMED, DISMISSED, UNREVIEWED, Entry
+from .betting import CONFIDENCE, Urn
+
+ACCEPT, REJECT, UNDECIDED = "accept", "reject", "undecided"
+BLIND_SPOTS = (
+    "It cannot see unlabelled objects that no witness saw, labels outside the audit's view, classes and range, "
+    "or mistakes that the auditor overlooks."
+)
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: str  # "accept", "reject" or "undecided"
+    threshold: float
+    share: float | None  # of faulty objects: an estimate, unlike the interval
+    low: float
+    high: float
+    judged: int
+    faulty: int
+    open: int  # skipped or disputed
+    more: int | None  # about how many verdicts a decision still takes; None if judging on will not bring one
+    title: str
+    lines: tuple[str, ...]  # the result, and then its small print
+
+    def __str__(self) -> str:
+        return "\n".join([self.title, *self.lines])
+
+
+def urn_of(draw: Draw) -> Urn:
+    weight, unlabelled = zip(*((drawn.weight, drawn.unlabelled) for drawn in draw.objects), strict=True)
+    return Urn(np.array(weight), np.array(unlabelled), draw.total_weight, draw.labelled, draw.unlabelled)
+
+
+def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) -> Decision:
+    """`entries` are in the order drawn. Whatever precedes the last verdict and has none is open."""
+    urn, threshold, said = urn_of(draw), draw.threshold, [entry.verdict for entry in entries]
+    reached = max((n + 1 for n, verdict in enumerate(said) if verdict != UNREVIEWED), default=0)
+    verdicts = np.array([{CONFIRMED: 1, DISMISSED: 0}.get(verdict, np.nan) for verdict in said[:reached]])
+    faulty, judged = said.count(CONFIRMED), said.count(CONFIRMED) + said.count(DISMISSED)
+    (low, high), share = urn.interval(verdicts), urn.estimate(verdicts)
+    share = None if share is None else min(max(share, low), high)
+    accepted, rejected = urn.within(verdicts, threshold).any(), urn.above(verdicts, threshold).any()
+    outcome = UNDECIDED if accepted == rejected else ACCEPT if accepted else REJECT
+    more = 0 if outcome != UNDECIDED else urn.verdicts_to_decide(verdicts, threshold) or None
+    limit = f"{100 * threshold:g}%"
+    title = {
+        ACCEPT: f"Accept: at most {limit} of the objects are faulty",
+        REJECT: f"Reject: more than {limit} of the objects are faulty",
+        UNDECIDED: f"Undecided at {limit}: " + (f"judge about {more:,} more" if more else "too close to call"),
+    }[outcome]
+
+    lines = []
+    if judged:
+        lines.append(
+            f"About {share:.1%} are faulty; the {CONFIDENCE:.0%} interval is {low:.1%} to {high:.1%}. "
+            f"Judged: {judged:,}, of which {faulty:,} faulty."
+        )
+    if outcome == UNDECIDED and (least := urn.verdicts_to_accept(verdicts, threshold)):
+        lines.append(
+            f"Accepting takes {least:,} more verdicts if all are sound. The nearer the truth is to {limit}, "
+            "the longer it takes."
+        )
+    if left_open := reached - judged:
+        lines.append(f"Left open, which counts against either decision: {left_open:,}.")
+    if revised := sum(map(_was_revised, entries)):
+        lines.append(f"Objects whose verdict was changed or taken back: {revised:,}.")
+    lines += [*caveats, *draw.caveats]
+    lines.append(
+        f"Spot check {draw.number} was drawn on {draw.time[:10]} with seed {draw.seed}, from {draw.labelled:,} "
+        f"labelled objects and {draw.unlabelled:,} that may lack labels. Suspects are drawn more often, and "
+        "weighed less to match."
+    )
+    return Decision(
+        outcome, threshold, share, low, high, judged, faulty, left_open, more, title, (*lines, BLIND_SPOTS)
+    )
+
+
+def _was_revised(entry: Entry) -> bool:
+    standing = {verdict.status for verdict in entry.standing}
+    return bool({verdict.status for verdict in entry.verdicts} & {CONFIRMED, DISMISSED} - standing)

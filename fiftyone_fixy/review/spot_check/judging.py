@@ -1,0 +1,237 @@
+"""Starting a spot check and judging its objects. The panel calls the same methods."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from numbers import Integral, Real
+from typing import TYPE_CHECKING
+
+import fiftyone as fo
+import numpy as np
+
+from ...dataset.deliveries.archive import STAGING, list_deliveries
+from ...dataset.lifecycle import holding
+from ...dataset.review import fields
+from ...dataset.review.labels import look_at
+from ...dataset.review.origins import source_frames
+from ...dataset.review.spot_checks import Draw, digest_labels, list_draws, on_current_track, save_draw
+from ...dataset.review.verdicts import Verdict, add_verdict, new_id, read_verdicts
+from ...errors import FixyError
+from ..review import Review, check_note, load_review
+from ..verdicts import CONFIRMED, DISMISSED, DISPUTED, SKIPPED, UNREVIEWED, Entry
+from .decision import UNDECIDED, Decision, decide, urn_of
+from .drawing import make_draw
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+THRESHOLD = 0.05
+AT_WORK = timedelta(minutes=5)  # since their last verdict, an auditor is left a share of the objects
+
+
+class SpotCheck:
+    """One auditor's handle on a spot check. Every call sees everybody's verdicts.
+
+    Its objects are entries, as in the queue: "confirmed" is faulty and "dismissed" is sound.
+    """
+
+    def __init__(self, review: Review, draw: Draw) -> None:
+        self.review, self.draw, self._verdicts = review, draw, dict[str, Verdict]()
+        self._subject = f"spot check {draw.id}: {review.current_run().audited_field}"
+        self._objects = {drawn.finding.id: drawn for drawn in draw.objects}
+        self._given: set[str] = set()
+
+    def entries(self) -> list[Entry]:
+        """Every object, in the order drawn."""
+        self._verdicts, said = read_verdicts(self.review.dataset, self._verdicts), defaultdict(list)
+        for verdict in sorted(self._verdicts.values(), key=lambda verdict: (verdict.time, verdict.id)):
+            if verdict.subject.startswith(f"spot check {self.draw.id}:"):
+                said[verdict.finding.id].append(verdict)
+        return [Entry(drawn.finding, tuple(said.get(name, ()))) for name, drawn in self._objects.items()]
+
+    def entry(self, object_id: str) -> Entry:
+        """The object as it can be shown now."""
+        for entry in (entry for entry in self.entries() if entry.finding.id == object_id):
+            return replace(entry, finding=on_current_track(self.review.dataset, self.review.key, entry.finding))
+        raise FixyError(f"Spot check {self.draw.number} has no such object")
+
+    def next(self, go_on: bool = False) -> Entry | None:
+        """The object to judge. None once there is a decision, unless you `go_on` to narrow the interval."""
+        waiting = self.waiting() if go_on or self.decision().outcome == UNDECIDED else []
+        return self.entry(waiting[0].finding.id) if waiting else None
+
+    def waiting(self) -> list[Entry]:
+        """The objects that nobody has seen. Auditors who work at the same time get different ones first."""
+        entries, since = self.entries(), datetime.now(timezone.utc) - AT_WORK
+        others = {v.auditor for entry in entries for v in entry.verdicts if v.time > since}
+        team = sorted(others | {self.review.auditor})
+        there = source_frames(self.review.dataset, (entry.finding.sample_id for entry in entries))
+        unseen = [(n, e) for n, e in enumerate(entries) if e.verdict == UNREVIEWED and e.finding.sample_id in there]
+        own = [e for n, e in unseen[: 2 * len(team)] if team[n % len(team)] == self.review.auditor]
+        return own + [entry for _, entry in unseen if entry not in own]
+
+    def left_open(self) -> list[Entry]:
+        """The objects that were skipped or are disputed, the longest untouched first."""
+        entries = [entry for entry in self.entries() if entry.verdict in (SKIPPED, DISPUTED)]
+        return sorted(entries, key=lambda entry: entry.verdicts[-1].time)
+
+    def faults(self) -> list[Entry]:
+        """The objects that were judged faulty, named as they were then."""
+        return [
+            replace(entry, finding=replace(entry.finding, reason="Judged faulty."), still_found=False)
+            for entry in self.entries()
+            if entry.verdict == CONFIRMED
+        ]
+
+    def judge(self, entry: Entry, faulty: bool, note: str = "") -> None:
+        """Replaces the verdicts that the entry shows. One that came in since and differs makes a dispute."""
+        if not isinstance(faulty, bool | np.bool_):
+            raise FixyError(f"faulty is True or False, not {faulty!r}")
+        if not faulty and self.has_changed(entry):
+            raise FixyError(
+                "This object's labels have changed since the draw, so they no longer show that it was sound. "
+                "Judge it faulty if the change mended a mistake. Otherwise skip it, or revert the change"
+            )
+        self._record(entry, CONFIRMED if faulty else DISMISSED, note)
+
+    def skip(self, entry: Entry, note: str = "") -> None:
+        """Leaves it open, which counts against either decision. A verdict that was given stands."""
+        self._record(entry, SKIPPED, note)
+
+    def undo(self) -> Entry:
+        """Takes back this auditor's latest verdict. It stays on record, and the object must be judged again."""
+        own = [
+            (verdict.time, verdict.id, entry.finding.id)
+            for entry in self.entries()
+            for verdict in entry.standing
+            if verdict.auditor == self.review.auditor and verdict.status != UNREVIEWED
+        ]
+        if not own:
+            raise FixyError(f"{self.review.auditor} has no verdict to take back in this spot check")
+        _, verdict_id, object_id = max(own)
+        self._record(replace(self.entry(object_id), verdicts=(self._verdicts[verdict_id],)), UNREVIEWED, "")
+        return self.entry(object_id)
+
+    def has_changed(self, entry: Entry) -> bool:
+        """Whether its labels differ from those at the draw."""
+        drawn, run = self._objects[self._own(entry).finding.id], self.review.current_run()
+        digests = digest_labels(self.review.dataset, run.surroundings.scene_of(drawn.finding), [drawn.finding])
+        return digests[0] != drawn.digest
+
+    def plot(self, entry: Entry, frame: int | None = None) -> "Figure":
+        """As `Review.plot`."""
+        return self.review.plot(self._own(entry), frame)
+
+    def decision(self) -> Decision:
+        """With the outcome of every other spot check of this delivery, so that none is passed over."""
+        others = (SpotCheck(self.review, d) for d in _current_draws(self.review) if d.id != self.draw.id)
+        caveats = [
+            f"Spot check {other.draw.number} of this delivery says “{decide(other.draw, other.entries()).title}”."
+            for other in others
+        ]
+        if self.is_superseded:
+            caveats = ["It is about labels that a redelivery has since replaced."]
+        return decide(self.draw, self.entries(), caveats)
+
+    @property
+    def is_superseded(self) -> bool:
+        return self.draw.id not in {draw.id for draw in _current_draws(self.review)}
+
+    def _own(self, entry: Entry) -> Entry:
+        if not isinstance(entry, Entry):
+            raise FixyError(f"Pass an entry of the spot check, not a {type(entry).__name__}")
+        return self.entry(entry.finding.id)
+
+    def _record(self, entry: Entry, status: str, note: str) -> None:
+        review, now = self.review, self._own(entry)
+        check_note(note)
+        if self.is_superseded:
+            raise FixyError("A redelivery has replaced the labels that this spot check drew. Start a new one")
+        known = {verdict.id for verdict in entry.verdicts} | (self._given if status != UNREVIEWED else set())
+        replaced = [v for v in now.verdicts if v.id in known and (status != SKIPPED or v.status == SKIPPED)]
+        verdict = Verdict(
+            id=new_id(),
+            key=review.key,
+            status=status,
+            auditor=review.auditor,
+            time=datetime.now(timezone.utc),
+            tag=review.tag,
+            replaces=tuple(verdict.id for verdict in replaced),
+            subject=self._subject,
+            finding=replace(now.finding, boxes=(), proposals=()),  # the draw has them
+            seen=look_at(review.dataset, now.finding.boxes[:1], review.current_run().layout.id_attr),
+            note=note.strip(),
+        )
+        fields.declare(review.dataset, review.key)
+        fields.check_writable(review.dataset, [fields.review_paths(review.dataset, "verdicts")[review.key]])
+        add_verdict(review.dataset, verdict)
+        self._given.add(verdict.id)
+
+
+def start_spot_check(
+    dataset: fo.Dataset,
+    threshold: float = THRESHOLD,
+    *,
+    key: str = "fixy",
+    seed: int = 0,
+    auditor: str | None = None,
+    again: bool = False,
+) -> SpotCheck:
+    """Draws the objects to judge, or resumes this delivery's spot check if it has these settings.
+
+    Args:
+        threshold: the highest share of faulty objects to accept
+        again: start another although there is one. Each decision then names the others.
+    """
+    if not (isinstance(threshold, Real) and 0 < threshold < 1):
+        raise FixyError(f"threshold is a share between 0 and 1, such as 0.05 for 5%, not {threshold!r}")
+    if not (isinstance(seed, Integral) and seed >= 0):
+        raise FixyError(f"seed is a whole number from 0, not {seed!r}")
+    review = load_review(dataset, key, auditor=auditor)
+    run = review.current_run()
+    if not (run.audits_labels and run.layout.label_field):
+        raise FixyError(f"The run {key!r} does not audit labels, so it cannot have a spot check")
+    with holding(dataset, key):
+        if not again and (latest := latest_spot_check(review)):
+            if (latest.draw.threshold, latest.draw.seed) == (threshold, seed):
+                return latest
+            raise FixyError(
+                f"This delivery has a spot check with threshold={latest.draw.threshold:g} and "
+                f"seed={latest.draw.seed}. Go on with that one, or pass again=True to start another beside it"
+            )
+        number = max((draw.number for draw in list_draws(dataset, key)), default=0) + 1
+        draw = make_draw(review, number, float(threshold), int(seed))
+        if urn_of(draw).verdicts_to_accept(np.zeros(0), draw.threshold) is None:
+            raise FixyError(
+                f"Even a faultless delivery would take over {len(draw.objects):,} verdicts to pass "
+                f"threshold={threshold:g}. Choose a higher one"
+            )
+        save_draw(dataset, key, draw)
+    return SpotCheck(review, draw)
+
+
+def load_spot_check(
+    dataset: fo.Dataset, key: str = "fixy", *, number: int | None = None, auditor: str | None = None
+) -> SpotCheck:
+    """This delivery's latest spot check, or any one by its number."""
+    review = load_review(dataset, key, auditor=auditor)
+    draws = {draw.number: draw for draw in list_draws(dataset, key)}
+    if number in draws:
+        return SpotCheck(review, draws[number])
+    if number is not None:
+        raise FixyError(f"The run {key!r} has no spot check {number!r}. Its numbers are {list(draws)}")
+    if (latest := latest_spot_check(review)) is None:
+        raise FixyError(f"The run {key!r} has no spot check of this delivery. Start one, with a threshold")
+    return latest
+
+
+def latest_spot_check(review: Review) -> SpotCheck | None:
+    draws = _current_draws(review)
+    return SpotCheck(review, draws[-1]) if draws else None
+
+
+def _current_draws(review: Review) -> list[Draw]:
+    """Those made since the latest redelivery."""
+    deliveries = list_deliveries(review.dataset, review.current_run().audited_field)
+    since = max((delivery.replaced_at for delivery in deliveries if delivery.state != STAGING), default="")
+    return [draw for draw in list_draws(review.dataset, review.key) if draw.time > since]

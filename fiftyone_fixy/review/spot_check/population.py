@@ -1,0 +1,50 @@
+"""The objects that a spot check draws from: each labelled track, and each unlabelled one that a witness saw."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ...checks import Check, Settings, registered
+from ...geometry import NDArrayInt, NDArrayObject
+from ...scene import Finding, Scene
+
+
+class Member(NamedTuple):
+    rows: NDArrayInt  # its labels in the scene, in order of time; none if it is unlabelled
+    finding: Finding | None  # the highest that concerns it
+
+    @property
+    def score(self) -> float:
+        return self.finding.score if self.finding else 0.0
+
+
+def list_members(
+    scene: Scene, tracks: NDArrayObject, findings: Iterable[Finding], settings: Settings
+) -> list[Member]:
+    """`tracks` (n,) names each box's track. Labels that the audit was not asked about are left out.
+
+    A finding on a whole frame or drive is no object. It raises the score of those that it touches.
+    """
+    boxes, field = scene.boxes, next(source.field for source in scene.sources if source.human)
+    audited = np.array([settings.audits(name) for name in scene.classes], bool)[boxes.class_code]
+    asked = boxes.usable & audited & settings.declares(boxes.shape, not scene.in_world)
+    rows_of, track_of = defaultdict(list), {}
+    for row in np.flatnonzero(scene.human).tolist():
+        track_of[scene.frames.sample_id[boxes.frame[row]], field, str(boxes.label_id[row])] = tracks[row]
+        if asked[row]:
+            rows_of[tracks[row]].append(row)
+
+    wide = {check.kind for check in registered() if issubclass(check, Check) and check.fatal}
+    highest: dict[str, Finding] = {}
+    unlabelled: dict[str, Finding] = {}
+    for finding in sorted(findings, key=lambda finding: (-finding.score, finding.id)):
+        named = (box for p in finding.proposals for box in (p.target, p.identity_from) if box)
+        touched = {track_of[box] for box in (*finding.boxes, *named) if box in track_of}
+        for track in touched:
+            highest.setdefault(track, finding)
+        if not touched and finding.kind not in wide:
+            (highest if finding.track in rows_of else unlabelled).setdefault(finding.track or finding.id, finding)
+    labelled = [Member(np.array(rows), highest.get(track)) for track, rows in rows_of.items()]
+    return labelled + [Member(np.array([], int), finding) for finding in unlabelled.values()]
