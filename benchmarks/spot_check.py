@@ -69,7 +69,9 @@ def audit(clean: Sequence[Scene], rate: float, seed: int) -> NDArrayFloat:
 
 
 def described(scene: Scene, rows: NDArrayInt) -> tuple[bytes, ...]:
-    return tuple(values[rows].tobytes() for values in (scene.boxes.frame, scene.boxes.shape, scene.boxes.class_code))
+    return tuple(
+        values[rows].tobytes() for values in (scene.boxes.frame, scene.boxes.shape, scene.boxes.class_code)
+    )
 
 
 def compare(objects: NDArrayFloat, seed: int) -> Iterator[str]:

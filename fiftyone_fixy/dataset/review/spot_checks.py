@@ -60,7 +60,9 @@ def save_draw(dataset: fo.Dataset, key: str, draw: Draw) -> None:
     stopped = [entry["key"] for entry in _entries(refresh(dataset), key) if not entry.get("results")]
     dataset.register_run(name, config, overwrite=name in stopped)
     values = vars(draw) | {"version": SPOT_CHECK_VERSION, "objects": objects}
-    dataset.save_run_results(name, fors.RunResults(dataset, config, name, draw=json.dumps(values)), cache=False)
+    dataset.save_run_results(
+        name, fors.RunResults(dataset, config, name, draw=json.dumps(values)), cache=False
+    )
 
 
 def list_draws(dataset: fo.Dataset, key: str) -> list[Draw]:
@@ -101,13 +103,17 @@ def digest_labels(dataset: fo.Dataset, plan: ScenePlan, objects: Iterable[Findin
     stored = read_scene(dataset._sample_collection, replace(plan, stages=ViewStages()))
     scene, boxes = stored.scene, stored.scene.boxes.take(stored.scene.human)
     samples, digests = scene.frames.sample_id[boxes.frame], []
-    row_of = {(s, str(label)): row for row, (s, label) in enumerate(zip(samples, boxes.label_id, strict=True))}
+    row_of = {
+        (s, str(label)): row for row, (s, label) in enumerate(zip(samples, boxes.label_id, strict=True))
+    }
     for finding in objects:
         labels = [(b.sample_id, b.label_id) for b in finding.boxes if b.field == scene.sources[0].field]
         rows = np.array([row_of[label] for label in labels if label in row_of], int)
         if not labels:
             place = np.array([[*finding.location, *finding.dimensions, finding.yaw]])
-            apart_m = ground_position(boxes.shape) - ground_position(stored.to_sensor(finding.sample_id, place))
+            apart_m = ground_position(boxes.shape) - ground_position(
+                stored.to_sensor(finding.sample_id, place)
+            )
             rows = np.flatnonzero((samples == finding.sample_id) & (np.abs(apart_m) < NEARBY_M))
         ids = set(boxes.identity[rows].tolist()) - {NO_IDENTITY} if scene.sequential else set()
         rows = np.union1d(rows, np.flatnonzero(np.isin(boxes.identity, list(ids))))

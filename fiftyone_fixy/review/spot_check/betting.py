@@ -93,7 +93,9 @@ class Urn:
         suspect, chance = self.weight > _SUSPECT_WEIGHT, np.zeros((_FORECASTS, len(self.weight)))
         for group, (faulty, sound) in ((suspect, _SUSPECTS_PRIOR), (~suspect, _OTHERS_PRIOR)):
             seen = verdicts[group[:n]]
-            chance[:, group] = rng.beta(faulty + (seen == 1).sum(), sound + (seen == 0).sum(), (_FORECASTS, 1))
+            chance[:, group] = rng.beta(
+                faulty + (seen == 1).sum(), sound + (seen == 0).sum(), (_FORECASTS, 1)
+            )
         sequels = (rng.random(chance.shape) < chance).astype(float)
         sequels[:, :n] = verdicts
         decided = self.above(sequels, threshold) | self.within(sequels, threshold)

@@ -11,8 +11,8 @@ from .betting import CONFIDENCE, Urn
 
 ACCEPT, REJECT, UNDECIDED = "accept", "reject", "undecided"
 BLIND_SPOTS = (
-    "It cannot see unlabelled objects that no witness saw, labels outside the audit's view, classes and range, "
-    "or mistakes that the auditor overlooks."
+    "It cannot see unlabelled objects that no witness saw or the audit did not report, labels outside "
+    "the audit's view, classes and range, or mistakes that the auditor overlooks."
 )
 
 
@@ -50,11 +50,12 @@ def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) ->
     accepted, rejected = urn.within(verdicts, threshold).any(), urn.above(verdicts, threshold).any()
     outcome = UNDECIDED if accepted == rejected else ACCEPT if accepted else REJECT
     more = 0 if outcome != UNDECIDED else urn.verdicts_to_decide(verdicts, threshold) or None
-    limit = f"{100 * threshold:g}%"
+    limit, left_open = f"{100 * threshold:g}%", reached - judged
+    hindrance = "settle those left open" if left_open else "too close to call"
     title = {
         ACCEPT: f"Accept: at most {limit} of the objects are faulty",
         REJECT: f"Reject: more than {limit} of the objects are faulty",
-        UNDECIDED: f"Undecided at {limit}: " + (f"judge about {more:,} more" if more else "too close to call"),
+        UNDECIDED: f"Undecided at {limit}: " + (f"judge about {more:,} more" if more else hindrance),
     }[outcome]
 
     lines = []
@@ -68,15 +69,15 @@ def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) ->
             f"Accepting takes {least:,} more verdicts if all are sound. The nearer the truth is to {limit}, "
             "the longer it takes."
         )
-    if left_open := reached - judged:
+    if left_open:
         lines.append(f"Left open, which counts against either decision: {left_open:,}.")
     if revised := sum(map(_was_revised, entries)):
         lines.append(f"Objects whose verdict was changed or taken back: {revised:,}.")
     lines += [*caveats, *draw.caveats]
     lines.append(
-        f"Spot check {draw.number} was drawn on {draw.time[:10]} with seed {draw.seed}, from {draw.labelled:,} "
-        f"labelled objects and {draw.unlabelled:,} that may lack labels. Suspects are drawn more often, and "
-        "weighed less to match."
+        f"Spot check {draw.number} was drawn on {draw.time[:10]} with seed {draw.seed}, from "
+        f"{draw.labelled:,} labelled objects and {draw.unlabelled:,} that may lack labels. "
+        "Suspects are drawn more often, and weighed less to match."
     )
     return Decision(
         outcome, threshold, share, low, high, judged, faulty, left_open, more, title, (*lines, BLIND_SPOTS)

@@ -11,7 +11,7 @@ from ...dataset.reading import ScenePlan, StoredScene, read_scene
 from ...dataset.review.findings import findings_keyed_in
 from ...dataset.review.spot_checks import Draw, DrawnObject, digest_labels, read_tracks
 from ...dataset.review.verdicts import new_id
-from ...dataset.runs import load_view
+from ...dataset.runs import load_view, serialize_stages
 from ...dataset.stamps import data_stamp, is_stamped
 from ...errors import FixyError
 from ...run import Results
@@ -25,7 +25,7 @@ from .population import Member, list_members
 ID_PREFIX = "spot-check-"
 LABELLED, UNLABELLED = "labelled_object", "unlabelled_object"
 _QUESTIONS = {
-    LABELLED: "Is anything wrong with its labels, in any frame: box, class, id, gap, early end, or no such object?",
+    LABELLED: "Is anything wrong, in any frame: its box, class or id, a gap, or no such object?",
     UNLABELLED: "It has no label. It is faulty if it is real and should have one.",
 }
 
@@ -33,7 +33,9 @@ _QUESTIONS = {
 def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
     """Reads the scenes twice, so that only the drawn objects are ever held."""
     dataset, record = review.dataset, review.current_run().record
-    pieces = Results(load_view(dataset, record.key), record).plan().scenes
+    view = load_view(dataset, record.key)
+    plan = Results(view, record).plan()
+    pieces = plan.scenes
     settings, scores, labelled = reporting_settings(record.settings), [], []
     for piece in pieces:
         members = _survey(review, piece, settings)[1]
@@ -54,9 +56,13 @@ def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
         ]
         digests = digest_labels(dataset, pieces[scene], shown)
         for (position, index), finding, digest in zip(chosen, shown, digests, strict=True):
-            objects[position] = DrawnObject(finding, float(weights[index]), finding.kind == UNLABELLED, digest)
+            objects[position] = DrawnObject(
+                finding, float(weights[index]), finding.kind == UNLABELLED, digest
+            )
 
     caveats = []
+    if serialize_stages(view):
+        caveats.append(f"It covers only the view that was audited last, with {plan.n_samples:,} frames.")
     if empty := [repr(piece.name) for piece, count in zip(pieces, labelled, strict=True) if not count]:
         caveats.append(f"Scenes that have no labelled object to draw: {some_of(empty)}.")
     if fixes := review.applied_count():

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
+from math import isclose
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
@@ -52,7 +53,9 @@ class SpotCheck:
     def entry(self, object_id: str) -> Entry:
         """The object as it can be shown now."""
         for entry in (entry for entry in self.entries() if entry.finding.id == object_id):
-            return replace(entry, finding=on_current_track(self.review.dataset, self.review.key, entry.finding))
+            return replace(
+                entry, finding=on_current_track(self.review.dataset, self.review.key, entry.finding)
+            )
         raise FixyError(f"Spot check {self.draw.number} has no such object")
 
     def next(self, go_on: bool = False) -> Entry | None:
@@ -66,7 +69,9 @@ class SpotCheck:
         others = {v.auditor for entry in entries for v in entry.verdicts if v.time > since}
         team = sorted(others | {self.review.auditor})
         there = source_frames(self.review.dataset, (entry.finding.sample_id for entry in entries))
-        unseen = [(n, e) for n, e in enumerate(entries) if e.verdict == UNREVIEWED and e.finding.sample_id in there]
+        unseen = [
+            (n, e) for n, e in enumerate(entries) if e.verdict == UNREVIEWED and e.finding.sample_id in there
+        ]
         own = [e for n, e in unseen[: 2 * len(team)] if team[n % len(team)] == self.review.auditor]
         return own + [entry for _, entry in unseen if entry not in own]
 
@@ -99,7 +104,7 @@ class SpotCheck:
         self._record(entry, SKIPPED, note)
 
     def undo(self) -> Entry:
-        """Takes back this auditor's latest verdict. It stays on record, and the object must be judged again."""
+        """Takes back this auditor's latest verdict. It stays on record, and the object comes up again."""
         own = [
             (verdict.time, verdict.id, entry.finding.id)
             for entry in self.entries()
@@ -115,7 +120,9 @@ class SpotCheck:
     def has_changed(self, entry: Entry) -> bool:
         """Whether its labels differ from those at the draw."""
         drawn, run = self._objects[self._own(entry).finding.id], self.review.current_run()
-        digests = digest_labels(self.review.dataset, run.surroundings.scene_of(drawn.finding), [drawn.finding])
+        digests = digest_labels(
+            self.review.dataset, run.surroundings.scene_of(drawn.finding), [drawn.finding]
+        )
         return digests[0] != drawn.digest
 
     def plot(self, entry: Entry, frame: int | None = None) -> "Figure":
@@ -126,7 +133,7 @@ class SpotCheck:
         """With the outcome of every other spot check of this delivery, so that none is passed over."""
         others = (SpotCheck(self.review, d) for d in _current_draws(self.review) if d.id != self.draw.id)
         caveats = [
-            f"Spot check {other.draw.number} of this delivery says “{decide(other.draw, other.entries()).title}”."
+            f"Spot check {other.draw.number} says “{decide(other.draw, other.entries()).title}”."
             for other in others
         ]
         if self.is_superseded:
@@ -193,7 +200,7 @@ def start_spot_check(
         raise FixyError(f"The run {key!r} does not audit labels, so it cannot have a spot check")
     with holding(dataset, key):
         if not again and (latest := latest_spot_check(review)):
-            if (latest.draw.threshold, latest.draw.seed) == (threshold, seed):
+            if isclose(latest.draw.threshold, threshold) and latest.draw.seed == seed:
                 return latest
             raise FixyError(
                 f"This delivery has a spot check with threshold={latest.draw.threshold:g} and "

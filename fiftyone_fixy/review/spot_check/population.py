@@ -1,4 +1,4 @@
-"""The objects that a spot check draws from: each labelled track, and each unlabelled one that a witness saw."""
+"""What a spot check draws from: each labelled track, and each unlabelled object that a witness saw."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -45,6 +45,8 @@ def list_members(
         for track in touched:
             highest.setdefault(track, finding)
         if not touched and finding.kind not in wide:
-            (highest if finding.track in rows_of else unlabelled).setdefault(finding.track or finding.id, finding)
+            (highest if finding.track in rows_of else unlabelled).setdefault(
+                finding.track or finding.id, finding
+            )
     labelled = [Member(np.array(rows), highest.get(track)) for track, rows in rows_of.items()]
     return labelled + [Member(np.array([], int), finding) for finding in unlabelled.values()]

@@ -22,7 +22,7 @@ export function Detail({ session, row, theme, root, links }) {
       row.verdict !== "unreviewed" && h("span", { className: `chip ${row.verdict}` }, row.verdict),
       row.fixed && h("span", { className: "chip fixed", "data-fixy": "fixed", title: "Its fix is in the labels" }, "fixed"),
       links,
-      h("span", { className: "score", title: "Score: the chance that it is a mistake" }, row.score.toFixed(2)),
+      "score" in row && h("span", { className: "score", title: "Score: the chance that it is a mistake" }, row.score.toFixed(2)),
     ),
     h("p", { className: "reason", "data-fixy": "reason" }, row.reason),
     row.said.length > 0 && h("p", { className: "said", "data-fixy": "said" }, row.said.map(saidBy).join("; ")),

@@ -4,8 +4,8 @@
   const here = document.currentScript.src;
   const FILES = [
     "breakdown.js", "camera.js", "detail.js", "draw.js", "factors.js", "keys.js", "navigation.js", "panel.css", "panel.js",
-    "pictures.js", "queue.js", "server.js", "session.js", "shared.js", "timeline.js", "toolbar.js", "updates.js",
-    "views.js",
+    "pictures.js", "queue.js", "server.js", "session.js", "shared.js", "spot_check.js", "timeline.js", "toolbar.js",
+    "updates.js", "views.js",
   ];
 
   let fetched;

@@ -6,6 +6,7 @@ import { useNavigation } from "./navigation.js";
 import { Filters, Queue } from "./queue.js";
 import { sessionOf } from "./session.js";
 import { Button, Select, TextBox, h, useEffect, useRef, useState, useSyncExternalStore, words } from "./shared.js";
+import { SpotCheck } from "./spot_check.js";
 import { Toolbar } from "./toolbar.js";
 
 const { __fos__: app, __foo__: operators, __fosp__: spaces, recoil } = window;
@@ -57,7 +58,9 @@ function Review({ session }) {
   const body =
     tab === "queue"
       ? h(Work, { session, state, navigation, theme, root, inModal })
-      : h(Breakdown, { session, state, onPick: () => setTab("queue") });
+      : tab === "spot-check"
+        ? h(SpotCheck, { key: state.key, session, state, navigation, theme, root })
+        : h(Breakdown, { session, state, onPick: () => setTab("queue") });
   return h(
     "div",
     { className: `fixy-review ${theme}`, ref: root, "data-fixy": inModal ? "modal-panel" : "panel", "data-saving": state.saving },
