@@ -24,7 +24,7 @@ from fiftyone_fixy.scene import Scene
 
 THRESHOLD = 0.05
 CHECKS = 500
-RATES = (0.09, 0.0, 0.045, 0.022)  # of planting: about 10%, none, 5% and 2.5% of the objects turn out faulty
+RATES = (0.095, 0.0, 0.045, 0.022)  # of planting: about 10%, none, 5% and 2.5% of the objects turn out faulty
 
 
 def main() -> None:

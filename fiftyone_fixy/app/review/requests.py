@@ -17,9 +17,10 @@ from ...dataset.runs import list_runs
 from ...errors import FixyError
 from ...review import Entry, Review
 from ...review.report import report_text
+from ...review.spot_check.drawing import ID_PREFIX
 from ...scene import Finding
 from ..sight import list_records, usual_run
-from . import packing
+from . import packing, spot_checks
 
 MAX_BREAKDOWN_ROWS = 500
 REVIEWS_KEPT = 8
@@ -185,10 +186,12 @@ _HANDLERS: tuple[Callable[..., Plain], ...] = (
     *(page, summary, findings_in, pictures, sensors, whole_track, decide, undo),
     *(locate, track_view, relabel_view, breakdown, export, report),
 )
-ACTIONS = {handler.__name__: handler for handler in _HANDLERS}
+ACTIONS = {handler.__name__: handler for handler in (*_HANDLERS, *spot_checks.HANDLERS)}
 
 
 def _finding(review: Review, address: Plain) -> Finding:
+    if address["id"].startswith(ID_PREFIX):
+        return spot_checks.drawn_object(review, address["id"])
     finding = review.finding(address["id"], address["sample_id"])
     if finding.reason != address["reason"]:
         raise FixyError("A new run has changed this finding. Look at it again")

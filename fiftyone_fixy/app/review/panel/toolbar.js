@@ -10,7 +10,7 @@ export function Toolbar({ session, state, navigation, tab, setTab }) {
   return h(
     "div",
     { className: "toolbar" },
-    h("div", { className: "tabs", role: "tablist" }, tabButton("queue", "Queue"), tabButton("breakdown", "Breakdown")),
+    h("div", { className: "tabs", role: "tablist" }, tabButton("queue", "Queue"), tabButton("spot-check", "Spot check"), tabButton("breakdown", "Breakdown")),
     runs.length > 1 && h(Select, { name: "run", label: "Run", value: state.key, options: runs, onChange: session.chooseRun }),
     h(Progress, state),
     h(TextBox, { name: "auditor", label: "The name on your verdicts", placeholder: state.summary?.auditor ?? "Your name", value: state.auditor, onChange: (name) => session.signAs(name) }),
