@@ -184,7 +184,7 @@ def test_in_the_panel(app, grouped):
     app.open(grouped, workspace=create_workspace(grouped, thumbnails=False))
     panel = Panel(app, "keyboard")
     panel["tab-spot-check"].click()
-    panel["threshold"].fill("2")
+    panel["threshold"].fill("1")
     panel["start"].click()
     expect(panel["decision"]).to_contain_text("Accepting takes")
     check = fixy.load_spot_check(grouped)
@@ -200,6 +200,6 @@ def test_in_the_panel(app, grouped):
     panel["revisit"].click()
     expect(panel["detail"]).to_have_attribute("data-id", ids[1])
     panel.do("confirm")
-    expect(panel["decision"]).to_contain_text("Reject: more than 2%")
+    expect(panel["decision"]).to_contain_text("Reject: more than 1%")
     expect(panel["go_on"]).to_be_visible()
     assert app.faults == []

@@ -10,6 +10,7 @@ from ..verdicts import CONFIRMED, DISMISSED, UNREVIEWED, Entry
 from .betting import CONFIDENCE, Urn
 
 ACCEPT, REJECT, UNDECIDED = "accept", "reject", "undecided"
+_ENOUGH = 30  # verdicts; with fewer, an estimate would mislead
 BLIND_SPOTS = (
     "It cannot see unlabelled objects that no witness saw or the audit did not report, labels outside "
     "the audit's view, classes and range, or mistakes that the auditor overlooks."
@@ -60,8 +61,9 @@ def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) ->
 
     lines = []
     if judged:
+        estimate = f" The estimate is {share:.1%}." if outcome != UNDECIDED or judged >= _ENOUGH else ""
         lines.append(
-            f"About {share:.1%} are faulty; the {CONFIDENCE:.0%} interval is {low:.1%} to {high:.1%}. "
+            f"With {CONFIDENCE:.0%} confidence, {low:.1%} to {high:.1%} are faulty.{estimate} "
             f"Judged: {judged:,}, of which {faulty:,} faulty."
         )
     if outcome == UNDECIDED and (least := urn.verdicts_to_accept(verdicts, threshold)):

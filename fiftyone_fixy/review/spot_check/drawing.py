@@ -44,14 +44,15 @@ def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
     if not sum(labelled):
         raise FixyError(f"The run {record.key!r} audited no labelled object, so there is nothing to draw")
 
-    order, weights = draw_order(np.concatenate(scores), np.random.default_rng([seed, number]))
+    rng = np.random.default_rng([seed, number])
+    order, weights = draw_order(np.concatenate(scores), rng)
     starts, wanted, objects = np.cumsum([0, *map(len, scores)]), defaultdict(list), {}
     for position, index in enumerate(order.tolist()):
         wanted[int(np.searchsorted(starts, index, "right")) - 1].append((position, index))
     for scene, chosen in wanted.items():
         stored, members = _survey(review, pieces[scene], settings)
         shown = [
-            _shown(stored, members[index - starts[scene]], f"{ID_PREFIX}{number}-{position}")
+            _shown(stored, members[index - starts[scene]], f"{ID_PREFIX}{number}-{position}", rng)
             for position, index in chosen
         ]
         digests = digest_labels(dataset, pieces[scene], shown)
@@ -94,8 +95,8 @@ def _survey(review: Review, piece: ScenePlan, settings: Settings) -> tuple[Store
     return stored, list_members(stored.scene, read_tracks(dataset, key, stored), findings, settings)
 
 
-def _shown(stored: StoredScene, member: Member, name: str) -> Finding:
-    """It opens where a mistake is suspected, or else half-way, and keeps all else of the audit to itself."""
+def _shown(stored: StoredScene, member: Member, name: str, rng: np.random.Generator) -> Finding:
+    """It opens where a mistake is suspected, or else anywhere, so that no suspect stands out."""
     kind, found = LABELLED if len(member.rows) else UNLABELLED, member.finding
     question = _QUESTIONS[kind]
     if found and kind == UNLABELLED:
@@ -103,7 +104,7 @@ def _shown(stored: StoredScene, member: Member, name: str) -> Finding:
     scene, rows = stored.scene, member.rows
     frames, frame = scene.frames, scene.boxes.frame[rows]
     suspected = np.flatnonzero(frames.sample_id == (found and found.sample_id))
-    key = int(np.abs(frame - suspected[0]).argmin()) if len(suspected) else len(rows) // 2
+    key = int(np.abs(frame - suspected[0]).argmin()) if len(suspected) else int(rng.integers(len(rows)))
     boxes = [
         BoxRef(sample_id, scene.sources[0].field, str(label_id))
         for sample_id, label_id in zip(frames.sample_id[frame], scene.boxes.label_id[rows], strict=True)
