@@ -189,7 +189,7 @@ def test_in_the_panel(app, grouped):
     expect(panel["decision"]).to_contain_text("Accepting takes")
     check = fixy.load_spot_check(grouped)
     ids = [entry.finding.id for entry in check.entries()]
-    for action, position in (("dismiss", 0), ("confirm", 1), ("undo", 2), ("skip", 1)):
+    for action, position in (("dismiss", 0), ("dismiss", 1), ("undo", 2), ("skip", 1)):
         expect(panel["detail"]).to_have_attribute("data-id", ids[position])
         panel.do(action)
     expect(panel["detail"]).to_have_attribute("data-id", ids[2])

@@ -61,7 +61,7 @@ def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) ->
 
     lines = []
     if judged:
-        estimate = f" The estimate is {share:.1%}." if outcome != UNDECIDED or judged >= _ENOUGH else ""
+        estimate = f" The estimate is {share:.1%}." if judged >= _ENOUGH else ""
         lines.append(
             f"With {CONFIDENCE:.0%} confidence, {low:.1%} to {high:.1%} are faulty.{estimate} "
             f"Judged: {judged:,}, of which {faulty:,} faulty."
