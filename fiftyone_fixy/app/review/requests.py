@@ -184,9 +184,10 @@ def report(review: Review) -> Plain:
 
 _HANDLERS: tuple[Callable[..., Plain], ...] = (
     *(page, summary, findings_in, pictures, sensors, whole_track, decide, undo),
+    *spot_checks.HANDLERS,
     *(locate, track_view, relabel_view, breakdown, export, report),
 )
-ACTIONS = {handler.__name__: handler for handler in (*_HANDLERS, *spot_checks.HANDLERS)}
+ACTIONS = {handler.__name__: handler for handler in _HANDLERS}
 
 
 def _finding(review: Review, address: Plain) -> Finding:

@@ -21,6 +21,8 @@ export function SpotCheck({ session, state, navigation, theme, root }) {
       session.set({ problem: null });
     } catch (error) {
       session.fail(error);
+      // Another window may have changed the labels, or started another spot check.
+      await session.ask("spot_check", { mode }).then((check) => setCheck({ mode, ...check }), () => {});
     }
     sending.current = false;
     setBusy(false);
