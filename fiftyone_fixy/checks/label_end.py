@@ -17,6 +17,7 @@ from ..loa import Contrast, Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
 from .boxes.drawing import draw, evidenced
+from .camera import camera_feature
 from .check import Check, Stage, fact
 from .drafts import Draft, counted, frames_phrase, range_phrase
 from .ignored import additions
@@ -78,6 +79,7 @@ class LabelEnd(Check):
             fact("sightings_beyond", "plain sightings just beyond", "frames", PriorCurve((0, -2), (0.15, 0))),
             # A long, plain continuation speaks for itself, however little there is to learn from.
             fact("frames_detected_beyond", "plain sightings beyond", "frames", PriorCurve((7, 0), (17, 3.5))),
+            camera_feature(-1, 1, source="predictions"),
         ]
     )
 

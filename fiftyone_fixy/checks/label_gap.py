@@ -8,6 +8,7 @@ from ..loa import Groups, PriorCurve, Rule
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
 from .boxes.drawing import draw
+from .camera import camera_feature
 from .check import Check, Stage, fact
 from .drafts import Draft, counted, frames_phrase, range_phrase
 from .ignored import additions, is_ignored
@@ -96,6 +97,7 @@ class LabelGap(Check):
             fact("share_ignored", "share in ignored regions", "", PriorCurve((0, 0), (0.5, -9))),
             # Labellers often leave out a box that holds no points, and that is no mistake.
             lidar_feature(PriorCurve((0, -4), (0.001, -2), (0.186, -2), (0.3, 0), (0.6, 2)), _solidity),
+            camera_feature(-1, 1, source="predictions"),
         ],
         bias=2.0,  # a gap is a mistake unless the object was out of sight
     )
@@ -129,8 +131,9 @@ class LabelGap(Check):
         outside = np.maximum(np.interp(area.margin_m(shape), [0, _RIM_M], [1, 0]), area.excludes(shape))
         count = missed.sum(np.diff(before, prepend=NONE) != 0)
         excusable = np.where(count < _FLICKERS, 1.0, np.nan)
+        ignored = share(is_ignored(scene, frame, shape))
         return gaps.knowing(
-            suspect=scene.usable[opening] | scene.usable[closing],
+            suspect=(scene.usable[opening] | scene.usable[closing]) & (ignored < 1),
             missed=np.column_stack([missed.starts, missed.starts + missed.count]),
             share_sighted=share(sighting),
             duration=longest_s,
@@ -138,7 +141,7 @@ class LabelGap(Check):
             sighted_s=np.where(longest_s > LONGEST_GAP_S, missed.count * scene.label_step_s, np.nan),
             share_hidden=share(hidden) * (1 - share(sighting)) * excusable,
             share_outside_the_labelled_area=share(outside * scene.has_viewpoint) * excusable,
-            share_ignored=share(is_ignored(scene, frame, shape)),
+            share_ignored=ignored,
         )
 
     def draft(self, gap: Groups) -> Draft:

@@ -7,6 +7,7 @@ from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, Observations, PriorCurve, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from .boxes.drawing import draw, evidenced, seen_size
+from .camera import camera_feature
 from .chains import chain_features, over_time
 from .check import Check, Stage, fact
 from .drafts import Draft, counted, frames_phrase, range_phrase
@@ -70,6 +71,7 @@ class MissingTrack(Check):
             ),
             # Empty air is decisive, but points may be a hedge.
             lidar_feature(PriorCurve((0.02, -10), (0.1, -5), (0.3, 0), (0.6, 0.7))),
+            camera_feature(-1.5, 1.5),
         ],
         bias=2.0,
     )

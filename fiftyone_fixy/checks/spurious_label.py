@@ -12,6 +12,7 @@ from ..geometry import (
 )
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
+from .camera import camera_feature, existence_log_odds, share_seen
 from .check import Check, Stage, fact
 from .detectability import detected_share
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
@@ -89,6 +90,7 @@ class SpuriousLabel(Check):
             fact(_PASSED_THROUGH, "share that others pass through", "", PriorCurve((0.15, 0), (0.5, 2))),
             fact("comes_and_goes_in_plain_view", "labelled in", "frames", LogScore(_brief)),
             lidar_feature(LogScore(_on_nothing)),
+            camera_feature(-3, 5, sign=-1),
         ]
     )
 
@@ -141,6 +143,8 @@ class SpuriousLabel(Check):
             signs.append("the lidar has no points on it")
         elif track["part_of_more"]:
             signs.append("its lidar points are part of something larger, such as a wall or a hedge")
+        if existence_log_odds(replace(track, single=False))[0] < -1:
+            signs.append(f"the camera sees it in {share_seen(track):.0%} of its pictures")
         reason = (
             f"This {label} is labelled in {counted(len(rows), 'frame')} ({frames_phrase(boxes.frame)})"
             f"{range_phrase(scene, boxes.shape)}, but {' and '.join(signs) or 'nothing else confirms it'}."
