@@ -79,7 +79,8 @@ class LabelEnd(Check):
             fact("sightings_beyond", "plain sightings just beyond", "frames", PriorCurve((0, -2), (0.15, 0))),
             # A long, plain continuation speaks for itself, however little there is to learn from.
             fact("frames_detected_beyond", "plain sightings beyond", "frames", PriorCurve((7, 0), (17, 3.5))),
-            camera_feature(-1, 1, source="predictions"),
+            # An object that is still in the picture may be past where labelling stops.
+            camera_feature(-1, 0, source="predictions"),
         ]
     )
 

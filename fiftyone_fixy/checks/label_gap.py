@@ -97,7 +97,7 @@ class LabelGap(Check):
             fact("share_ignored", "share in ignored regions", "", PriorCurve((0, 0), (0.5, -9))),
             # Labellers often leave out a box that holds no points, and that is no mistake.
             lidar_feature(PriorCurve((0, -4), (0.001, -2), (0.186, -2), (0.3, 0), (0.6, 2)), _solidity),
-            camera_feature(-1, 1, source="predictions"),
+            camera_feature(-2, 2, source="predictions"),
         ],
         bias=2.0,  # a gap is a mistake unless the object was out of sight
     )

@@ -71,7 +71,7 @@ class MissingTrack(Check):
             ),
             # Empty air is decisive, but points may be a hedge.
             lidar_feature(PriorCurve((0.02, -10), (0.1, -5), (0.3, 0), (0.6, 0.7))),
-            camera_feature(-1.5, 1.5),
+            camera_feature(-3, 2),
         ],
         bias=2.0,
     )
