@@ -11,7 +11,6 @@ from ...geometry import (
     LENGTH,
     WIDTH,
     YAW,
-    Column,
     NDArrayComplex,
     NDArrayFloat,
     NDArrayInt,
@@ -36,6 +35,7 @@ _DIVERSE = 0.9  # the length of the mean of unit headings, below which traffic i
 _STILL_M, _STILLER, _STILLER_M = 0.3, 1.5, 0.05  # a parked object's wander; a ratio and a change that show
 _VEHICLE_M, _OBLONG = 3.0, 1.5  # the long side, and the ratio of sides, from which a box has a plain axis
 _FEWEST_OBJECTS = 4
+_LEAST_LOG_SIZE, _OTHER_UNITS = 0.1, 0.5  # logs of a size over the usual one, from which each is tried
 _SPREADS = 2.0  # how many of their spreads sound drives lie from the usual one
 _CLOUDS, _CLOUDS_TRIED, _MOST_POINTS = 3, 12, 20_000
 _AROUND_M, _GROUND_QUANTILE, _FEWEST_POINTS = 3.5, 0.1, 10  # where the ground is sought, and how
@@ -91,16 +91,16 @@ class Physics:
         """Those that the correction bears on, and that have something to say."""
         after = self.drawn.moved(correction)
         after = after._replace(frame=after.frame.clip(0, len(self.scene.frame_time_s) - 1))
-        changed: Column = (np.abs(after.shape - self.drawn.shape) > 1e-6).any(axis=0)
-        displaced = bool(changed[:Z].any() or correction.lag_frames)
+        changed = (np.abs(after.shape - self.drawn.shape).max(axis=0, initial=0) > 1e-6).tolist()
+        displaced = bool(any(changed[:Z]) or correction.lag_frames)
         asked: dict[str, tuple[bool, Callable[[FramedBoxes], float]]] = {
             "travel": (changed[YAW] and (self.anchored or not displaced), self._travel),
             "stillness": (displaced and self.anchored, self._stillness),
-            "proportions": (changed[SIZE].any(), self._proportions),
+            "proportions": (any(changed[SIZE]), self._proportions),
             "points": (displaced and bool(self._clouds), self._points),
             "blank": (bool(correction.lag_frames), lambda _: self._filling_blanks(correction.lag_frames)),
             "ground": (changed[Z] or changed[HEIGHT], self._ground),
-            "sizes": (changed[SIZE].any(), self._sizes),
+            "sizes": (any(changed[SIZE]), self._sizes),
         }
         measured = {id: tell(after) for id, (bears, tell) in asked.items() if bears}
         return {id: value for id, value in measured.items() if abs(value) > 0}
@@ -145,10 +145,11 @@ class Physics:
 
     def _to_usual_size(self, so_far: Alignment) -> list[dict]:
         excess = self._size_excess(self.drawn.moved(so_far))[0]
-        if not np.isfinite(excess).all():
+        if not np.abs(excess).max() > _LEAST_LOG_SIZE:
             return []
         sized = {"size_scale": tuple(np.exp(-excess).tolist())}
-        return [sized, sized | {"range_scale": float(np.exp(-np.median(excess)))}]  # the second: other units
+        in_other_units = sized | {"range_scale": float(np.exp(-np.median(excess)))}
+        return [sized, in_other_units] if np.abs(excess).min() > _OTHER_UNITS else [sized]
 
     def _to_ground(self, so_far: Alignment) -> list[dict]:
         height_m = self._above_ground_m(self.drawn.moved(so_far))[0]
