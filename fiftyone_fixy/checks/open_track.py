@@ -12,6 +12,7 @@ from scipy.special import log_expit
 from ..geometry import YAW, NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges, ground_position, wrap_angle
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import TrackedScene, once_per_scene
+from .camera import camera_feature
 from .check import Check, Stage, fact
 from .detectability import sightings
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
@@ -96,6 +97,7 @@ class OpenTrack(Check):
             fact("carried", "carried along with the ego for", "m", PriorCurve((0.3, 0), (2, 3), (10, 5))),
             fact("share_outside", "share outside the labelled area", "", PriorCurve((0.2, 0), (0.8, 2.5))),
             lidar_feature(ON_NOTHING),
+            camera_feature(-2, 2, sign=-1),
         ],
         bias=-6.0,
     )

@@ -12,6 +12,7 @@ from ..witness import Statement, Witness, register_witness
 from .eyesight import Eyesight
 from .matching import Matches, detector_fields, match
 
+CHECKED = "boxes checked against {}"
 COPIED = "scenes in which {} holds the 3D boxes' own projections, so was not used"
 UNUSED = "scenes in which {} agrees with too few labels, so was not used"
 
@@ -57,9 +58,10 @@ class Camera(Witness):
             best = if_real > np.fmax(seen[rows, 1], eyesight.on_empty_place)
             sighting = np.column_stack([call >= 0, if_real, np.full(len(rows), eyesight.on_empty_place)])
             seen[rows[best]] = sighting[best]
+            counts[CHECKED.format(name)] = int(best.sum())
             named = (call >= 0) & (best | np.isnan(called[rows, 0]))
             called[rows[named]] = np.log(eyesight.names_by_class.T[call[named]])
-        return Statement({} if np.isnan(seen).all() else {SEEN: seen, CALLED: called}, counts=counts)
+        return Statement({} if np.isnan(seen).all() else {SEEN: seen, CALLED: called}, counts=+counts)
 
 
 def _views(scene: TrackedScene) -> Iterator[tuple[str, Matches | None]]:
