@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr
 
-from ..geometry import HEIGHT, YAW, Array, Z, wrap_angle
+from ..geometry import HEIGHT, YAW, NDArrayFloat, NDArrayInt, Z, wrap_angle
 from .traffic import (
     BUILDING,
     CAR,
@@ -25,10 +25,10 @@ _MISTAKEN_FOR = np.array([TRUCK, CAR, PEDESTRIAN, CYCLIST, CAR, PEDESTRIAN, TRUC
 
 
 class Predictions(NamedTuple):
-    frame: Array
-    kind: Array
-    shape: Array
-    confidence: Array
+    frame: NDArrayInt
+    kind: NDArrayInt
+    shape: NDArrayFloat
+    confidence: NDArrayFloat
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,12 @@ class Detector:
     classes: Sequence[str] | None = None  # the classes it knows; None for all
 
     def detect(
-        self, rng: np.random.Generator, traffic: Traffic, points: Array, time_s: Array, range_m: float
+        self,
+        rng: np.random.Generator,
+        traffic: Traffic,
+        points: NDArrayFloat,
+        time_s: NDArrayFloat,
+        range_m: float,
     ) -> Predictions:
         parts = self._on_things(rng, traffic, points, time_s), self._on_nothing(rng, len(time_s), range_m)
         found = Predictions(*(np.concatenate(column) for column in zip(*parts, strict=True)))
@@ -51,9 +56,9 @@ class Detector:
         return Predictions(*(column[known] for column in found))
 
     def _on_things(
-        self, rng: np.random.Generator, traffic: Traffic, points: Array, time_s: Array
+        self, rng: np.random.Generator, traffic: Traffic, points: NDArrayFloat, time_s: NDArrayFloat
     ) -> Predictions:
-        def luck() -> Array:
+        def luck() -> NDArrayFloat:
             return _lasting_noise(rng, traffic.thing, time_s[traffic.frame])
 
         real = traffic.kind < len(CLASSES)
@@ -93,7 +98,7 @@ class Detector:
         return Predictions(rng.integers(frames, size=count), kind, shape, expit(rng.normal(-1, 1, count)))
 
 
-def _lasting_noise(rng: np.random.Generator, thing: Array, time_s: Array) -> Array:
+def _lasting_noise(rng: np.random.Generator, thing: NDArrayInt, time_s: NDArrayFloat) -> NDArrayFloat:
     """About standard normal: part fixed for a thing, part drifting over a second or so, part fresh."""
     count = thing.max(initial=0) + 1
     rate, phase = rng.uniform([[1], [0]], [[4.0], [2 * np.pi]], (2, count))[:, thing]

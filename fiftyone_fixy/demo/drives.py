@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import YAW, Array, wrap_angle
+from ..geometry import YAW, Column, NDArrayFloat, NDArrayObject, wrap_angle
 from ..scene import NO_IDENTITY, Boxes, Frames, Scene, Source
 from .camera import film
 from .detector import Detector
-from .lidar import Lidar, expected_points
+from .lidar import SimulatedLidar, expected_points
 from .traffic import CLASSES, Traffic, simulate_traffic
 
 _POINTS_TO_LABEL = 5
@@ -72,13 +72,15 @@ def simulate_drive(
             _ids(digest[32:48], frames), time_s, known, np.ones(frames, bool), traffic.world_from_lidar
         ),
         boxes=boxes.take(np.argsort(frame, kind="stable")),
-        load_points=Lidar(traffic, range_m, drive_seed) if lidar else None,
+        load_points=SimulatedLidar(traffic, range_m, drive_seed) if lidar else None,
         sensor_origin=np.zeros(3),
         cameras=film(traffic, image_folder / name) if image_folder else (),
     )
 
 
-def _labels(rng: np.random.Generator, traffic: Traffic, points: Array, noise_m: float) -> tuple[Array, ...]:
+def _labels(
+    rng: np.random.Generator, traffic: Traffic, points: NDArrayFloat, noise_m: float
+) -> tuple[Column, ...]:
     things = traffic.thing.max(initial=0) + 1
     shown = (points >= _POINTS_TO_LABEL) & (traffic.kind < len(CLASSES))
     first, last = np.full(things, np.inf), np.full(things, -np.inf)
@@ -95,5 +97,5 @@ def _labels(rng: np.random.Generator, traffic: Traffic, points: Array, noise_m: 
     return traffic.frame[rows], traffic.kind[rows], shape, np.full(len(shape), np.nan), identity
 
 
-def _ids(prefix: str, count: int) -> Array:
+def _ids(prefix: str, count: int) -> NDArrayObject:
     return np.array([f"{prefix}{number:08x}" for number in range(count)], object)

@@ -4,8 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Array, footprint_corners, ground_position
-from .traffic import SENSOR_HEIGHT_M, Traffic, expand_ranges
+from ..geometry import (
+    HEIGHT,
+    LENGTH,
+    WIDTH,
+    YAW,
+    NDArrayComplex,
+    NDArrayFloat,
+    NDArrayInt,
+    expand_ranges,
+    footprint_corners,
+    ground_position,
+)
+from .traffic import SENSOR_HEIGHT_M, Traffic
 
 _COLUMNS = 900
 _COLUMN_RAD = 2 * np.pi / _COLUMNS
@@ -15,7 +26,7 @@ _SKIN_M = 0.06  # labels are drawn a little outside the surface
 _FRAMES_AT_ONCE = 256
 
 
-def expected_points(traffic: Traffic, occlusion: bool) -> Array:
+def expected_points(traffic: Traffic, occlusion: bool) -> NDArrayFloat:
     """About how many returns each row gets, given what stands in front of it."""
     points = np.zeros(len(traffic.frame))
     for first in range(0, len(traffic.world_from_lidar), _FRAMES_AT_ONCE):
@@ -31,7 +42,7 @@ def expected_points(traffic: Traffic, occlusion: bool) -> Array:
     return points
 
 
-def _skyline(cell: Array, range_m: Array, top: Array) -> Array:
+def _skyline(cell: NDArrayInt, range_m: NDArrayFloat, top: NDArrayFloat) -> NDArrayFloat:
     """The steepest top among the nearer rows of the same cell."""
     order = np.argsort(cell + range_m / (range_m.max(initial=0) + 1))
     # Lifting each cell above the last lets one running maximum serve them all.
@@ -41,7 +52,7 @@ def _skyline(cell: Array, range_m: Array, top: Array) -> Array:
     return skyline
 
 
-def _columns_on(shape: Array) -> tuple[Array, Array]:
+def _columns_on(shape: NDArrayFloat) -> tuple[NDArrayInt, NDArrayInt]:
     """Every pair of a box and a column of beams that points at it."""
     centre, corners = ground_position(shape), footprint_corners(shape)
     spread = np.angle((corners[..., 0] + 1j * corners[..., 1]) / centre[:, None])
@@ -52,14 +63,14 @@ def _columns_on(shape: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class Lidar:
+class SimulatedLidar:
     """A scene's PointLoader. Clouds are cast when asked for, and are the same each time."""
 
     traffic: Traffic
     range_m: float
     seed: int
 
-    def __call__(self, frame: int) -> Array:
+    def __call__(self, frame: int) -> NDArrayFloat:
         start, stop = np.searchsorted(self.traffic.frame, [frame, frame + 1])
         shape = self.traffic.shape[start:stop]
         box, column = _columns_on(shape)
@@ -75,7 +86,7 @@ class Lidar:
         return np.column_stack([place.real, place.imag, hit_m * _BEAM_SLOPES[beam]]).astype(np.float32)
 
 
-def _distance_to(shape: Array, direction: Array) -> Array:
+def _distance_to(shape: NDArrayFloat, direction: NDArrayComplex) -> NDArrayFloat:
     """(n, beams) ground distance at which each beam of a column enters its box, or inf."""
     to_box = np.exp(-1j * shape[:, YAW])
     centre, ray = ground_position(shape) * to_box, direction * to_box

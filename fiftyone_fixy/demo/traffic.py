@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import Array, wrap_angle
+from ..geometry import Column, NDArrayComplex, NDArrayFloat, NDArrayInt, expand_ranges, wrap_angle
 
 CLASSES = ("car", "truck", "cyclist", "pedestrian")
 CAR, TRUCK, CYCLIST, PEDESTRIAN, BUSH, POLE, BUILDING = range(7)
@@ -41,27 +41,29 @@ class Lane(NamedTuple):
 class Traffic(NamedTuple):
     """The truth: a row for each thing in range in each frame, in order of frame."""
 
-    frame: Array
-    thing: Array  # equal for one thing
-    kind: Array  # a position in CLASSES, or beyond it for scenery
-    shape: Array  # (n, 7) in the lidar's frame
-    world_from_lidar: Array  # (f, 4, 4)
+    frame: NDArrayInt
+    thing: NDArrayInt  # equal for one thing
+    kind: NDArrayInt  # a position in CLASSES, or beyond it for scenery
+    shape: NDArrayFloat  # (n, 7) in the lidar's frame
+    world_from_lidar: NDArrayFloat  # (f, 4, 4)
 
 
 @dataclass(frozen=True)
 class _Road:
-    along_m: Array
-    position: Array
-    heading: Array
+    along_m: NDArrayFloat
+    position: NDArrayComplex
+    heading: NDArrayFloat
 
-    def place(self, along_m: Array, offset_m: Array | float) -> tuple[Array, Array]:
+    def place(
+        self, along_m: NDArrayFloat, offset_m: NDArrayFloat | float
+    ) -> tuple[NDArrayComplex, NDArrayFloat]:
         """The complex world position and the road's heading there."""
         heading = np.interp(along_m, self.along_m, self.heading)
         centre = np.interp(along_m, self.along_m, self.position)
         return centre + 1j * offset_m * np.exp(1j * heading), heading
 
 
-def simulate_traffic(rng: np.random.Generator, time_s: Array, objects: int, range_m: float) -> Traffic:
+def simulate_traffic(rng: np.random.Generator, time_s: NDArrayFloat, objects: int, range_m: float) -> Traffic:
     ego_speed_m_s = rng.uniform(5, 10)
     ego_m = _travel(rng, time_s, ego_speed_m_s, unevenness=0.9)
     lanes = _lanes(ego_speed_m_s, objects, range_m)
@@ -113,7 +115,9 @@ def _lanes(ego_speed_m_s: float, objects: int, range_m: float) -> list[Lane]:
     return lanes + [Lane(row, {CAR: 0.2, PEDESTRIAN: 0.8}, 0.0, per_m) for row in (*rows_m, *-rows_m)]
 
 
-def _travel(rng: np.random.Generator, time_s: Array, speed_m_s: float, unevenness: float) -> Array:
+def _travel(
+    rng: np.random.Generator, time_s: NDArrayFloat, speed_m_s: float, unevenness: float
+) -> NDArrayFloat:
     """The distance covered at a speed that swells and ebbs."""
     swell, rate, phase = rng.uniform([0.3 * unevenness, 0.15, 0], [unevenness, 0.3, 2 * np.pi])
     return speed_m_s * (time_s + swell / rate * (np.sin(rate * time_s + phase) - np.sin(phase)))
@@ -129,8 +133,13 @@ def _road(rng: np.random.Generator, start_m: float, end_m: float, max_curvature:
 
 
 def _populate(
-    rng: np.random.Generator, lane: Lane, time_s: Array, travel_m: Array, ego_m: Array, reach_m: float
-) -> tuple[Array, ...]:
+    rng: np.random.Generator,
+    lane: Lane,
+    time_s: NDArrayFloat,
+    travel_m: NDArrayFloat,
+    ego_m: NDArrayFloat,
+    reach_m: float,
+) -> tuple[Column, ...]:
     """For each thing near the ego in each frame: frame, thing, kind, size, place on the road and turn."""
     ego_in_lane_m = ego_m - travel_m
     first_m, last_m = ego_in_lane_m.min() - reach_m, ego_in_lane_m.max() + reach_m
@@ -160,13 +169,7 @@ def _populate(
     return frame, thing, kind[thing], size[thing], along_m, offset_m, turn[thing]
 
 
-def expand_ranges(starts: Array, counts: Array) -> tuple[Array, Array]:
-    """For every member of the ranges [start, start + count): which range it is in, and its value."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) + (starts - np.cumsum(counts) + counts)[owner]
-
-
-def _poses(position: Array, heading: Array) -> Array:
+def _poses(position: NDArrayComplex, heading: NDArrayFloat) -> NDArrayFloat:
     poses = np.tile(np.eye(4), (len(heading), 1, 1))
     poses[:, 0, 0] = poses[:, 1, 1] = np.cos(heading)
     poses[:, 1, 0], poses[:, 0, 1] = np.sin(heading), -np.sin(heading)
