@@ -12,8 +12,8 @@ from pymongo.collection import Collection
 from ..assertions import Add, Change, Drop
 from ..assertions.scenes import CheckedScene, SceneEdit
 from ..errors import FixyError
-from .fields import MARK, declare
-from .names import RunFields
+from .fields import declare
+from .names import MARK, RunFields
 from .reading import StoredScene, fetch_frames
 from .reading.boxes import confidences
 from .reading.documents import fetch_batches, labels_of
@@ -134,11 +134,8 @@ class CorrectedField:
         edits: list[SceneEdit],
         models: dict[int, Document],
     ) -> list[Document]:
-        floor = stored.plan.contents.min_confidence
         dropped = {int(stored.position[rows[0]]) for _, edit, rows in edits if isinstance(edit, Drop)}
-        dropped |= set(
-            np.flatnonzero(confidences(originals) < (-np.inf if floor is None else floor)).tolist()
-        )
+        dropped.update(np.flatnonzero(stored.plan.contents.is_weak(confidences(originals))).tolist())
         labels = {at: self._copy(label) for at, label in enumerate(originals) if at not in dropped and label}
         added: dict[object, Document] = {}
         changed = set()
@@ -149,9 +146,8 @@ class CorrectedField:
                     changed.add(at)
                 elif isinstance(edit, Add) and (self._list_name or not (labels or added)):
                     values = {"label": edit.label, "confidence": edit.confidence}
-                    new = self._edited(
-                        _shared([models.get(row, {}) for row in rows]), values, edit, rule, stored.axes
-                    )
+                    shared = _shared([models.get(row, {}) for row in rows])
+                    new = self._edited(shared, values, edit, rule, stored.axes)
                     added.setdefault(rows or edit, new)  # two rules may fill one gap
             except Exception as error:  # a value that FiftyOne or MongoDB would refuse
                 self.errors.setdefault(rule, f"made an edit that cannot be stored: {error}")
@@ -187,7 +183,5 @@ class CorrectedField:
 def _shared(like: list[Document]) -> Document:
     """A new label, with the attributes on which these agree."""
     inherited = {name: value for name, value in next(iter(like), {}).items() if name not in _NOT_INHERITED}
-    agreed = {
-        name: value for name, value in inherited.items() if all(other.get(name) == value for other in like)
-    }
+    agreed = {name: value for name, value in inherited.items() if all(d.get(name) == value for d in like)}
     return agreed | {"_id": ObjectId()}

@@ -4,17 +4,17 @@ Each carries a mark in its `info`. That mark, and not the name, tells a run's fi
 the answer stays right after a crash, and in a view's clone, which loses its runs.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import fiftyone as fo
-from fiftyone.core.odm import create_field
+from fiftyone.core.odm import create_field, get_db_conn
 
 from ..errors import FixyError
-from .names import RunFields
+from .names import MARK, RunFields
 from .reading.layout import FRAMES
-
-MARK = "fixy"
+from .reading.values import Document
 
 Schema = dict[str, fo.Field]
 
@@ -53,10 +53,10 @@ def run_schema(dataset: fo.Dataset, key: str, label_fields: Sequence[str], extra
     return schema
 
 
-def check_writable(dataset: fo.Dataset, key: str, schema: Schema) -> None:
+def check_free(dataset: fo.Dataset, key: str, schema: Schema) -> None:
     """Refuses paths that are read-only or hold something of the user's."""
-    declared = _declared(dataset)
-    _check_not_read_only(declared, schema)
+    declared = declared_fields(dataset)
+    check_writable(dataset, schema)
     for path in schema:
         if path in declared and _owner(path, declared[path]) != key:
             raise _overwrite_error(key, path)
@@ -67,7 +67,7 @@ def check_writable(dataset: fo.Dataset, key: str, schema: Schema) -> None:
 
 
 def declare(dataset: fo.Dataset, schema: Schema) -> None:
-    declared = _declared(dataset)
+    declared = declared_fields(dataset)
     on_samples, on_frames = _split(dataset, [path for path in schema if path not in declared])
     for nested in (False, True):  # a field must exist before its attributes
         dataset._merge_sample_field_schema({p: schema[p] for p in on_samples if ("." in p) == nested})
@@ -77,9 +77,8 @@ def declare(dataset: fo.Dataset, schema: Schema) -> None:
 
 def removable_paths(dataset: fo.Dataset, key: str) -> list[str]:
     """The run's own fields, wherever they are now. Refuses if one is read-only."""
-    declared = _declared(dataset)
-    paths = [path for path, field in declared.items() if _owner(path, field) == key]
-    _check_not_read_only(declared, paths)
+    paths = [path for path, field in declared_fields(dataset).items() if _owner(path, field) == key]
+    check_writable(dataset, paths)
     return paths
 
 
@@ -92,25 +91,48 @@ def remove(dataset: fo.Dataset, paths: Iterable[str]) -> None:
         dataset.delete_sample_fields(on_samples)
 
 
-def _declared(dataset: fo.Dataset) -> Schema:
+def declared_fields(dataset: fo.Dataset) -> Schema:
     on_frames = dataset.get_frame_field_schema(flat=True) or {}
     return dict(dataset.get_field_schema(flat=True)) | {FRAMES + p: f for p, f in on_frames.items()}
 
 
-def _owner(path: str, field: fo.Field) -> str | None:
-    # A copy of a field keeps the mark but not the name, and is the user's.
-    mark: Any = (field.info or {}).get(MARK)
-    return mark.get("key") if isinstance(mark, dict) and mark.get("name") == _leaf(path) else None
+def stored_schema(dataset: fo.Dataset) -> dict[str, Document]:
+    """Each top-level field's `info` as the database has it now, whichever process declared it."""
+    document = dataset_document(dataset, ["sample_fields.name", "sample_fields.info"])
+    return {field["name"]: field.get("info") or {} for field in document["sample_fields"]}
 
 
-def _check_not_read_only(declared: Schema, paths: Iterable[str]) -> None:
+def dataset_document(dataset: fo.Dataset, paths: list[str]) -> Document:
+    if (document := get_db_conn().datasets.find_one({"_id": dataset._doc.id}, paths)) is None:
+        raise FixyError(f"The dataset {dataset._doc.name!r} has been deleted")
+    return dict(document)
+
+
+def mark_in(info: Document | None) -> Document:
+    """Empty for a field of the user's."""
+    return mark if isinstance(mark := (info or {}).get(MARK), dict) else {}
+
+
+def with_attributes(dataset: fo.Dataset, fields: Sequence[str]) -> list[str]:
+    """These paths, and all that are declared inside them."""
+    inside = tuple(f"{field}." for field in fields)
+    return [*fields, *(path for path in dataset.get_field_schema(flat=True) if path.startswith(inside))]
+
+
+def check_writable(dataset: fo.Dataset, paths: Iterable[str]) -> None:
     for path in paths:
-        for part in _lineage(path):
-            if part in declared and declared[part].read_only:
+        for part in accumulate(path.split("."), "{}.{}".format):
+            if getattr(dataset.get_field(part), "read_only", False):
                 raise FixyError(
                     f"The field {part!r} is read-only, and Fixy has to change {path!r}. "
                     f"Set read_only to False on dataset.get_field({part!r}) and save it, or work on a clone"
                 )
+
+
+def _owner(path: str, field: fo.Field) -> str | None:
+    # A copy of a field keeps the mark but not the name, and is the user's.
+    mark = mark_in(field.info)
+    return mark.get("key") if mark.get("name") == _leaf(path) else None
 
 
 def _first_in_use(dataset: fo.Dataset, paths: list[str]) -> str | None:
@@ -142,11 +164,6 @@ def _split(dataset: fo.Dataset, paths: Iterable[str]) -> tuple[list[str], list[s
         rest, is_frame_field = dataset._handle_frame_field(path)
         (on_frames if is_frame_field else on_samples).append(rest)
     return on_samples, on_frames
-
-
-def _lineage(path: str) -> Iterator[str]:
-    parts = path.split(".")
-    return (".".join(parts[:depth]) for depth in range(1, len(parts) + 1))
 
 
 def _leaf(path: str) -> str:

@@ -157,10 +157,8 @@ def _frames(
 ) -> Iterator[tuple[str, LabelledFrame]]:
     """Those in view, each with a name for it as a scene of its own."""
     layout, frames, visible = piece.layout, stored.scene.frames, visible_ids(collection, piece)
-    field, row_of = (
-        layout.sources[0].field,
-        {sample_id: row for row, sample_id in enumerate(stored.sample_ids)},
-    )
+    field = layout.sources[0].field
+    row_of = {sample_id: row for row, sample_id in enumerate(stored.sample_ids)}
     paths = [field, "filepath", "source_file", SOURCE_COPY_FIELD, layout.scene_field, layout.time_field]
     rising = frames.number is not None and frames.number[0] >= 0 and (np.diff(frames.number) > 0).all()
     numbered = frames.number is not None and (rising or not piece.sequential)

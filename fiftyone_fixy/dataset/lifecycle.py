@@ -38,20 +38,15 @@ class OpenRun:
         self._samples, self._dataset = samples, runs.refresh(samples._root_dataset)
         self._view = _view_digest(samples)
         earlier = runs.find_run(self._dataset, record.key)
+        unfinished, extra = {self._view}, record.extra_fields
         if earlier is not None:
             _check_same_job(earlier, record)
-        self.record = replace(
-            record,
-            unfinished=tuple(sorted({self._view, *(earlier.unfinished if earlier else ())})),
-            extra_fields=tuple(
-                dict.fromkeys((earlier.extra_fields if earlier else ()) + record.extra_fields)
-            ),
-        )
-        self._schema = fields.run_schema(
-            self._dataset, record.key, record.label_fields, self.record.extra_fields
-        )
+            unfinished.update(earlier.unfinished)
+            extra = tuple(dict.fromkeys(earlier.extra_fields + extra))
+        self.record = replace(record, unfinished=tuple(sorted(unfinished)), extra_fields=extra)
+        self._schema = fields.run_schema(self._dataset, record.key, record.label_fields, extra)
         runs.check_key_is_free(self._dataset, record.key)
-        fields.check_writable(self._dataset, record.key, self._schema)
+        fields.check_free(self._dataset, record.key, self._schema)
         queue_view.check_queue_name(self._dataset, record.key)
 
     @property
@@ -109,9 +104,12 @@ def deleting_run(samples: SampleCollection, key: str) -> Iterator[fo.Dataset]:
 
 
 @contextmanager
-def explain_lost_database() -> Iterator[None]:
+def holding(dataset: fo.Dataset, key: str) -> Iterator[Claim]:
+    """Makes the body the only writer under a key."""
+    database = dataset._sample_collection.database
     try:
-        yield
+        with hold_claim(database, str(dataset._doc.id), RunFields(key).key) as claim:
+            yield claim
     except (ConnectionFailure, NotPrimaryError, OperationFailure) as error:
         if isinstance(error, OperationFailure) and error.code not in _SHUTDOWN_CODES:
             raise
@@ -119,14 +117,6 @@ def explain_lost_database() -> Iterator[None]:
             f"The connection to the database was lost ({error}). Your labels are untouched. "
             "Run again once it is back"
         ) from error
-
-
-@contextmanager
-def holding(dataset: fo.Dataset, key: str) -> Iterator[Claim]:
-    """Makes the body the only writer under a key."""
-    database = dataset._sample_collection.database
-    with explain_lost_database(), hold_claim(database, str(dataset._doc.id), RunFields(key).key) as claim:
-        yield claim
 
 
 def _view_digest(samples: SampleCollection) -> str:

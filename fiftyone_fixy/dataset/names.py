@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from ..errors import FixyError
 
+MARK = "fixy"  # the entry in a field's `info` that tells our fields from the user's
+
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
 

@@ -7,18 +7,19 @@ from typing import Any
 import fiftyone as fo
 from bson import json_util
 
-from .fields import MARK
+from .fields import declared_fields, mark_in
+from .names import MARK
 
 
 def run_field_names(dataset: fo.Dataset, key: str) -> set[str]:
     """The last parts of the paths that a run wrote, less the attributes of its proposals."""
-    names = {name for name, info in _infos(dataset) if _mark(info).get("key") == key}
+    names = {name for name, info in _infos(dataset) if mark_in(info).get("key") == key}
     return {name for name in names if name.startswith(f"{key}_")}
 
 
 def result_field_names(dataset: fo.Dataset) -> set[str]:
     """Those of every run, review and round of labeling."""
-    marked = {name for name, info in _infos(dataset) if _mark(info) or f"{MARK}_rounds" in info}
+    marked = {name for name, info in _infos(dataset) if mark_in(info) or f"{MARK}_rounds" in info}
     return {name for name in marked if "_" in name}
 
 
@@ -37,10 +38,4 @@ def mentions(stages: Any, fields: set[str]) -> bool:
 
 
 def _infos(dataset: fo.Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
-    for schema in (dataset.get_field_schema(flat=True), dataset.get_frame_field_schema(flat=True) or {}):
-        for path, field in schema.items():
-            yield path.rpartition(".")[2], field.info or {}
-
-
-def _mark(info: dict[str, Any]) -> dict[str, Any]:
-    return mark if isinstance(mark := info.get(MARK), dict) else {}
+    return ((path.rpartition(".")[2], field.info or {}) for path, field in declared_fields(dataset).items())

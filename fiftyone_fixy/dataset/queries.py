@@ -83,12 +83,9 @@ class FindingQuery:
             return 0
         names = RunFields(self.key)
         score = names.queue_score
-        key_frames = {
-            score: {"$gte": 0},
-            names.findings: {"$exists": True},
-        }  # their cameras have the score too
+        key_frames = {score: {"$gte": 0}, names.findings: {"$exists": True}}  # cameras have the score too
         last = self.collection.find_one(
-            key_frames, {score: True, "_id": False}, sort=[(score, -1)], skip=skip + limit - 1
+            key_frames, {score: 1, "_id": 0}, sort=[(score, -1)], skip=skip + limit - 1
         )
         return last[score] if last else 0
 

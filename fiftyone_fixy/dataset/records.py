@@ -9,6 +9,12 @@ from ..scene import BoxRef, Evidence, Finding, FixBasis, Proposal
 
 RECORD_VERSION = 2  # version 1 has no basis
 
+_TEXTS = ("id", "kind", "reason", "scene", "track", "label", "sample_id")
+_NUMBERS = ("score", "priority", "yaw", "time_s")
+_VECTORS = ("location", "dimensions", "span_s")
+# All of a record but its fix and its boxes, which are most of its size.
+LIGHT_FIELDS = ("version", *_TEXTS, *_NUMBERS, *_VECTORS, "frames", "evidence")
+
 Record = dict[str, Any]
 
 
@@ -16,20 +22,9 @@ def to_record(finding: Finding) -> Record:
     """Plain JSON values only: BSON refuses NumPy's, and the App cannot show NaN."""
     return {
         "version": RECORD_VERSION,
-        "id": finding.id,
-        "kind": finding.kind,
-        "score": float(finding.score),
-        "priority": float(finding.priority),
-        "reason": finding.reason,
-        "scene": finding.scene,
-        "track": finding.track,
-        "label": finding.label,
-        "sample_id": finding.sample_id,
-        "location": _floats(finding.location),
-        "dimensions": _floats(finding.dimensions),
-        "yaw": float(finding.yaw),
-        "time_s": float(finding.time_s),
-        "span_s": _floats(finding.span_s),
+        **{name: getattr(finding, name) for name in _TEXTS},
+        **{name: float(getattr(finding, name)) for name in _NUMBERS},
+        **{name: _floats(getattr(finding, name)) for name in _VECTORS},
         "frames": [int(frame) for frame in finding.frames],
         "evidence": [[e.name, _finite(e.value), e.unit, _finite(e.contribution)] for e in finding.evidence],
         "boxes": [list(box) for box in finding.boxes],
@@ -41,9 +36,8 @@ def to_record(finding: Finding) -> Record:
 def from_record(record: Mapping[str, Any]) -> Finding:
     """The long lists (boxes, proposals, evidence) may have been projected away."""
     check_version("finding", record.get("version"), RECORD_VERSION)
-    values: Record = {name: record[name] for name in _SCALARS} | {
-        name: tuple(record[name]) for name in _VECTORS
-    }
+    values: Record = {name: record[name] for name in _TEXTS + _NUMBERS}
+    values |= {name: tuple(record[name]) for name in (*_VECTORS, "frames")}
     return Finding(
         **values,
         evidence=tuple(Evidence(*row) for row in record.get("evidence", ())),
@@ -61,22 +55,6 @@ def check_version(what: str, version: Any, known: int) -> None:
             f"A newer fiftyone-fixy stored this {what} (format {version}; this release reads up to {known}). "
             "Upgrade fiftyone-fixy"
         )
-
-
-_SCALARS = (
-    "id",
-    "kind",
-    "score",
-    "priority",
-    "reason",
-    "scene",
-    "track",
-    "label",
-    "sample_id",
-    "yaw",
-    "time_s",
-)
-_VECTORS = ("location", "dimensions", "span_s", "frames")
 
 
 def _proposal_row(proposal: Proposal) -> list[Any]:

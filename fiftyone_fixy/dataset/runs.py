@@ -14,7 +14,7 @@ from gridfs import GridFS
 
 from ..errors import FixyError
 from . import fields
-from .names import RunFields
+from .names import MARK, RunFields
 from .queue_view import delete_queue_view
 from .reading.values import Document
 from .records import check_version
@@ -111,9 +111,8 @@ def has_fields(samples: SampleCollection, paths: list[str]) -> bool:
 
 def check_key_is_free(dataset: fo.Dataset, key: str) -> None:
     if dataset.has_run(key) and _entries(dataset).get(key, {}).get("key") != key:
-        whose = (
-            "that was renamed" if dataset._doc.runs[key].config.get("method") == METHOD else "of another tool"
-        )
+        ours = dataset._doc.runs[key].config.get("method") == METHOD
+        whose = "that was renamed" if ours else "of another tool"
         raise FixyError(f"The key {key!r} names a run {whose} on this dataset. Choose another key")
 
 
@@ -122,11 +121,8 @@ def register(samples: SampleCollection, record: RunRecord, model_json: str | Non
     dataset, entries = samples._root_dataset, foo.get_db_conn().runs
     config, earlier = FixyRunConfig(method=METHOD, record=record.to_json()), _entries(dataset).get(record.key)
     if earlier and earlier["key"] == record.key:
-        values = {
-            "config": config.serialize(),
-            "timestamp": datetime.now(timezone.utc),
-            "version": fo.__version__,
-        }
+        now = datetime.now(timezone.utc)
+        values = {"config": config.serialize(), "timestamp": now, "version": fo.__version__}
         view = {} if keep_view else {"view_stages": serialize_stages(samples)}
         entries.update_one({"_id": earlier["_id"]}, {"$set": values | view})
     else:
@@ -143,8 +139,8 @@ def register(samples: SampleCollection, record: RunRecord, model_json: str | Non
 def save_record(dataset: fo.Dataset, record: RunRecord) -> None:
     text = record.to_json()
     findings = dataset.get_field(RunFields(record.key).findings)
-    if findings is not None and fields.MARK in (findings.info or {}):
-        findings.info = findings.info | {fields.MARK: findings.info[fields.MARK] | {"run": text}}
+    if findings is not None and MARK in (findings.info or {}):
+        findings.info = findings.info | {MARK: findings.info[MARK] | {"run": text}}
         findings.save()
     if entry := _entries(dataset).get(record.key):
         dataset.update_run_config(entry["key"], FixyRunConfig(method=METHOD, record=text))
@@ -176,19 +172,11 @@ def refresh(dataset: fo.Dataset) -> fo.Dataset:
 def _replace_model(dataset: fo.Dataset, config: FixyRunConfig, key: str, model_json: str | None) -> None:
     """The old one goes last. FiftyOne's own saving deletes it first, and can fail to link the new one."""
     database, entry = foo.get_db_conn(), _entries(dataset)[key]
-    results = fors.RunResults(dataset, config, key, model=model_json).serialize()
-    file_id = model_json and GridFS(database).put(
-        json.dumps(results).encode(), content_type="application/json"
-    )
+    results = json.dumps(fors.RunResults(dataset, config, key, model=model_json).serialize()).encode()
+    file_id = model_json and GridFS(database).put(results, content_type="application/json")
     database.runs.update_one({"_id": entry["_id"]}, {"$set": {"results": file_id}})
     if entry.get("results"):
         GridFS(database).delete(entry["results"])
-
-
-def _dataset_document(dataset: fo.Dataset, paths: list[str]) -> Document:
-    if (document := foo.get_db_conn().datasets.find_one({"_id": dataset._doc.id}, paths)) is None:
-        raise FixyError(f"The dataset {dataset._doc.name!r} has been deleted")
-    return dict(document)
 
 
 def _entries(dataset: fo.Dataset) -> dict[str, Document]:
@@ -196,7 +184,7 @@ def _entries(dataset: fo.Dataset) -> dict[str, Document]:
 
     `rename_run` changes only an entry's name. It stays the run's until a new run takes that key again.
     """
-    listed = list(_dataset_document(dataset, ["runs"]).get("runs", {}).values())
+    listed = list(fields.dataset_document(dataset, ["runs"]).get("runs", {}).values())
     query = {"_id": {"$in": listed}, "config.method": METHOD, "config.superseded": None}
     entries: dict[str, Document] = {}
     for entry in foo.get_db_conn().runs.find(query):
@@ -208,8 +196,7 @@ def _entries(dataset: fo.Dataset) -> dict[str, Document]:
 
 def _stored_records(dataset: fo.Dataset) -> dict[str, str]:
     records = {}
-    for declared in _dataset_document(dataset, ["sample_fields.name", "sample_fields.info"])["sample_fields"]:
-        mark = (declared.get("info") or {}).get(fields.MARK)
-        if isinstance(mark, dict) and "run" in mark and mark["name"] == declared["name"]:
+    for name, info in fields.stored_schema(dataset).items():
+        if "run" in (mark := fields.mark_in(info)) and mark["name"] == name:
             records[mark["key"]] = mark["run"]
     return records | {key: entry["config"]["record"] for key, entry in _entries(dataset).items()}

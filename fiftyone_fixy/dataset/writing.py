@@ -18,6 +18,7 @@ from .earlier import keep_earlier
 from .names import RunFields
 from .reading import StoredScene
 from .reading.layout import FRAMES
+from .reading.values import new_detection
 from .records import to_record
 from .sample_results import MAX_RECORDS, SampleResults
 from .updates import LabelValues, keyed_update, write_updates
@@ -130,25 +131,14 @@ def _add_finding(
     for number, proposal in enumerate(finding.proposals):
         places.add(proposal.sample_id)
         if record and proposal.action != "delete" and proposal.sample_id in samples:
-            samples[proposal.sample_id].proposals.append(
-                _detection(stored, finding, number, proposal) | reason
-            )
+            detection = _detection(stored, finding, number, proposal)
+            samples[proposal.sample_id].proposals.append(detection | reason)
     for sample in filter(None, map(samples.get, places)):
         sample.include(finding.score, finding.kind)
 
 
 def _detection(stored: StoredScene, finding: Finding, number: int, proposal: Proposal) -> dict[str, Any]:
-    detection = {
-        "_id": ObjectId(blake2b(f"{finding.id}/{number}".encode(), digest_size=12).digest()),
-        "_cls": "Detection",
-        "attributes": {},
-        "tags": [],
-        "bounding_box": [],
-        **stored.box_attributes(proposal),
-        "confidence": float(finding.score),
-        "action": proposal.action,
-        "finding": finding.id,
-    }
-    if proposal.target is not None:
-        detection["target"] = proposal.target.label_id
-    return detection
+    label_id = ObjectId(blake2b(f"{finding.id}/{number}".encode(), digest_size=12).digest())
+    own = {"confidence": float(finding.score), "action": proposal.action, "finding": finding.id}
+    target = {} if proposal.target is None else {"target": proposal.target.label_id}
+    return new_detection(label_id) | stored.box_attributes(proposal) | own | target

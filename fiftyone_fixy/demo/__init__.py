@@ -2,5 +2,3 @@
 
 from .detector import Detector
 from .drives import simulate_drive, simulate_drives
-
-__all__ = ["Detector", "simulate_drive", "simulate_drives"]

@@ -5,16 +5,3 @@ from .fitting import FIT_BOXES, MIN_FIT_BOXES, Fit, fit
 from .model import Model, load_model
 from .scoring import compile_graph, score_scene
 from .spec import Spec
-
-__all__ = [
-    "FIT_BOXES",
-    "MIN_FIT_BOXES",
-    "Fit",
-    "Model",
-    "Settings",
-    "Spec",
-    "compile_graph",
-    "fit",
-    "load_model",
-    "score_scene",
-]

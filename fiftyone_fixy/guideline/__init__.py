@@ -3,14 +3,3 @@
 from .drafting import Practice
 from .reading import load_guideline
 from .rules import CLASS, EVERY_SIDE, POINT_COUNTS, SIDES, ClassRules, Guideline
-
-__all__ = [
-    "CLASS",
-    "EVERY_SIDE",
-    "POINT_COUNTS",
-    "SIDES",
-    "ClassRules",
-    "Guideline",
-    "Practice",
-    "load_guideline",
-]

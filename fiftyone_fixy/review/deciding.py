@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import fiftyone as fo
 
+from ..dataset.fields import check_writable
 from ..dataset.review import fields, tags
 from ..dataset.review.verdicts import Verdict, add_verdict, remove_verdict
 from ..errors import FixyError
@@ -37,14 +38,11 @@ def _confirmations(entry: Entry) -> dict[str, Verdict]:
 
 
 def _check(dataset: fo.Dataset, before: Entry, after: Entry, verdict: Verdict) -> None:
-    fields.check_writable(
-        dataset, [fields.review_paths(dataset, part)[verdict.key] for part in ("verdicts", "tagged")]
-    )
-    if _confirmations(before).keys() != _confirmations(after).keys():
+    check_writable(dataset, [fields.review_paths(dataset, p)[verdict.key] for p in ("verdicts", "tagged")])
+    held, due = _confirmations(before).keys(), _confirmations(after).keys()
+    if held != due:
         tags.check_taggable(dataset, [before.finding])
-    if before.applied and (
-        after.verdict != CONFIRMED or not _confirmations(before).keys() <= _confirmations(after).keys()
-    ):
+    if before.applied and (after.verdict != CONFIRMED or not held <= due):
         raise FixyError("This finding's proposal is in the labels. Revert it before changing the verdict")
 
 

@@ -13,7 +13,7 @@ import fiftyone as fo
 import pandas as pd
 
 from ..dataset.deliveries import archive
-from ..dataset.deliveries.archive import AUDITED, LOADED, STAGING, Delivery, Mistake, Redelivery
+from ..dataset.deliveries.archive import AUDITED, LOADED, STAGING, Delivery, PastMistake, Redelivery
 from ..dataset.deliveries.pairing import pair_frames
 from ..dataset.reading import Layout, plan_scenes
 from ..dataset.review.counts import count_boxes
@@ -109,7 +109,7 @@ def load_redelivery(
         new = Redelivery(other, field, pair_frames(dataset, layout, other, field, scene_map or {}))
         if not earlier or earlier[-1].next_digest != new.digest():
             rework = compare_deliveries(dataset, key)
-            mistakes = [Mistake(e.finding, e.verdict == CONFIRMED, e.fixed) for e in _mistakes(review)]
+            mistakes = [PastMistake(e.finding, e.verdict == CONFIRMED, e.fixed) for e in _mistakes(review)]
             figures = rework.trend.iloc[-1:].astype(object).replace({pd.NA: None}).to_dict("records")[0]
             delivery = archive.stage(dataset, layout, new, rework.delivery, figures, mistakes)
             keep_files()
@@ -147,7 +147,7 @@ def _mistakes(review: Review) -> list[Entry]:
 
 
 def _sort_out(
-    review: Review, replaced: Delivery, before: list[Mistake], now: list[Entry]
+    review: Review, replaced: Delivery, before: list[PastMistake], now: list[Entry]
 ) -> tuple[list[Finding], list[Finding], list[Finding]]:
     """A score can cross the line by itself, so only changed labels are called fixed or broken."""
     dataset, run = review.dataset, review.current_run()

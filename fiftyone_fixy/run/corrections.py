@@ -15,6 +15,7 @@ from .assertions import AssertionPlan, errors_of
 from .driver import map_scenes
 from .progress import Progress, Step, logger, run_steps
 from .scoring import SceneJob
+from .summary import count_notes
 from .workers import Workers
 
 USUAL_RULES = ("flicker", "appear")
@@ -94,5 +95,5 @@ class CorrectionRun:
             field.finish()
         errors, counts = field.errors | errors_of(tally), plan.counts + tally.counts
         added, dropped, changed, _ = (counts.pop(kind, 0) for kind in (ADDED, DROPPED, CHANGED, CHECKED))
-        notes = plan.notes + [f"{text[:1].upper()}{text[1:]}: {count:,}" for text, count in counts.items()]
+        notes = plan.notes + count_notes(counts.items())
         return Corrections(field.name, added, dropped, changed, errors, notes)

@@ -55,11 +55,8 @@ class Monitor:
         self._calibration = _calibration(camera, image_size) if image_size else None
         self._checker = Checker(resolve(assertions, with_camera=camera is not None))
         attributes = attributes_of(self._checker.assertions)
-        self._contents, self._ignore_attr = (
-            Contents(attributes=attributes, min_confidence=min_confidence),
-            ignore_attr,
-        )
-        self._on_hit = on_hit
+        self._contents = Contents(attributes=attributes, min_confidence=min_confidence)
+        self._ignore_attr, self._on_hit = ignore_attr, on_hit
         self._warned: set[str] = set()
 
     @property
@@ -155,8 +152,9 @@ def _calibration(projector: fo.CameraProjector, size_px: tuple[int, int]) -> Pin
 def _outputs(output: Any, contents: Contents, ignore_attr: str | None) -> Outputs:
     """What a predict function returned, read as it would be from a dataset."""
     if isinstance(output, Outputs):
-        floor = contents.min_confidence
-        return output if floor is None else output.take(~(output.confidence < floor))
+        return (
+            output if contents.min_confidence is None else output.take(~contents.is_weak(output.confidence))
+        )
     kind = next((kind for kind in LIST_NAMES if isinstance(output, kind)), None)
     if kind is None:
         raise FixyError(

@@ -1,7 +1,10 @@
 """What a run did, inferred, skipped or lacked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
+
+from ..phrases import counted
 
 
 @dataclass(frozen=True)
@@ -22,20 +25,11 @@ class Summary:
     def __str__(self) -> str:
         kinds = sorted(self.findings.items(), key=lambda item: (-item[1], item[0]))
         by_kind = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
-        return "\n".join(
-            [
-                f"Scored {_some(self.boxes, 'box', 'boxes')} in {_some(self.samples, 'sample', 'samples')} "
-                f"of {_some(self.scenes, 'scene', 'scenes')} in {self.seconds:.1f} s.",
-                _some(sum(self.findings.values()), "finding", "findings")
-                + (f": {by_kind}." if kinds else "."),
-                *(f"- {note}" for note in self.notes),
-                *(
-                    f"- {text[:1].upper()}{text[1:]}: {count:,}"
-                    for text, count in sorted(self.counts.items())
-                ),
-            ]
-        )
+        boxes, samples = counted(self.boxes, "box", "boxes"), counted(self.samples, "sample")
+        scored = f"Scored {boxes} in {samples} of {counted(self.scenes, 'scene')} in {self.seconds:.1f} s."
+        found = counted(sum(self.findings.values()), "finding") + (f": {by_kind}." if kinds else ".")
+        return "\n- ".join([f"{scored}\n{found}", *self.notes, *count_notes(sorted(self.counts.items()))])
 
 
-def _some(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
+def count_notes(counts: Iterable[tuple[str, int]]) -> list[str]:
+    return [f"{text[:1].upper()}{text[1:]}: {count:,}" for text, count in counts]

@@ -4,23 +4,3 @@ from .cameras import CameraStream, ImageDetections
 from .findings import BoxRef, Evidence, Finding, FixBasis, Proposal, SceneResult
 from .observations import NO_IDENTITY, Boxes, Frames, PointLoader, Scene, Source
 from .tracked import NONE, TrackedScene, once_per_scene
-
-__all__ = [
-    "NONE",
-    "NO_IDENTITY",
-    "BoxRef",
-    "Boxes",
-    "CameraStream",
-    "Evidence",
-    "Finding",
-    "FixBasis",
-    "Frames",
-    "ImageDetections",
-    "PointLoader",
-    "Proposal",
-    "Scene",
-    "SceneResult",
-    "Source",
-    "TrackedScene",
-    "once_per_scene",
-]

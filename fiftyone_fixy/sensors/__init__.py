@@ -2,5 +2,3 @@
 
 from .files import CLOUD_SUFFIXES, Cloud, cloud_files, cloud_stamp, read_cloud, write_pcd
 from .origin import infer_origin
-
-__all__ = ["CLOUD_SUFFIXES", "Cloud", "cloud_files", "cloud_stamp", "infer_origin", "read_cloud", "write_pcd"]

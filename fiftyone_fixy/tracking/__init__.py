@@ -4,5 +4,3 @@ from .associate import associate
 from .bundlers import BoxBatch, Bundler, OverlapBundler, compute_iou
 from .calibrating import calibrate
 from .calibration import Calibration
-
-__all__ = ["BoxBatch", "Bundler", "Calibration", "OverlapBundler", "associate", "calibrate", "compute_iou"]

@@ -7,5 +7,3 @@ from .witness import Sightings, Statement, Witness, register_witness, registered
 
 for _module in iter_modules(__path__):
     import_module(f".{_module.name}", __name__)
-
-__all__ = ["Sightings", "Statement", "Witness", "register_witness", "registered_witnesses"]

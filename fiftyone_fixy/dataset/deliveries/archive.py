@@ -17,13 +17,13 @@ from pymongo import UpdateOne
 
 from ...errors import FixyError
 from ...scene import Finding
-from ..fields import MARK
-from ..names import RunFields
+from ..fields import check_writable, mark_in, stored_schema, with_attributes
+from ..names import MARK, RunFields
 from ..provenance import result_field_names
 from ..reading import Layout
 from ..reading.values import Document, dig
 from ..records import check_version, from_record, to_record
-from ..review.fields import check_writable, review_paths, stored_schema
+from ..review.fields import review_paths
 from ..review.labels import shortened
 from ..review.rewriting import BATCH_SAMPLES, labels_in
 from ..runs import find_run, list_runs, refresh
@@ -34,7 +34,7 @@ DELIVERY_VERSION = 1
 STAGING, LOADED, AUDITED = "staging", "loaded", "audited"
 
 
-class Mistake(NamedTuple):
+class PastMistake(NamedTuple):
     """A finding that stood when its labels were replaced."""
 
     finding: Finding
@@ -77,11 +77,8 @@ class Redelivery(NamedTuple):
         for batch in self.batches():
             for _, sample in sorted(batch.items()):
                 boxes = labels_in(sample, self.field)
-                digest.update(
-                    repr(
-                        [sorted(i for i in b.items() if i[0] not in ("_id", "instance")) for b in boxes]
-                    ).encode()
-                )
+                values = [sorted(i for i in box.items() if i[0] not in ("_id", "instance")) for box in boxes]
+                digest.update(repr(values).encode())
         return digest.hexdigest()
 
 
@@ -89,7 +86,7 @@ def list_deliveries(dataset: fo.Dataset, label_field: str) -> list[Delivery]:
     """The oldest first. Their fields may have been renamed; a copy of one is the user's."""
     found: dict[int, Delivery] = {}
     for name, info in stored_schema(dataset).items():
-        if isinstance(mark := info.get(MARK), dict) and "delivery" in mark:
+        if "delivery" in (mark := mark_in(info)):
             values = json.loads(mark["delivery"])
             check_version("delivery", values.pop("version", None), DELIVERY_VERSION)
             delivery = Delivery(**values | {"field": name})
@@ -104,13 +101,11 @@ def stage(
     new: Redelivery,
     number: int,
     figures: dict[str, Any],
-    mistakes: list[Mistake],
+    mistakes: list[PastMistake],
 ) -> Delivery:
     """Writes the new labels beside the live ones, which it does not touch."""
     labels = layout.sources[0].field
-    check_writable(
-        dataset, [path for path in dataset.get_field_schema(flat=True) if f"{path}.".startswith(f"{labels}.")]
-    )
+    check_writable(dataset, with_attributes(dataset, [labels]))
     stem = f"{labels.replace('.', '_')}_v{number}"
     name = next(name for n in count() if not dataset.has_field(name := stem + "_" * n))
     delivery = Delivery(name, labels, number, figures, datetime.now(timezone.utc).isoformat(), new.digest())
@@ -176,13 +171,15 @@ def set_state(dataset: fo.Dataset, delivery: Delivery, state: str) -> Delivery:
     return delivery
 
 
-def read_replaced(dataset: fo.Dataset, delivery: Delivery) -> tuple[set[str], list[Mistake], int]:
+def read_replaced(dataset: fo.Dataset, delivery: Delivery) -> tuple[set[str], list[PastMistake], int]:
     """The samples whose labels were replaced, the mistakes there, and how many fixes were applied."""
     field, samples, mistakes, fixes = delivery.field, set(), [], set()
     paths = [f"{field}.mistakes", f"{field}.applied.verdict"]
     for sample in dataset._sample_collection.find({f"{field}.mistakes": {"$exists": True}}, paths):
         samples.add(str(sample["_id"]))
-        mistakes += [Mistake(**m | {"finding": from_record(m["finding"])}) for m in sample[field]["mistakes"]]
+        mistakes += [
+            PastMistake(**m | {"finding": from_record(m["finding"])}) for m in sample[field]["mistakes"]
+        ]
         fixes |= {record["verdict"] for record in sample[field].get("applied") or ()}
     return samples, mistakes, len(fixes)
 

@@ -31,40 +31,25 @@ def pair_frames(
         raise FixyError(f"The redelivery has no 3D frames with labels in {field!r}")
     problems = []
     for scene, moment in keys:
-
-        def key_of(
-            sample: Document, scene: str | None = scene, moment: str | None = moment
-        ) -> tuple[str, Hashable]:
-            name = (
-                str(dig(sample, scene) if dig(sample, scene) is not None else sample.get("scene"))
-                if scene
-                else ""
-            )
-            return name, dig(sample, moment) if moment else None
-
-        known = {key_of(sample): sample for sample in ours if key_of(sample)[1] is not None}
-        wanted = {
-            (scene_map.get(name, name), at): s for s in theirs for name, at in [key_of(s)] if at is not None
-        }
+        known = _by_key(ours, scene, moment, {})
+        wanted = _by_key(theirs, scene, moment, scene_map)
         if len(known) < len(ours) or len(wanted) < len(theirs):
             continue  # this key does not tell the frames apart
         if problem := _mismatch(known, wanted, moment):
             problems.append(problem)
         else:
             return {sample["_id"]: known[key]["_id"] for key, sample in wanted.items()}
-    raise FixyError(
-        problems[0]
-        if problems
-        else "Frames are matched by scene and `frame`, by time or by filepath, and none tells them apart"
+    problems.append(
+        "Frames are matched by scene and `frame`, by time or by filepath, and none tells them apart"
     )
+    raise FixyError(problems[0])
 
 
 def take_over_ids(boxes: list[Document], earlier: list[Document], id_attr: str | None) -> None:
     """Gives each box the id of its earlier self, so that verdicts and findings still name it."""
     (shapes, usable), (old_shapes, old_usable) = read_shapes(boxes), read_shapes(earlier)
-    taken = {box.get("_id") for box in boxes} & {
-        box.get("_id") for box in earlier
-    }  # a clone's boxes have them
+    # A clone's boxes have those ids already.
+    taken = {box.get("_id") for box in boxes} & {box.get("_id") for box in earlier}
     new = [row for row in np.flatnonzero(usable) if boxes[row].get("_id") not in taken]
     old = [row for row in np.flatnonzero(old_usable) if earlier[row].get("_id") not in taken]
     names = ["original_id", *(name for name in Identities.attributes(id_attr) if name != "instance")]
@@ -84,6 +69,19 @@ def _frames(dataset: fo.Dataset, group_slice: str | None, query: Document, paths
     elif dataset.group_field:
         query = query | {"_media_type": {"$in": list(MEDIA_3D)}}
     return list(dataset._sample_collection.find(query, list(paths)))
+
+
+def _by_key(
+    samples: list[Document], scene: str | None, moment: str | None, scene_map: Mapping[str, str]
+) -> dict[tuple[str, Hashable], Document]:
+    """By the values of these two fields. Samples without a `moment` are left out."""
+    keyed = {}
+    for sample in samples:
+        name = dig(sample, scene) if scene else ""
+        name = str(sample.get("scene") if name is None else name)
+        if moment and (at := dig(sample, moment)) is not None:
+            keyed[scene_map.get(name, name), at] = sample
+    return keyed
 
 
 def _mismatch(

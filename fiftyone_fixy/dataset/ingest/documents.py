@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,12 @@ from bson import ObjectId
 
 from ...geometry import SE3, NDArrayBool, NDArrayFloat, NDArrayObject, PinholeCamera
 from ...scene import NO_IDENTITY, CameraStream, Scene
-from ..reading.values import Document
+from ..reading.cameras import LENS_TERMS
+from ..reading.values import Document, new_detection
 
 LIDAR_SLICE = "lidar"
 
 _OBJECT_ID = re.compile("[0-9a-f]{24}")
-_LENS_TERMS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-_FISHEYE_TERMS = ("k1", "k2", "k3", "k4")
 
 
 def lidar_documents(scene: Scene, paths: list[str]) -> list[Document]:
@@ -37,7 +35,6 @@ def lidar_documents(scene: Scene, paths: list[str]) -> list[Document]:
     labels = np.array(scene.classes, object)[boxes.class_code]
     shapes = boxes.shape.tolist()
     attributes = {
-        "bounding_box": repeat([]),  # the App's grid fails without one
         "location": (shape[:3] for shape in shapes),
         "dimensions": (shape[3:6] for shape in shapes),
         "rotation": ([0.0, 0.0, shape[6]] for shape in shapes),
@@ -87,8 +84,8 @@ def _calibration(camera: PinholeCamera, name: str) -> Document:
     (width, height), ((fx, skew, cx), (_, fy, cy), _) = camera.size_px, camera.intrinsics.tolist()
     lens: Document = {"_cls": "PinholeCameraIntrinsics"}
     if camera.fisheye or any(camera.distortion):
-        lens = dict(zip(_FISHEYE_TERMS if camera.fisheye else _LENS_TERMS, camera.distortion, strict=False))
-        lens["_cls"] = "OpenCVFisheyeCameraIntrinsics" if camera.fisheye else "OpenCVCameraIntrinsics"
+        kind = "OpenCVFisheyeCameraIntrinsics" if camera.fisheye else "OpenCVCameraIntrinsics"
+        lens = {"_cls": kind, **dict(zip(LENS_TERMS[kind], camera.distortion, strict=False))}
     return {
         "metadata": {"_cls": "ImageMetadata", "width": width, "height": height, "num_channels": 3},
         "intrinsics": lens | {"fx": fx, "fy": fy, "cx": cx, "cy": cy, "skew": skew},
@@ -103,15 +100,13 @@ def _no_detections(known: bool) -> Document | None:
 def _detections(
     ids: Any, labels: NDArrayObject, confidence: NDArrayFloat, ignored: NDArrayBool
 ) -> list[Document]:
-    detections: list[Document] = [
-        {"_id": _object_id(label_id), "_cls": "Detection", "attributes": {}, "tags": [], "label": label}
-        for label_id, label in zip(ids, labels.tolist(), strict=True)
-    ]
-    optional = {
+    detections = [new_detection(_object_id(label_id)) for label_id in ids]
+    attributes = {
+        "label": labels.tolist(),
         "confidence": np.where(np.isfinite(confidence), confidence.astype(object), np.array(None)),
         "ignore": (flag or None for flag in ignored.tolist()),
     }
-    _set(detections, optional)
+    _set(detections, attributes)
     return detections
 
 

@@ -65,15 +65,10 @@ class FieldReader:
     """Turns each batch into columns at once, so that a scene's documents are never all in memory."""
 
     def __init__(self, contents: Contents, ignore_attr: str | None, id_attr: str | None = None) -> None:
-        self._dimensions, self._floor, self._ignore_attr = (
-            contents.dimensions,
-            contents.min_confidence,
-            ignore_attr,
-        )
+        self._contents, self._ignore_attr, self._quaternions = contents, ignore_attr, False
         self._identities = Identities(id_attr)
         self._class_codes: dict[str, int] = defaultdict(count().__next__)
         self._attributes: dict[str, list[Any]] = {name: [] for name in contents.attributes}
-        self._quaternions, self._legacy = False, contents.legacy
         self._batches: list[dict[str, Any]] = []
 
     def add(self, frames: list[list[Document] | None]) -> None:
@@ -84,28 +79,26 @@ class FieldReader:
             values += map(_comparable, attribute(boxes, name))
         ids, flat = column(boxes, "_id"), np.zeros(len(boxes), bool)
         shape: NDArrayFloat = np.empty((len(boxes), 0))
-        if self._dimensions == 2:
+        if self._contents.dimensions == 2:
             shape = vectors(column(boxes, "bounding_box"), 4)
-        elif self._dimensions == 3:
+        elif self._contents.dimensions == 3:
             shape = read_cuboids(boxes)
-            if self._legacy:
+            if self._contents.legacy:
                 shape[:, Y] -= vectors(column(boxes, "dimensions"), 3)[:, 1] / 2
             flat = np.isnan(shape[:, 0])
             flat[flat] = [is_2d(boxes[row]) for row in np.flatnonzero(flat)]
         shape[[label_id is None for label_id in ids]] = np.nan  # nothing could point at it
-        self._batches.append(
-            {
-                "lengths": np.array([-1 if frame is None else len(frame) for frame in frames], int),
-                "label_id": np.fromiter(ids, object, len(ids)),
-                "shape": shape,
-                "flat": flat,
-                "class_code": np.array(
-                    [self._class_codes[str(name or NO_CLASS)] for name in column(boxes, "label")], int
-                ),
-                "confidence": confidences(boxes),
-                "ignored": self._ignored(boxes),
-            }
-        )
+        classes = [self._class_codes[str(name or NO_CLASS)] for name in column(boxes, "label")]
+        batch = {
+            "lengths": np.array([-1 if frame is None else len(frame) for frame in frames], int),
+            "label_id": np.fromiter(ids, object, len(ids)),
+            "shape": shape,
+            "flat": flat,
+            "class_code": np.array(classes, int),
+            "confidence": confidences(boxes),
+            "ignored": self._ignored(boxes),
+        }
+        self._batches.append(batch)
 
     def finish(self) -> FieldBoxes:
         if not self._batches:
@@ -115,12 +108,12 @@ class FieldReader:
         }
         self._batches.clear()
         shape, kitti_zoo = columns.pop("shape"), False
-        if self._dimensions == 3:
+        if self._contents.dimensions == 3:
             shape, kitti_zoo = undo_kitti_zoo(shape)
             sound = usable(shape)
         else:
             sound = np.isfinite(shape).all(axis=1) & (shape[:, 2:] > 0).all(axis=1)
-        weak = columns["confidence"] < (-np.inf if self._floor is None else self._floor)
+        weak = self._contents.is_weak(columns["confidence"])
         return FieldBoxes(
             **columns,
             shape=shape,
@@ -129,7 +122,7 @@ class FieldReader:
             classes=list(self._class_codes),
             attributes={name: np.fromiter(v, object, len(v)) for name, v in self._attributes.items()},
             ids=self._identities.columns(),
-            axes=Axes(kitti_zoo, self._quaternions, self._legacy),
+            axes=Axes(kitti_zoo, self._quaternions, self._contents.legacy),
         )
 
     def _ignored(self, boxes: list[Document]) -> NDArrayBool:

@@ -20,7 +20,7 @@ UNCALIBRATED = "camera images without a size, intrinsics or a transform to the l
 SAME_PLACE = 1e-6  # metres or radians: the rounding of a chain of transforms
 
 _RECTANGLES = Contents(dimensions=2)
-_LENS_TERMS = {
+LENS_TERMS = {
     "OpenCVCameraIntrinsics": ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"),
     "OpenCVFisheyeCameraIntrinsics": ("k1", "k2", "k3", "k4"),
 }
@@ -77,7 +77,7 @@ def pinhole_camera(lens: Document, size_px: Any, camera_from_frame: SE3) -> Pinh
         np.array([[fx, skew, cx], [0, fy, cy], [0, 0, 1]]),
         (int(size_px[0]), int(size_px[1])),
         camera_from_frame,
-        tuple(lens.get(name) or 0.0 for name in _LENS_TERMS.get(kind, ())),
+        tuple(lens.get(name) or 0.0 for name in LENS_TERMS.get(kind, ())),
         fisheye="Fisheye" in kind,
     )
 

@@ -22,9 +22,7 @@ class Identities:
     def __init__(self, id_attr: str | None) -> None:
         self._id_attr = id_attr
         self._size = 0
-        self._codes: dict[str, list[tuple[int, NDArrayInt]]] = defaultdict(
-            list
-        )  # batches, by their first row
+        self._codes: dict[str, list[tuple[int, NDArrayInt]]] = defaultdict(list)  # batches, by first row
         self._keys: dict[str, dict[Hashable, int]] = defaultdict(lambda: defaultdict(count().__next__))
 
     @staticmethod
@@ -36,9 +34,8 @@ class Identities:
         for name in self.attributes(self._id_attr):
             if name in present:
                 values = attribute(detections, name)
-                keys = (
-                    values if set(map(type, values)) == {int} and -1 not in values else map(track_key, values)
-                )
+                plain = set(map(type, values)) == {int} and -1 not in values
+                keys = values if plain else map(track_key, values)
                 code_of = self._keys[name]
                 codes = [NO_IDENTITY if key is None else code_of[key] for key in keys]
                 self._codes[name].append((self._size, np.array(codes, int)))

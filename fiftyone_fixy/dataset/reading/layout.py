@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 from ...errors import FixyError
+from ...geometry import NDArrayBool, NDArrayFloat
 from ...scene import Source
 
 FRAMES = "frames."
@@ -107,6 +108,9 @@ class Contents:
         floor = self.min_confidence
         if floor is not None and not (isinstance(floor, Real) and math.isfinite(floor)):
             raise FixyError(f"min_confidence must be a number or None, not {floor!r}")
+
+    def is_weak(self, confidence: NDArrayFloat) -> NDArrayBool:
+        return confidence < (-math.inf if self.min_confidence is None else self.min_confidence)
 
     def path(self, name: str) -> str:
         """Of a field, within the samples or frames that hold it."""

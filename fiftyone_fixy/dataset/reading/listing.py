@@ -92,10 +92,8 @@ class Listing:
         elif keys is not None:
             pipeline.append({"$match": {"$expr": {"$in": [self._key_expression(), {"$literal": keys}]}}})
         # The key is wrapped, or one that is a list would sort by its least item.
-        columns = frame_columns(layout, self.contents) | {
-            "scene": {"key": self._key_expression()},
-            "filepath": True,
-        }
+        columns = frame_columns(layout, self.contents)
+        columns |= {"scene": {"key": self._key_expression()}, "filepath": True}
         if layout.time_field:
             columns["stamp"] = f"${stored_path(self.dataset, layout.time_field)}"
         return self._aggregate(
@@ -108,11 +106,9 @@ class Listing:
         rows = list(islice(group, BATCH_FRAMES))
         key = rows[0]["scene"]["key"]
         if key is None and (layout.has_scenes or not layout.time_field):
-            number = 0
-            while rows:
-                number += 1
-                yield self._batch(f"frames {number}", rows, NO_SCENE if layout.has_scenes else None)
-                rows = list(islice(group, BATCH_FRAMES))
+            batches = chain([rows], iter(lambda: list(islice(group, BATCH_FRAMES)), []))
+            for number, batch in enumerate(batches, 1):
+                yield self._batch(f"frames {number}", batch, NO_SCENE if layout.has_scenes else None)
             return
         name, longest = scene_name(key), limits.MAX_SCENE_FRAMES
         rows += islice(group, longest if layout.has_scenes else None)
@@ -207,9 +203,8 @@ def scene_name(key: Any) -> str:
 def _drives(piece: ScenePlan) -> list[ScenePlan]:
     """Without a scene field, a long pause starts the next drive."""
     steps = np.diff(piece.time_s)
-    pause = (
-        max(PAUSE_BETWEEN_DRIVES_S, PAUSE_BETWEEN_DRIVES_STEPS * float(np.median(steps))) if len(steps) else 0
-    )
+    usual = float(np.median(steps)) if len(steps) else 0.0
+    pause = max(PAUSE_BETWEEN_DRIVES_S, PAUSE_BETWEEN_DRIVES_STEPS * usual)
     drives = map(piece.take, np.split(np.arange(len(piece)), np.flatnonzero(steps > pause) + 1))
     return [replace(drive, name=f"drive at {drive.time_s[0]:.0f} s") for drive in drives]
 

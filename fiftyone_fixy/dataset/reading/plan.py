@@ -54,9 +54,7 @@ class ScenePlan:
     in_view: NDArrayBool  # (f,) bool
     box_counts: NDArrayInt  # (f, sources)
     video: Video | None = None
-    pooled_from: NDArrayObject | None = (
-        None  # (f,) in a pool of tiny scenes: each frame's scene, row and time
-    )
+    pooled_from: NDArrayObject | None = None  # (f,) where tiny scenes are pooled: scene, row and time
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -69,11 +67,6 @@ class ScenePlan:
     def n_boxes(self) -> int:
         return int(self.box_counts.sum())
 
-    @property
-    def n_boxes_in_view(self) -> int:
-        """The boxes of the samples in view, before any label filter."""
-        return int(self.box_counts[self.in_view].sum())
-
     def samples(self, collection: Collection) -> Collection:
         """From the collection of the frames, that of the samples. They differ only for a video."""
         return collection.database[self.video.collection_name] if self.video else collection
@@ -81,9 +74,8 @@ class ScenePlan:
     def take(self, rows: NDArrayInt | NDArrayBool | slice | list[int]) -> "ScenePlan":
         """The same scene with only these frames, which must stay in order."""
         columns = {name: getattr(self, name)[rows] for name in _FRAME_COLUMNS}
-        return replace(
-            self, **columns, pooled_from=None if self.pooled_from is None else self.pooled_from[rows]
-        )
+        pooled_from = None if self.pooled_from is None else self.pooled_from[rows]
+        return replace(self, **columns, pooled_from=pooled_from)
 
 
 @dataclass(frozen=True)
@@ -101,7 +93,8 @@ class Plan:
 
     @property
     def n_boxes(self) -> int:
-        return sum(scene.n_boxes_in_view for scene in self.scenes)
+        """Of the samples in view, before any label filter."""
+        return sum(int(scene.box_counts[scene.in_view].sum()) for scene in self.scenes)
 
     def pooled(self) -> "Plan":
         """The same, with many scenes that have nothing to link read and scored together."""

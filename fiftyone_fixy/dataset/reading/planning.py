@@ -60,9 +60,8 @@ def plan_scenes(
     layout, notes = survey(dataset._sample_collection, scenes, others)
     if layout.group_slice is not None:
         notes.insert(0, f"Read the slice {layout.group_slice!r}.")
-    if fo.app_config.plugins.get("3d", {}).get(LEGACY_SETTING) and LEGACY_SETTING not in viewer_settings(
-        dataset
-    ):
+    legacy_app = fo.app_config.plugins.get("3d", {}).get(LEGACY_SETTING)
+    if legacy_app and LEGACY_SETTING not in viewer_settings(dataset):
         notes.append(
             f"Your App's {LEGACY_SETTING} draws boxes half a width aside from where they were read. "
             'If they are right as drawn, set it in dataset.app_config.plugins["3d"] too.'

@@ -61,12 +61,10 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     boxes = boxes.take(order)
 
     frames = _frames(piece, samples, np.column_stack([field.lengths >= 0 for field in fields]), counts)
-    if layout.in_world:
-        frames, boxes = (
-            (replace(frames, world_from_frame=None), boxes)
-            if contents.as_stored
-            else _out_of_world(frames, boxes)
-        )
+    if layout.in_world and contents.as_stored:
+        frames = replace(frames, world_from_frame=None)
+    elif layout.in_world:
+        frames, boxes = _out_of_world(frames, boxes)
     stored_from_scene = frames.world_from_frame if layout.in_world else None
     in_world = bool(layout.in_world) and stored_from_scene is None
     filepaths = [sample.get("filepath") or "" for sample in samples]
@@ -126,20 +124,13 @@ def _read_columns(
         for source, wanted in zip(layout.sources, asked, strict=False)
     }
     rows, samples = [], []
-    paths = [
-        "filepath",
-        "last_modified_at",
-        _number_field(piece),
-        *piece.rig.paths,
-        *contents.inputs.values(),
-    ]
+    paths = ["filepath", "last_modified_at", _number_field(piece), *piece.rig.paths]
+    paths += contents.inputs.values()
     of_video = {"filepath": piece.video.filepath} if piece.video else {}
     for batch in fetch_batches(collection, piece, [*paths, *box_paths(layout, contents)]):
         rows += [row for row, _ in batch]
         for field, reader in readers.items():
-            reader.add(
-                [labels_of(document, contents.path(field), contents.list_name) for _, document in batch]
-            )
+            reader.add([labels_of(sample, contents.path(field), contents.list_name) for _, sample in batch])
         samples += [{path: dig(document, path) for path in paths} | of_video for _, document in batch]
     return rows, samples, [reader.finish() for reader in readers.values()]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import fiftyone as fo
 
 from ...errors import FixyError
+from ..names import MARK
 from .layout import Layout
 from .poses import parse_link
 from .rig import LIDAR_NAME, Rig
@@ -48,11 +49,8 @@ def holds_pose(field: fo.Field) -> bool:
 
 def fields_that(dataset: fo.Dataset, suits: Callable[[fo.Field], bool]) -> list[str]:
     """The user's own top-level fields of some kind, without FiftyOne's or a run's."""
-    schema = dataset.get_field_schema()
-    own = (
-        name for name, field in schema.items() if name not in _BUILT_IN and "fixy" not in (field.info or ())
-    )
-    return [name for name in own if suits(schema[name])]
+    schema = dataset.get_field_schema().items()
+    return [name for name, f in schema if name not in _BUILT_IN and MARK not in (f.info or ()) and suits(f)]
 
 
 def original_boxes(dataset: fo.Dataset) -> list[str]:

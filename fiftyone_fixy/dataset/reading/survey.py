@@ -7,15 +7,7 @@ from bson import ObjectId
 from pymongo.collection import Collection
 
 from ...errors import FixyError
-from ...geometry import (
-    HEIGHT,
-    NDArrayBool,
-    NDArrayFloat,
-    Y,
-    Z,
-    ground_position,
-    transform_boxes,
-)
+from ...geometry import HEIGHT, NDArrayBool, NDArrayFloat, Y, Z, ground_position, transform_boxes
 from .boxes import box_paths
 from .documents import fetch_by_id, labels_of
 from .layout import Layout
@@ -148,9 +140,8 @@ def _check_boxes(collection: Collection, scenes: list[ScenePlan]) -> list[str]:
         argument = "label_field" if source.human else "pred_field"
         _check_3d(collection, f"{argument}={source.field!r}", source.field, boxes)
         if layout.id_attr and not has_id_attr:
-            has_id_attr = any(value is not None for value in attribute(boxes, layout.id_attr)) or _any_box(
-                collection, source.field, {layout.id_attr: {"$ne": None}}
-            )
+            has_id_attr = any(value is not None for value in attribute(boxes, layout.id_attr))
+            has_id_attr = has_id_attr or _any_box(collection, source.field, {layout.id_attr: {"$ne": None}})
     if layout.id_attr and not has_id_attr:
         raise FixyError(
             f"id_attr={layout.id_attr!r}: no box has that attribute. Pass id_attr=None to infer ids."

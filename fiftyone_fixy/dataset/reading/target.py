@@ -8,7 +8,7 @@ from fiftyone.core.collections import SampleCollection
 from pymongo.collection import Collection
 
 from ...errors import FixyError
-from ..fields import MARK
+from ..names import MARK
 from .cameras import check_calibration
 from .layout import FRAMES, Contents, Layout
 from .plan import Plan

@@ -33,20 +33,17 @@ def as_ticks(stamps: list[Any]) -> NDArrayFloat:
         return np.array([stamp.replace(tzinfo=stamp.tzinfo or timezone.utc).timestamp() for stamp in stamps])
     if isinstance(stamps[0], int | float):
         return np.array(stamps, float)
-    return natural_ranks([str(stamp) for stamp in stamps] if isinstance(stamps[0], str) else stamps).astype(
-        float
-    )
+    return natural_ranks(list(map(str, stamps)) if isinstance(stamps[0], str) else stamps).astype(float)
+
+
+def natural_key(value: Any) -> Any:
+    """Sorts "frame9" before "frame10"."""
+    return (re.sub(r"\d+", lambda run: run[0].zfill(30), value), value) if isinstance(value, str) else value
 
 
 def natural_ranks(values: list[Any]) -> NDArrayInt:
-    """Each value's rank among the distinct ones, with "frame9" before "frame10"."""
-
-    def natural(value: Any) -> Any:
-        return (
-            (re.sub(r"\d+", lambda run: run[0].zfill(30), value), value) if isinstance(value, str) else value
-        )
-
-    rank_of = {value: rank for rank, value in enumerate(sorted(set(values), key=natural))}
+    """Each value's rank among the distinct ones."""
+    rank_of = {value: rank for rank, value in enumerate(sorted(set(values), key=natural_key))}
     return np.array([rank_of[value] for value in values])
 
 
@@ -132,9 +129,7 @@ def infer_unit(layout: Layout, example: Any, ticks: list[NDArrayFloat]) -> tuple
 
 
 def _could_count_frames(field: str, example: float, step: float) -> bool:
-    named_so = re.search("frame|index|idx", field, re.IGNORECASE) and not re.search(
-        "time|stamp", field, re.IGNORECASE
-    )
+    named_so = re.search("frame|index|idx", field.lower()) and not re.search("time|stamp", field.lower())
     if named_so and float(example).is_integer() and step < 1000:
         return True
     return isinstance(example, int) and step <= MAX_FRAME_NUMBER_STEP

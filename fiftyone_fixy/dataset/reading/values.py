@@ -68,3 +68,8 @@ def is_set(value: Any) -> bool:
     if isinstance(value, str):
         return value.strip().lower() not in ("", "0", "false", "no")
     return bool(value) and value == value
+
+
+def new_detection(label_id: Any) -> Document:
+    """As FiftyOne stores one. The App's grid fails on a 3D box without a `bounding_box`."""
+    return {"_id": label_id, "_cls": "Detection", "attributes": {}, "tags": [], "bounding_box": []}

@@ -110,10 +110,8 @@ def _of_slice(view: fo.DatasetView, group_slice: str | None) -> Pipeline | None:
         shown = {row["unit"] for row in _rows(view, view._pipeline(), unit=f"${unit}")}
         rows = _rows(root, root._pipeline(), unit=f"${unit}", key=key)
         keys = {"$literal": [row.get("key") for row in rows if row["unit"] in shown]}
-        view, pipeline = (
-            root,
-            [*root._pipeline(), {"$match": {"$expr": {"$in": [{"$ifNull": [key, None]}, keys]}}}],
-        )
+        shown_group = {"$match": {"$expr": {"$in": [{"$ifNull": [key, None]}, keys]}}}
+        view, pipeline = root, [*root._pipeline(), shown_group]
     elif _keeps_all(view._stages):
         return None
     else:
@@ -125,14 +123,9 @@ def _of_slice(view: fo.DatasetView, group_slice: str | None) -> Pipeline | None:
 
 def _swap_for(dataset: fo.Dataset, path: str, group_slice: str | None) -> Pipeline:
     """Replaces each document by the slice's stored sample that has the same value at this path."""
-    lookup = {
-        "from": dataset._sample_collection_name,
-        "localField": path,
-        "foreignField": path,
-        "as": "stored",
-    }
-    of_slice = [{"$match": slice_query(dataset, group_slice)}]
-    return [{"$lookup": lookup | {"pipeline": of_slice}}, {"$unwind": "$stored"}, {"$replaceWith": "$stored"}]
+    lookup = {"from": dataset._sample_collection_name, "localField": path, "foreignField": path}
+    of_slice = {"pipeline": [{"$match": slice_query(dataset, group_slice)}], "as": "stored"}
+    return [{"$lookup": lookup | of_slice}, {"$unwind": "$stored"}, {"$replaceWith": "$stored"}]
 
 
 def _keeps_all(stages: list[ViewStage]) -> bool:

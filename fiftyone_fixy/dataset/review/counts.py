@@ -4,12 +4,11 @@ from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import fiftyone as fo
-from bson import ObjectId
 
 from ...errors import FixyError
-from ..fields import MARK
-from ..names import RunFields
+from ..names import MARK, RunFields
 from ..reading.values import dig
+from .rewriting import read_samples
 
 _GROUPABLE = (fo.StringField, fo.IntField, fo.BooleanField, fo.DateField, fo.FloatField, fo.DateTimeField)
 _UNIQUE_OR_DERIVED = ("filepath", "created_at", "last_modified_at", "metadata")
@@ -73,10 +72,7 @@ def count_boxes(dataset: fo.Dataset, key: str, audited: str, path: str = "_none"
 
 def field_values(dataset: fo.Dataset, path: str, sample_ids: Iterable[str]) -> dict[str, list[Hashable]]:
     """The groups of `count_by_field` that each of these samples counts under."""
-    query = {"_id": {"$in": [ObjectId(sample_id) for sample_id in set(sample_ids)]}}
-    values = {
-        str(sample["_id"]): dig(sample, path) for sample in dataset._sample_collection.find(query, [path])
-    }
+    values = {name: dig(sample, path) for name, sample in read_samples(dataset, sample_ids, [path]).items()}
     return {name: (value or [None]) if isinstance(value, list) else [value] for name, value in values.items()}
 
 

@@ -13,7 +13,7 @@ from ...geometry import NDArrayFloat
 from ...scene import Proposal
 from ..names import RunFields
 from ..reading import StoredScene
-from ..reading.values import Document
+from ..reading.values import Document, new_detection
 
 MACHINE_MARK = {"drawn_by": "fixy"}
 UNCHANGED = 1e-6  # metres or radians
@@ -40,9 +40,7 @@ class EditMaker:
         self._numbers = {}
         for name, (_, values) in stored.ids.items():
             used = [*values, *(box.get(name) for box in replaced)]
-            if numbers := [
-                value for value in used if isinstance(value, int | float) and math.isfinite(value)
-            ]:
+            if numbers := [n for n in used if isinstance(n, int | float) and math.isfinite(n)]:
                 self._numbers[name] = count(int(max(numbers)) + 1)
 
     def new_identity(self) -> Document:
@@ -71,17 +69,15 @@ def apply_edit(boxes: list[Document], edit: BoxEdit) -> Document:
     """Edits the list, and returns what undoing that needs. Raises LookupError if the target is gone."""
     if edit.label_id is None:
         after = edit.names | edit.wanted | MACHINE_MARK
-        empty = {"_id": ObjectId(), "_cls": "Detection", "attributes": {}, "tags": [], "bounding_box": []}
-        boxes.append(empty | after)
-        return {"action": "add", "id": empty["_id"], "after": after}
+        boxes.append(new_detection(ObjectId()) | after)
+        return {"action": "add", "id": boxes[-1]["_id"], "after": after}
     if (position := _position(boxes, edit.label_id)) is None:
         raise LookupError(edit.label_id)
     box = boxes[position]
     if edit.action == "delete":
         return {"action": "delete", "id": box["_id"], "before": boxes.pop(position), "position": position}
-    after = {
-        name: value for name, value in (edit.names | _reshaped(box, edit)).items() if box.get(name) != value
-    }
+    wanted = edit.names | _reshaped(box, edit)
+    after = {name: value for name, value in wanted.items() if box.get(name) != value}
     before = {name: box[name] for name in after if name in box}
     box.update(after)
     return {"action": "change", "id": box["_id"], "before": before, "after": after}
@@ -121,12 +117,9 @@ def undo_edit(
         box.update(undo["before"])
         return True
     prefixes = tuple(f"{key}_" for key in runs)
-    gained = (
-        name for name in box.keys() - undo["after"].keys() - _IDS_AND_TAGS if box[name] not in (None, [], {})
-    )
-    if any(not f"{name}_".startswith(prefixes) for name in gained) or set(box.get("tags") or ()) - set(
-        own_tags
-    ):
+    gained = (n for n in box.keys() - undo["after"].keys() - _IDS_AND_TAGS if box[n] not in (None, [], {}))
+    tagged = set(box.get("tags") or ()) - set(own_tags)
+    if tagged or any(not f"{name}_".startswith(prefixes) for name in gained):
         return False
     del boxes[position]
     return True

@@ -7,7 +7,9 @@ import fiftyone.core.odm as foo
 from pymongo import IndexModel
 
 from ...errors import FixyError
-from ..fields import MARK
+from ...phrases import counted
+from ..fields import mark_in, stored_schema
+from ..names import MARK
 from ..runs import refresh
 
 # By the ending of its name, the attribute that finds a field's records, and what they are.
@@ -31,13 +33,6 @@ def _mark(key: str, name: str) -> dict[str, Any]:
     return {MARK: {"review": key, "name": name}}
 
 
-def stored_schema(dataset: fo.Dataset) -> dict[str, dict[str, Any]]:
-    """The top-level fields as the database has them now, whichever process declared them."""
-    wanted = ["sample_fields.name", "sample_fields.info"]
-    document = dataset._sample_collection.database.datasets.find_one({"_id": dataset._doc.id}, wanted)
-    return {field["name"]: field.get("info") or {} for field in document["sample_fields"]}
-
-
 def review_paths(dataset: fo.Dataset, part: str) -> dict[str, str]:
     """By key, where its "verdicts", "tagged" or "applied" are now, whether or not its run still exists.
 
@@ -45,8 +40,7 @@ def review_paths(dataset: fo.Dataset, part: str) -> dict[str, str]:
     """
     paths: dict[str, str] = {}
     for path, info in stored_schema(dataset).items():
-        mark = info.get(MARK)
-        key = mark.get("review") if isinstance(mark, dict) else None
+        key = (mark := mark_in(info)).get("review")
         if key and mark == _mark(key, f"{key}_{part}")[MARK] and (key not in paths or path == mark["name"]):
             paths[key] = path
     return paths
@@ -95,15 +89,6 @@ def ensure_indexes(dataset: fo.Dataset, paths: list[str]) -> None:
         collection.create_indexes(missing)
 
 
-def check_writable(dataset: fo.Dataset, paths: list[str]) -> None:
-    for path in paths:
-        if (field := dataset.get_field(path)) is not None and field.read_only:
-            raise FixyError(
-                f"The field {path!r} is read-only, and this would change it. "
-                f"Set read_only to False on dataset.get_field({path!r}) and save it, or work on a clone"
-            )
-
-
 def label_fields(dataset: fo.Dataset) -> list[str]:
     """The paths of the Detections fields, the oldest first."""
     return list(dataset.get_field_schema(embedded_doc_type=fo.Detections, flat=True))
@@ -115,14 +100,11 @@ def count_verdicts(dataset: fo.Dataset, key: str) -> int:
 
 def human_work(dataset: fo.Dataset) -> list[str]:
     """What people decided here, in words such as "12 verdicts". Deleting the dataset would lose it."""
-    counts = {
-        nouns: sum(_count(dataset, part, key) for key in review_paths(dataset, part))
-        for part, nouns in (
-            ("verdicts", ("verdict", "verdicts")),
-            ("applied", ("applied fix", "applied fixes")),
-        )
-    }
-    return [f"{count:,} {nouns[count > 1]}" for nouns, count in counts.items() if count]
+    work = []
+    for part, nouns in (("verdicts", ("verdict",)), ("applied", ("applied fix", "applied fixes"))):
+        if count := sum(_count(dataset, part, key) for key in review_paths(dataset, part)):
+            work.append(counted(count, *nouns))
+    return work
 
 
 def _count(dataset: fo.Dataset, part: str, key: str) -> int:

@@ -11,7 +11,7 @@ from ...scene import Finding, Proposal
 from ..names import RunFields
 from ..reading import StoredScene
 from ..reading.values import dig
-from ..records import from_record, proposal_from_row
+from ..records import LIGHT_FIELDS, from_record, proposal_from_row
 from .fields import ensure_indexes
 
 FIRST_BATCH = 200
@@ -52,7 +52,7 @@ def stream_findings(
         conditions["score"] = {"$gte": selection.min_score}
     if conditions:
         query[names.findings] = {"$elemMatch": conditions}
-    light = [f"{names.findings}.{name}" for name in _LIGHT]
+    light = [f"{names.findings}.{name}" for name in LIGHT_FIELDS]
     cursor = dataset._sample_collection.find(query, [ceiling, *light], allow_disk_use=True)
     with cursor.sort(ceiling, -1).batch_size(FIRST_BATCH):
         for sample in cursor:
@@ -71,9 +71,8 @@ def findings_during(
     field = RunFields(key).findings
     ensure_indexes(dataset, [f"{field}.scene"])
     during = {"span_s.0": {"$lte": span_s[1]}, "span_s.1": {"$gte": span_s[0]}}
-    return _find(
-        dataset, key, {field: {"$elemMatch": {"scene": scene, "kind": {"$in": list(kinds)}, **during}}}
-    )
+    wanted = {"scene": scene, "kind": {"$in": list(kinds)}, **during}
+    return _find(dataset, key, {field: {"$elemMatch": wanted}})
 
 
 def findings_showing_in(
@@ -109,13 +108,6 @@ def whole_fixes(
             for finding_id, *row in dig(sample, path) or ():
                 cut.get(finding_id, []).append(proposal_from_row(*row))
     return [(*finding.proposals, *cut.get(finding.id, ())) for finding in findings]
-
-
-# All of a record but its boxes and proposals, which are most of its size.
-_LIGHT = (
-    *("version", "id", "kind", "score", "priority", "reason", "scene", "track", "label", "sample_id"),
-    *("location", "dimensions", "yaw", "time_s", "span_s", "frames", "evidence"),
-)
 
 
 def _find(dataset: fo.Dataset, key: str, query: dict[str, Any]) -> list[Finding]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 import fiftyone as fo
 import numpy as np
-from bson import ObjectId
 
 from ...scene import BoxRef, Finding, Proposal
 from ..basis import same_place
@@ -14,7 +13,7 @@ from ..reading import read_shapes
 from ..reading.identities import Identities
 from ..reading.shapes import SHAPE_ATTRIBUTES
 from ..reading.values import Document, dig
-from .rewriting import labels_in
+from .rewriting import labels_in, read_samples
 
 MAX_COPIED = 1000  # of a finding's boxes and of its proposals: a sample holds 16 MB, and many verdicts
 LABELLER = "labeller"
@@ -57,13 +56,9 @@ def look_at(
         wanted[box.sample_id, box.field].add(box.label_id)
     id_names = Identities.attributes(id_attr)
     attributes = {"_id", "label", "original_id", LABELLER, *id_names, *SHAPE_ATTRIBUTES}
-    paths = [
-        f"{name}.detections.{attribute}" for name in {name for _, name in wanted} for attribute in attributes
-    ]
-    query = {"_id": {"$in": [ObjectId(sample_id) for sample_id, _ in wanted]}}
-    samples = {
-        str(sample["_id"]): sample for sample in dataset._sample_collection.find(query, paths or ["_id"])
-    }
+    fields = {name for _, name in wanted}
+    paths = {f"{name}.detections.{attribute}" for name in fields for attribute in attributes}
+    samples = read_samples(dataset, (sample_id for sample_id, _ in wanted), ["_id", *paths])
     found = [
         (BoxRef(sample_id, name, str(label["_id"])), label)
         for (sample_id, name), ids in wanted.items()

@@ -16,12 +16,13 @@ from bson import ObjectId, json_util
 from ...errors import FixyError
 from ...scene import Finding
 from ..claims import hold_claim
+from ..fields import check_writable, stored_schema, with_attributes
 from ..reading import StoredScene
 from ..reading.values import Document, dig
 from ..records import check_version, from_record, to_record
 from ..runs import find_run, list_runs, refresh
 from .edits import BoxEdit, apply_edit, is_undone, undo_edit
-from .fields import check_writable, declare, label_fields, review_paths, stored_schema
+from .fields import declare, label_fields, review_paths
 from .rewriting import rewrite_samples
 from .verdicts import Verdict, new_id, read_verdicts
 
@@ -95,15 +96,13 @@ class Ledger:
     @contextmanager
     def editing(self) -> Iterator[None]:
         """Makes the body the only one that applies or reverts."""
+        claim = hold_claim(self._collection.database, str(self._dataset._doc.id), "(fixes)")
         with ExitStack() as stack:
             try:
-                stack.enter_context(
-                    hold_claim(self._collection.database, str(self._dataset._doc.id), "(fixes)")
-                )
+                stack.enter_context(claim)
             except FixyError:
-                raise FixyError(
-                    "Somebody else is applying or reverting fixes here. Try again after that"
-                ) from None
+                busy = "Somebody else is applying or reverting fixes here. Try again after that"
+                raise FixyError(busy) from None
             refresh(self._dataset)
             yield
 
@@ -113,35 +112,23 @@ class Ledger:
 
     def undos_in(self, stored: StoredScene) -> Iterator[Document]:
         for path in review_paths(self._dataset, "applied").values():
-            for sample in self._collection.find(
-                {"_id": {"$in": stored.sample_ids}, path: {"$ne": None}}, [path]
-            ):
+            query = {"_id": {"$in": stored.sample_ids}, path: {"$ne": None}}
+            for sample in self._collection.find(query, [path]):
                 yield from (undo for record in sample[path] for undo in _undos(record))
 
     def apply(self, key: str, stored: StoredScene, fixes: Sequence[NewFix]) -> None:
         """Writes them all, with one update for each sample. The samples must be as `stored` read them."""
         declare(self._dataset, key)
         labels, path = stored.scene.sources[0].field, review_paths(self._dataset, "applied")[key]
-        _check_editable(self._dataset, [labels], path)
-        common = {
-            "version": EDIT_VERSION,
-            "state": PENDING,
-            "field": [labels, _mark_field(self._dataset, labels)],
-        }
-        runs, as_read = (
-            list_runs(self._dataset),
-            dict(zip(stored.sample_ids, stored.last_modified_at, strict=True)),
-        )
+        check_writable(self._dataset, [*with_attributes(self._dataset, [labels]), path])
+        marked, runs = [labels, _mark_field(self._dataset, labels)], list_runs(self._dataset)
+        as_read = dict(zip(stored.sample_ids, stored.last_modified_at, strict=True))
         parts: dict[str, list[tuple[Document, list[BoxEdit]]]] = defaultdict(list)
-        for fix in fixes:
-            brief = to_record(replace(fix.finding, boxes=(), proposals=(), evidence=()))
-            header = common | {
-                "fix": new_id(),
-                "verdict": fix.verdict.id,
-                "tag": fix.verdict.tag,
-                "finding": brief,
-            }
-            for sample_id, edits in fix.edits.items():
+        for verdict, finding, by_sample in fixes:
+            brief = to_record(replace(finding, boxes=(), proposals=(), evidence=()))
+            header: Document = {"version": EDIT_VERSION, "state": PENDING, "field": marked, "fix": new_id()}
+            header |= {"verdict": verdict.id, "tag": verdict.tag, "finding": brief}
+            for sample_id, edits in by_sample.items():
                 parts[sample_id].append((header, edits))
         ids = {header["fix"] for headers in parts.values() for header, _ in headers}
 
@@ -175,7 +162,7 @@ class Ledger:
                 {f"{path}.verdict": {"$in": [fix.verdict for fix in fixes]}}, [path]
             )
             fields = {finder.field_of(record, key) for host in hosts for record in host[path]}
-            _check_editable(dataset, [name for name in fields if name], path)
+            check_writable(dataset, [*with_attributes(dataset, list(filter(None, fields))), path])
         for path in paths.values():
             self._set_state(path, samples, ids, PENDING)
         outcomes: dict[Any, list[tuple[str, bool]]] = {}
@@ -201,16 +188,13 @@ class Ledger:
                     finished |= set() if undos else {id(record)}
                 deleted |= {undo["id"] for undo in undos if undo["action"] == "delete"}
             for path in paths.values():
-                sample[path] = [
-                    record for record in sample.get(path) or () if id(record) not in finished
-                ] or None
+                sample[path] = [r for r in sample.get(path) or () if id(r) not in finished] or None
             outcomes[sample["_id"]] = results or outcomes.get(sample["_id"], [])
 
         rewrite_samples(dataset, samples, [*finder.candidates, *paths.values(), *claims], change)
         results = [result for results in outcomes.values() for result in results]
-        return Counter(fix for fix, done in results if done), Counter(
-            fix for fix, done in results if not done
-        )
+        restored = Counter(fix for fix, done in results if done)
+        return restored, Counter(fix for fix, done in results if not done)
 
     def _set_state(self, path: str, sample_ids: Collection[str], ids: set[str], state: str) -> None:
         def change(sample: Document) -> None:
@@ -286,8 +270,3 @@ def _boxes(sample: Document, field: str) -> list[Document]:
     container = dig(sample, field) or {}
     container["detections"] = container.get("detections") or []
     return container["detections"]
-
-
-def _check_editable(dataset: fo.Dataset, fields: Collection[str], ledger: str) -> None:
-    inside = [p for p in dataset.get_field_schema(flat=True) if p.startswith(tuple(f"{f}." for f in fields))]
-    check_writable(dataset, [*fields, *inside, ledger])

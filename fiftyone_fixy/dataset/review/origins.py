@@ -1,16 +1,17 @@
 """Where findings lie in the source's own terms: its frame numbers, file names, track ids and labellers."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import PurePath
 from typing import NamedTuple
 
 import fiftyone as fo
-from bson import ObjectId
 
 from ...scene import BoxRef, Finding
 from ..reading import Layout
 from ..reading.values import dig
 from .labels import LABELLER, SeenBox, look_at
+from .rewriting import read_samples
 from .tags import samples_of
 
 
@@ -32,12 +33,8 @@ def origins_of(
     """`seen` are boxes as they once were, which name those that fixes have changed or deleted since."""
     labels = layout.sources[0].field
     named = [_telling_boxes(finding, labels) for finding in findings]
-    boxes = {
-        s.box: s for s in (*look_at(dataset, (b for boxes in named for b in boxes), layout.id_attr), *seen)
-    }
-    frames = source_frames(
-        dataset, (s for finding in findings for s in samples_of(finding)), layout.time_field
-    )
+    boxes = {s.box: s for s in (*look_at(dataset, chain(*named), layout.id_attr), *seen)}
+    frames = source_frames(dataset, chain(*map(samples_of, findings)), layout.time_field)
     order = {sample_id: place for place, sample_id in enumerate(frames)}
     of_frame = _sole_labellers(dataset, labels, {finding.sample_id for finding in findings})
     origins = []
@@ -58,17 +55,15 @@ def source_frames(
     dataset: fo.Dataset, sample_ids: Iterable[str], time_field: str | None = None
 ) -> dict[str, SourceFrame]:
     """Those of the samples that exist, in order of time."""
-    ids = [ObjectId(sample_id) for sample_id in set(sample_ids) if ObjectId.is_valid(sample_id)]
-    samples = dataset._sample_collection.find(
-        {"_id": {"$in": ids}}, ["frame", "source_file", "filepath"], allow_disk_use=True
-    )
+    in_order = {"sort": [(time_field or "_id", 1)], "allow_disk_use": True}
+    samples = read_samples(dataset, sample_ids, ["frame", "source_file", "filepath"], **in_order)
     return {
-        str(sample["_id"]): SourceFrame(
+        sample_id: SourceFrame(
             sample["frame"] if isinstance(sample.get("frame"), int) else None,
             str(sample.get("source_file") or PurePath(sample["filepath"]).name),
             sample["filepath"],
         )
-        for sample in samples.sort(time_field or "_id")
+        for sample_id, sample in samples.items()
     }
 
 
@@ -80,10 +75,8 @@ def _telling_boxes(finding: Finding, labels: str) -> list[BoxRef]:
 
 
 def _sole_labellers(dataset: fo.Dataset, labels: str, sample_ids: set[str]) -> dict[str, str]:
-    query, sole = {"_id": {"$in": list(map(ObjectId, sample_ids))}}, {}
-    for sample in dataset._sample_collection.find(query, [LABELLER, f"{labels}.detections.{LABELLER}"]):
-        names = {
-            str(box[LABELLER]) for box in dig(sample, f"{labels}.detections") or () if dig(box, LABELLER)
-        }
-        sole[str(sample["_id"])] = names.pop() if len(names) == 1 else str(sample.get(LABELLER) or "")
+    sole, boxes = {}, f"{labels}.detections"
+    for sample_id, sample in read_samples(dataset, sample_ids, [LABELLER, f"{boxes}.{LABELLER}"]).items():
+        names = {str(box[LABELLER]) for box in dig(sample, boxes) or () if dig(box, LABELLER)}
+        sole[sample_id] = names.pop() if len(names) == 1 else str(sample.get(LABELLER) or "")
     return sole

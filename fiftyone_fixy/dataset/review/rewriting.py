@@ -37,6 +37,14 @@ def rewrite_samples(
     reload_samples(dataset, ids)
 
 
+def read_samples(
+    dataset: fo.Dataset, sample_ids: Iterable[str], paths: list[str], **options: Any
+) -> dict[str, Document]:
+    """These paths of the samples that exist, by id. The options are those of pymongo's `find`."""
+    query = {"_id": {"$in": list(map(ObjectId, filter(ObjectId.is_valid, set(sample_ids))))}}
+    return {str(sample["_id"]): sample for sample in dataset._sample_collection.find(query, paths, **options)}
+
+
 def reload_samples(dataset: fo.Dataset, sample_ids: Iterable[Any]) -> None:
     """Brings this process's Sample objects up to date after a raw write."""
     fo.Sample._reload_docs(dataset._sample_collection_name, sample_ids=list(sample_ids), hard=True)

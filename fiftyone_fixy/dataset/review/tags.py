@@ -10,9 +10,10 @@ import fiftyone as fo
 
 from ...errors import FixyError
 from ...scene import Finding
+from ..fields import check_writable
 from ..reading.values import Document
 from ..records import check_version
-from .fields import check_writable, label_fields, review_paths
+from .fields import label_fields, review_paths
 from .rewriting import labels_in, rewrite_samples
 from .verdicts import Verdict
 
@@ -76,11 +77,7 @@ def release_tag(dataset: fo.Dataset, verdict: Verdict) -> None:
 
 def samples_of(finding: Finding) -> set[str]:
     """Every sample that a labeller has to visit."""
-    return {
-        finding.sample_id,
-        *(box.sample_id for box in finding.boxes),
-        *(p.sample_id for p in finding.proposals),
-    }
+    return {finding.sample_id, *(each.sample_id for each in finding.boxes + finding.proposals)}
 
 
 def _targets(dataset: fo.Dataset, findings: list[Finding]) -> dict[str, set[Target]]:
@@ -101,10 +98,8 @@ def _retag(
 ) -> None:
     """`targets` are by sample id. None stands for whatever is claimed there."""
     ledger_of = review_paths(dataset, "tagged")
-    fields = list(
-        dataset.get_field_schema(embedded_doc_type=(fo.Classification, fo.Classifications, fo.Detection))
-    )
-    fields += label_fields(dataset)
+    other_labels = fo.Classification, fo.Classifications, fo.Detection
+    fields = [*dataset.get_field_schema(embedded_doc_type=other_labels), *label_fields(dataset)]
 
     def change(sample: Document) -> None:
         ledgers = {key: sample.get(field) or [] for key, field in ledger_of.items()}
@@ -114,9 +109,8 @@ def _retag(
             check_version("tag", claim.get("version"), CLAIM_VERSION)
             if claim["field"] not in (None, *fields):  # renamed since
                 claim["field"] = next((f for f in fields if (f, claim["label_id"]) in labels), claim["field"])
-        for target in targets[str(sample["_id"])] or {
-            (claim["field"], claim["label_id"]) for claim in claims
-        }:
+        claimed = {(claim["field"], claim["label_id"]) for claim in claims}
+        for target in targets[str(sample["_id"])] or claimed:
             # A box that has been deleted still has a claim to release.
             holder = sample if target == THE_SAMPLE else labels.get(target, {})  # type: ignore[arg-type]
             tags = holder.get("tags") or []

@@ -11,8 +11,7 @@ from PIL import Image
 from ...errors import FixyError
 from ...geometry import NDArrayFloat
 from ...sensors import read_cloud
-from ..fields import MARK
-from ..names import RunFields
+from ..names import MARK, RunFields
 from ..reading import Layout
 from ..reading.schema import MEDIA_3D
 from ..runs import find_run, refresh

@@ -9,6 +9,7 @@ from typing import Annotated
 import numpy as np
 import pandas as pd
 
+from ...dataset.reading.timeline import natural_key
 from ...dataset.source_copy import SourceFiles
 from ...errors import FixyError
 from ...scene import CameraStream
@@ -156,17 +157,13 @@ def _cloud_names(folder: Path, annotation: Json, path: Path) -> dict[int, str | 
             }
     else:
         clouds = (cloud.name for cloud in (folder / CLOUDS).glob("[!.]*") if cloud.suffix in CLOUD_SUFFIXES)
-        named = dict(enumerate(sorted(clouds, key=_natural)))
+        named = dict(enumerate(sorted(clouds, key=natural_key)))
     with reading(path):
         count = int(annotation.get("framesCount") or 0)
         if count > MAX_FRAMES:
             raise ValueError(f"framesCount is {count}, and at most {MAX_FRAMES} frames can be read")
         numbers = named or range(count) or [int(frame["index"]) for frame in annotation["frames"]]
     return {number: named.get(number) for number in numbers}
-
-
-def _natural(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def _photos(episode: Path, cloud: Path) -> list[tuple[Path, Json]]:

@@ -1,16 +1,16 @@
 """What a run could not have checked: scenes and frames without boxes, and those that have changed since."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...checks import Settings
 from ...dataset.reading import StoredScene
 from ...geometry import NDArrayBool
+from ...phrases import some_of
 from ...tracking.coverage import covered_frames
 
-_MOST_NAMED = 5
 _MOST_IGNORED = 0.5  # share of a scene's boxes
 _MOST_UNSEEN = 0.2  # share of a scene's frames that a detector may have skipped
 
@@ -64,11 +64,6 @@ class Coverage:
             yield f"{fault}: {some_of(names)}."
         if self._boxes and not self._audited:
             yield "No box lies within the classes, range and region that were asked for."
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def _holes(covered: NDArrayBool, sequential: bool) -> float:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...checks import Settings
+from ...phrases import some_of
 from ...scene import Scene
 from ...tracking import Calibration
 from ...tracking.census import Counts, LabelProfile
-from .coverage import some_of
 
 _FEWEST_SURE = 50  # predictions; the share of fewer that are labelled says little
 _STRAY_PER_FRAME = 1.25  # sure predictions without a label, up to which they may all be ghosts

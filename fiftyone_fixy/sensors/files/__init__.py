@@ -2,5 +2,3 @@
 
 from .clouds import CLOUD_SUFFIXES, Cloud, cloud_files, cloud_stamp, read_cloud
 from .pcd import write_pcd
-
-__all__ = ["CLOUD_SUFFIXES", "Cloud", "cloud_files", "cloud_stamp", "read_cloud", "write_pcd"]
