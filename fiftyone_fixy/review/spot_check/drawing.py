@@ -14,10 +14,10 @@ from ...dataset.review.verdicts import new_id
 from ...dataset.runs import load_view, serialize_stages
 from ...dataset.stamps import data_stamp, is_stamped
 from ...errors import FixyError
+from ...phrases import some_of
 from ...run import Results
 from ...scene import BoxRef, Finding
 from ..gate import reporting_settings
-from ..gate.coverage import some_of
 from ..review import Review
 from .betting import draw_order
 from .population import Member, list_members

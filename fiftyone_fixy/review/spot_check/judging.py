@@ -11,6 +11,7 @@ import fiftyone as fo
 import numpy as np
 
 from ...dataset.deliveries.archive import STAGING, list_deliveries
+from ...dataset.fields import check_writable
 from ...dataset.lifecycle import holding
 from ...dataset.review import fields
 from ...dataset.review.labels import look_at
@@ -170,7 +171,7 @@ class SpotCheck:
             note=note.strip(),
         )
         fields.declare(review.dataset, review.key)
-        fields.check_writable(review.dataset, [fields.review_paths(review.dataset, "verdicts")[review.key]])
+        check_writable(review.dataset, [fields.review_paths(review.dataset, "verdicts")[review.key]])
         add_verdict(review.dataset, verdict)
         self._given.add(verdict.id)
 
