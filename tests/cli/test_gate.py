@@ -125,6 +125,14 @@ def test_a_drive_that_an_auditor_vouches_for_passes(deliver):
     assert "shifted" not in causes(results)
 
 
+def test_a_late_drive_passes_once_its_fix_is_applied(deliver):
+    results = deliver(late(2))
+    review = fixy.load_review(results.samples)
+    review.confirm(review.queue(1)[0])
+    assert [finding.kind for finding in review.apply_proposals().done] == ["bad_scene"]
+    assert causes(results.rerun(progress=False)) == ""
+
+
 def test_a_users_kind_counts_and_may_be_fatal(deliver):
     @checks.register
     class Everything(checks.Check):
