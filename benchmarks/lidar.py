@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from pypcd4 import PointCloud
 from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_limits
 
@@ -101,6 +102,9 @@ def main() -> None:
         print(f"{len(paths)} clouds of {points:,} points; {len(read)} read; peak {peak_mb:.0f} MB\n")
         rows = {
             "The floor: read every cloud": cpu_s(lambda: [len(read_cloud(path).points) for path in paths]),
+            "The same with pypcd4, FiftyOne's reader": cpu_s(
+                lambda: [len(PointCloud.from_path(path).numpy(("x", "y", "z"))) for path in paths]
+            ),
             "What lidar adds to scoring": cpu_s(lambda: score_scene(scene, model, on))
             - cpu_s(lambda: score_scene(scene, model, off)),
             "The same on a scene that is also learned from": cpu_s(lambda: fit([scene], on).score(scene))

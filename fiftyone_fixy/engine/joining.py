@@ -1,63 +1,55 @@
 """Joins a witness's own findings to a scene's others, so that one object still has one entry."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, logit
 
 from ..geometry import NDArrayFloat, NDArrayInt
-from ..scene import Evidence, Finding, SceneResult, TrackedScene
-from ..tracking import Calibration
+from ..scene import BoxRef, Evidence, Finding, SceneResult, TrackedScene
 from ..tracking.bundlers import overlapping_pairs
 from ..tracking.calibration import fold
+from .analysis import Analysis
 from .hearing import sighting_field
 
 _SAME_OBJECT = 0.15  # affinity of two boxes
 _SETTLED = 0.5
 _UNDETECTED_LOG_ODDS = -1.5  # a detector that knows the class misses few objects that are plain to see
-_AGREEMENT_LOG_ODDS = 0.5
+_SIGHTINGS_TO_CONTINUE = 2  # labellers differ by a moment on when an object comes into view
 
 
-def joined(
-    result: SceneResult, witness: str, found: Sequence[Finding], scene: TrackedScene, calibration: Calibration
-) -> SceneResult:
+def joined(result: SceneResult, witness: str, found: Sequence[Finding], analysis: Analysis) -> SceneResult:
     """`found` come from the witness's own scene, best first."""
-    field = sighting_field(witness)
-    found = [finding for finding in found if any(box.field == field for box in finding.boxes)]
-    findings, frame_of = list(result.findings), {id: n for n, id in enumerate(scene.scene.frames.sample_id)}
+    scene, calibration = analysis.scene, analysis.calibration
+    findings, found = list(result.findings), list(_as_own(found, witness, result, scene))
+    frame_of = {id: number for number, id in enumerate(scene.scene.frames.sample_id)}
     owner, frame, shape = _proposed([*findings, *found], frame_of)
     theirs = owner >= len(findings)
     i, j, alike = overlapping_pairs(shape, frame, np.flatnonzero(theirs), np.flatnonzero(~theirs))
     own, other = owner[i[alike > _SAME_OBJECT]] - len(findings), owner[j[alike > _SAME_OBJECT]]
-    tracks = dict(
-        zip(map(str, scene.scene.boxes.label_id[scene.human]), result.box_track[scene.human], strict=True)
-    )
     detected = {name for name, known in zip(calibration.classes, calibration.detected, strict=False) if known}
+    detectors = {source.field for source in scene.scene.sources if not source.human}
     for number, finding in enumerate(found):
-        label = next((p.identity_from for p in finding.proposals if p.identity_from), None)
-        finding = replace(
-            finding,
-            scene=scene.scene.name,
-            track=tracks[label.label_id] if label else finding.track,
-            boxes=tuple(box for box in finding.boxes if box.field != field),
-        )
         rivals, shared = np.unique(other[own == number], return_counts=True)
-        missing = np.array([findings[rival].kind.startswith("missing") for rival in rivals], bool)
+        adding = np.array([findings[rival].proposals[0].action == "add" for rival in rivals], bool)
         # A label that is off its object leaves that object bare.
-        explained = max((findings[rival].score for rival in rivals[~missing]), default=0.0)
+        explained = max((findings[rival].score for rival in rivals[~adding]), default=0.0)
+        finding = _rescored(finding, finding.score * (1 - explained))
         if explained >= _SETTLED:
             continue
-        finding = _rescored(finding, finding.score * (1 - explained))
-        if missing.any():
-            best = int(rivals[missing][0])
-            witnessed = any(box.field != scene.scene.sources[0].field for box in findings[best].boxes)
-            fuller = not witnessed or 2 * shared[missing].sum() < len(finding.proposals)
-            findings[best] = _one_of(findings[best], finding, witness, fuller)
-        elif fold(finding.label) in detected and scene.predicted[frame_of[finding.sample_id]]:
-            findings.append(_shifted(finding, "unseen by the detectors", _UNDETECTED_LOG_ODDS))
-        else:
-            findings.append(finding)
+        if not adding.any():
+            if fold(finding.label) in detected and scene.predicted[frame_of[finding.sample_id]]:
+                finding = _shifted(finding, "unseen by the detectors", _UNDETECTED_LOG_ODDS)
+            findings += [finding] if finding.score >= analysis.settings.min_score else []
+        elif finding.score > (rival := findings[best := rivals[adding][0]]).score:
+            if not any(box.field in detectors for box in rival.boxes):
+                findings[best] = finding
+            # A detector sees every frame, so it knows better where a labelled track starts and ends.
+            elif not _continued(finding):
+                fuller = 2 * shared[adding].sum() < len(finding.proposals)
+                gain = float(logit(finding.score) - logit(rival.score)) / 2
+                findings[best] = finding if fuller else _shifted(rival, f"seen by the {witness} too", gain)
     order = sorted(range(len(findings)), key=lambda n: -findings[n].score)
     on = result.box_finding >= 0
     score, position = result.box_score.copy(), result.box_finding.copy()
@@ -82,14 +74,25 @@ def _proposed(
     return table[:, 0].astype(int), table[:, 1].astype(int), table[:, 2:]
 
 
-def _one_of(first: Finding, second: Finding, witness: str, second_is_fuller: bool) -> Finding:
-    """Two findings of one missing object. The first has the better boxes, where it has enough of them."""
-    if second.score <= first.score:
-        return first
-    if second_is_fuller:
-        return replace(second, boxes=first.boxes if first.sample_id == second.sample_id else ())
-    gain = (logit(second.score) - logit(first.score)) / 2 + _AGREEMENT_LOG_ODDS
-    return _shifted(first, f"seen by the {witness} too", float(gain))
+def _as_own(
+    found: Sequence[Finding], witness: str, result: SceneResult, scene: TrackedScene
+) -> Iterator[Finding]:
+    """Those that rest on sightings, in this scene's names and without the boxes that are stored nowhere."""
+    labels = map(str, scene.scene.boxes.label_id[scene.human])
+    tracks = dict(zip(labels, result.box_track[scene.human], strict=True))
+    for finding in found:
+        stored, label = (
+            tuple(box for box in finding.boxes if box.field != sighting_field(witness)),
+            _continued(finding),
+        )
+        if len(finding.boxes) - len(stored) >= (_SIGHTINGS_TO_CONTINUE if label else 1):
+            track = tracks[label.label_id] if label else finding.track
+            yield replace(finding, scene=scene.scene.name, track=track, boxes=stored)
+
+
+def _continued(finding: Finding) -> BoxRef | None:
+    """The label whose track the fix would add to."""
+    return next((proposal.identity_from for proposal in finding.proposals if proposal.identity_from), None)
 
 
 def _shifted(finding: Finding, why: str, log_odds: float) -> Finding:

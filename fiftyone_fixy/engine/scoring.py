@@ -93,7 +93,7 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
     result = recorder.result()
     for name in sorted(analysis.sighted.keys() & model.sighting_rules):
         found = report(analysis.sighted[name], model.for_sightings(name)).findings
-        result = joined(result, name, found, scene, model.norms.calibration)
+        result = joined(result, name, found, analysis)
     return result
 
 
