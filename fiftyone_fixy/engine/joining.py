@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..geometry import NDArrayFloat, NDArrayInt
-from ..scene import BoxRef, Evidence, Finding, SceneResult, TrackedScene
+from ..scene import BoxRef, Evidence, Finding, SceneResult
 from ..tracking.bundlers import overlapping_pairs
 from ..tracking.calibration import fold
 from .analysis import Analysis
@@ -16,13 +16,14 @@ from .hearing import sighting_field
 _SAME_OBJECT = 0.15  # affinity of two boxes
 _SETTLED = 0.5
 _UNDETECTED_LOG_ODDS = -1.5  # a detector that knows the class misses few objects that are plain to see
+_BETTER_FEW = 3
 _SIGHTINGS_TO_CONTINUE = 2  # labellers differ by a moment on when an object comes into view
 
 
 def joined(result: SceneResult, witness: str, found: Sequence[Finding], analysis: Analysis) -> SceneResult:
     """`found` come from the witness's own scene, best first."""
     scene, calibration = analysis.scene, analysis.calibration
-    findings, found = list(result.findings), list(_as_own(found, witness, result, scene))
+    findings, found = list(result.findings), list(_as_own(found, witness, result, analysis))
     frame_of = {id: number for number, id in enumerate(scene.scene.frames.sample_id)}
     owner, frame, shape = _proposed([*findings, *found], frame_of)
     theirs = owner >= len(findings)
@@ -75,17 +76,19 @@ def _proposed(
 
 
 def _as_own(
-    found: Sequence[Finding], witness: str, result: SceneResult, scene: TrackedScene
+    found: Sequence[Finding], witness: str, result: SceneResult, analysis: Analysis
 ) -> Iterator[Finding]:
     """Those that rest on sightings, in this scene's names and without the boxes that are stored nowhere."""
+    scene, seen = analysis.scene, analysis.sighted[witness].scene
+    chances = dict(zip(map(str, seen.scene.boxes.label_id[~seen.human]), seen.rank[~seen.human], strict=True))
     labels = map(str, scene.scene.boxes.label_id[scene.human])
     tracks = dict(zip(labels, result.box_track[scene.human], strict=True))
     for finding in found:
-        stored, label = (
-            tuple(box for box in finding.boxes if box.field != sighting_field(witness)),
-            _continued(finding),
-        )
-        if len(finding.boxes) - len(stored) >= (_SIGHTINGS_TO_CONTINUE if label else 1):
+        stored = tuple(box for box in finding.boxes if box.field != sighting_field(witness))
+        sure = sorted(chances[box.label_id] for box in finding.boxes if box.field == sighting_field(witness))
+        if len(sure) >= (_SIGHTINGS_TO_CONTINUE if (label := _continued(finding)) else 1):
+            # Views of one hedge all err alike, so many of them are no surer than the better few.
+            finding = _rescored(finding, min(finding.score, float(np.mean(sure[-_BETTER_FEW:]))))
             track = tracks[label.label_id] if label else finding.track
             yield replace(finding, scene=scene.scene.name, track=track, boxes=stored)
 

@@ -99,7 +99,7 @@ def _own_columns(
     nearest_m = np.full(len(columns.position), np.inf)
     np.minimum.at(nearest_m, column, out_m)
     inside, bare = out_m < TOUCH_M, nearest_m >= TOUCH_M
-    belongs = []
+    belongs: list[NDArrayBool] = []
     for cluster in columns.cluster:
         _, pair = np.unique(label * len(cluster) + cluster[column], return_inverse=True)
         within, outside = np.bincount(pair, inside)[pair], np.bincount(cluster, bare)[cluster[column]]

@@ -12,7 +12,7 @@ from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.demo.detector import Detector
 from fiftyone_fixy.engine import Model, Settings, fit, score_scene
-from fiftyone_fixy.geometry import footprint_iou
+from fiftyone_fixy.geometry import box_fit, footprint_iou, transform_boxes
 from fiftyone_fixy.sensors import read_cloud, write_pcd
 from fiftyone_fixy.witnesses import Statement, Witness, witness
 
@@ -201,3 +201,56 @@ def test_workers_give_the_same_findings(stored):
     alone = list(run(stored).findings)
     assert list(run(stored, num_workers=2).findings) == alone
     assert list(run(stored, num_workers=2, model=fixy.load_results(stored).model).findings) == alone
+
+
+MISTAKES = {
+    "aside": lambda box: (
+        box + np.column_stack([-np.sin(box[:, 6]), np.cos(box[:, 6]), np.zeros((len(box), 5))])
+    ),
+    "turned": lambda box: box + np.array([0, 0, 0, 0, 0, 0, 0.45]),
+    "short": lambda box: box * [1, 1, 1, 0.6, 1, 1, 1],
+    "afloat": lambda box: box + np.array([0, 0, 0.6, 0, 0, 0, 0]),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_track_that_is_wrong_throughout_is_mended_by_its_points(mistake):
+    clean, wrong = drive(), plainest(drive())
+    shape = clean.boxes.shape.copy()
+    shape[wrong] = MISTAKES[mistake](shape[wrong])
+    findings = audit(replace(clean, boxes=replace(clean.boxes, shape=shape)), least=0.3)
+    (finding,) = (f for f in findings if overlap(f, clean, wrong).any())
+    mended = np.array([[*p.location, *p.dimensions, p.yaw] for p in finding.proposals])
+    assert finding.kind == "bad_box" and len(mended) == wrong.sum()
+    assert np.median(box_fit(mended, clean.boxes.shape[wrong])) > 0.75
+
+
+def test_unrelated_frames_and_world_coordinates_work_too():
+    scene = without(drive(), gone := plainest(drive()))
+    loose = replace(scene, sequential=False)
+    findings = fit([loose], Settings()).score(loose).findings
+    assert overlap(next(f for f in findings if f.kind == "missing_track"), drive(), gone).any()
+
+    poses, load = drive().frames.world_from_frame.copy(), drive().load_points
+    poses[:, :2, 3] += [500_000, 4_500_000]
+    fixed = replace(
+        scene,
+        frames=replace(scene.frames, world_from_frame=None),
+        boxes=replace(scene.boxes, shape=transform_boxes(scene.boxes.shape, poses[scene.boxes.frame])),
+        load_points=lambda frame: load(frame) @ poses[frame, :3, :3].T + poses[frame, :3, 3],
+        in_world=True,
+        sensor_origin=None,
+    )
+    result = fit([fixed], Settings()).score(fixed)
+    assert any("no rays" in text for text in result.counts)
+    assert not [f.reason for f in result.findings if f.score > 0.5 and f.kind != "missing_track"]
+
+
+def test_no_real_car_of_argoverses_ego_frame_is_condemned(real_data):
+    for recording in fixy.formats.FORMATS["argoverse"].read(real_data / "argoverse2"):
+        scene = recording.scene
+        present = np.array([scene.load_points(frame) is not None for frame in range(len(scene.frames))], int)
+        scene = replace(scene, sensor_origin=None, frames=replace(scene.frames, cloud_stamp=present))
+        result = fit([scene], Settings()).score(scene)
+        assert result.counts["point clouds read"] > 0
+        assert not [f.reason for f in result.findings if f.score > 0.5 and "lidar" in f.reason]

@@ -45,7 +45,7 @@ class Lidar(Witness):
         return scene.scene.load_points is not None and bool(scene.labelled.any())
 
     def learn(self, scenes: Sequence[TrackedScene]) -> LidarHabits:
-        surveys, views, hits = [], [], [np.zeros(1)]
+        surveys, views, hits = [], [], list[NDArrayFloat]([np.zeros(1)])
         for scene in scenes:
             looks = scene.remembered[survey] = list(self._survey(scene, searching=True))
             if not _mismatched(scene, rays := _rays(scene, looks)):
@@ -75,6 +75,8 @@ class Lidar(Witness):
         with np.errstate(invalid="ignore"):
             in_gaps /= np.bincount(before[seen], minlength=len(scene))[:, None]
         in_gaps[in_gaps[:, 0] < self.learned.fewest_points, 0] = 0
+        # A box across a gap is only roughly placed, so rays that pass it do not outweigh many that hit it.
+        in_gaps[in_gaps[:, 0] >= 2 * PLENTY_OF_POINTS, 1] = 0
         views, fits = _views(scene, looks), np.full((len(scene), 3, 7), np.nan)
         if len(views.tracks):
             fits[views.tracks.boxes.rows] = np.stack(fit_boxes(views, self.learned.margin_m, self.norms), 1)

@@ -23,6 +23,7 @@ MOVING_MPS = 2.5
 TRAVEL_COST = 3.0  # log odds against an object moving sideways
 MOSTLY_SEEN = 0.85  # of its class's side: then the points say more than the class does
 FRINGE_M = 0.25  # mirrors, stray points and a rough heading widen what is seen
+LARGEST = np.array([[2.0], [1.3], [1.3]])  # times the usual; more is something beside or above it
 ROW_M = 15.0  # objects this near to each other are parked the same way
 
 
@@ -51,7 +52,7 @@ def settled(
     most = np.array([chains.median(np.maximum(side, side[near[3:6]].max(axis=0)))[chain] for side in seen])
     usual = classes.size[kind].T
     size = np.where(most > MOSTLY_SEEN * usual, np.maximum(most - FRINGE_M, (most + 2 * usual) / 3), usual)
-    size[2] = size[2].clip(max=1.3 * usual[2])
+    size = size.clip(max=LARGEST * usual)
 
     centre = sensor + grown_centre(low, high, np.where(way, size[1::-1], size[:2])) * np.exp(1j * axis)
     # A part with one whole side places its object. Any other may have lost its near end behind something.
@@ -93,4 +94,6 @@ def _like_neighbours(chains: Groups, yaw: NDArrayFloat) -> NDArrayFloat:
     labels, place = scene.shape[scene.human], ground_position(boxes.shape)
     i, j = nearby_pairs(place, boxes.frame, ground_position(labels), scene.frame[scene.human], ROW_M)
     aside_m = ((ground_position(labels[j]) - place[i]) * np.exp(-1j * yaw[i])).imag
-    return np.bincount(i, np.cos(labels[j, YAW] - yaw[i]) ** 3 / (10 + 10 * aside_m**2), len(yaw))
+    return np.bincount(i, np.cos(labels[j, YAW] - yaw[i]) ** 3 / (10 + 10 * aside_m**2), len(yaw)).astype(
+        float
+    )
