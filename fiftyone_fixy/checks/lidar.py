@@ -21,6 +21,8 @@ ON_NOTHING = PriorCurve((0.02, 6), (0.1, 3.5), (0.3, 0), (0.6, -4))
 """The log odds that a label holds no object, by the share of rays that stop in it."""
 
 _FEWEST_RAYS = 4  # where fewer arrive, a box is hidden
+_NEUTRAL = 0.3  # a share of rays stopped that speaks neither way
+_SURE_WITHIN_M = 60.0  # further out, a label that is a little high or low lets every beam pass
 _AMPLE_RAYS = 40  # a frame with more is no surer
 _FEWEST_POINTS = 3  # over a whole track; fewer are strays
 _EXPOSED_POINTS = 20  # that a track would get if it were seen as well as the usual one
@@ -39,10 +41,21 @@ def measured(tracks: Groups, column: str) -> NDArrayFloat:
 
 def solidity(tracks: Groups, rays: NDArrayFloat | None = None) -> NDArrayFloat:
     """The share of arriving rays that stop in each track's boxes. NaN where too few arrive: it is hidden."""
-    stopped, through = np.nan_to_num(measured(tracks, RAYS) if rays is None else rays).T
+    rays = measured(tracks, RAYS) if rays is None else rays
+    stopped, through = np.nan_to_num(rays).T
     weight = _AMPLE_RAYS / np.maximum(stopped + through, _AMPLE_RAYS)
-    arriving = tracks.sum(weight * (stopped + through))
-    return np.where(arriving >= _FEWEST_RAYS, (tracks.sum(weight * stopped) + 0.3) / (arriving + 1), np.nan)
+    weight *= (_SURE_WITHIN_M / np.fmax(tracks.boxes.range_m, _SURE_WITHIN_M)) ** 2
+    stopping, arriving = (
+        tracks.sum(weight * n) * _followed(tracks, rays) for n in (stopped, stopped + through)
+    )
+    share = (stopping + _NEUTRAL * _FEWEST_RAYS) / (arriving + _FEWEST_RAYS)
+    return np.where(arriving >= _FEWEST_RAYS, share, np.nan)
+
+
+def _followed(tracks: Groups, rays: NDArrayFloat) -> NDArrayFloat:
+    """1 for a track with a cloud every second or so, and less where a few clouds speak for a long one."""
+    read = tracks.sum(~np.isnan(rays[:, 0]) * 1.0)
+    return np.minimum(read / np.clip(tracks.duration_s, 1, tracks.count), 1)
 
 
 def lidar_feature(
@@ -78,6 +91,7 @@ class Returns:
         due = self.points_per_steradian * tracks.sum(np.where(np.isnan(hits), 0, _solid_angle(tracks)))
         hits, points, free = (tracks.sum(np.nan_to_num(count)) for count in (hits, points, free))
         could = np.column_stack([due >= _EXPOSED_POINTS, points >= _EXPOSED_POINTS])
+        could &= _followed(tracks, measured(tracks, RAYS))[:, None] > 0.5
         return np.array(
             [could, could & np.column_stack([hits < _FEWEST_POINTS, free < _FREE_SHARE * points])]
         )

@@ -69,8 +69,8 @@ class MissingTrack(Check):
                 "",
                 PriorCurve((0.1, 0), (0.6, -6)),
             ),
-            # Empty air is decisive, but points may be a hedge.
-            lidar_feature(PriorCurve((0.02, -10), (0.1, -5), (0.3, 0), (0.6, 0.7))),
+            # Empty air is decisive, but points may be a hedge, and they are why a detector fired.
+            lidar_feature(PriorCurve((0.02, -10), (0.1, -5), (0.3, 0))),
             camera_feature(-3, 2),
         ],
         bias=2.0,

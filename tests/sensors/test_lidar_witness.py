@@ -253,4 +253,8 @@ def test_no_real_car_of_argoverses_ego_frame_is_condemned(real_data):
         scene = replace(scene, sensor_origin=None, frames=replace(scene.frames, cloud_stamp=present))
         result = fit([scene], Settings()).score(scene)
         assert result.counts["point clouds read"] > 0
-        assert not [f.reason for f in result.findings if f.score > 0.5 and "lidar" in f.reason]
+        assert not [
+            f.reason
+            for f in result.findings
+            if f.score > 0.3 and f.kind == "spurious_label" and "lidar" in f.reason
+        ]
