@@ -160,6 +160,20 @@ def test_it_draws_only_what_the_run_was_asked_about(lot):
     assert not any(map(check.has_changed, check.entries()))
 
 
+@pytest.mark.parametrize("form", ["no ids", "no detector", "single frames"])
+def test_other_forms_of_data(lot, form):
+    if form == "no ids":
+        lot.clear_sample_field("ground_truth.detections.index")
+    if form == "single frames":
+        lot.set_values("scene", [f"scene-{n}" for n in range(len(lot))])
+    audit(lot, None if form == "no detector" else "predictions", key="other")
+    check = fixy.start_spot_check(lot, key="other")
+    labels = [box for entry in check.entries() for box in entry.finding.boxes if box.field == "ground_truth"]
+    assert len(labels) == len(set(labels)) == lot.count("ground_truth.detections")
+    check.judge(check.next(), False)
+    assert check.decision().judged == 1 and check.review.picture(check.next()).is_3d
+
+
 def test_bad_input_is_refused_and_a_stopped_start_is_made_good(lot, monkeypatch):
     for arguments in ({"threshold": 5}, {"threshold": "5%"}, {"threshold": float("nan")}, {"seed": -1}):
         with pytest.raises(fixy.FixyError, match=next(iter(arguments))):

@@ -100,8 +100,10 @@ def on_current_track(dataset: fo.Dataset, key: str, finding: Finding) -> Finding
 
 def digest_labels(dataset: fo.Dataset, plan: ScenePlan, objects: Iterable[Finding]) -> Sequence[str]:
     """For each, a digest of its labels and all others with their ids, or else of those in its place."""
-    stored = read_scene(dataset._sample_collection, replace(plan, stages=ViewStages()))
-    scene, boxes = stored.scene, stored.scene.boxes.take(stored.scene.human)
+    layout, contents = replace(plan.layout, pred_fields=()), replace(plan.contents, cameras={})
+    labels_only = replace(plan, layout=layout, contents=contents, stages=ViewStages())
+    stored = read_scene(dataset._sample_collection, labels_only)
+    scene, boxes = stored.scene, stored.scene.boxes
     samples, digests = scene.frames.sample_id[boxes.frame], []
     row_of = {
         (s, str(label)): row for row, (s, label) in enumerate(zip(samples, boxes.label_id, strict=True))
