@@ -128,6 +128,34 @@ def _mistake(rng, boxes, time_s, poses):
     return f"{chosen[0].__name__} {course}", boxes
 
 
+def _sloppy(rng, boxes, time_s):
+    """Slips that few would send back: each key frame is drawn a little differently."""
+    keys = np.sort(rng.choice(time_s, min(len(time_s), rng.integers(2, 9)), replace=False))
+    slips = rng.normal(size=(7, len(keys))).clip(-3, 3) * (rng.random((7, len(keys))) < rng.uniform(0.2, 1))
+    if rng.random() < 0.5:
+        slips = np.array([np.interp(time_s, keys, slip) for slip in slips]).T
+    else:
+        slips = slips[:, np.searchsorted(keys, time_s).clip(max=len(keys) - 1)].T
+    size = boxes[:, 3:6]
+    slips *= np.column_stack([size[:, [1, 1, 2]] * 0.7, size, np.full(len(size), 0.7)])
+    slips *= np.repeat(rng.random(4) < [0.5, 0.4, 0.7, 0.4], [2, 1, 3, 1])
+    least_fit = rng.uniform(NOTICEABLE_FIT - 0.05, 0.85)
+    for scale in (0.16, 0.12, 0.09, 0.07, 0.05, 0.03):
+        if box_fit(boxes + scale * slips, boxes).min() > least_fit:
+            return boxes + scale * slips
+    return boxes
+
+
+def roughen(scene, rng, rate):
+    """The scene with slight slips in about this share of its tracks."""
+    boxes, shape = scene.boxes, scene.boxes.shape.copy()
+    for identity in np.unique(boxes.identity[scene.human]):
+        if rng.random() < rate:
+            rows = np.flatnonzero(scene.human & (boxes.identity == identity))
+            shape[rows] = _sloppy(rng, shape[rows], scene.frames.time_s[boxes.frame[rows]])
+    return replace(scene, boxes=replace(boxes, shape=shape))
+
+
 def corrupt(scene, rng, rate):
     """The scene with mistakes in about this share of its tracks, and each spoiled identity's kind."""
     boxes, poses = scene.boxes, scene.frames.world_from_frame

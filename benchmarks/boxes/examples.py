@@ -10,6 +10,7 @@ from fiftyone_fixy.checks.boxes.readings import ASPECTS
 from fiftyone_fixy.geometry import box_fit, wrap_angle
 
 PLAINLY_WRONG_FIT = 0.8
+PLAIN_JUMP = 5.0  # its gain in log likelihood
 
 
 def _distance(boxes, true):
@@ -38,11 +39,24 @@ def examples(scene, true_shape, norms, tolerances):
     # Corrections work together, as a turn and a swap of sides do, so each is judged with the other good ones.
     others = found.total_error(nearer, len(rows))[:, slots] - error * nearer[owner]
     with_it, without = (box_fit(estimated.without(taken, slots), true) for taken in (others + error, others))
+    changed = np.flatnonzero(scene.human & (scene.shape != true_shape).any(axis=1))
+    fits, worst_fit = np.ones((2, len(scene)))
+    fits[changed] = box_fit(scene.shape[changed], true_shape[changed])
+    np.minimum.at(worst_fit, scene.track[changed], fits[changed])
     wrong = np.zeros(len(found.slots), bool)
-    wrong[among] = (box_fit(drawn, true) < PLAINLY_WRONG_FIT) & (before > 0.05)
+    wrong[among] = (fits[rows[slots]] < PLAINLY_WRONG_FIT) & (before > 0.05)
+    # A plain jump is confirmed whichever side of it is wrong.
+    line = estimated.motion.line
+    outside = (
+        np.maximum(found.start - 1, line.first[found.start]),
+        np.minimum(found.stop, line.last[found.start]),
+    )
+    jumps = (fits[rows[np.array(outside)]].min(axis=0) < PLAINLY_WRONG_FIT) & (
+        inputs["physics.plainer_edge"] > PLAIN_JUMP
+    )
     return pd.DataFrame(inputs).assign(
         identity=scene.scene.boxes.identity[rows[found.start]],
-        spoiled=spoiled[rows[found.start]],
-        confirmed=wrong[key],
+        worst_fit=worst_fit[scene.track[rows[found.start]]],
+        confirmed=wrong[key] | jumps,
         helps=total(with_it - without) > 0.05 * total(1 - without),
     )

@@ -5,8 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, NDArrayFloat, Z, box_fit, ground_position, wrap_angle
-from ..loa import Groups, LogScore, Rule, TrackFeature
+from ..geometry import (
+    HEIGHT,
+    LENGTH,
+    WIDTH,
+    YAW,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    NDArrayObject,
+    Z,
+    box_offset_m,
+    ground_position,
+    wrap_angle,
+)
+from ..loa import Groups, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.pairing import best_of_each
 from .boxes.detections import detections
@@ -16,14 +29,18 @@ from .boxes.measures import measure
 from .boxes.odds import network, squashed
 from .boxes.readings import DIMENSIONS, ELEVATION, HEADING, POSITION
 from .boxes.tolerances import Tolerances
-from .check import Check, Stage, fact
+from .check import Check, Stage, judged_fact
 from .drafts import Draft, Edits, frames_phrase
 from .label_tracks import SIZE, label_tracks
 from .registry import register
 
 _BIAS = -3.0  # about the log odds of a deviation of which nothing more is known
-_FAINTEST = 0.02  # the least chance of a candidate
-_HELPS = 0.6  # a correction is proposed if it helps this often where the finding is right
+_RARER = -0.6  # in log odds: bad tracks are rarer in a delivery than in the network's training
+_FAINTEST = 0.13  # the least chance of a candidate
+# How often a correction must help, to be proposed: the mistake's own, one in its frames, one elsewhere.
+_HELPS, _HELPS_BESIDE, _HELPS_ELSEWHERE = 0.75, 0.5, 0.9
+_AS_LIKELY = 0.95  # of the deviations this near a track's likeliest, the gravest is shown
+_TELLING_GAIN, _PLAIN_GAIN = 0.5, 3.0  # in log likelihood, for a reason to name a sensor, and a jump
 _SIDES = {LENGTH: "Length", WIDTH: "Width", HEIGHT: "Height"}
 _ERRORS = {
     POSITION: ("centre_error", "centre off by", "m"),
@@ -40,68 +57,58 @@ _TOPICS = {
 }
 
 
-def _evidence(id: str, name: str, unit: str) -> TrackFeature:
-    return fact(id, name, unit, LogScore(lambda tracks: tracks[f"{id}_log_odds"]))
-
-
 @register
 class BadBox(Check):
     kind = "bad_box"
     stage = Stage.BOX
     learned: Tolerances
-    rule = Rule([_evidence(*shown) for shown in (*_ERRORS.values(), *_TOPICS.values())], bias=_BIAS)
+    rule = Rule([judged_fact(*shown) for shown in (*_ERRORS.values(), *_TOPICS.values())], bias=_BIAS)
 
     def learn(self, scenes: Sequence[TrackedScene]) -> Tolerances:
         return Tolerances.learn(scenes, self.norms)
 
     def candidates(self, scene: TrackedScene) -> Groups:
-        """One for each track, judged by its likeliest deviation, with the boxes of all that are believed."""
+        """One for each track, scored by one deviation, with the boxes of all that are to be mended."""
         tracks = label_tracks(scene)
         if not len(tracks):
             ids = [id + part for id in self.rule.ids for part in ("", "_log_odds")]
             return tracks.knowing(**dict.fromkeys(ids, np.zeros(0)))
         rows, estimated = tracks.boxes.rows, estimate(scene, self.norms, self.learned)
         found = Deviations.of(estimated)
-        inputs, metres, key = measure(estimated, found)
-        log_odds, parts = network().log_odds(squashed(inputs))
-        (confirmed, helps), track = expit(log_odds).T, tracks.group[found.start]
-        top = best_of_each(track, log_odds[:, 0])
-        top = top[confirmed[top] > _FAINTEST]
-        likeliest = np.full(len(tracks), np.inf)
-        likeliest[track[top]] = confirmed[top]
-        believed = helps > _HELPS * likeliest[track]
-        # Where the mistake itself cannot be mended, lesser corrections are not worth a verdict.
-        believed &= np.isin(track, track[top[believed[top]]])
+        measures = measure(estimated, found)
+        log_odds, parts = network().log_odds(squashed(measures.inputs))
+        track = tracks.group[found.start]
+        confirmed, helps = expit(log_odds).T
+        # A track must face one way, and its witnesses have had their vote, so the lesser part turns round.
+        outvoted = (measures.inputs["error.reversed"] == 1) & (measures.inputs["extent.share"] < 0.5)
+        top, believed = _choose(found, track, confirmed, np.where(outvoted, confirmed, helps))
+
         shown = np.unique(found.slots[(believed | np.isin(np.arange(len(found)), top))[found.owner]])
         scene.columns["true_box"] = scene.shape.copy()
-        scene.columns["true_box"][rows[shown]] = estimated.without(
-            found.total_error(believed, len(rows))[:, shown], shown
-        )
+        error = found.total_error(believed, len(rows))[:, shown]
+        scene.columns["true_box"][rows[shown]] = estimated.without(error, shown)
 
-        key, aspect = key[top], found.aspect[top]
-        key_row = rows[found.slots[key]]
-        true = estimated.without(found.error[:, key], found.slots[key])
-        topics = np.array([name.split(".")[0] for name in sorted(inputs)])
-        by_topic = {topic: parts[top][:, topics == topic].sum(axis=1) for topic in _TOPICS}
-        values = {topic: apart[top] for topic, apart in metres.items()}
-        values["extent"] = (found.stop - found.start)[top] * 1.0
-        values["view"] = tracks.boxes.range_m[found.slots[key]]
-        facts = {}
+        key, aspect = measures.key[top], found.aspect[top]
+        key_row, true = rows[found.slots[key]], estimated.without(found.error[:, key], found.slots[key])
+        topics, facts = np.array([name.split(".")[0] for name in sorted(measures.inputs)]), {}
+        rest = log_odds[top, 0] + _RARER - _BIAS
         for topic, (id, _, _) in _TOPICS.items():
-            facts[id], facts[f"{id}_log_odds"] = values[topic], by_topic[topic]
-        rest, errors = log_odds[top, 0] - _BIAS - sum(by_topic.values()), _errors(scene.shape[key_row], true)
-        for number, (id, _, _) in _ERRORS.items():
-            facts[id] = np.where(aspect == number, errors[number], np.nan)
-            facts[f"{id}_log_odds"] = np.where(aspect == number, rest, np.nan)
-        gains = np.column_stack([inputs[f"{topic}.gain"][top] for topic in ("physics", "sensors", "sense")])
+            facts[id], facts[f"{id}_log_odds"] = measures.shown[topic][top], parts[top] @ (topics == topic)
+            rest -= facts[f"{id}_log_odds"]
+        for number, amount in enumerate(_errors(scene.shape[key_row], true)):
+            id = _ERRORS[number][0]
+            facts[id], facts[f"{id}_log_odds"] = np.where(aspect == number, [amount, rest], np.nan)
+        gains = [measures.inputs[f"{topic}.gain"][top] for topic in ("physics", "sensors", "sense")]
         return Groups.in_order(scene, rows[shown], tracks.group[shown]).knowing(
             **facts,
             aspect=aspect,
             whole=found.whole[top],
+            share=measures.inputs["extent.share"][top],
             span=np.column_stack([rows[found.start[top]], rows[found.stop[top] - 1]]),
             key_row=key_row,
             true_key_box=true,
-            gains=gains,
+            gains=np.column_stack(gains),
+            sensor=_best_heard(estimated.heard, track[top]),
             mendable=believed[top],
         )
 
@@ -117,9 +124,33 @@ class BadBox(Check):
             boxes,
             _reason(candidate),
             *edits,
-            clarity=(boxes.rows == candidate["key_row"]) + (1 - box_fit(true, boxes.shape)) / 2,
+            clarity=(boxes.rows == candidate["key_row"]) + np.tanh(box_offset_m(true, boxes.shape)) / 2,
             explains=np.append(touched, seen[seen != NONE]),
         )
+
+
+def _choose(
+    found: Deviations, track: NDArrayInt, confirmed: NDArrayFloat, helps: NDArrayFloat
+) -> tuple[NDArrayInt, NDArrayBool]:
+    """The deviation to show for each track that has a likely one, and which are to be mended with them."""
+    likeliest = np.zeros(track.max(initial=0) + 1)
+    np.maximum.at(likeliest, track, confirmed)
+    gravity = found.max(found.loss).clip(max=1.5) * (found.stop - found.start) ** 0.25
+    top = best_of_each(track, gravity * (confirmed > _AS_LIKELY * likeliest[track]))
+    top = top[confirmed[top] > _FAINTEST]
+    lead = np.full(len(likeliest), NONE)
+    lead[track[top]] = top
+    lead = lead[track]
+    beside = (found.start < found.stop[lead]) & (found.stop > found.start[lead])
+    believed = helps > np.where(beside, _HELPS_BESIDE * confirmed[lead], _HELPS_ELSEWHERE)
+    # Where the mistake itself cannot be mended, lesser corrections are not worth a verdict.
+    return top, believed & (lead != NONE) & (helps > _HELPS * confirmed)[lead]
+
+
+def _best_heard(heard: dict[str, NDArrayFloat], tracks: NDArrayInt) -> NDArrayObject:
+    """The name of the sensor with the most readings of each."""
+    counts = np.array([np.zeros(len(tracks)), *(count[tracks] for count in heard.values())])
+    return np.array(["", *heard], object)[counts.argmax(axis=0)]
 
 
 def _errors(drawn: NDArrayFloat, true: NDArrayFloat) -> NDArrayFloat:
@@ -134,13 +165,14 @@ def _reason(candidate: Groups) -> str:
     drawn, true = scene.shape[candidate["key_row"]], candidate["true_key_box"]
     frames, amount = frames_phrase(scene.frame[candidate["span"]]), candidate[_ERRORS[aspect][0]]
     physics, sensors, sense = candidate["gains"]
-    sensor = "the detector" if (detections(scene)[candidate.boxes.rows] != NONE).any() else "the lidar"
-    jumps = not candidate["whole"] and (physics > 3 or max(sensors, sense) <= 0 or aspect == DIMENSIONS)
-    seen = sensors > 0.5
+    sensor = f"the {candidate['sensor']}"
+    seen, partial = sensors > _TELLING_GAIN, candidate["share"] < 0.5
+    by_own_track = physics > _PLAIN_GAIN and (partial or not seen)
+    jumps = not candidate["whole"] and (aspect == DIMENSIONS or by_own_track or max(sensors, sense) <= 0)
     also = f", and {sensor} agrees" if jumps and seen else ""
     if aspect == DIMENSIONS:
         side = LENGTH + int(np.abs(np.log(drawn[SIZE] / true[SIZE])).argmax())
-        source = "this track's median is" if jumps else f"{sensor} has" if seen else "its class suggests"
+        source = "the rest of this track has" if jumps else f"{sensor} has" if seen else "its class suggests"
         return f"{_SIDES[side]} {drawn[side]:.1f} m in {frames}; {source} {true[side]:.1f} m{also}."
     sense_name = "its direction of travel" if aspect == HEADING else "the ground suggests"
     against = "the rest of this track" if jumps else f"{sensor}'s" if seen else sense_name

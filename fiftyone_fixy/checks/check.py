@@ -97,3 +97,8 @@ class Check(Scorer):
 def fact(id: str, name: str, unit: str, judge: PriorCurve | Contrast | LogScore, **more: Any) -> TrackFeature:
     """A feature for what `candidates` measured and keeps under `id`. Findings show it as `name`."""
     return TrackFeature(lambda tracks: tracks[id], id=id, name=name, unit=unit, distribution=judge, **more)
+
+
+def judged_fact(id: str, name: str, unit: str) -> TrackFeature:
+    """A fact shown as measured, whose log odds `candidates` works out too and keeps under `<id>_log_odds`."""
+    return fact(id, name, unit, LogScore(lambda tracks: tracks[f"{id}_log_odds"]))

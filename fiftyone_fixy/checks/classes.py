@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 from typing_extensions import Self
 
-from ..geometry import Array
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..loa import Groups
 from ..loa.logistic import PRIOR_RATE
 from ..scene import NONE, TrackedScene
@@ -31,11 +31,13 @@ _PACE_WORTH = 0.5  # traffic sets the pace as much as the class does
 class ClassTraits(NamedTuple):
     """Of some label tracks, or their parts."""
 
-    given: Array  # the labelled class
-    log_size: Array  # (n, 3)
-    votes: Array  # (n, classes + 1): the shares in which the detector calls it each class, or misses it
-    opinions: Array  # what its votes are worth: a detector errs alike along a track, but not wholly so
-    paces: Array  # (n, paces) one-hot; all zero for a part too brief to tell
+    given: NDArrayInt  # the labelled class
+    log_size: NDArrayFloat  # (n, 3)
+    votes: (
+        NDArrayFloat  # (n, classes + 1): the shares in which the detector calls it each class, or misses it
+    )
+    opinions: NDArrayFloat  # what its votes are worth: a detector errs alike along a track, but not wholly so
+    paces: NDArrayFloat  # (n, paces) one-hot; all zero for a part too brief to tell
 
     @classmethod
     def of(cls, parts: Groups) -> Self:
@@ -63,6 +65,11 @@ class ClassTraits(NamedTuple):
         )
 
 
+def log_size_density(misfit: NDArrayFloat, log_determinant: NDArrayFloat | float) -> NDArrayFloat:
+    """Of a heavy-tailed spread of (3,) log sizes, from squared distances in its own units."""
+    return -log_determinant / 2 - (_SIZE_DEGREES + 3) / 2 * np.log1p(misfit / _SIZE_DEGREES)
+
+
 def class_parts(scene: TrackedScene, usable_only: bool = False) -> Groups:
     """Each track's labels of each class."""
     rows = np.flatnonzero(scene.human & scene.usable if usable_only else scene.human)
@@ -73,15 +80,15 @@ def class_parts(scene: TrackedScene, usable_only: bool = False) -> Groups:
 class ClassModel:
     """Every array has a row for each class."""
 
-    tracks: Array  # how many truly belong to it
-    log_size: Array  # (c, 3)
-    covariance: Array  # (c, 3, 3) of the same
-    votes: Array  # chances, as in ClassTraits
-    paces: Array
-    labelled_as: Array  # (c, c) the chance that it is given each class
+    tracks: NDArrayFloat  # how many truly belong to it
+    log_size: NDArrayFloat  # (c, 3)
+    covariance: NDArrayFloat  # (c, 3, 3) of the same
+    votes: NDArrayFloat  # chances, as in ClassTraits
+    paces: NDArrayFloat
+    labelled_as: NDArrayFloat  # (c, c) the chance that it is given each class
 
     @classmethod
-    def learn(cls, scenes: Sequence[TrackedScene], expected_votes: Array) -> Self:
+    def learn(cls, scenes: Sequence[TrackedScene], expected_votes: NDArrayBool) -> Self:
         """`expected_votes` is (c, c) bool: what the detector is known to call each class."""
         each = [ClassTraits.of(class_parts(scene, usable_only=True)) for scene in scenes]
         traits = ClassTraits(*map(np.concatenate, zip(*each, strict=True)))
@@ -96,7 +103,12 @@ class ClassModel:
 
     @classmethod
     def _estimate(
-        cls, traits: ClassTraits, labelled: Array, belongs: Array, typical: Array, prior_votes: Array
+        cls,
+        traits: ClassTraits,
+        labelled: NDArrayFloat,
+        belongs: NDArrayFloat,
+        typical: NDArrayFloat,
+        prior_votes: NDArrayFloat,
     ) -> Self:
         tracks = belongs.sum(axis=0)
         # A class is defined by the tracks given its name, not by those that it takes over.
@@ -116,7 +128,7 @@ class ClassModel:
         slips = np.minimum(slips / (tracks + 200)[:, None], 2 * PRIOR_RATE)
         labelled_as = slips + np.diag((1 - slips.sum(axis=1)).clip(0.5))
 
-        def chances(shares: Array, prior: Array | float) -> Array:
+        def chances(shares: NDArrayFloat, prior: NDArrayFloat | float) -> NDArrayFloat:
             counts = belongs_named.T @ shares + prior
             return counts / counts.sum(axis=1, keepdims=True)
 
@@ -130,19 +142,22 @@ class ClassModel:
         )
 
     @property
-    def size_scale(self) -> Array:
+    def size_scale(self) -> NDArrayFloat:
         return np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
 
-    def misfit(self, log_size: Array) -> Array:
+    def misfit(self, log_size: NDArrayFloat) -> NDArrayFloat:
         """(n, c) squared distances from each class's size, in its own spreads."""
-        apart = log_size[:, None] - self.log_size
-        return np.einsum("nci,cij,ncj->nc", apart, np.linalg.inv(self.covariance), apart)
+        apart = log_size - self.log_size[:, None]
+        return np.einsum("cni,cni->nc", apart @ np.linalg.inv(self.covariance), apart)
 
-    def evidence(self, traits: ClassTraits) -> dict[str, Array]:
+    def size_likelihood(self, log_size: NDArrayFloat) -> NDArrayFloat:
+        """(n, c) log densities, but for a constant."""
+        return log_size_density(self.misfit(log_size), np.linalg.slogdet(self.covariance)[1])
+
+    def evidence(self, traits: ClassTraits) -> dict[str, NDArrayFloat]:
         """(n, c) log likelihoods, which add up to the log chance that each class is the true one."""
         own = np.arange(len(traits.given)), traits.given
-        size = -np.linalg.slogdet(self.covariance)[1] / 2
-        size = size - (_SIZE_DEGREES + 3) / 2 * np.log1p(self.misfit(traits.log_size) / _SIZE_DEGREES)
+        size = self.size_likelihood(traits.log_size)
         # A class with a track or two has no known size: it may be like any other.
         doubt = 1 / (1 + (self.tracks[traits.given] / 2) ** 3)
         like_any = size[:, self.tracks > 0].max(axis=1, initial=0) - 1

@@ -7,23 +7,30 @@ import numpy as np
 from scipy.special import ndtri
 from typing_extensions import Self
 
-from ..geometry import Array
+from ..geometry import NDArrayFloat, NDArrayInt
 
 
 @dataclass(frozen=True)
 class Spread:
     """A robust centre and scale for each class (row) and quantity (column). Mistakes barely move them."""
 
-    centre: Array
-    scale: Array
+    centre: NDArrayFloat
+    scale: NDArrayFloat
 
     @classmethod
     def fit(
-        cls, values: Array, classes: Array, count: int, prior: Array, *, trust: float, quantile: float = 0.8
+        cls,
+        values: NDArrayFloat,
+        classes: NDArrayInt,
+        count: int,
+        prior: NDArrayFloat,
+        *,
+        trust: float,
+        quantile: float = 0.8,
     ) -> Self:
         """From (n, k) values, some NaN. The prior scale, and then the pool's, count as `trust` values."""
 
-        def estimate(values: Array, fallback: Array) -> tuple[Array, Array]:
+        def estimate(values: NDArrayFloat, fallback: NDArrayFloat) -> tuple[NDArrayFloat, NDArrayFloat]:
             centre, scale = np.zeros(len(fallback)), fallback.copy()
             for axis, column in enumerate(values.T):
                 column = column[~np.isnan(column)]
@@ -39,7 +46,7 @@ class Spread:
         return cls(*(np.array(part) for part in zip(*by_class, strict=True)))
 
 
-def log_student(deviation: Array, scale: Array, degrees: float = 4.0) -> Array:
+def log_student(deviation: NDArrayFloat, scale: NDArrayFloat, degrees: float = 4.0) -> NDArrayFloat:
     """The log density of a heavy-tailed error."""
     constant = lgamma((degrees + 1) / 2) - lgamma(degrees / 2) - 0.5 * np.log(degrees * np.pi)
     return constant - np.log(scale) - (degrees + 1) / 2 * np.log1p((deviation / scale) ** 2 / degrees)

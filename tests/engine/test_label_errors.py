@@ -37,7 +37,7 @@ def test_length_and_width_swapped_in_one_frame(street):
 
 def test_a_reason_gives_the_numbers(street):
     finding = only(street.add(20, 0, edit=spoil(range(11, 14), by=[0, 0, 0, 2.4, 0, 0, 0])), "bad_box")
-    assert finding.reason.startswith("Length 6.9 m in frames 11-13; this track's median is 4.5 m")
+    assert finding.reason.startswith("Length 6.9 m in frames 11-13; the rest of this track has 4.5 m")
 
 
 def test_a_run_off_the_path_is_moved_back(street):

@@ -15,6 +15,7 @@ from .readings import SIZES, Readings
 _USUAL_RANK = 0.8  # of a prediction that lies on a label
 _BESIDE_M = 4.0  # how far a whole track may lie from its object
 _COPY_M = 2e-3  # a label this near a prediction was copied from it, and at most rounded
+_BLUR_POWERS = np.array([1, 1, 0.8, 0.4, 0.4, 0.4, 1])  # few points blur a box's place more than its size
 _FOREIGN = 2.5  # how much worse a detector places an object that it takes for something else
 
 
@@ -73,6 +74,14 @@ def usual_errors(size: NDArrayFloat) -> tuple[NDArrayFloat, NDArrayFloat]:
     return sigma, sigma * [0.8, 0.7, 0.7, 1.5, 1.5, 1.5, 0.7]
 
 
+def blur_of(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:
+    """Each prediction's error against a good one's. Faint and far ones rest on few points."""
+    range_m = np.hypot(*scene.shape[rows, :2].T).clip(max=100) if scene.has_viewpoint else 25.0
+    return np.exp(1.8 * (_USUAL_RANK - np.nan_to_num(scene.rank[rows], nan=_USUAL_RANK))) * (
+        0.65 + range_m / 70
+    )
+
+
 def read_detections(tracks: Groups, norms: Norms) -> Readings:
     scene = tracks.boxes.scene
     found = detections(scene)[tracks.boxes.rows]
@@ -82,14 +91,9 @@ def read_detections(tracks: Groups, norms: Norms) -> Readings:
     independent = np.abs(stored[rows] - stored[found]) > _COPY_M
     rows, found = rows[independent], found[independent]
 
-    shape = scene.shape[found]
-    range_m = np.abs(ground_position(shape)).clip(max=100) if scene.has_viewpoint else 25.0
-    # Faint and far predictions rest on few points. That blurs their place more than their size.
-    blur = np.exp(1.8 * (_USUAL_RANK - np.nan_to_num(scene.rank[found], nan=_USUAL_RANK)))
-    blur *= 0.65 + range_m / 70
+    shape, blur = scene.shape[found], blur_of(scene, found)
     blur[~norms.calibration.stands_for[scene.class_index[found], scene.class_index[rows]]] *= _FOREIGN
-    # Blur grows by these powers in each channel.
-    scale = blur[:, None] ** np.array([1, 1, 0.8, 0.4, 0.4, 0.4, 1])
+    scale = np.exp(np.log(blur)[:, None] * _BLUR_POWERS)
     scale[:, SIZES] *= shape[:, SIZE]
     sigma, lasting = (error * scale for error in usual_errors(shape[:, SIZE]))
     return Readings(rows, shape, sigma, lasting)

@@ -6,12 +6,13 @@ import numpy as np
 from typing_extensions import Self
 
 from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges
-from .estimate import NEGLIGIBLE, Estimate
-from .readings import ASPECT_OF, ASPECTS, DIMENSIONS, SIZES
+from .estimate import Estimate
+from .levels import NEGLIGIBLE
+from .readings import ASPECT_OF, ASPECTS, DIMENSIONS, LONG, SIZES
 from .timeline import Timeline
 
 _NOTICEABLE = 0.17  # the least loss, in its worst box, that makes a stretch
-_FRINGE = 0.15  # a stretch ends where its loss falls to this share of the track's worst
+_FRINGE, _CORE = 0.06, 0.45  # a stretch and its core end at these shares of the track's worst loss
 _PAUSE_S = 0.7  # stretches nearer than this are one
 
 
@@ -35,7 +36,7 @@ class Deviations:
         excess[SIZES] = (excess[SIZES] - estimate.kink_sigma[SIZES] / 2).clip(0)
         apart = _loss(excess * estimate.cost)
         common = _loss(estimate.common * estimate.cost[:, line.starts])
-        aspect, start, stop = _stretches(line, apart)
+        aspect, start, stop = _nested_stretches(line, apart, estimate.kink_sigma[LONG, line.starts])
         wholly, track = np.nonzero(common > _NOTICEABLE)
         whole = np.arange(len(start) + len(track)) >= len(start)
         aspect, start = np.append(aspect, wholly), np.append(start, line.starts[track])
@@ -57,14 +58,20 @@ class Deviations:
         """(m,) from (p,)."""
         return np.bincount(self.owner, values, len(self))
 
+    def max(self, values: NDArrayFloat) -> NDArrayFloat:
+        return np.maximum.reduceat(values, np.searchsorted(self.owner, np.arange(len(self))))
+
     def best(self, merit: NDArrayFloat) -> NDArrayInt:
         """For each stretch, the place among the p of its box with the most merit."""
-        return np.lexsort((-merit, self.owner))[np.searchsorted(self.owner, np.arange(len(self)))]
+        top = np.flatnonzero(merit >= self.max(merit)[self.owner])
+        return top[np.searchsorted(self.owner[top], np.arange(len(self)))]
 
     def total_error(self, believed: NDArrayBool, boxes: int) -> NDArrayFloat:
         """(7, boxes) of these stretches together."""
-        kept = believed[self.owner]
-        return np.array([np.bincount(self.slots[kept], error[kept], boxes) for error in self.error], float)
+        layers = np.zeros((2, 7, boxes))
+        channel, place = np.nonzero(self.error * believed[self.owner])
+        layers[self.whole[self.owner[place]] * 1, channel, self.slots[place]] = self.error[channel, place]
+        return layers.sum(axis=0)
 
 
 def _loss(weighed: NDArrayFloat) -> NDArrayFloat:
@@ -74,16 +81,29 @@ def _loss(weighed: NDArrayFloat) -> NDArrayFloat:
     return loss
 
 
-def _stretches(line: Timeline, loss: NDArrayFloat) -> tuple[NDArrayInt, NDArrayInt, NDArrayInt]:
-    count, worst = loss.shape[1], np.maximum.reduceat(loss, line.starts, axis=1)
-    least = np.where(worst > _NOTICEABLE, np.maximum(NEGLIGIBLE, _FRINGE * worst.clip(max=1.2)), np.inf)
+def _nested_stretches(line: Timeline, loss: NDArrayFloat, jitter: NDArrayFloat) -> NDArrayInt:
+    """(3, m) aspect, start and stop. A slip may stand out of a long, faint stretch, so cores count too."""
+    worst = np.maximum.reduceat(loss, line.starts, axis=1)
+    fringe = (_FRINGE * worst).clip(NEGLIGIBLE, 2 * NEGLIGIBLE)
+    fringe[DIMENSIONS] = 2 * jitter  # an object is rigid, so its size is mended wherever it differs
+    wide, core = (
+        _stretches(line, loss, np.where(worst > _NOTICEABLE, least, np.inf))
+        for least in (fringe, np.maximum(fringe, _CORE * worst.clip(max=1.5)))
+    )
+    wide_at, core_at = (aspect * loss.shape[1] + start for aspect, start, _ in (wide, core))
+    around = np.searchsorted(wide_at, core_at, "right") - 1
+    return np.hstack([wide, core[:, 2 * (core[2] - core[1]) < (wide[2] - wide[1])[around]]])
+
+
+def _stretches(line: Timeline, loss: NDArrayFloat, least: NDArrayFloat) -> NDArrayInt:
+    count = loss.shape[1]
     places = np.flatnonzero(loss > line.each(least))
     if not len(places):
-        return places, places, places
+        return np.zeros((3, 0), int)
     aspect, slot = np.divmod(places, count)
     opens = np.diff(aspect * count + line.first[slot], prepend=-1) != 0
     opens |= (np.diff(slot, prepend=0) > 1) & (np.diff(line.time_s[slot], prepend=0) > _PAUSE_S)
     first = np.flatnonzero(opens)
     last = np.append(first[1:], len(slot)) - 1
     kept = np.maximum.reduceat(loss.ravel()[places], first) > _NOTICEABLE
-    return aspect[first[kept]], slot[first[kept]], slot[last[kept]] + 1
+    return np.array([aspect[first], slot[first], slot[last] + 1])[:, kept]

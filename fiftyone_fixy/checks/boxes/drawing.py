@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 from ...geometry import YAW, NDArrayFloat, NDArrayInt, Z, ground_position
 from ...scene import NONE, TrackedScene, once_per_scene
 from ..label_tracks import SIZE
-from .detections import usual_errors
+from .detections import blur_of, usual_errors
 from .motion import half_turns_out
 from .timeline import Timeline
 
@@ -32,11 +32,6 @@ _SURE_FRONT = 2.5  # log odds
 _FORWARD_MPS = 3.0  # little reverses faster
 _LANE_M = 2.5
 _MOST_NEIGHBOURS = 2_000
-
-
-def blur_of(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:
-    range_m = np.hypot(*scene.shape[rows, :2].T).clip(max=100) if scene.has_viewpoint else 25.0
-    return np.exp(1.8 * (0.8 - np.nan_to_num(scene.rank[rows], nan=0.8))) * (0.65 + range_m / 70)
 
 
 def evidenced(scene: TrackedScene, rows: NDArrayInt, log_odds: float, anchor: int = NONE) -> NDArrayInt:

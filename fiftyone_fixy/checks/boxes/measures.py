@@ -6,8 +6,9 @@ import numpy as np
 
 from ...geometry import NDArrayFloat, NDArrayInt, wrap_angle
 from .deviations import Deviations
-from .estimate import Estimate, Testimony, misfit
-from .readings import ASPECT_OF, ASPECTS, HEADING, SIZES, TURN
+from .estimate import Estimate
+from .readings import ASPECT_OF, ASPECTS, HEADING, SIZES, TURN, misfit
+from .testimony import Testimony
 
 _HALF_TURN_GAIN = 6.0  # in log likelihood, of taking out one sudden reversal
 
@@ -16,13 +17,13 @@ class Measures(NamedTuple):
     """Each has a value for every deviation."""
 
     inputs: dict[str, NDArrayFloat]  # for the odds, named "topic.measure"
-    metres: dict[str, NDArrayFloat]  # by topic: how far that witness puts a corner from the label's, or NaN
+    shown: dict[str, NDArrayFloat]  # by topic: its frames, its range, and each witness's offset in metres
     key: NDArrayInt  # the place, among the deviations' boxes, of the one that shows it best
 
 
 def measure(estimate: Estimate, found: Deviations) -> Measures:
     motion, line, start, stop = estimate.motion, estimate.motion.line, found.start, found.stop
-    boxes, track, worst = stop - start, line.track[start], found.loss[found.best(found.loss)]
+    boxes, track, worst = stop - start, line.track[start], found.max(found.loss)
     lever = np.ones((7, len(found.slots)))
     lever[SIZES] = motion.size[:, found.slots]
     lever[TURN] = lever[SIZES][0] / 2
@@ -31,12 +32,15 @@ def measure(estimate: Estimate, found: Deviations) -> Measures:
     def mean(values: NDArrayFloat) -> NDArrayFloat:
         return found.sum(values) / boxes
 
-    level = (ASPECTS @ (estimate.level**2 / estimate.doubt))[found.aspect, track]
+    level = (estimate.level**2 / estimate.doubt)[:, track] * (ASPECT_OF[:, None] == found.aspect)
+    sides = found.error[SIZES]
     inputs = {f"error.aspect_{number}": (found.aspect == number) * 1.0 for number in range(len(ASPECTS))}
     inputs |= {
         "error.worst": 10 * worst,
         "error.mean": 10 * mean(found.loss),
         "error.reversed": mean(np.abs(found.error[TURN]) > 2),
+        "error.bulk": 5 * mean(np.abs(sides.sum(axis=0))),
+        "error.side": 10 * found.max(np.abs(sides).max(axis=0)),
         "error.other": 10 * mean(found.other_loss.clip(max=2)),
         "extent.boxes": boxes * 1.0,
         "extent.seconds": 3 * (line.time_s[stop - 1] - line.time_s[start]),
@@ -46,17 +50,23 @@ def measure(estimate: Estimate, found: Deviations) -> Measures:
         "view.blur": mean(motion.blur[found.slots]),
         "view.occlusion": mean(np.nan_to_num(motion.tracks.boxes["occlusion"][found.slots])),
         "view.length": motion.size[0, start],
-        "sensors.level": level,
+        "sensors.level": level.sum(axis=0),
+        "sensors.plainest_level": level.max(axis=0),
+        "view.elongation": motion.elongation[start],
     }
-    clarity, metres = found.loss / worst[found.owner], {}
+    clarity, shown = found.loss / worst[found.owner], {"extent": boxes * 1.0}
     for topic, said in (("sensors", estimate.sensors), ("sense", estimate.sense)):
-        more, gain, metres[topic] = _witness(estimate, found, said, lever)
+        more, gain, shown[topic] = _witness(estimate, found, said, lever)
         inputs |= {f"{topic}.{name}": values for name, values in more.items()}
         clarity += 0.2 * np.tanh(gain / 4)
-    inputs |= {f"physics.{name}": values * ~found.whole for name, values in _physics(estimate, found).items()}
+    more, gain = _physics(estimate, found)
+    inputs |= {f"physics.{name}": values * ~found.whole for name, values in more.items()}
+    clarity += 0.1 * np.tanh(gain / 8) * ~found.whole[found.owner]
     jump = np.sqrt(((estimate.kink[:, found.slots] * lever) ** 2).sum(axis=0))
-    metres["physics"] = np.where(found.whole, np.nan, jump[found.best(jump)])
-    return Measures(inputs, metres, found.best(clarity))
+    shown["physics"] = np.where(found.whole, np.nan, found.max(jump))
+    key = found.best(clarity)
+    shown["view"] = motion.tracks.boxes.range_m[found.slots[key]]
+    return Measures(inputs, shown, key)
 
 
 def _witness(
@@ -73,9 +83,10 @@ def _witness(
     before, after = (
         misfit((_axial(r) ** 2 * precision).sum(axis=0)) for r in (reading, reading - found.error)
     )
-    front = -said.front[slots] * (np.cos(found.error[TURN]) < 0)
+    front = (said.front[slots] * (np.exp(-1j * found.error[TURN]) - 1)).real / 2
     heard = precision.any(axis=0)
     weight, gain, count = heard * found.loss, before - after + front, found.sum(heard)
+    time_s = line.time_s[slots]
     mass = found.sum(weight) + 1e-9
 
     def mean(values: NDArrayFloat) -> NDArrayFloat:
@@ -88,13 +99,14 @@ def _witness(
         "front": mean(front),
         "left": mean(after),
         "count": count,
+        "seconds": 3 * sum(found.max(np.where(heard, way * time_s, -np.inf)) for way in (1, -1)).clip(0),
         "cover": mass / found.sum(found.loss),
         "others": others * ~found.whole,
         "elsewhere": (overall[found.aspect, track] - found.sum(before) * ~found.whole + 1) / (others + 1),
         "sharp": mean((precision / estimate.cost[:, slots] ** 2).sum(axis=0)),
     }
     apart = np.sqrt(((said.error[:, slots] * lever) ** 2).sum(axis=0))
-    apart = np.where(front > 0, 4 * lever[TURN], apart)
+    apart = np.where((front > 0) & (np.cos(found.error[TURN]) < 0), 2 * lever[TURN], apart)
     return inputs, gain, np.where(count > 0, mean(apart), np.nan)
 
 
@@ -104,8 +116,8 @@ def _axial(reading: NDArrayFloat) -> NDArrayFloat:
     return reading
 
 
-def _physics(estimate: Estimate, found: Deviations) -> dict[str, NDArrayFloat]:
-    """How much smoother the track is without the error: on the way in, on the way out, and in all."""
+def _physics(estimate: Estimate, found: Deviations) -> tuple[dict[str, NDArrayFloat], NDArrayFloat]:
+    """How much smoother the track is without the error: at each edge and in all, and box by box."""
     line, error, start, stop = estimate.motion.line, estimate.error, found.start, found.stop
     turn = line.step(error[TURN])
     taken = line.kink(np.vstack([error[:TURN], np.cumsum(wrap_angle(turn, np.pi))]))
@@ -130,11 +142,13 @@ def _physics(estimate: Estimate, found: Deviations) -> dict[str, NDArrayFloat]:
     smoother, inside = within(gained, start - 1, stop), within(rough, start - 1, stop)
     rest = (last - first) - (np.minimum(stop, last) - np.maximum(start - 1, first))
     longest_s = np.maximum(*((line.longer_s * line.inner)[slot] for slot in (start, stop - 1)))
+    by_box = gain[found.aspect[found.owner], found.slots]
     return {
         "gain": smoother,
+        "peak": found.max(by_box),
         "plainer_edge": np.maximum(*edges),
         "fainter_edge": np.minimum(*edges),
         "left": (inside - smoother) / (stop - start + 2),
         "elsewhere": (within(rough, first, last) - inside + 1) / (rest + 2),
         "gap": (longest_s / estimate.motion.step_s - 1).clip(0),
-    }
+    }, by_box

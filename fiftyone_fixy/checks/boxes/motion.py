@@ -10,7 +10,7 @@ from ...loa import Groups
 from ...scene import TrackedScene
 from ...scene.tracked import once_per_scene
 from ..label_tracks import SIZE, label_tracks
-from .readings import ASPECT_OF, ASPECTS
+from .readings import ASPECT_OF, ASPECTS, TURN
 from .timeline import Timeline
 
 PRIOR_JITTER = np.array([0.06, 0.05, 0.04, 0.01, 0.01, 0.01, 0.02])
@@ -20,7 +20,7 @@ LEAST_JITTER = np.array([0.04, 0.03, 0.03, 0.012, 0.012, 0.012, 0.015])
 _MOVING_MPS = 2.0
 _STANDING_MPS2 = np.array([0.15, 0.1, 0.15])  # along, across and up, as one sigma
 _DRIVING_MPS2 = np.array([1.2, 0.6, 0.2])
-_TURNING_RPS2 = (0.25, 0.08)  # of something round, such as a person, and of something long
+_TURNING_RPS2 = (0.25, 0.08)  # of something round and of something long
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class Motion:
     log_size: NDArrayFloat  # (3, n)
     size: NDArrayFloat  # (3, n) the track's median
     kink: NDArrayFloat  # (7, n) in each label's own axes; for a side, its log ratio to the median
+    unsure: NDArrayFloat  # (7, n) how far it differs between the ground's frame and the sensor's
     natural: NDArrayFloat  # (7, n) the kink that acceleration explains, as one sigma
+    elongation: NDArrayFloat  # from 0 for something round, such as a person, to 1 for a car
     blur: NDArrayFloat  # far boxes hold few points to place them by
 
     @classmethod
@@ -60,11 +62,28 @@ class Motion:
         moving = line.blur((speed / _MOVING_MPS).clip(max=1), 3) * (0.3 + size[0] / 5).clip(max=1)
         natural = np.zeros_like(kink)
         natural[:3] = _STANDING_MPS2[:, None] + _DRIVING_MPS2[:, None] * moving**2
-        natural[-1] = np.interp(size[0] / size[1], (1.3, 2), _TURNING_RPS2)
+        elongation = np.interp(np.maximum(size[0] / size[1], size[1] / size[0]), (1.2, 2.1), (0, 1))
+        natural[TURN] = np.interp(elongation, (0, 1), _TURNING_RPS2)
         natural *= line.shorter_s * line.longer_s
         step_s = float(np.median(line.dt_s[line.follows])) if line.follows.any() else 1.0
         blur = np.nan_to_num(0.7 + tracks.boxes.range_m.clip(max=80) / 70, nan=1)
-        return cls(tracks, line, step_s, position, yaw, log_size, size, kink, natural, blur)
+        return cls(
+            tracks,
+            line,
+            step_s,
+            position,
+            yaw,
+            log_size,
+            size,
+            kink,
+            kinks[0] - kinks[1],
+            natural,
+            elongation,
+            blur,
+        )
+
+    def by_shape(self, if_round: float, if_long: float) -> NDArrayFloat:
+        return if_round + (if_long - if_round) * self.elongation
 
     def roughness(self) -> NDArrayFloat:
         """(7, tracks) each track's usual kink beyond what acceleration explains, as one sigma."""

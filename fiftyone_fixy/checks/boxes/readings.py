@@ -28,3 +28,8 @@ class Readings(NamedTuple):
     shape: NDArrayFloat  # (m, 7) in the coordinates of each frame
     sigma: NDArrayFloat  # (m, 7) the error of one reading
     lasting: NDArrayFloat  # (m, 7) the error that all readings of a track share
+
+
+def misfit(squared_sigmas: NDArrayFloat) -> NDArrayFloat:
+    """Minus the log likelihood of a heavy-tailed error (Student's, with 4 degrees), but for a constant."""
+    return 2.5 * np.log1p(squared_sigmas / 4)
