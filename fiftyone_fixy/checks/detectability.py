@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.special import expit, log_expit
 
-from ..geometry import NDArrayFloat
+from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import affinity
+from .boxes.detections import detections
 from .check import Signal, fact
 from .label_tracks import label_tracks, median_log_size
 from .plausibility import CLASS, OCCLUSION, PLACE
@@ -15,6 +16,7 @@ from .surroundings import share_inside_labels
 
 _A_BRUSH = 0.015  # of a track detected: any less is a ghost passing by
 _TELLING_FRAMES = 25  # a track's further frames do not water down its sightings
+_BESIDE_SHARE = 0.6  # of its frames with a plain prediction alongside; fewer happen by chance in a crowd
 _CROWDED_SHARE = 0.3  # of its footprint inside other labels, which may have taken its prediction
 
 
@@ -34,6 +36,14 @@ def sightings(scene: TrackedScene) -> NDArrayFloat:
 def detected_share(tracks: Groups) -> NDArrayFloat:
     scene, rows = tracks.boxes.scene, tracks.boxes.rows
     return tracks.sum(sightings(scene)[rows]) / tracks.sum(scene.watched[rows]).clip(1, _TELLING_FRAMES)
+
+
+def runs_beside(tracks: Groups) -> NDArrayBool:
+    """Whether the detector sees each one's object beside it. Then its box is off, and no ghost."""
+    scene, rows = tracks.boxes.scene, tracks.boxes.rows
+    seen = detections(scene)[rows]
+    beside = seen != NONE
+    return tracks.mean(np.where(beside, expit(scene.columns["plausibility"][seen]), 0)) > _BESIDE_SHARE
 
 
 @register

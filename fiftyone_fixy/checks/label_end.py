@@ -29,7 +29,8 @@ _MOST_FRAMES = 40  # looked at beyond it
 _UNSEEN = -5.0  # the plausibility, in log odds, of a frame with no prediction
 _PLAIN = 2.0  # and that of a box as plain as any
 _CLARITY_PER_S = 3.0  # in the same log odds: the key frame lies near the end
-_STILL_DUE = 0.6  # log odds of a label being due on a middling prediction beyond an end
+_BY_SIGHTINGS = ((1, -0.5), (3, -0.4), (6, 0.4), (17, 3.5))  # log odds
+_STILL_DUE = 0.3  # log odds of a label being due on a middling prediction beyond an end
 _LONGEST_CUT = 0.6  # as a share of the track
 _GOLDEN = 0.6180339887  # its multiples spread evenly without a random seed
 
@@ -77,8 +78,8 @@ class LabelEnd(Check):
             fact("occlusion", "share hidden", "", _curve()),
             fact("time_left_in_the_scene", "time left in the scene, capped", "s", _curve()),
             fact("sightings_beyond", "plain sightings just beyond", "frames", PriorCurve((0, -2), (0.15, 0))),
-            # A long, plain continuation speaks for itself, however little there is to learn from.
-            fact("frames_detected_beyond", "plain sightings beyond", "frames", PriorCurve((7, 0), (17, 3.5))),
+            # A frame or two is a matter of taste. A long, plain continuation speaks for itself.
+            fact("frames_detected_beyond", "plain sightings beyond", "frames", PriorCurve(*_BY_SIGHTINGS)),
             # An object that is still in the picture may be past where labelling stops.
             camera_feature(-1, 0, source="predictions"),
         ]

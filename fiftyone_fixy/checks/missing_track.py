@@ -1,5 +1,7 @@
 """An object that nobody labelled: a chain of predictions like those that labels confirm, with no label."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit
 
@@ -20,6 +22,7 @@ from .surroundings import share_inside_labels, view_quality
 
 _RUN_ON_S = 4.0  # a chain that outlasts its labels by more may have passed to another object
 _BY_PLAIN_FRAMES = ((0, -1), (1, -0.1), (4, 0.3), (10, 1.3), (30, 2.5), (100, 3))  # log odds
+_UNSURE_SHARE = 0.35
 _BESIDE_S = 1.0  # added boxes join up with labels that are no further away
 _DUE = 1.2  # log odds of a label being due on a middling prediction of a real object
 _CONFIRMED_SHARE = 0.3  # of a chain's boxes matching labels: it is an example of a real object
@@ -52,6 +55,7 @@ class MissingTrack(Check):
     unseen_rate = 0.1  # labellers miss faint objects more often than plain ones
     stage = Stage.MISSING + 2
     discounted_by_share = True
+    learned: float
     rule = Rule(
         [
             TrackFeature(
@@ -61,7 +65,9 @@ class MissingTrack(Check):
                 distribution=Contrast([(-6, -7), (6, 5)], 2, on=_best_boxes),
             ),
             *chain_features(+1),
-            # A long, plain chain speaks for itself, however careless the vendor or small the batch.
+            # A long, plain chain speaks for itself, however small the batch. So does one as sure as labelled
+            # objects are, even where a careless vendor has taught the curves above that such places go bare.
+            fact("sure_frames", "as sure as labelled objects in", "frames", PriorCurve((4, 0), (12, 4))),
             fact("plain_frames", "plainly detected in", "frames", PriorCurve(*_BY_PLAIN_FRAMES)),
             fact(
                 "share_inside_another_label",
@@ -70,11 +76,18 @@ class MissingTrack(Check):
                 PriorCurve((0.1, 0), (0.6, -6)),
             ),
             # Empty air is decisive, but points may be a hedge, and they are why a detector fired.
-            lidar_feature(PriorCurve((0.02, -10), (0.1, -5), (0.3, 0))),
+            lidar_feature(PriorCurve((0.02, -14), (0.1, -7), (0.3, 0))),
             camera_feature(-3, 2),
         ],
         bias=2.0,
     )
+
+    def learn(self, scenes: Sequence[TrackedScene]) -> float:
+        """The confidence rank that most predictions on labels exceed."""
+        ranks = np.concatenate(
+            [scene.rank[scene.leads & scene.usable & (scene.partner != NONE)] for scene in scenes]
+        )
+        return float(np.quantile(np.append(np.nan_to_num(ranks, nan=1), 1), _UNSURE_SHARE))
 
     def candidates(self, scene: TrackedScene) -> Groups:
         judged = scene.leads & scene.labelled[scene.frame] & scene.predicted[scene.frame]
@@ -97,6 +110,7 @@ class MissingTrack(Check):
             suspect=unlabelled_here,
             target=np.where(telling, target, np.nan),
             share_inside_another_label=inside,
+            sure_frames=over_time(chains, chains.sum(sureness(chains.boxes, self.norms) > self.learned)),
             plain_frames=over_time(chains, chains.sum(np.tanh(chains.boxes["plausibility"] / 2).clip(0))),
         )
 

@@ -14,11 +14,12 @@ from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import TrackedScene, once_per_scene
 from .camera import camera_feature
 from .check import Check, Stage, fact
-from .detectability import sightings
+from .detectability import runs_beside, sightings
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
 from .lidar import ON_NOTHING, lidar_feature, solidity
 from .registry import register
+from .surroundings import covers_ego, share_inside_labels
 
 _WITH_SENSOR, _ON_GROUND, _UNSEEN = range(3)  # how a tail goes on
 _COPY_M = 2e-3  # a step this small, in metres and radians, is a copy that was at most rounded
@@ -28,8 +29,9 @@ _SHORTEST_UNSEEN_S = 0.5
 _PRIOR_TRACKS = 20  # how many tracks the two priors below are worth
 _PRIOR_COPYING, _PRIOR_MISSES = 0.1, 6.0
 _RARE = 0.95  # the quantile of tails that sets the usual misses
-_LEAST_MISSES = 3.0
-_CLEAR_AFTER_S = 1.5
+_LEAST_MISSES = 3.0  # about two plain frames
+_TWIN_SHARE = 0.4
+_CLEAR_AFTER_S = 1.5  # by then the box is clear of its object, so it makes the key frame
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def _tails(scene: TrackedScene) -> _Tails:
     copied[:, tracks.starts] = False
     sighting = sightings(scene)[rows]
     surprise = -log_expit(-tracks.boxes["visibility"]) * scene.watched[rows] * (sighting < _SIGHTED)
+    surprise[covers_ego(scene, rows)] = 0  # no detector sees its own vehicle
     return _Tails(tracks, step, copied, sighting, np.nan_to_num(surprise))
 
 
@@ -137,11 +140,15 @@ class OpenTrack(Check):
         ghosts = Groups.of(scene, rows[slots], group)
         step_s = np.abs(time_s[cut - 1] - time_s[cut - 2])
         copy, side = way != _UNSEEN, way.clip(max=_ON_GROUND)
-        jolt = (tails.step[side, cut - 1] / step_s - _BRAKING_MPS2 * step_s).clip(0)
+        # One long step is a misplaced box coming back, and no speed.
+        step_m = np.minimum(tails.step[side, cut - 1], tails.step[side, np.maximum(cut - 2, first + 1)])
+        jolt = (step_m / step_s - _BRAKING_MPS2 * step_s).clip(0)
         carried = tails.total(tails.step[_ON_GROUND], cut, stop)
         outside = ~self.norms.area.holds(ghosts.boxes.shape) & scene.has_viewpoint
+        # One that stays on another label has only lost its predictions to that twin.
+        twin = ghosts.mean(share_inside_labels(ghosts, ~copy)) > _TWIN_SHARE
         return ghosts.knowing(
-            way=way,
+            suspect=copy | ~(twin | runs_beside(ghosts)),
             anchor=rows[cut - 1],
             # A detector that never knew the object says nothing by its silence.
             misses=misses * tails.total(tails.sighting, first, cut).clip(max=3) / 3,

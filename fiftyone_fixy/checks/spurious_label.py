@@ -6,21 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..geometry import (
+    NDArrayBool,
     NDArrayFloat,
     NDArrayInt,
-    ground_position,
 )
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from .camera import camera_feature, existence_log_odds, share_seen
 from .check import Check, Stage, fact
-from .detectability import detected_share
+from .detectability import detected_share, runs_beside
 from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
 from .label_tracks import label_tracks
 from .lidar import ON_NOTHING, Returns, lidar_feature, solidity
 from .registry import register
 from .spread import log_student
-from .surroundings import share_inside_labels
+from .surroundings import covers_ego, share_inside_labels
 
 _LIVES = (1, 3, 7)  # in frames: where one band of track lengths ends and the next begins
 _STRAY_LIVES = np.array([0.2, 0.25, 0.25, 0.3])  # the share of stray labels in each band
@@ -28,7 +28,6 @@ _PRIOR_LIVES = np.array([0.3, 0.7, 1.5, 17.5])  # sound tracks assumed in each
 _STRAYS_SUDDEN = 0.3  # the share of stray labels that are not carried on
 _STRAYS_AFLOAT = 0.2  # and the share drawn without regard to the ground
 _KNOWN_GROUND_M, _UNKNOWN_SLOPE = 50.0, 0.03  # further away, few boxes tell where the ground is
-_EGO_RADIUS_M = 0.7
 _CONFIRMED_SHARE = 0.25  # of its frames detected: it is real
 _SUREST_MISS = 7.0  # log odds: any detector misses some plain objects
 _PASSED_THROUGH = "share_that_others_pass_through"
@@ -40,6 +39,7 @@ class Lifetimes:
 
     lives: NDArrayFloat  # the share of each length
     returns: Returns | None = None  # a model without it judges by rays alone
+    ego_labelled: bool = False  # as where the labels of several vehicles are merged
 
 
 def _undetected(tracks: Groups) -> NDArrayFloat:
@@ -48,6 +48,10 @@ def _undetected(tracks: Groups) -> NDArrayFloat:
     witnessed = tracks.any(tracks.boxes.scene.watched[tracks.boxes.rows])
     discount = np.interp(tracks["support"], [0, 0.02, 0.1, _CONFIRMED_SHARE], [0, 1.5, 4.5, 10])
     return witnessed * (np.minimum(surprise, _SUREST_MISS) - discount)
+
+
+def _is_ego(tracks: Groups) -> NDArrayBool:
+    return tracks.mean(1.0 * covers_ego(tracks.boxes.scene, tracks.boxes.rows)) > 0.5
 
 
 def _life(tracks: Groups) -> NDArrayInt:
@@ -97,27 +101,25 @@ class SpuriousLabel(Check):
     def learn(self, scenes: Sequence[TrackedScene]) -> Lifetimes:
         tracks = [label_tracks(scene, usable_only=True) for scene in scenes]
         lives = _PRIOR_LIVES + np.bincount(np.concatenate([_life(t) for t in tracks]), minlength=4)
-        return Lifetimes(lives / lives.sum(), Returns.learn(tracks, self.norms.class_count))
+        with_ego = sum(bool(_is_ego(each).any()) for each in tracks)
+        returns = Returns.learn(tracks, self.norms.class_count)
+        return Lifetimes(lives / lives.sum(), returns, with_ego > max(len(scenes) / 2, 1))
 
     def candidates(self, scene: TrackedScene) -> Groups:
         tracks, ground = label_tracks(scene), self.norms.standing
-        share, classes = detected_share(tracks), tracks.class_index
+        share, classes = np.maximum(detected_share(tracks), 1.0 * runs_beside(tracks)), tracks.class_index
         suspect = share < _CONFIRMED_SHARE
         inside = share_inside_labels(tracks, suspect)
         boxes = tracks.boxes
-        ego = -ground_position(boxes.shape) * np.exp(-1j * boxes.yaw)
-        inside[
-            (np.abs(ego.real) < boxes.length / 2 + _EGO_RADIUS_M)
-            & (np.abs(ego.imag) < boxes.width / 2 + _EGO_RADIUS_M)
-            & scene.has_viewpoint
-        ] = 1
+        inside[covers_ego(scene, boxes.rows)] = 1
         far_m = np.nan_to_num(tracks.mean(boxes.range_m) - _KNOWN_GROUND_M).clip(0)
         returns = self.learned.returns
         never_hit, part_of_more = returns.log_odds(tracks).T if returns else np.zeros((2, len(tracks)))
         return tracks.knowing(
             never_hit=never_hit,
             part_of_more=part_of_more,
-            suspect=suspect,
+            suspect=suspect & ~(_is_ego(tracks) & self.learned.ego_labelled),
+            is_ego=_is_ego(tracks),
             known_class=self.norms.calibration.detected[classes],
             support=share,
             share_detected=tracks.mean(1.0 * (scene.partner[boxes.rows] != NONE)),
@@ -135,7 +137,9 @@ class SpuriousLabel(Check):
             signs.append(f"the detector sees it in {np.count_nonzero(scene.partner[rows] != NONE)}")
         if abs(height := track["height_above_ground"]) > 2.5 * track["ground_spread"]:
             signs.append(f"it lies {abs(height):.1f} m {'above' if height > 0 else 'below'} the ground")
-        if track[_PASSED_THROUGH] > 0.3:
+        if track["is_ego"]:
+            signs.append("it lies on the ego vehicle itself")
+        elif track[_PASSED_THROUGH] > 0.3:
             signs.append("another object passes through it")
         if (stopped := solidity(replace(track, single=False))[0]) < 0.3:
             signs.append(f"{1 - stopped:.0%} of the lidar rays that reach it pass through")

@@ -6,6 +6,7 @@ from ..geometry import (
     HEIGHT,
     LENGTH,
     WIDTH,
+    YAW,
     NDArrayBool,
     NDArrayFloat,
     NDArrayInt,
@@ -27,6 +28,7 @@ _SLOPE_OVER_M = 20.0
 _GROUND_RIDGE = np.diag(
     [1.0, 0.3, 0.3]
 )  # in boxes: keeps the plane near the usual ground where there are few
+_EGO_RADIUS_M = 0.7
 _BEST_SEEN_M = 12.0  # any nearer, a roof lidar cuts off an object's foot
 _FADING_M = 30.0  # so much further is as bad as being hidden
 
@@ -95,6 +97,14 @@ def share_inside_labels(tracks: Groups, among: NDArrayBool) -> NDArrayFloat:
     share = np.zeros(len(scene))
     np.maximum.at(share, i, iou * (own + other) / (1 + iou) / own)
     return share[rows]
+
+
+def covers_ego(scene: TrackedScene, rows: NDArrayInt) -> NDArrayBool:
+    """Whether the sensor is within each box's footprint."""
+    shape = scene.shape[rows]
+    ego = ground_position(shape) * np.exp(-1j * shape[:, YAW])
+    along, across = np.abs(ego.real) - shape[:, LENGTH] / 2, np.abs(ego.imag) - shape[:, WIDTH] / 2
+    return (np.maximum(along, across) < _EGO_RADIUS_M) & scene.has_viewpoint
 
 
 def view_quality(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..checks import Check, Settings, Signal
+from ..checks import Check, Settings, Signal, Stage
 from ..checks.screening import Screen
 from ..errors import FixyError
 from ..loa import FactorGraph, FittedRule, Groups, Rule
@@ -68,10 +68,12 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
     """Runs the checks in turn. What one finding explains counts for less, or nothing, with later ones."""
     scene, settings = analysis.scene, analysis.settings
     recorder = Recorder(analysis)
-    explained = np.zeros(len(scene))
+    # A label with a wrong class or box still stands for its object, so it excuses no gap beside it.
+    any_cause, absence = np.zeros((2, len(scene)))
     for check, rule, fitted in model.rules(settings):
         if not isinstance(check, chosen):
             continue
+        explained = absence if Stage.MISSING <= check.stage < Stage.OTHER else any_cause
         least = 0.0 if rule.equal_weights or isinstance(check, Screen) else settings.min_score
         analysis.counts.update(check.unchecked(scene))
         candidates, claimed = analysis.candidates(check), np.zeros(len(scene))
@@ -87,7 +89,10 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
             if recorder.add(check.kind, draft, score, evidence()):
                 claimed[draft.explains] = score
         if not rule.equal_weights:
-            explained = np.maximum(explained, claimed)
+            any_cause = np.maximum(any_cause, claimed)
+            absence = np.maximum(
+                absence, claimed * ~(scene.human & (check.stage in (Stage.CLASS, Stage.BOX)))
+            )
         if check.per_box:
             recorder.keep_box_scores(candidates.boxes.rows, candidates.boxes[check.name])
     result = recorder.result()

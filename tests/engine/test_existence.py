@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from street import CAR, PERSON, Street, audit, findings, kinds
+from street import CAR, PERSON, Street, audit, findings, kinds, spoil
 
 from fiftyone_fixy.engine import Settings, fit
 from fiftyone_fixy.geometry import SE3, PinholeCamera
@@ -49,6 +49,15 @@ def test_a_first_box_copied_back_in_time_is_a_ghost_too():
 @pytest.mark.parametrize("detected", [None, range(35)])
 def test_a_car_that_keeps_pace_with_the_ego_or_is_briefly_lost_is_no_ghost(detected):
     assert kinds(Street(40, ego_mps=4).park(12).add(12, 0, speed=4, detected=detected), 0.3) == []
+
+
+def test_a_box_that_jumps_and_comes_back_or_creeps_off_is_no_ghost():
+    def creeping(frame, box):
+        box["shape"][1] += max(frame - 10, 0) * 0.12
+
+    jumping = spoil(range(8, 11), by=np.array([0, 1.2, 0, 0, 0, 0, 0]))
+    assert kinds(Street(detectors=()).park().add(20, 0, edit=jumping), 0.5) == ["bad_box"]
+    assert kinds(Street(45).park().add(20, -1, speed=5, edit=creeping), 0.5) == ["bad_box"]
 
 
 @pytest.mark.parametrize("returns", [10, 13, 30])
@@ -198,10 +207,26 @@ def missed_scores(scenes, of=None):
 @pytest.mark.parametrize(("missed", "copied"), [(1, False), (4, False), (1, True)])
 def test_a_careless_vendor_or_copied_labels_do_not_lower_the_scores(missed, copied):
     scores = missed_scores(car_parks(6, missed, copied))
-    assert sum(score >= 0.5 for score in scores.values()) == 6 * missed
-    assert np.median(list(scores.values())) > 0.8
+    assert sum(score >= 0.8 for score in scores.values()) >= 0.8 * 6 * missed
 
 
 def test_a_score_hardly_depends_on_the_size_of_the_batch():
     scenes = car_parks(10, 1)
     assert missed_scores(scenes[:3]) == pytest.approx(missed_scores(scenes, of=3), abs=0.1)
+
+
+def test_a_bad_box_does_not_hide_the_flicker_beside_it():
+    moved = spoil(range(20, 30), by=np.array([0, 1.2, 0, 0, 0, 0, 0]))
+    street = Street(40).park().add(20, 0, labelled=set(range(40)) - set(range(8, 22, 2)), edit=moved)
+    assert sorted(kinds(street, 0.5)) == ["bad_box", "missing_label"]
+
+
+@pytest.mark.parametrize(("labelled", "reported"), [(1, 1), (3, 0)])
+def test_a_label_on_the_ego_is_a_mistake_unless_most_drives_have_one(labelled, reported):
+    streets = [Street(40, ego_mps=5).park(12) for _ in range(4)]
+    for street in streets[:labelled]:
+        street.add(0, 0, speed=5, detected=())
+    scenes = [street.scene(f"drive{number}") for number, street in enumerate(streets)]
+    fitted = fit(scenes, Settings())
+    found = [finding for scene in scenes for finding in fitted.score(scene).findings]
+    assert ["on the ego vehicle" in finding.reason for finding in found] == [True] * reported

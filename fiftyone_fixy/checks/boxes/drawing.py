@@ -23,7 +23,7 @@ _OUTLIER = 2.0  # sigmas, at which a prediction counts half
 _FIRMNESS = 1e3  # on all weights, against the smoother's own pull toward zero
 
 _USUAL_FIT = 0.6  # of a box drawn from faint predictions, where one on nothing costs 1
-_MISSED_FRAME = 0.4  # the cost, on that scale, of a box in a frame where the detector looked in vain
+_MISSED_FRAME = 0.2  # the cost, on that scale, of a box in a frame where the detector looked in vain
 _REAL_SLOPE = 0.75  # a box's plausibility counts for less once its object is known to be real
 
 _FRONT_PRIOR = (9, 1)  # matches that agree on the front, and that do not
