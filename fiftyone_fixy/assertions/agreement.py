@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import FixyError
 from .frames import Window
 from .hits import Assertion, Drop, Hit
-from .overlap import area, shared_area
+from .overlap import image_iou
 
 _LEAST_IN_IMAGE = 0.5
 
@@ -33,8 +33,7 @@ def sensor_agreement(
             raise ValueError("it needs 3D boxes")
         outline = camera.calibration.relative(camera.calibration.project_boxes(output.box, _LEAST_IN_IMAGE))
         seen = np.zeros((0, 4)) if camera.output.box is None else camera.output.box.reshape(-1, 4)
-        shared = shared_area(outline[:, None], seen)
-        iou = (shared / (area(outline)[:, None] + area(seen) - shared)).max(axis=1, initial=0)
+        iou = image_iou(outline[:, None], seen).max(axis=1, initial=0)
         for row in np.flatnonzero(np.isfinite(outline[:, 0]) & (iou < min_iou)).tolist():
             if known is None or str(output.label[row]).casefold() in known:
                 reason = (

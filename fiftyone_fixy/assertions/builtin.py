@@ -44,13 +44,8 @@ def flicker(max_gap_s: float = BRIEF_S, fill_from: float = 0.7, name: str = "fli
                 f"{added.label} vanishes for {gap.duration_s:.2g} s and comes back; "
                 f"it is in {sum(held)} of the {len(held)} frames around the gap"
             )
-            yield Hit(
-                share,
-                reason=reason,
-                edits=[added] * (share >= fill_from),
-                neighbours=added.like,
-                absent=added,
-            )
+            edits = [added] if share >= fill_from else []
+            yield Hit(share, reason=reason, edits=edits, neighbours=added.like, absent=added)
 
     return Assertion(check, name, 2 * max_gap_s, 2 * max_gap_s, gap_s=max_gap_s)
 

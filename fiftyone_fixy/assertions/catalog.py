@@ -48,9 +48,8 @@ def is_built_in(check: Assertion) -> bool:
 def fingerprint(value: Any) -> str:
     """Changes with an assertion's code and with the values that it closes over, but not with its globals."""
     if isinstance(value, Assertion):
-        return fingerprint(value.function) + repr(
-            [v for v in vars(value).values() if v is not value.function]
-        )
+        settings = [each for each in vars(value).values() if each is not value.function]
+        return fingerprint(value.function) + repr(settings)
     if not isinstance(value, FunctionType):
         return repr(value)
     held = [cell.cell_contents for cell in value.__closure__ or ()]

@@ -11,26 +11,22 @@ from ..geometry import (
     Z,
     footprint_iou,
     ground_position,
+    rectangle_iou,
 )
 from ..tracking.forward import pairs_within
 
 
-def shared_area(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
-    """Of 2D boxes, along the last axis."""
-    low = np.maximum(first[..., :2], second[..., :2])
-    high = np.minimum(first[..., :2] + first[..., 2:], second[..., :2] + second[..., 2:])
-    return np.clip(high - low, 0, None).prod(axis=-1)
-
-
-def area(boxes: NDArrayFloat) -> NDArrayFloat:
-    return boxes[..., 2] * boxes[..., 3]
+def image_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
+    """Of (..., 4) left, top, width and height."""
+    return rectangle_iou(
+        *(np.concatenate([b[..., :2], b[..., :2] + b[..., 2:]], -1) for b in (first, second))
+    )
 
 
 def box_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
     """Row by row: in the image for 2D boxes, and on the ground for 3D boxes that share some height."""
     if first.shape[1] == 4:
-        shared = shared_area(first, second)
-        return shared / (area(first) + area(second) - shared)
+        return image_iou(first, second)
     level = np.abs(first[:, Z] - second[:, Z]) < (first[:, HEIGHT] + second[:, HEIGHT]) / 2
     return footprint_iou(first, second) * level
 

@@ -5,12 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import (
-    YAW,
-    NDArrayFloat,
-    transform_boxes,
-    wrap_angle,
-)
+from ..geometry import YAW, NDArrayFloat, transform_boxes, wrap_angle
 from .frames import Frame, Identifier, Window
 from .hits import Add, Sighting
 
@@ -76,14 +71,9 @@ def blips(window: Window, identifier: Identifier, most_s: float) -> Iterator[Bli
         duration_s = frames[stop].time_s - frames[start].time_s
         if duration_s > most_s + SLACK_S:
             continue
-        absences_s = [
-            *(frames[start].time_s - frames[p + 1].time_s for p in range(start) if identity in present[p]),
-            *(
-                frames[p].time_s - frames[stop].time_s
-                for p in range(stop, len(frames))
-                if identity in present[p]
-            ),
-        ]
+        seen = [position for position, identities in enumerate(present) if identity in identities]
+        absences_s = [frames[start].time_s - frames[p + 1].time_s for p in seen if p < start]
+        absences_s += [frames[p].time_s - frames[stop].time_s for p in seen if p >= stop]
         alone = all(absent_s > most_s + SLACK_S for absent_s in absences_s)
         yield Blip(identity, rows, frames[start:stop], frames[start - 1], frames[stop], duration_s, alone)
 
@@ -93,12 +83,8 @@ def fill(gap: Gap, now: Frame) -> Add:
     neighbours = gap.before, gap.after
     confidence = float(np.min([frame.output.confidence[row] for frame, row in neighbours]))
     earlier, row = gap.before
-    return Add(
-        earlier.output.label[row],
-        _box_between(gap, now),
-        None if np.isnan(confidence) else confidence,
-        neighbours,
-    )
+    known = None if np.isnan(confidence) else confidence
+    return Add(earlier.output.label[row], _box_between(gap, now), known, neighbours)
 
 
 def _box_between(gap: Gap, now: Frame) -> NDArrayFloat | None:

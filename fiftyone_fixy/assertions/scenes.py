@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ..geometry import NDArrayFloat, NDArrayObject
-from ..scene import NONE, BoxRef, CameraStream, Finding, Proposal, Scene, SceneResult
+from ..scene import NONE, CameraStream, Finding, Proposal, Scene, SceneResult
 from ..tracking.coverage import covered_frames
 from .checker import Checker, Report
 from .frames import Camera, Outputs
@@ -152,16 +152,12 @@ class _FindingMaker:
         if added is not None and not len(hit.rows):
             label, box = added.label, added.box
         weight = hit.severity * (0.5 + self._prominence[peak.rows].mean() if peak.rows else 1)
-        boxes = tuple(map(self._ref, rows))
+        boxes = tuple(map(self._scene.box_ref, rows))
         first, last = ends if frames.number is None else frames.number[ends].tolist()
         location, dimensions, yaw = _place(box)
         # From stored ids alone, so that an edit elsewhere in the scene changes no other finding's.
-        place = _digest(
-            hit.assertion,
-            frames.sample_id[peak.frame],
-            frames.time_s[peak.frame] * self._scene.sequential,
-            boxes[:1],
-        )
+        time_s = frames.time_s[peak.frame] * self._scene.sequential
+        place = _digest(hit.assertion, frames.sample_id[peak.frame], time_s, boxes[:1])
         self._ids[place] += 1
         finding = Finding(
             id=_digest(place, self._ids[place]),
@@ -195,16 +191,16 @@ class _FindingMaker:
             if isinstance(edit, Add):
                 yield Proposal("add", sample_id, str(edit.label), *_place(edit.box))
                 continue
-            label, box, target = self._labels[rows[0]], self._boxes.shape[rows[0]], self._ref(rows[0])
+            label, box, target = (
+                self._labels[rows[0]],
+                self._boxes.shape[rows[0]],
+                self._scene.box_ref(rows[0]),
+            )
             if isinstance(edit, Drop):
                 yield Proposal("delete", sample_id, label, *_place(box), target)
             elif edit.box is not None or "label" in edit.values:
                 place = _place(box if edit.box is None else edit.box)
                 yield Proposal("change", sample_id, str(edit.values.get("label", label)), *place, target)
-
-    def _ref(self, row: int) -> BoxRef:
-        sample_id = self._scene.frames.sample_id[self._boxes.frame[row]]
-        return BoxRef(sample_id, self._scene.sources[0].field, str(self._boxes.label_id[row]))
 
 
 def _prominence(scene: Scene) -> NDArrayFloat:

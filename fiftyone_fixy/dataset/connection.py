@@ -7,6 +7,8 @@ from typing import Any
 from pymongo import MongoClient
 from pymongo.collection import Collection
 
+from .reading import ScenePlan
+
 
 @dataclass(frozen=True)
 class Address:
@@ -21,8 +23,13 @@ class Address:
         database.get_db_client()
         return cls(tuple(database._connection_kwargs.items()))
 
-    def collection(self, database_name: str, name: str) -> Collection:
-        return _client(self)[database_name][name]
+    def collection(self, piece: ScenePlan) -> Collection:
+        return _client(self)[piece.database_name][piece.collection_name]
+
+
+def collection_of(piece: ScenePlan) -> Collection:
+    """That of a scene's frames, for a process that has FiftyOne loaded."""
+    return Address.of_fiftyone().collection(piece)
 
 
 @cache

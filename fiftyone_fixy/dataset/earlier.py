@@ -39,7 +39,7 @@ def keep_earlier(
     )
     if not earlier:
         return set()
-    unseen = _boxes_out_of_view(scene)
+    unseen = set(map(scene.box_ref, np.flatnonzero(~scene.boxes.in_view).tolist()))
     new_at = {place: finding.id for finding in findings for place in _places(finding, scene)}
     kept, again = set(), set()
     for record in (record for sample in earlier for record in sample.get(names.findings) or ()):
@@ -78,14 +78,6 @@ def _places(finding: Finding, scene: Scene) -> Iterable[Hashable]:
     return [(finding.kind, place) for place in finding.boxes or [(finding.track, frame) for frame in frames]]
 
 
-def _boxes_out_of_view(scene: Scene) -> set[BoxRef]:
-    boxes = scene.boxes.take(~scene.boxes.in_view)
-    return {
-        BoxRef(scene.frames.sample_id[frame], scene.sources[source].field, str(label_id))
-        for frame, source, label_id in zip(boxes.frame, boxes.source, boxes.label_id, strict=True)
-    }
-
-
 def _include_hidden(
     collection: Collection,
     stored: StoredScene,
@@ -104,6 +96,5 @@ def _include_hidden(
         for field in fields:
             for box in labels_of(document, contents.path(field), contents.list_name) or ():
                 if BoxRef(sample_id, field, str(box.get("_id"))) in unseen:
-                    samples[sample_id].include(
-                        box.get(names.score) or 0.0, box.get(names.issue), box.get(names.track)
-                    )
+                    score = box.get(names.score) or 0.0
+                    samples[sample_id].include(score, box.get(names.issue), box.get(names.track))

@@ -51,9 +51,9 @@ class Detector:
         range_m: float,
     ) -> Predictions:
         parts = self._on_things(rng, traffic, points, time_s), self._on_nothing(rng, len(time_s), range_m)
-        found = Predictions(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        found = Predictions._make(map(np.concatenate, zip(*parts, strict=True)))
         known = np.isin(found.kind, [CLASSES.index(name) for name in self.classes or CLASSES])
-        return Predictions(*(column[known] for column in found))
+        return Predictions._make(column[known] for column in found)
 
     def _on_things(
         self, rng: np.random.Generator, traffic: Traffic, points: NDArrayFloat, time_s: NDArrayFloat

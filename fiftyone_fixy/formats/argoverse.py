@@ -12,9 +12,10 @@ from ..errors import FixyError
 from ..geometry import SE3, NDArrayFloat, NDArrayInt
 from ..scene import CameraStream
 from ..sensors import Cloud
-from .arguments import LABEL_FIELD, Cameras, Help, Lidar, PathLike, Results, Scenes, choose, folder_at, inside
+from .arguments import LABEL_FIELD, Cameras, Help, Lidar, Results, Scenes, choose
 from .cameras import camera_stream, pinhole
 from .json_files import reading
+from .paths import PathLike, folder_at, inside
 from .recording import BoxField, Recording, attribute_name, covered_by, cuboid_columns, uncovered
 from .registry import LabelFormat
 from .results import ResultSets
@@ -62,18 +63,14 @@ class Logs:
             return BoxField(rows.assign(frame=frame)[frame >= 0], covered_by(frame[frame >= 0], len(stamps)))
 
         def results(field: str) -> BoxField | None:
-            return (
-                placed(_cuboids(self._result_logs[field][name])) if name in self._result_logs[field] else None
-            )
+            logs = self._result_logs[field]
+            return placed(_cuboids(logs[name])) if name in logs else None
 
-        trip, mounts = _Trip(log), _mounts(log)
+        trip, mounts, labelled = _Trip(log), _mounts(log), placed(labels) or uncovered(len(stamps))
         return Recording(
             name,
             frames,
-            {
-                LABEL_FIELD: placed(labels) or uncovered(len(stamps)),
-                **self._results.of_scene(name, frames, results),
-            },
+            {LABEL_FIELD: labelled, **self._results.of_scene(name, frames, results)},
             trip.at(stamps),
             [sweeps.get(stamp) for stamp in stamps.tolist()] if self._lidar else (),
             _read_sweep,

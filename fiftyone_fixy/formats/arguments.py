@@ -1,9 +1,8 @@
-"""The arguments that readers share: fields of results, chosen scenes, and paths."""
+"""The arguments that readers share: fields of results, and chosen scenes."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
@@ -11,6 +10,8 @@ import pandas as pd
 
 from ..dataset.source_copy import LABEL_FIELD, SOURCE_COPY_FIELD
 from ..errors import FixyError
+from ..phrases import some_of
+from .paths import PathLike
 
 PRED_FIELD = "predictions"
 IMAGE_LABEL_FIELD = f"{LABEL_FIELD}_2d"
@@ -18,18 +19,17 @@ _OUR_FIELDS = {"id", "filepath", "tags", "metadata", "created_at", "last_modifie
 _OUR_FIELDS |= {"scene", "frame", "timestamp", "pose", "sensor_origin", "group", "intrinsics", "extrinsics"}
 _OUR_FIELDS |= {"sample_token", "source_file", SOURCE_COPY_FIELD, LABEL_FIELD, IMAGE_LABEL_FIELD}
 
-PathLike = str | Path
 Table: TypeAlias = PathLike | pd.DataFrame
 ResultPaths: TypeAlias = Table | Sequence[Table] | Mapping[str, Table] | None
+
+some = partial(some_of, most=25)  # enough to show a table's columns, or a delivery's scenes
 
 
 class Help(NamedTuple):
     """Describes an argument, for its function's docstring and its command."""
 
     text: str
-    kind: Any = (
-        str  # on the command line: str, int, float, bool, list, dict or ResultPaths; None for no option
-    )
+    kind: Any = str  # on the command line: str, int, float, bool, list, dict, ResultPaths or None for none
     flag: str | None = None  # where it differs from the argument's name
 
 
@@ -79,30 +79,3 @@ def choose(wanted: str | Iterable[str] | None, available: Sequence[str], what: s
     if unknown := sorted(chosen - set(available)):
         raise FixyError(f"There is no {what} {unknown[0]!r}. There are: {some(available)}")
     return [name for name in available if name in chosen]
-
-
-def some(names: Iterable[Any], most: int = 25) -> str:
-    listed = [str(name) for name in names]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
-
-
-def path_at(path: PathLike) -> Path:
-    found = Path(os.path.abspath(Path(path).expanduser()))
-    if not found.exists():
-        raise FixyError(f"There is no file or folder {found}")
-    return found
-
-
-def folder_at(path: PathLike) -> Path:
-    if not Path(path).expanduser().is_dir():
-        raise FixyError(f"{path} is not a folder")
-    return path_at(path)
-
-
-def inside(folder: Path, name: str, follow_links: bool = False) -> Path:
-    """The file that a delivery names, which must not lead out of the folder."""
-    settle = os.path.abspath if follow_links else os.path.realpath
-    path = folder / name.replace("\\", "/")
-    if "\0" in name or not Path(settle(path)).is_relative_to(settle(folder)):
-        raise FixyError(f"The delivery names {name!r}, which leads out of {folder}. Move that file into it.")
-    return path

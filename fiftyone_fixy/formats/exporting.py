@@ -10,9 +10,10 @@ from typing import Any
 from ..dataset.labels_out import LabelledScene, read_labels
 from ..dataset.source_copy import SourceCopy, load_copy
 from ..errors import FixyError
-from .arguments import PathLike, some
+from .arguments import some
 from .edits import SceneEdits
 from .output import output_at
+from .paths import PathLike
 from .registry import FORMATS, LabelFormat
 
 logger = logging.getLogger(__name__)
@@ -41,10 +42,8 @@ class ExportSummary:
 
     def __str__(self) -> str:
         written = f"Wrote {self.boxes:,} boxes of {self.scenes:,} scenes to {self.path} as {self.format}."
-        edits = (
-            f" Since the import: {self.changed:,} changed, {self.added:,} added, {self.deleted:,} deleted."
-        )
-        return written + edits * bool(self.compared_scenes)
+        edits = f"{self.changed:,} changed, {self.added:,} added, {self.deleted:,} deleted"
+        return f"{written} Since the import: {edits}." if self.compared_scenes else written
 
 
 def export_labels(

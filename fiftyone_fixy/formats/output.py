@@ -11,7 +11,7 @@ from typing import Any
 
 from ..dataset.files import file_name
 from ..errors import FixyError
-from .arguments import inside
+from .paths import inside
 
 
 class Output:

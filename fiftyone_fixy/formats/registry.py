@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
 
-from .arguments import Help, PathLike
+from .arguments import Help
 from .edits import SceneEdits
 from .output import Output
+from .paths import PathLike
 from .recording import Recording
 
 logger = logging.getLogger(__name__)

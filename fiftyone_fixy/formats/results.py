@@ -10,7 +10,9 @@ import pandas as pd
 
 from ..errors import FixyError
 from ..geometry import NDArrayInt
-from .arguments import ResultPaths, Table, path_at, result_fields, some
+from ..phrases import some_of
+from .arguments import ResultPaths, Table, result_fields
+from .paths import path_at
 from .recording import BoxField, uncovered
 from .table.files import TABLE_SUFFIXES, read_table
 from .table.reading import box_field, with_typed_attributes
@@ -58,15 +60,15 @@ class _ResultTable:
             self._by_scene = rows.groupby(rows["scene"].map(_comparable)).indices
             if self._by_scene.keys().isdisjoint(map(_comparable, scenes)):
                 raise FixyError(
-                    f"{self._name} has results for {some(rows['scene'].unique(), 5)}, "
-                    f"but the scenes are {some(scenes, 5)}"
+                    f"{self._name} has results for {some_of(rows['scene'].unique())}, "
+                    f"but the scenes are {some_of(scenes)}"
                 )
             if foreign := self._by_scene.keys() - set(map(_comparable, scenes)):
                 logger.warning(
-                    "%s: left out the results of unknown scenes: %s", self._name, some(sorted(foreign), 5)
+                    "%s: left out the results of unknown scenes: %s", self._name, some_of(sorted(foreign))
                 )
         elif len(scenes) > 1 and "source_file" not in rows:
-            raise FixyError(f"{self._name} needs a scene column, as there are several: {some(scenes, 5)}")
+            raise FixyError(f"{self._name} needs a scene column, as there are several: {some_of(scenes)}")
 
     def of_scene(self, scene: str, frames: pd.DataFrame) -> BoxField | None:
         rows = self._rows
@@ -79,9 +81,8 @@ class _ResultTable:
             if lost := int((frame < 0).sum()):
                 logger.warning("%s: left out %d rows whose %s is not in %r", self._name, lost, key, scene)
         else:
-            if other := next(
-                (name for name in self._scene_of[frame >= 0] if name not in (None, scene)), None
-            ):
+            others = (name for name in self._scene_of[frame >= 0] if name not in (None, scene))
+            if other := next(others, None):
                 raise FixyError(
                     f"{self._name} needs a scene column: {other!r} and {scene!r} share file names"
                 )

@@ -1,4 +1,4 @@
-"""Rectangles in an image, as (n, 4) left, top, right and bottom. Two arrays are compared row by row."""
+"""Rectangles in an image, as (..., 4) left, top, right and bottom. Two arrays are compared row by row."""
 
 import numpy as np
 
@@ -15,9 +15,9 @@ def share_covered(rectangles: NDArrayFloat, covers: NDArrayFloat) -> NDArrayFloa
 
 
 def _area(corners: NDArrayFloat) -> NDArrayFloat:
-    return np.asarray(np.abs((corners[:, 2:] - corners[:, :2]).prod(axis=1)).clip(np.finfo(float).tiny))
+    return np.asarray(np.abs((corners[..., 2:] - corners[..., :2]).prod(axis=-1)).clip(np.finfo(float).tiny))
 
 
 def _shared_area(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
-    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
-    return np.asarray(sides.clip(0).prod(axis=1))
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    return np.asarray(sides.clip(0).prod(axis=-1))

@@ -70,8 +70,7 @@ class Guideline:
     @property
     def attribute_names(self) -> tuple[str, ...]:
         """Those that must be read to check it."""
-        names = {name for rules in self.every_rule for name in (*rules.attributes, *rules.constant)}
-        names -= {CLASS, EVERY_SIDE, *SIDES} - {
-            name for rules in self.every_rule for name in rules.attributes
-        }
+        required = {name for rules in self.every_rule for name in rules.attributes}
+        constant = {name for rules in self.every_rule for name in rules.constant}
+        names = required | (constant - {CLASS, EVERY_SIDE, *SIDES})
         return tuple(sorted(names.union(POINT_COUNTS if any(self.min_points) else ())))

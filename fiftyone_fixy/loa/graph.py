@@ -34,18 +34,11 @@ class Scores:
 
     def evidence(self, position: int) -> tuple[Evidence, ...]:
         """What drove one score, strongest first."""
-        parts = zip(
-            self.rule.features,
-            self.values[position].tolist(),
-            self.contributions[position].tolist(),
-            strict=True,
-        )
+        values, parts = self.values[position].tolist(), self.contributions[position].tolist()
         found = [
-            Evidence(
-                feature.name, value if abs(value) < np.inf else None, feature.unit, max(contribution, -99.0)
-            )
-            for feature, value, contribution in parts
-            if contribution
+            Evidence(feature.name, value if abs(value) < np.inf else None, feature.unit, max(part, -99.0))
+            for feature, value, part in zip(self.rule.features, values, parts, strict=True)
+            if part
         ]
         return tuple(sorted(found, key=lambda evidence: -abs(evidence.contribution)))
 
@@ -55,19 +48,14 @@ class FactorGraph:
 
     def __init__(self, rule: Rule, fitted: FittedRule, tracks: Groups) -> None:
         self.rule, self.fitted, self.tracks = rule, fitted, tracks
-        self._nodes: dict[str, tuple[Factors, NDArrayFloat]] = {}
-        for feature in rule.features:
-            self._add(Factors.measure(feature, tracks))
-
-    def _add(self, factors: Factors) -> None:
-        id = factors.feature.id
-        self._nodes[id] = factors, factors.log_values(self.fitted.learned.get(id, {}))
+        measured = (Factors.measure(feature, tracks) for feature in rule.features)
+        self._nodes = [(f, f.log_values(fitted.learned.get(f.feature.id, {}))) for f in measured]
 
     @property
     def factors(self) -> list[Factor]:
         """Every factor and the observations it touches, for inspection."""
         found = []
-        for factors, log_values in self._nodes.values():
+        for factors, log_values in self._nodes:
             name, (factor, slot) = factors.feature.name, factors.on_boxes
             touched = Groups.of(self.tracks.boxes.scene, self.tracks.boxes.rows[slot], factor)
             for position, number in enumerate(np.unique(factor)):
@@ -81,27 +69,24 @@ class FactorGraph:
         return np.flatnonzero(np.isin(stored.astype(str), list(label_ids)))
 
     def score_tracks(self) -> Scores:
-        return self._scores(
-            [factors.on_tracks for factors, _ in self._nodes.values()], len(self.tracks), self.tracks
-        )
+        return self._scores([factors.on_tracks for factors, _ in self._nodes], len(self.tracks), self.tracks)
 
     def score_observations(self) -> Scores:
         """In the order of `tracks.boxes`."""
         boxes = self.tracks.boxes
-        return self._scores([factors.on_boxes for factors, _ in self._nodes.values()], len(boxes), boxes)
+        return self._scores([factors.on_boxes for factors, _ in self._nodes], len(boxes), boxes)
 
     def score(self, rows: Sequence[int] | NDArrayInt) -> Scores:
         """Any one set of observations, such as a bundle, by every factor that touches it, each once."""
         inside = np.isin(self.tracks.boxes.rows, rows)
-        touching = [np.unique(f.on_boxes[0][inside[f.on_boxes[1]]]) for f, _ in self._nodes.values()]
+        touching = [np.unique(f.on_boxes[0][inside[f.on_boxes[1]]]) for f, _ in self._nodes]
         group = Groups.of(self.tracks.boxes.scene, np.asarray(rows), np.zeros(len(rows), int))
         return self._scores([(factor, np.zeros_like(factor)) for factor in touching], 1, group)
 
     def _scores(self, incidences: list[tuple[NDArrayInt, NDArrayInt]], size: int, batch: object) -> Scores:
         sums, counts, values = np.zeros((3, len(incidences), size))
-        for column, ((factors, log_values), (factor, unit)) in enumerate(
-            zip(self._nodes.values(), incidences, strict=True)
-        ):
+        for column, (factors, log_values) in enumerate(self._nodes):
+            factor, unit = incidences[column]
             speaks = ~np.isnan(log_values[factor])
             factor, unit = factor[speaks], unit[speaks]
             weight = self.fitted.weights.get(factors.feature.id, factors.feature.weight)

@@ -63,9 +63,7 @@ class FittedRule:
     bias: float
     learned: dict[str, Learned] = field(default_factory=dict)
     weights: dict[str, float] = field(default_factory=dict)
-    usual: dict[str, tuple[NDArrayFloat, NDArrayFloat]] = field(
-        default_factory=dict
-    )  # values and their density
+    usual: dict[str, tuple[NDArrayFloat, NDArrayFloat]] = field(default_factory=dict)  # values, density
 
     def filled_from(self, prior: Self, ids: Sequence[str]) -> Self:
         """The same for just these features, with the prior's part for any that it lacks."""

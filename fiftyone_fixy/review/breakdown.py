@@ -36,15 +36,10 @@ def break_down(
         for value in members if entry.verdict in (CONFIRMED, DISMISSED) else ():
             tally[value][entry.verdict] += 1
             surprise[value] += (entry.verdict == CONFIRMED) - entry.finding.score
+    expected = {value: max(count.score_sum + surprise[value], 0.0) for value, count in counts.items()}
     table = pd.DataFrame(
         [
-            (
-                c.findings,
-                tally[v][CONFIRMED],
-                tally[v][DISMISSED],
-                max(c.score_sum + surprise[v], 0.0),
-                c.boxes or 0,
-            )
+            (c.findings, tally[v][CONFIRMED], tally[v][DISMISSED], expected[v], c.boxes)
             for v, c in counts.items()
         ],
         index=pd.Index(list(counts), name=by, dtype=object),

@@ -9,13 +9,14 @@ import fiftyone as fo
 import numpy as np
 
 from ..dataset.basis import NO_ROW, FixTracer, Trace, same_place
+from ..dataset.connection import collection_of
 from ..dataset.reading import ScenePlan, StoredScene, read_scene
 from ..dataset.review.edits import UNCHANGED, BoxEdit, EditMaker
 from ..dataset.review.findings import whole_fixes
 from ..dataset.review.labels import look_at
 from ..dataset.review.ledger import AppliedFix, EditedMeanwhileError, Ledger, NewFix
 from ..geometry import YAW, NDArrayBool, wrap_angle
-from ..scene import BoxRef, Finding, Proposal
+from ..scene import Finding, Proposal
 from .run import ReviewedRun
 from .verdicts import Entry
 
@@ -88,7 +89,7 @@ def _apply_in_scene(
     dataset: fo.Dataset, run: ReviewedRun, plan: ScenePlan, entries: list[Entry]
 ) -> FixReport:
     for _ in range(ATTEMPTS):
-        stored = read_scene(dataset._sample_collection, plan)
+        stored = read_scene(collection_of(plan), plan)
         fixes, left = _SceneFixer(dataset, run, stored).choose(entries)
         try:
             if fixes:
@@ -150,12 +151,8 @@ class _SceneFixer:
         """A 0.1.0 fix applies only if it moves and deletes nothing. Its proposals then show what it saw."""
         finding, changed = entry.finding, trace.target != NO_ROW
         rows = trace.target[changed]
-        redraws = not self._keeps_shape(trace)[changed].all()
-        if (
-            redraws
-            or len(finding.proposals) >= MAY_BE_CUT
-            or any(p.action == "delete" for p in finding.proposals)
-        ):
+        deletes = any(proposal.action == "delete" for proposal in finding.proposals)
+        if deletes or not self._keeps_shape(trace)[changed].all() or len(finding.proposals) >= MAY_BE_CUT:
             return NO_BASIS
         classes = {finding.label, *(proposal.label for proposal in finding.proposals)}
         tracks = len(set(self._stored.scene.boxes.identity[rows]))
@@ -173,20 +170,10 @@ class _SceneFixer:
         named = {tracer.row_of(p.identity_from or p.target) for p in kept} - {NO_ROW}
         classes = {kept[0].label, *tracer.label[list(named)]} - {label}
         one_of_each = {scene.boxes.identity[row]: row for row in named}.values()
-        rest = [
-            r
-            for row in one_of_each
-            for r in tracer.track_of(row)
-            if r not in targets and tracer.label[r] in classes
-        ]
+        rest = [r for row in one_of_each for r in tracer.track_of(row) if tracer.label[r] in classes]
         renamed = [p._replace(label=label) for p in proposals]
-        for row in rest:
-            box = BoxRef(
-                scene.frames.sample_id[scene.boxes.frame[row]],
-                self._run.audited_field,
-                str(scene.boxes.label_id[row]),
-            )
-            x, y, z, length, width, height, yaw = tracer.shape[row].tolist()
+        for row in (row for row in rest if row not in targets):
+            box, (x, y, z, length, width, height, yaw) = scene.box_ref(row), tracer.shape[row].tolist()
             renamed.append(
                 Proposal("change", box.sample_id, label, (x, y, z), (length, width, height), yaw, box)
             )
@@ -225,8 +212,7 @@ def _overlapping(traces: Sequence[Trace | None]) -> dict[int, set[int]]:
     if live := [(number, trace) for number, trace in enumerate(traces) if trace]:
         owner = np.concatenate([np.full(len(trace.frame), number) for number, trace in live])
         shape, frame = (np.concatenate([getattr(t, name) for _, t in live]) for name in ("shape", "frame"))
-        for one, other in np.unique(
-            owner[np.column_stack(same_place(shape, frame, shape, frame))], axis=0
-        ).tolist():
+        pairs = owner[np.column_stack(same_place(shape, frame, shape, frame))]
+        for one, other in np.unique(pairs, axis=0).tolist():
             overlapping[one].add(other)
     return overlapping

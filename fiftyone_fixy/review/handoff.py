@@ -127,15 +127,8 @@ def _row(finding: Finding, origin: Origin) -> Row:
     values = [
         *(finding.scene, *map(int, finding.frames), finding.kind, finding.label, finding.reason, *numbers),
         *(finding.time_s, finding.sample_id, *(here[0][1:] if here else (None, None)), finding.id),
-        *(
-            key.frame,
-            key.file,
-            files[0],
-            files[-1],
-            ", ".join(origin.track_ids),
-            origin.labeller,
-            key.filepath,
-        ),
+        *(key.frame, key.file, files[0], files[-1]),
+        *(", ".join(origin.track_ids), origin.labeller, key.filepath),
         *(list(map(plain, getattr(finding, name))) for name in _LISTS),
     ]
     return dict(zip((*_COLUMNS, *_LISTS), values, strict=True))

@@ -52,12 +52,8 @@ class Reranker:
 
 def _traits(finding: Finding) -> Iterator[tuple[Hashable, float]]:
     """What a false alarm may share with the next. A trait's size is its prior spread in log odds."""
-    kind, label, (x, y, _), (length, _, height) = (
-        finding.kind,
-        finding.label,
-        finding.location,
-        finding.dimensions,
-    )
+    kind, label = finding.kind, finding.label
+    (x, y, _), (length, _, height) = finding.location, finding.dimensions
     yield ("kind", kind), 0.7
     yield ("class", kind, label), 1.0
     yield ("scene", kind, finding.scene), 0.5

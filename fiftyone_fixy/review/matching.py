@@ -27,11 +27,8 @@ def match_finding(judged: Finding, seen: Iterable[SeenBox], candidates: Iterable
     path, own = _path(judged), {*judged.boxes, *(proposal.target for proposal in judged.proposals)}
     for box in (box for box in seen if box.box in own):
         path[box.box.sample_id].append(box.shape)
-    reach = (
-        min(max(min(judged.dimensions[:2]) / 2, MIN_REACH_M), MAX_REACH_M)
-        if is_3d(judged)
-        else REACH_IN_IMAGE
-    )
+    reach_m = min(max(min(judged.dimensions[:2]) / 2, MIN_REACH_M), MAX_REACH_M)
+    reach = reach_m if is_3d(judged) else REACH_IN_IMAGE
     near = []
     for finding in candidates:
         at_once = finding.scene == judged.scene and _overlap(finding, judged)

@@ -99,13 +99,8 @@ def load_redelivery(
                 finish(delivery)
         review, earlier = load_review(dataset, key), archive.list_deliveries(dataset, labels)
         field = label_field or (labels if other.has_field(labels) else LABEL_FIELD)
-        plan_scenes(
-            other,
-            Layout(
-                field,
-                group_slice=layout.group_slice if layout.group_slice in (other.group_slices or ()) else None,
-            ),
-        )
+        group_slice = layout.group_slice if layout.group_slice in (other.group_slices or ()) else None
+        plan_scenes(other, Layout(field, group_slice=group_slice))  # refuses labels that cannot be read
         new = Redelivery(other, field, pair_frames(dataset, layout, other, field, scene_map or {}))
         if not earlier or earlier[-1].next_digest != new.digest():
             rework = compare_deliveries(dataset, key)
@@ -123,11 +118,8 @@ def compare_deliveries(dataset: fo.Dataset, key: str = "fixy") -> Rework:
     run, mistakes = review.current_run(), _mistakes(review)
     earlier = [d for d in archive.list_deliveries(dataset, run.audited_field) if d.state != STAGING]
     boxes = sum(count_boxes(dataset, key, run.audited_field).values())
-    figures = {
-        "boxes": boxes,
-        "mistakes": len(mistakes),
-        "confirmed": sum(e.verdict == CONFIRMED for e in mistakes),
-    }
+    confirmed = sum(entry.verdict == CONFIRMED for entry in mistakes)
+    figures = {"boxes": boxes, "mistakes": len(mistakes), "confirmed": confirmed}
     if not earlier:
         return Rework(1, [], [], [], _trend({1: figures}))
     if (last := earlier[-1]).state != AUDITED:
@@ -153,10 +145,8 @@ def _sort_out(
     dataset, run = review.dataset, review.current_run()
 
     def was_changed(finding: Finding) -> bool:
-        then, live = (
-            _labels(dataset, finding, run.layout, field) for field in (replaced.field, run.audited_field)
-        )
-        return then != live
+        then = _labels(dataset, finding, run.layout, replaced.field)
+        return then != _labels(dataset, finding, run.layout, run.audited_field)
 
     standing, repeated = defaultdict(list), set()
     for entry in now:

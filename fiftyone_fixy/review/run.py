@@ -23,11 +23,8 @@ class ReviewedRun:
         self._dataset, self.record, self.ledger = dataset, record, ledger
         self.layout = layout = Layout.from_dict(record.layout)
         self.audits_labels = record.task == "labels"
-        audited = (
-            [layout.label_field or ""]
-            if self.audits_labels
-            else sorted(layout.pred_fields or record.label_fields)
-        )
+        predicted = sorted(layout.pred_fields or record.label_fields)
+        audited = [layout.label_field or ""] if self.audits_labels else predicted
         self.audited_field = audited[0]
         self.subject = f"{record.task}: {', '.join(audited)}"
         self.stamp = blake2b(record.to_json().encode(), digest_size=8).hexdigest()

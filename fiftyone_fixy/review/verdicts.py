@@ -15,13 +15,8 @@ from .matching import is_unchanged, match_finding
 
 RELABEL_TAG = "relabel"
 
-UNREVIEWED, CONFIRMED, DISMISSED, SKIPPED, DISPUTED = STATUSES = (
-    "unreviewed",
-    "confirmed",
-    "dismissed",
-    "skipped",
-    "disputed",
-)
+STATUSES = ("unreviewed", "confirmed", "dismissed", "skipped", "disputed")
+UNREVIEWED, CONFIRMED, DISMISSED, SKIPPED, DISPUTED = STATUSES
 
 
 @dataclass(frozen=True)

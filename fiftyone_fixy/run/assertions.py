@@ -17,7 +17,7 @@ from ..dataset.runs import RunRecord, list_runs, load_run
 from ..errors import FixyError
 from .driver import Driver, Scoring
 from .options import split_reading
-from .progress import Progress, Step, logger, run_steps, show_summary
+from .progress import Progress, Step, logger
 from .results import ASSERTIONS_TASK, Results
 from .runs import load_results
 from .scoring import Tally
@@ -60,10 +60,7 @@ def run_assertions(
         FixyError: with the cause, before anything is written. An assertion that raises is only reported.
     """
     options |= {"scene_field": scene_field, "time_field": time_field, "pose_field": pose_field}
-    run = AssertionRun(samples, field, assertions, key=key, **options)
-    results = run_steps(iter(run), run.n_samples, progress)
-    show_summary(results.summary, progress)
-    return results
+    return AssertionRun(samples, field, assertions, key=key, **options).run(progress)
 
 
 class AssertionPlan:

@@ -10,7 +10,7 @@ from ..dataset.reading import plan_scenes
 from ..engine import Model
 from .learning import learn
 from .options import PredFields, split_options
-from .progress import Progress, Step, run_steps, show_summary
+from .progress import Progress, Step, run_steps
 from .results import Results
 from .steps import Audit
 
@@ -69,13 +69,8 @@ def compute_fixy(
     """
     options |= {"scene_field": scene_field, "time_field": time_field, "pose_field": pose_field}
     options |= {"task": task, "spec": spec, "ignore_attr": ignore_attr}
-    where = {"num_workers": num_workers, "dask": dask}
-    audit = Audit(
-        samples, pred_field, label_field, key=key, model=model, changed_only=changed_only, **where, **options
-    )
-    run_steps(iter(audit), audit.n_samples, progress)
-    show_summary(audit.results.summary, progress)
-    return audit.results
+    options |= {"model": model, "changed_only": changed_only, "num_workers": num_workers, "dask": dask}
+    return Audit(samples, pred_field, label_field, key=key, **options).run(progress)
 
 
 def fit_model(

@@ -20,7 +20,7 @@ from ..dataset.queries import pin_view, widen_key_frames
 from ..dataset.reading import Plan, ScenePlan, StoredScene
 from ..dataset.runs import RunRecord
 from ..dataset.writing import write_scene
-from .progress import Step
+from .progress import Progress, Step, logger, run_steps
 from .results import Results
 from .scoring import SceneJob, Scorer, Tally
 from .summary import Summary
@@ -96,6 +96,13 @@ class Driver(ABC):
         self.results = Results(pin_view(self._samples, self._plan, self._key), run.record)
         yield Step(1.0, "Done")
         return self.results
+
+    def run(self, progress: Progress) -> Results:
+        """Takes all the steps under a progress bar, and shows the summary."""
+        results = run_steps(iter(self), self.n_samples, progress)
+        if progress is not False:
+            logger.info("%s", results.summary)
+        return results
 
     def _summary(self, run: OpenRun, tally: Tally) -> Summary:
         notes = [*self._notes(tally), *self._plan.notes, *sorted(tally.cloud_faults)[:1]]

@@ -51,25 +51,16 @@ def evaluate(
         progress: True, False or a callback, as in FiftyOne
         options: as for `compute_fixy`: `scene_field`, `time_field`, `pose_field`, `spec` and so on
     """
-    kinds, without = listed(kinds), listed(without)
     if label_field is None:
         raise FixyError("Evaluation plants errors in labels, so it needs a label_field")
     layout, settings = split_options(pred_field, label_field, options)
-    check_options(settings, seed, rate, plantings, kinds, smooth, without)
+    planting: dict[str, Any] = {"seed": seed, "rate": rate, "plantings": plantings, "smooth": smooth}
+    planting |= {"kinds": listed(kinds), "without": listed(without)}
+    check_options(settings, **planting)
     plan = plan_scenes(samples, layout, contents_for(settings))
     scenes = [stored.scene for stored in read_pieces(sample_scenes(plan, max_boxes)).values()]
     with ProgressBar(total=plantings, progress=progress, iters_str="plantings") as bar:
-        report = evaluate_scenes(
-            scenes,
-            settings,
-            seed=seed,
-            rate=rate,
-            plantings=plantings,
-            kinds=kinds,
-            smooth=smooth,
-            without=without,
-            progress=bar,
-        )
+        report = evaluate_scenes(scenes, settings, progress=bar, **planting)
     notes = list(plan.notes)
     if (total := sum(piece.n_boxes for piece in plan.scenes)) > max_boxes:
         notes.append(f"This is a sample of the {total:,} boxes; max_boxes sets its size.")

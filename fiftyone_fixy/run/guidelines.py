@@ -5,7 +5,7 @@ from typing import Any
 
 from fiftyone.core.collections import SampleCollection
 
-from ..dataset.connection import Address
+from ..dataset.connection import collection_of
 from ..dataset.labels_out import read_labels
 from ..dataset.reading import Contents, plan_scenes, read_scene
 from ..dataset.review.edits import MACHINE_MARK
@@ -26,6 +26,5 @@ def draft_guideline(samples: SampleCollection, label_field: str = "ground_truth"
     names -= {LABELLER, *MACHINE_MARK, layout.ignore_attr}
     practice = Practice()
     for piece in plan_scenes(samples, layout, Contents(attributes=sorted(names), cameras={})).pooled().scenes:
-        collection = Address.of_fiftyone().collection(piece.database_name, piece.collection_name)
-        practice.add(read_scene(collection, piece).scene)
+        practice.add(read_scene(collection_of(piece), piece).scene)
     return practice.as_yaml()

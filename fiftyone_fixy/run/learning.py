@@ -8,7 +8,7 @@ from hashlib import blake2b
 import numpy as np
 from fiftyone.core.collections import SampleCollection
 
-from ..dataset.connection import Address
+from ..dataset.connection import collection_of
 from ..dataset.reading import Plan, ScenePlan, StoredScene, plan_scenes, read_scene
 from ..dataset.runs import serialize_stages
 from ..engine import FIT_BOXES, MIN_FIT_BOXES, Fit, Model, Settings, fit
@@ -91,7 +91,7 @@ def _draw(piece: ScenePlan) -> int:
 
 
 def read_pieces(pieces: list[ScenePlan]) -> dict[ScenePlan, StoredScene]:
-    collection = Address.of_fiftyone().collection(pieces[0].database_name, pieces[0].collection_name)
+    collection = collection_of(pieces[0])
     with ThreadPoolExecutor(2) as threads:  # one decodes while the other waits for the database
         return dict(zip(pieces, threads.map(partial(read_scene, collection), pieces), strict=True))
 

@@ -85,13 +85,8 @@ def repeat_options(
     if (guideline := settings.get("guideline")) and Path(guideline["path"]).is_file():
         settings = {**settings, "guideline": guideline["path"]}  # with any edits since
     reading = {name: getattr(layout, name) for name in _LAYOUT}
-    return {
-        "pred_field": layout.pred_fields,
-        "label_field": layout.label_field,
-        **reading,
-        **settings,
-        **overrides,
-    }
+    sources = {"pred_field": layout.pred_fields, "label_field": layout.label_field}
+    return {**sources, **reading, **settings, **overrides}
 
 
 def _plain(value: Any) -> Any:

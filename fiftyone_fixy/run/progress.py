@@ -7,8 +7,6 @@ from typing import NamedTuple, TypeVar
 
 from fiftyone.core.utils import ProgressBar
 
-from .summary import Summary
-
 Result = TypeVar("Result")
 Progress = bool | Callable[[ProgressBar], None] | None
 
@@ -30,8 +28,3 @@ def run_steps(steps: Generator[Step, None, Result], n_samples: int, progress: Pr
             except StopIteration as end:
                 bar.set_iteration(n_samples)
                 return end.value
-
-
-def show_summary(summary: Summary, progress: Progress) -> None:
-    if progress is not False:
-        logger.info("%s", summary)

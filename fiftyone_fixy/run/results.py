@@ -59,14 +59,11 @@ class Results:
         if self.task != ASSERTIONS_TASK:
             contents = contents_for(Settings(guideline=self.record.settings.get("guideline")))
             return plan_scenes(self.samples, self.layout, contents).pooled()
-        settings, target = (
-            self.record.settings,
-            find_target(self.samples, self.record.label_fields[0], self.layout.group_slice),
-        )
+        settings = self.record.settings
+        target = find_target(self.samples, self.record.label_fields[0], self.layout.group_slice)
+        layout = replace(self.layout, fps=settings.get("fps") or self.layout.fps)
         options = {name: settings[name] for name in (*FOR_ASSERTIONS, "attributes") if name in settings}
-        return plan_target(
-            self.samples, target, replace(self.layout, fps=settings.get("fps") or self.layout.fps), **options
-        ).pooled()
+        return plan_target(self.samples, target, layout, **options).pooled()
 
     def top(self, n: int = 10, per: str | None = None) -> list[Finding]:
         """The first n findings, or the first n of each "class", "scene" or "kind", best first."""

@@ -57,11 +57,11 @@ class SceneJob:
         """Fails where this job could not be done, or would give other results."""
         if version != __version__:
             raise FixyError(f"they have fiftyone-fixy {__version__}, and this process has {version}")
-        self.claim.check(self.address.collection(piece.database_name, piece.collection_name).database)
+        self.claim.check(self.address.collection(piece).database)
 
     def run(self, piece: ScenePlan, stored: StoredScene | None = None) -> Tally:
         """`stored` is the scene, where it has been read already."""
-        collection, key = self.address.collection(piece.database_name, piece.collection_name), self.claim.key
+        collection, key = self.address.collection(piece), self.claim.key
         for attempt in range(ATTEMPTS):
             if stored is None or attempt:
                 stored = read_scene(collection, piece)

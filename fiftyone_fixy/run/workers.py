@@ -103,9 +103,8 @@ class Workers:
                     executor.submit(Tally)
                 yield Pool(executor, processes)
             else:
-                yield Pool(
-                    stack.enter_context(futures.ThreadPoolExecutor(THREADS)), THREADS, shares_memory=True
-                )
+                threads = stack.enter_context(futures.ThreadPoolExecutor(THREADS))
+                yield Pool(threads, THREADS, shares_memory=True)
 
 
 def _worthwhile_processes(plan: Plan) -> int:

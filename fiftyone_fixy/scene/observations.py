@@ -9,6 +9,7 @@ from typing_extensions import Self
 
 from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
 from .cameras import CameraStream
+from .findings import BoxRef
 
 NO_IDENTITY = -1
 
@@ -103,3 +104,7 @@ class Scene:
     def human(self) -> NDArrayBool:
         """(n,) bool: which boxes are human labels."""
         return np.array([source.human for source in self.sources], bool)[self.boxes.source]
+
+    def box_ref(self, row: int) -> BoxRef:
+        sample_id, source = self.frames.sample_id[self.boxes.frame[row]], self.sources[self.boxes.source[row]]
+        return BoxRef(sample_id, source.field, str(self.boxes.label_id[row]))

@@ -17,7 +17,7 @@ _UNIQUE_OR_DERIVED = ("filepath", "created_at", "last_modified_at", "metadata")
 class Count(NamedTuple):
     findings: int
     score_sum: float
-    boxes: int | None = None  # the audited boxes of the samples in this group
+    boxes: int = 0  # the audited boxes of the samples in this group
 
 
 def count_by_attributes(dataset: fo.Dataset, key: str, attributes: list[str]) -> dict[tuple[str, ...], Count]:

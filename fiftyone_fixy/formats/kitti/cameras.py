@@ -67,11 +67,8 @@ def _matched(
     least: float,
 ) -> NDArrayBool:
     """Whether each is some label's best result. Only the labels that an `asked` result overlaps count."""
-    pairs, found, drawn = (
-        _pairs(results, labels),
-        results[shape].to_numpy(float),
-        labels[shape].to_numpy(float),
-    )
+    pairs = _pairs(results, labels)
+    found, drawn = results[shape].to_numpy(float), labels[shape].to_numpy(float)
 
     def overlapping(some: pd.DataFrame) -> pd.DataFrame:
         overlap = iou(found[some["i"]], drawn[some["j"]])

@@ -19,14 +19,13 @@ from ..arguments import (
     PRED_FIELD,
     Help,
     Lidar,
-    PathLike,
     ResultPaths,
     Results,
     choose,
-    folder_at,
     result_fields,
 )
 from ..cameras import CORNERS, camera_stream, image_detections
+from ..paths import PathLike, folder_at
 from ..recording import MAX_FRAMES, SIZE, BoxField, Recording, uncovered
 from ..results import ResultSets
 from .cameras import LEFT, SLICES, calibrated, ignored_2d, ignored_3d

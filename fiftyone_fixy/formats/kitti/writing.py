@@ -61,12 +61,8 @@ def _write_labels(
             lines = file.readlines()
         rows = {str(n): cells if tracking else ["0", _UNKNOWN, *cells] for n, cells in split_lines(original)}
     scored = any(len(rows[line]) > _SCORE for _, line in edits.before)
-    if (
-        not scored
-        and not edits.after
-        and edits.added
-        and all(b.confidence is not None for _, b in edits.added)
-    ):
+    confident = edits.added and all(box.confidence is not None for _, box in edits.added)
+    if confident and not scored and not edits.after:
         scored, lines = True, []  # results, which have no DontCare lines
     end = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
     tracks = _track_ids(edits)

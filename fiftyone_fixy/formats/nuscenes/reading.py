@@ -15,8 +15,9 @@ from ...dataset.source_copy import SourceFiles
 from ...errors import FixyError
 from ...geometry import NDArrayBool, NDArrayInt, NDArrayObject
 from ...sensors import read_cloud
-from ..arguments import LABEL_FIELD, Cameras, Help, Lidar, PathLike, Results, Scenes, choose, folder_at, some
+from ..arguments import LABEL_FIELD, Cameras, Help, Lidar, Results, Scenes, choose, some
 from ..json_files import Records, read_json, reading
+from ..paths import PathLike, folder_at
 from ..recording import BoxField, Recording, cuboid_columns
 from ..results import ResultSets
 from .sensors import SensorData
@@ -75,6 +76,7 @@ class KeyFrames:
             f"{self._folder.name}/{path.name}": path for path in sorted(self._folder.glob("[!.]*.json"))
         }
         poses = self._sensors.world_from_lidar[samples]
+        notes = {"sample_tokens": tokens.tolist(), "world_from_lidar": poses.matrix.tolist()}
         return Recording(
             name,
             frames,
@@ -84,11 +86,7 @@ class KeyFrames:
             partial(read_cloud, floats_per_point=FLOATS_PER_POINT),
             (0, 0, 0) if self._sensors.at_the_sensor[samples].all() else None,
             self._sensors.cameras(samples) if self._camera else (),
-            SourceFiles(
-                "nuscenes",
-                tables,
-                {"sample_tokens": tokens.tolist(), "world_from_lidar": poses.matrix.tolist()},
-            ),
+            SourceFiles("nuscenes", tables, notes),
         )
 
     def _table(self, name: str) -> Records:

@@ -9,9 +9,10 @@ import numpy as np
 from ...errors import FixyError
 from ...geometry import SE3, NDArrayInt
 from ...scene import CameraStream
-from ..arguments import choose, inside, some
+from ..arguments import choose, some
 from ..cameras import Shot, camera_stream, image_size, pinhole
 from ..json_files import Records, finite, reading
+from ..paths import inside
 
 _USUAL_LIDARS = ("LIDAR_TOP", "LIDAR_CONCAT")
 

@@ -60,10 +60,8 @@ class OpenLabelFile:
 
     def stream(self, name: str, frame: int) -> Json:
         """What the frame says about a stream. Its properties are laid over those of the whole file."""
-        whole, own = (
-            self.section("streams").get(name, {}),
-            (self.properties(frame).get("streams") or {}).get(name, {}),
-        )
+        whole = self.section("streams").get(name, {})
+        own = (self.properties(frame).get("streams") or {}).get(name, {})
         merged = (whole.get("stream_properties") or {}) | (own.get("stream_properties") or {})
         uri = own.get("uri") or (whole.get("uri") if len(self.frames) == 1 else None)
         return {"uri": uri, "stream_properties": merged}

@@ -13,22 +13,10 @@ from ...dataset.source_copy import SourceFiles
 from ...errors import FixyError
 from ...geometry import SE3
 from ...sensors import CLOUD_SUFFIXES
-from ..arguments import (
-    LABEL_FIELD,
-    Cameras,
-    Fps,
-    Help,
-    Lidar,
-    PathLike,
-    Results,
-    Scenes,
-    choose,
-    folder_at,
-    inside,
-    path_at,
-)
+from ..arguments import LABEL_FIELD, Cameras, Fps, Help, Lidar, Results, Scenes, choose
 from ..clock import check_fps, frame_times, parse_stamp
 from ..json_files import reading, text
+from ..paths import PathLike, folder_at, inside, path_at
 from ..recording import BoxField, Recording, cuboid_columns, stored_attributes
 from ..results import ResultSets
 from .document import OpenLabelFile, cuboid_pose
@@ -81,9 +69,8 @@ class OpenLabelFiles:
             with reading(frame):
                 clouds.append(frame.sensor_file(lidar, root) if lidar else None)
                 sync = frame.file.stream(lidar or "", frame.number)["stream_properties"].get("sync") or {}
-                stamps.append(
-                    parse_stamp(frame.file.properties(frame.number).get("timestamp", sync.get("timestamp")))
-                )
+                stamp = frame.file.properties(frame.number).get("timestamp", sync.get("timestamp"))
+                stamps.append(parse_stamp(stamp))
         clouds = [path if path and path.suffix.lower() in CLOUD_SUFFIXES else None for path in clouds]
         table = pd.DataFrame({"frame": numbers, "source_file": [path and path.name for path in clouds]})
         table["timestamp"] = frame_times(stamps, numbers, self._fps, name)
@@ -128,9 +115,8 @@ class OpenLabelFiles:
         if self._stream is not None:
             lidars = choose(self._stream, lidars, "lidar stream")
         lidar = max(lidars, key=lambda name: used[name], default=None)
-        return lidar, lidar if lidar and lidar in {*declared, *used} else max(
-            used, key=used.__getitem__, default=None
-        )
+        commonest = max(used, key=used.__getitem__, default=None)
+        return lidar, lidar if lidar and lidar in {*declared, *used} else commonest
 
 
 def _sequences_at(source: Path) -> tuple[Path, dict[str, list[Path]]]:
@@ -181,9 +167,8 @@ def _cuboids(frames: dict[int, FileFrame], count: int, system: str | None, human
                 sizes.append(size)
                 row = stored_attributes(file.attributes(frame.number, element), human, "openlabel")
                 if human:
-                    row.setdefault(
-                        "labeller", row.get("annotator") or file.section("metadata").get("annotator")
-                    )
+                    annotator = row.get("annotator") or file.section("metadata").get("annotator")
+                    row.setdefault("labeller", annotator)
                 label = text(file.section("objects")[element.uid]["type"], "its type")
             ids = {"original_id": element.uid, "source_id": element.source_id}
             rows.append(row | ids | {"frame": position, "label": label})

@@ -9,9 +9,10 @@ import pandas as pd
 
 from ...geometry import SE3, PinholeCamera
 from ...scene import CameraStream
-from ..arguments import IMAGE_LABEL_FIELD, inside
+from ..arguments import IMAGE_LABEL_FIELD
 from ..cameras import CORNERS, Shot, camera_stream, image_detections, image_size, pinhole
 from ..json_files import Json, finite, reading, text
+from ..paths import inside
 from ..recording import stored_attributes
 from .document import OpenLabelFile
 

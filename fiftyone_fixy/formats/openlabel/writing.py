@@ -56,11 +56,8 @@ def _new_content(scene: LabelledScene) -> Json:
         if frame.file_name:
             properties["streams"] = {_LIDAR: {"uri": frame.file_name}}
         if pose := frame.world_from_frame:
-            link = {
-                "src": _LIDAR,
-                "dst": _WORLD,
-                "transform_src_to_dst": {"matrix4x4": pose.matrix.ravel().tolist()},
-            }
+            matrix = {"matrix4x4": pose.matrix.ravel().tolist()}
+            link = {"src": _LIDAR, "dst": _WORLD, "transform_src_to_dst": matrix}
             properties["transforms"] = {f"{_LIDAR}_to_{_WORLD}": link}
             systems[_WORLD] = {"type": "scene_cs", "parent": "", "children": [_LIDAR]}
             systems[_LIDAR]["parent"] = _WORLD
@@ -125,9 +122,7 @@ class _FileEditor:
         owner = self._root["objects"][uid]
         if static := object_data(owner, "cuboid"):
             for frame in self._file.frames:
-                if any(
-                    element.uid == uid and element.static for element in self._file.elements(frame, "cuboid")
-                ):
+                if any(each.uid == uid and each.static for each in self._file.elements(frame, "cuboid")):
                     self._data_in(frame, uid)["cuboid"] = copy.deepcopy(static)
             del owner["object_data"]["cuboid"]
             self._relisted.add(uid)

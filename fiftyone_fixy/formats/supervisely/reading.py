@@ -14,23 +14,11 @@ from ...dataset.source_copy import SourceFiles
 from ...errors import FixyError
 from ...scene import CameraStream
 from ...sensors import CLOUD_SUFFIXES
-from ..arguments import (
-    LABEL_FIELD,
-    Cameras,
-    Fps,
-    Help,
-    Lidar,
-    PathLike,
-    Results,
-    Scenes,
-    choose,
-    folder_at,
-    inside,
-    path_at,
-)
+from ..arguments import LABEL_FIELD, Cameras, Fps, Help, Lidar, Results, Scenes, choose
 from ..cameras import Shot, camera_stream, image_size, pinhole, rigid
 from ..clock import check_fps, frame_times, parse_stamp
 from ..json_files import Json, finite, read_json, reading, text
+from ..paths import PathLike, folder_at, inside, path_at
 from ..recording import MAX_FRAMES, BoxField, Recording
 from ..results import ResultSets
 from .annotation import load_annotation, read_figures
@@ -122,13 +110,11 @@ class Episodes:
 
         kept = {file: inside(self._project, file) for file in (META, KEY_IDS)}
         kept |= {f"{name}/{ANNOTATION}": path, f"{name}/{CLOUD_MAP}": inside(folder, CLOUD_MAP)}
+        labels = boxes(annotation, path, human=True)
         return Recording(
             name,
             frames,
-            {
-                LABEL_FIELD: boxes(annotation, path, human=True),
-                **self._results.of_scene(name, frames, results),
-            },
+            {LABEL_FIELD: labels, **self._results.of_scene(name, frames, results)},
             clouds=clouds if self._lidar else (),
             cameras=_cameras(photos) if self._camera else (),
             source=SourceFiles("supervisely", {n: p for n, p in kept.items() if p.is_file()}, {"name": name}),

@@ -167,9 +167,8 @@ class _Episode:
         if moves or edited:
             tagged = tag_values(owner, figure, index, human=True)
             wanted = (attributes_of(new) if moves else {}) | edited
-            self._edited_tags[key] |= {name for name in wanted if tagged.get(name) != wanted[name]} - {
-                "labeller"
-            }
+            wanted.pop("labeller", None)
+            self._edited_tags[key] |= {name for name in wanted if tagged.get(name) != wanted[name]}
 
     def _retag(self, key: str, name: str) -> None:
         """Gives the object a tag for each run of frames in which its boxes have one value."""

@@ -50,9 +50,8 @@ _MEANINGS = {
 # Argoverse's names. They are known only with their unit, since "tx" alone may mean anything.
 _MEANINGS |= {f"t{axis}_m": (axis, 1.0) for axis in "xyz"} | {"track_uuid": ("track", 1.0)}
 _TAKEN = {*_OTHER_NAMES, "moment"}
-_FLAGS = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True) | dict.fromkeys(
-    ["false", "no", "n", "0", "0.0"], False
-)
+_FLAGS = dict.fromkeys(["true", "yes", "y", "1", "1.0"], True)
+_FLAGS |= dict.fromkeys(["false", "no", "n", "0", "0.0"], False)
 _BLANKS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "#N/A"]
 _SPREADSHEET_DAYS = (36526, 73051)  # the years 2000 to 2100
 
@@ -205,10 +204,6 @@ def _times(cells: pd.Series, comma: bool, scale: float, where: str) -> pd.Series
             refuse(times.between(*_SPREADSHEET_DAYS), where, problem, cells)
         return times
     dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-    refuse(
-        dates.isna() & cells.notna(),
-        where,
-        "is neither a number nor a time like 2024-01-31T08:00:00.1",
-        cells,
-    )
+    problem = "is neither a number nor a time like 2024-01-31T08:00:00.1"
+    refuse(dates.isna() & cells.notna(), where, problem, cells)
     return (dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1)

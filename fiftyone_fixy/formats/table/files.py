@@ -76,12 +76,8 @@ def _check_rows(rows: pd.DataFrame, where: str) -> None:
         refuse((frame % 1 != 0) | (frame.abs() > 2**53), where, "is not a whole number", frame)
     if "lidar" in rows:
         other = ~rows["lidar"].str.casefold().str.endswith(CLOUD_SUFFIXES, na=True)
-        refuse(
-            other,
-            where,
-            "is not a .pcd, .ply or .bin file. Convert it, or leave this column out.",
-            rows["lidar"],
-        )
+        problem = "is not a .pcd, .ply or .bin file. Convert it, or leave this column out."
+        refuse(other, where, problem, rows["lidar"])
 
 
 def _read_csv(file: TextIO, path: str, columns: Mapping[str, str]) -> tuple[list[str], pd.DataFrame]:

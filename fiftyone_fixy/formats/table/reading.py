@@ -4,6 +4,7 @@ import logging
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,18 +25,8 @@ from .files import read_table
 
 logger = logging.getLogger(__name__)
 
-_HUMAN_SOURCES = {
-    LABEL_FIELD,
-    "groundtruth",
-    "gt",
-    "truth",
-    "label",
-    "labels",
-    "human",
-    "annotation",
-    "manual",
-    "interpolated",
-}
+_HUMAN_SOURCES = {LABEL_FIELD, "groundtruth", "gt", "truth", "label", "labels", "human", "annotation"}
+_HUMAN_SOURCES |= {"manual", "interpolated"}
 _DETECTOR_WORDS = ("pred", "detect", "model", "result")
 _OF_FRAMES = ["scene", "timestamp", "moment", "lidar", "source_file", *POSE]
 
@@ -105,7 +96,7 @@ class BoxTables:
         clouds = [path if isinstance(path, Path) else None for path in frames["lidar"]]
         _check_clouds(name, clouds, self._floats_per_point)
         numbers = frames["frame"].to_numpy(int) if frames["frame"].notna().all() else range(len(frames))
-        files = frames["source_file"].astype(object).fillna(frames["lidar"].map(_name_of, "ignore"))
+        files = frames["source_file"].astype(object).fillna(frames["lidar"].map(attrgetter("name"), "ignore"))
         return Recording(
             name,
             pd.DataFrame({"frame": numbers, "timestamp": time.astype(float), "source_file": files}),
@@ -123,10 +114,6 @@ def box_field(rows: pd.DataFrame, frames: int) -> BoxField:
         track = boxes["track"].astype("string").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
         boxes = boxes.drop(columns="track").assign(original_id=track.mask(track.isin([str(NO_IDENTITY)])))
     return BoxField(boxes, covered_by(rows["frame"], frames))
-
-
-def _name_of(path: Path) -> str:
-    return path.name
 
 
 def _check_clouds(scene: str, clouds: Sequence[Path | None], floats_per_point: int | None) -> None:

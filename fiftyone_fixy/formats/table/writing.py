@@ -46,11 +46,8 @@ def _rows(edits: SceneEdits) -> Iterator[dict[str, Any]]:
         if not frame.boxes:
             yield shared
         for box in frame.boxes or ():
-            row = {
-                "track": None if box.track is None else tracks[box],
-                "label": box.label,
-                "yaw": box.angles[2],
-            }
+            track = None if box.track is None else tracks[box]
+            row = {"track": track, "label": box.label, "yaw": box.angles[2]}
             row |= zip([*CENTRE, *SIZE], [*box.centre, *box.size], strict=True)
             row |= zip(QUATERNION, box.turn.as_quat().tolist(), strict=True)
             row |= {"confidence": box.confidence, "source_id": box.source_id}

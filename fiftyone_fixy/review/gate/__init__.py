@@ -8,7 +8,7 @@ from typing import Any
 
 from ...checks import Check, Settings, registered
 from ...checks.broken_rule import UNCOUNTED, UNRANGED
-from ...dataset.connection import Address
+from ...dataset.connection import collection_of
 from ...dataset.names import RunFields
 from ...dataset.reading import read_scene
 from ...dataset.stamps import count_unset, data_stamp, is_stamped
@@ -89,7 +89,7 @@ def _unchecked(results: Results, ruined: set[str]) -> Iterator[str]:
     if results.task == "labels" and results.model:
         density = Density(results.model.norms.calibration, settings, trusted=results.record.given_model)
     for piece in results.plan().scenes:
-        collection = Address.of_fiftyone().collection(piece.database_name, piece.collection_name)
+        collection = collection_of(piece)
         stored = read_scene(collection, piece)
         if not coverage.add(stored, is_stamped(collection, stored, results.key, data_stamp(stored))):
             continue
