@@ -86,8 +86,8 @@ def make_datasets(findings: int) -> list:
     """Audited simulated drives, and the same with copies of their findings on further, empty samples."""
     from bson import ObjectId
 
+    from fiftyone_fixy import compute_fixy
     from fiftyone_fixy.demo.dataset import make_demo
-    from fiftyone_fixy.run import compute_fixy
 
     short = make_demo("short", drives=6, error_rate=0.4, sensors=True, progress=False)
     compute_fixy(short, scene_field="scene", time_field="timestamp", pose_field="pose", progress=False)

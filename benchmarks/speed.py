@@ -21,12 +21,12 @@ import psutil
 from pymongo import UpdateOne
 from threadpoolctl import threadpool_limits
 
+from fiftyone_fixy import compute_fixy
 from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drive, simulate_drives
 from fiftyone_fixy.engine import Settings, fit, score_scene
 from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.formats.kitti import read_sequences
-from fiftyone_fixy.run import compute_fixy
 from fiftyone_fixy.scene import Scene
 
 LAYOUT = {"scene_field": "scene", "time_field": "timestamp", "pose_field": "pose", "progress": False}

@@ -6,7 +6,11 @@ from typing import Any
 __version__ = "0.2.0"
 
 _EXPORTS = {
-    "run": ["compute_fixy", "fit_model", "load_results", "delete_results", "Results", "Audit", "list_runs"],
+    "run.compute": ["compute_fixy", "fit_model"],
+    "run.audit": ["Audit"],
+    "run.results": ["Results"],
+    "run.runs": ["load_results", "delete_results"],
+    "dataset.runs": ["list_runs"],
     "run.evaluate": ["evaluate"],
     "demo.dataset": ["make_demo"],
     "run.assertions": ["run_assertions", "exclude_flagged"],

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..dataset.reading import guess_layout
+from ..dataset.reading.guess import guess_layout
 from ..dataset.runs import find_run
 from ..errors import FixyError
 from ..extensions import SPECS, load_extension

@@ -8,10 +8,14 @@ import fiftyone.operators as foo
 from fiftyone.operators import types
 
 from ..dataset.provenance import stored_stages
+from ..dataset.runs import list_runs
 from ..errors import FixyError
-from ..run import Audit, Results, compute_fixy, list_runs, load_results
 from ..run.assertions import exclude_flagged
+from ..run.audit import Audit
+from ..run.compute import compute_fixy
 from ..run.progress import Step
+from ..run.results import Results
+from ..run.runs import load_results
 from .arguments import from_text
 from .compute_form import DASK_VARIABLE, fill_compute_form, reading_arguments, split_flagged
 from .opening import after_a_run

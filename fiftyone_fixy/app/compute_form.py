@@ -9,7 +9,7 @@ from fiftyone.operators import types
 
 from ..dataset.names import RunFields
 from ..dataset.provenance import stored_stages
-from ..dataset.reading import field_choices
+from ..dataset.reading.guess import field_choices
 from ..dataset.runs import RunRecord
 from ..engine import Settings
 from ..errors import FixyError

@@ -10,8 +10,9 @@ from ..dataset.provenance import run_field_names
 from ..dataset.review.fields import count_verdicts, workspace_name
 from ..dataset.runs import load_run
 from ..errors import FixyError
-from ..run import delete_results, load_results
-from .forms import choose, notice, some, wait_for
+from ..phrases import counted
+from ..run.runs import delete_results, load_results
+from .forms import choose, notice, wait_for
 from .operator import FormOperator, Outcome
 from .sight import choose_run, is_view_of_run, when
 
@@ -28,7 +29,7 @@ class DeleteResults(FormOperator):
     def fill(self, ctx: Any, inputs: types.Object) -> None:
         run, findings = load_run(ctx.dataset, choose_run(ctx, inputs)), "its findings"
         with suppress(FixyError):  # a damaged run can be deleted too
-            findings = "its " + some(len(load_results(ctx.dataset, run.key, True).findings), "finding")
+            findings = "its " + counted(len(load_results(ctx.dataset, run.key, True).findings), "finding")
         text = f"This removes “{run.key}” ({when(run)}) and {findings} from the whole dataset."
         notice(inputs, "notice", f"{text} Labels, predictions and tags stay.")
         if held := count_verdicts(ctx.dataset, run.key):

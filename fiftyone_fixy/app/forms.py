@@ -67,10 +67,6 @@ def wait_for(inputs: types.Object, reason: str) -> None:
     inputs.view("waiting", types.HiddenView(), invalid=True, error_message=reason)
 
 
-def some(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 def literal(text: str) -> str:
     """Alerts and descriptions are read as Markdown, and users' text must stay text."""
     return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)

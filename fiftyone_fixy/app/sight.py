@@ -9,7 +9,7 @@ from fiftyone.operators import types
 
 from ..dataset.names import RunFields
 from ..dataset.provenance import build_view, mentions, result_field_names, run_field_names
-from ..dataset.runs import RunRecord, list_runs, load_run, serialize_stages
+from ..dataset.runs import RunRecord, list_runs, load_run, serialize_stages, stages_for_the_app
 from ..errors import FixyError
 from .forms import choose
 
@@ -30,7 +30,8 @@ def is_view_of_run(ctx: Any, key: str) -> bool:
 def run_in_sight(ctx: Any, runs: Sequence[RunRecord]) -> RunRecord | None:
     """The one whose queue the grid shows, or that it is filtered or sorted by, or else the panel's."""
     shown = [run for run in runs if is_view_of_run(ctx, run.key)]
-    shown += [run for run in runs if mentions(ctx.view._serialize(), run_field_names(ctx.dataset, run.key))]
+    stages = stages_for_the_app(ctx.view)
+    shown += [run for run in runs if mentions(stages, run_field_names(ctx.dataset, run.key))]
     if shown:
         return shown[0]
     in_panels = set(_panel_keys(ctx.request_params.get("spaces") or {}))
@@ -74,7 +75,7 @@ def choose_target(ctx: Any, inputs: types.Object, verb: str, before: Sequence[st
     if target.default != "CURRENT_VIEW":
         return
     results = result_field_names(ctx.dataset)
-    if not mentions(ctx.view._serialize(), results):
+    if not mentions(stages_for_the_app(ctx.view), results):
         return
     target.default = target.type.values[0]
     if before and not mentions(before, results):

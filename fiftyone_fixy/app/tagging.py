@@ -7,7 +7,7 @@ from fiftyone.operators import types
 from ..dataset.names import RunFields
 from ..review.tagging import tag_for_relabeling
 from ..review.verdicts import RELABEL_TAG
-from ..run import load_results
+from ..run.runs import load_results
 from ..scene import Finding
 from .forms import HALF, choose, notice
 from .operator import FormOperator, Outcome

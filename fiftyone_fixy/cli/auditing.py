@@ -1,7 +1,7 @@
 """`fixy audit`, `fixy gate`, `fixy findings` and `fixy evaluate`."""
 
 import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
@@ -59,7 +59,7 @@ def audit(
     from ..app.arguments import FIELDS, READING, earlier_arguments
     from ..dataset.runs import find_run
     from ..engine import Settings
-    from ..run import load_results
+    from ..run.runs import load_results
 
     if fail_above is not None and (run := find_run(samples, key)) and run.task == "assertions":
         say(f"The key {key!r} holds a run of assertions, which is judged as it is stored.")
@@ -83,7 +83,7 @@ def audit(
 
 
 def run_audit(samples: Any, top: int, **arguments: Any) -> Any:
-    from ..run import Audit
+    from ..run.audit import Audit
 
     with progress_bar("Listing the scenes") as advance:
         run = Audit(samples, **arguments)
@@ -109,7 +109,7 @@ def gate(
     """Judge a stored audit or run of assertions. Exit with status 3 if it fails."""
     samples = load_samples(dataset, view, where)
 
-    from ..run import load_results
+    from ..run.runs import load_results
 
     apply_gate(load_results(samples, key), fail_above, allow)
 
@@ -154,9 +154,10 @@ def findings(
     check_folders(output)
     samples = load_samples(dataset, view, where)
 
+    from ..dataset.runs import dataset_of
     from ..review.handoff import write_findings
     from ..review.tagging import check_kinds
-    from ..run import load_results
+    from ..run.runs import load_results
 
     results = load_results(samples, key)
     check_kinds(results, kind)
@@ -166,15 +167,9 @@ def findings(
         show_findings(chosen[: top or TABLE_ROWS])
         if top is None and (total := len(chosen)) > TABLE_ROWS:
             say(f"The first {TABLE_ROWS} of {total:,}. --top shows more.")
-    elif output is None:
-        write_findings(
-            samples._root_dataset, results.layout, chosen[:top] if top else chosen, sys.stdout, style
-        )
-    else:
-        with output.open("w", encoding="utf-8", newline="") as file:
-            write_findings(
-                samples._root_dataset, results.layout, chosen[:top] if top else chosen, file, style
-            )
+        return
+    with output.open("w", encoding="utf-8", newline="") if output else nullcontext(sys.stdout) as file:
+        write_findings(dataset_of(samples), results.layout, chosen[:top] if top else chosen, file, style)
 
 
 @with_shared_options

@@ -73,7 +73,7 @@ def serve(dataset: Any, port: int | None) -> None:
 
     from ..app.install import write_plugin
     from ..review import create_workspace
-    from ..run import load_results
+    from ..run.runs import load_results
 
     workspace = dataset.load_workspace(create_workspace(dataset, save_colors=True))
     queue = dataset.load_saved_view(load_results(dataset).queue_name)

@@ -111,8 +111,8 @@ def cuboid_of(box: Document, id_attr: str | None = "index", computed: str = _PRI
 
 def read_labels(samples: "SampleCollection", given: Mapping[str, Any]) -> Iterator[LabelledScene]:
     """What a dataset or view holds. Fields that are not `given` are those of an audit, or else guessed."""
-    from .reading import plan_scenes
     from .reading.listing import REPEATED_FRAMES
+    from .reading.planning import plan_scenes
     from .runs import list_runs
 
     plan, dataset = plan_scenes(samples, _layout(samples, given)), samples._root_dataset
@@ -132,7 +132,7 @@ def read_labels(samples: "SampleCollection", given: Mapping[str, Any]) -> Iterat
 
 
 def _layout(samples: "SampleCollection", given: Mapping[str, Any]) -> Layout:
-    from .reading import guess_layout
+    from .reading.guess import guess_layout
     from .runs import list_runs, load_run
 
     used = [Layout.from_dict(load_run(samples, key).layout) for key in list_runs(samples)]

@@ -158,6 +158,14 @@ def unregister(dataset: fo.Dataset, key: str) -> None:
         FixyRun.delete_run(dataset, entry["key"], cleanup=False)
 
 
+def dataset_of(samples: SampleCollection) -> fo.Dataset:
+    return samples._root_dataset
+
+
+def stages_for_the_app(view: fo.DatasetView) -> list[Document]:
+    return view._serialize()
+
+
 def serialize_stages(samples: SampleCollection) -> list[str]:
     return [json_util.dumps(stage) for stage in samples.view()._serialize(include_uuids=False)]
 

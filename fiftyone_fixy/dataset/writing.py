@@ -12,10 +12,10 @@ from pymongo import UpdateOne
 from pymongo.collection import Collection
 
 from ..scene import Finding, Proposal, SceneResult
-from .basis import with_basis
 from .collector import collector_paused
-from .earlier import keep_earlier
+from .fix_basis import with_basis
 from .names import RunFields
+from .partial_views import keep_earlier
 from .reading import StoredScene
 from .reading.layout import FRAMES
 from .reading.values import new_detection

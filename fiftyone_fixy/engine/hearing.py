@@ -18,7 +18,7 @@ from ..loa import Groups
 from ..scene import NO_IDENTITY, Boxes, Scene, Source, TrackedScene
 from ..sensors.loading import HeldClouds
 from ..tracking.alignment import Alignment
-from ..tracking.calibration import Detector
+from ..tracking.calibration import DetectorCalibration
 from ..witnesses import Sightings, Witness, registered_witnesses
 from ..witnesses.lidar.survey import cloud_count
 from .analysis import Analysis
@@ -132,7 +132,9 @@ def sighting_norms(norms: Norms, witness: str) -> Norms:
     classes = np.arange(norms.class_count)
     calibration = replace(
         calibration,
-        detectors={sighting_field(witness): Detector(scale, scale, Alignment(), calibration.classes)},
+        detectors={
+            sighting_field(witness): DetectorCalibration(scale, scale, Alignment(), calibration.classes)
+        },
         stands_for=classes[:, None] == classes,
         usual_label=classes,
         noise_m=_SIGHTING_NOISE_M,

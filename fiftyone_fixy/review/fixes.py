@@ -8,8 +8,8 @@ from itertools import zip_longest
 import fiftyone as fo
 import numpy as np
 
-from ..dataset.basis import NO_ROW, FixTracer, Trace, same_place
 from ..dataset.connection import collection_of
+from ..dataset.fix_basis import NO_ROW, FixTracer, Trace, same_place
 from ..dataset.reading import ScenePlan, StoredScene, read_scene
 from ..dataset.review.edits import UNCHANGED, BoxEdit, EditMaker
 from ..dataset.review.findings import whole_fixes

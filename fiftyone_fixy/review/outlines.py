@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..dataset.reading import StoredScene
-from ..dataset.review.surroundings import Window
+from ..dataset.review.surroundings import NearbyFrames
 from ..geometry import (
     SE3,
     YAW,
@@ -27,7 +27,7 @@ UNMOVED_M = 0.01
 Plain = dict[str, Any]
 
 
-def add_outlines(frames: list[Plain], finding: Finding, window: Window, key_from_frame: SE3) -> None:
+def add_outlines(frames: list[Plain], finding: Finding, window: NearbyFrames, key_from_frame: SE3) -> None:
     """Gives each frame its "boxes", "proposals", "focus", "ego" and "seen"."""
     assert window.stored is not None
     stored, key_frame = window.stored, window.sample_ids.index(finding.sample_id)

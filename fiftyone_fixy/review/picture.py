@@ -5,7 +5,7 @@ Shapes and points are in the axes of the sensor at the key frame, so a parked ca
 
 import numpy as np
 
-from ..dataset.review.surroundings import Window
+from ..dataset.review.surroundings import NearbyFrames
 from ..engine import Model
 from ..errors import FixyError
 from ..geometry import HEIGHT, LENGTH, SE3, YAW, NDArrayFloat, ground_position, wrap_angle
@@ -25,7 +25,7 @@ STACK_MARGIN_M = 1.2  # round the boxes, to show what spills out of them
 
 
 class Picture:
-    def __init__(self, finding: Finding, window: Window, sources: tuple[Source, ...]) -> None:
+    def __init__(self, finding: Finding, window: NearbyFrames, sources: tuple[Source, ...]) -> None:
         if finding.sample_id not in window.sample_ids:
             raise FixyError("The finding's key frame has been deleted")
         self.finding, self.sources, self._window = finding, sources, window

@@ -15,15 +15,17 @@ import pandas as pd
 from ..dataset.deliveries import archive
 from ..dataset.deliveries.archive import AUDITED, LOADED, STAGING, Delivery, PastMistake, Redelivery
 from ..dataset.deliveries.pairing import pair_frames
-from ..dataset.reading import Layout, plan_scenes
+from ..dataset.reading import Layout
+from ..dataset.reading.planning import plan_scenes
 from ..dataset.review.counts import count_boxes
 from ..dataset.review.labels import boxes_concerned, look_at, places_of
 from ..dataset.review.ledger import Ledger
 from ..dataset.source_copy import LABEL_FIELD
 from ..errors import FixyError
 from ..formats import FORMATS
-from ..run import compute_fixy, load_results
+from ..run.compute import compute_fixy
 from ..run.options import repeat_options
+from ..run.runs import load_results
 from ..scene import Finding
 from .matching import match_finding
 from .review import Review, load_review

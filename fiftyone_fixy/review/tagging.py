@@ -7,8 +7,10 @@ from typing import Any
 
 from ..checks import kinds as known_kinds
 from ..dataset.review.tags import add_tag, check_tag
+from ..dataset.runs import dataset_of
 from ..errors import FixyError
-from ..run import Results, load_results
+from ..run.results import Results
+from ..run.runs import load_results
 from ..scene import Finding
 from .review import Review
 from .verdicts import DISMISSED, RELABEL_TAG
@@ -40,13 +42,13 @@ def tag_for_relabeling(
     results = load_results(samples, key)
     check_kinds(results, kinds)
     findings = list(islice(undismissed(results, order, kinds=kinds, min_score=min_score), top))
-    add_tag(samples._root_dataset, findings, tag)
+    add_tag(dataset_of(samples), findings, tag)
     return findings
 
 
 def undismissed(results: Results, order: str = "priority", **conditions: Any) -> Iterator[Finding]:
     """The findings that meet `Findings.where`'s conditions, less the known false alarms."""
-    entries = Review(results.samples._root_dataset, results.key).judged(DISMISSED)
+    entries = Review(dataset_of(results.samples), results.key).judged(DISMISSED)
     dismissed = {entry.finding.id for entry in entries if entry.still_found}
     chosen = results.findings.where(**conditions).sorted_by(order)
     return (finding for finding in chosen if finding.id not in dismissed)

@@ -13,7 +13,7 @@ from ..assertions.scenes import CHECKED, check_scene
 from ..dataset.lifecycle import OpenRun
 from ..dataset.names import RunFields
 from ..dataset.reading.target import find_target, plan_target
-from ..dataset.runs import RunRecord, list_runs, load_run
+from ..dataset.runs import RunRecord, dataset_of, list_runs, load_run
 from ..errors import FixyError
 from .driver import Driver, Scoring
 from .options import split_reading
@@ -131,8 +131,8 @@ class AssertionRun(Driver):
         if not cameras or not tally.findings["sensor_agreement"]:
             return []
         ((name, (field,)),) = cameras.items()
-        named = self._samples._root_dataset.select_group_slices(name).distinct(f"{field}.detections.label")
-        found = Results(self._samples, self._record).findings.where(kinds="sensor_agreement")
+        named = dataset_of(self._samples).select_group_slices(name).distinct(f"{field}.detections.label")
+        found = Results(self._samples, self._record, type(self)).findings.where(kinds="sensor_agreement")
         unknown = sorted({f.label for f in found if f.label.casefold() not in map(str.casefold, named)})
         return [
             f"sensor_agreement flagged {', '.join(unknown)}, which the camera's detections never name. "

@@ -6,13 +6,13 @@ from typing import Any
 
 from fiftyone.core.collections import SampleCollection
 
-from ..dataset.reading import plan_scenes
+from ..dataset.reading.planning import plan_scenes
 from ..engine import Model
+from .audit import Audit
 from .learning import learn
 from .options import PredFields, split_options
 from .progress import Progress, Step, run_steps
 from .results import Results
-from .steps import Audit
 
 
 def compute_fixy(

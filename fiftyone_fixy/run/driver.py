@@ -93,7 +93,7 @@ class Driver(ABC):
             tasks = (partial(job.run, piece, read.pop(piece, None)) for piece in pieces)
             tally += yield from map_scenes(pool, tasks, len(pieces))
             run.finish(self._summary(run, tally).to_dict())
-        self.results = Results(pin_view(self._samples, self._plan, self._key), run.record)
+        self.results = Results(pin_view(self._samples, self._plan, self._key), run.record, type(self))
         yield Step(1.0, "Done")
         return self.results
 

@@ -7,7 +7,7 @@ from typing import Any
 from fiftyone.core.collections import SampleCollection
 from fiftyone.core.utils import ProgressBar
 
-from ..dataset.reading import plan_scenes
+from ..dataset.reading.planning import plan_scenes
 from ..engine import FIT_BOXES
 from ..errors import FixyError
 from ..evaluation import LABEL_KINDS, EvaluationReport, evaluate_scenes

@@ -7,7 +7,8 @@ from fiftyone.core.collections import SampleCollection
 
 from ..dataset.connection import collection_of
 from ..dataset.labels_out import read_labels
-from ..dataset.reading import Contents, plan_scenes, read_scene
+from ..dataset.reading import Contents, read_scene
+from ..dataset.reading.planning import plan_scenes
 from ..dataset.review.edits import MACHINE_MARK
 from ..dataset.review.labels import LABELLER
 from ..guideline import Practice

@@ -13,7 +13,7 @@ from ..dataset.lifecycle import holding
 from ..dataset.names import RunFields
 from ..dataset.reading.target import Target, find_target
 from ..dataset.rounds import Rounds, confidences_by_sample, firing_rates
-from ..dataset.runs import find_run
+from ..dataset.runs import dataset_of, find_run
 from ..errors import FixyError
 from ..geometry import NDArrayFloat
 from .assertions import load_assertions
@@ -74,7 +74,7 @@ def select_for_labeling(
     check_plan(budget, strategy, fallback)
     if not isinstance(seed, int) or seed < 0:
         raise FixyError(f"seed must be a whole number from 0, not {seed!r}")
-    dataset = samples._root_dataset
+    dataset = dataset_of(samples)
     with holding(dataset, key):
         rounds = Rounds(dataset, key)
         names, target, group_slice = [], None, samples.group_slice or dataset.default_group_slice

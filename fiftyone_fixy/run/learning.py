@@ -9,7 +9,8 @@ import numpy as np
 from fiftyone.core.collections import SampleCollection
 
 from ..dataset.connection import collection_of
-from ..dataset.reading import Plan, ScenePlan, StoredScene, plan_scenes, read_scene
+from ..dataset.reading import Plan, ScenePlan, StoredScene, read_scene
+from ..dataset.reading.planning import plan_scenes
 from ..dataset.runs import serialize_stages
 from ..engine import FIT_BOXES, MIN_FIT_BOXES, Fit, Model, Settings, fit
 from ..errors import FixyError

@@ -1,5 +1,6 @@
 """A run's results."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -11,7 +12,8 @@ from fiftyone.core.collections import SampleCollection
 from ..dataset.names import RunFields
 from ..dataset.queries import FindingQuery
 from ..dataset.queue_view import queue_view
-from ..dataset.reading import Layout, Plan, plan_one_scene, plan_scenes
+from ..dataset.reading import Layout, Plan
+from ..dataset.reading.planning import plan_one_scene, plan_scenes
 from ..dataset.reading.target import find_target, plan_target
 from ..dataset.runs import RunRecord, load_model_json, load_view
 from ..engine import Model, Settings, compile_graph
@@ -31,8 +33,9 @@ _GROUPINGS = {"class": "label", "scene": "scene", "kind": "kind"}
 class Results:
     """What a run stored, as far as the dataset or view that it was made or loaded with shows it."""
 
-    def __init__(self, samples: SampleCollection, record: RunRecord) -> None:
-        self.samples, self.record = samples, record
+    def __init__(self, samples: SampleCollection, record: RunRecord, driver: Callable[..., Any]) -> None:
+        """`driver` is the class that repeats the run. It makes results in turn, so is not imported here."""
+        self.samples, self.record, self._driver = samples, record, driver
         self.key, self.task, self.complete = record.key, record.task, record.complete
         self.layout = Layout.from_dict(record.layout)
         self.summary = Summary(**record.summary)
@@ -40,7 +43,7 @@ class Results:
 
     @cached_property
     def findings(self) -> Findings:
-        """Most likely first."""
+        """Highest priority first."""
         return Findings(self._query)
 
     @cached_property
@@ -78,14 +81,13 @@ class Results:
 
         After relabeling, `changed_only=True` keeps the model and redoes only the scenes that changed.
         """
-        from .compute import compute_fixy
-
         if self.task == ASSERTIONS_TASK:
             raise FixyError(f"The key {self.key!r} holds a run of assertions. Repeat it with run_assertions")
         options = repeat_options(self.layout, self.record.settings, overrides)
         if self.record.given_model and not overrides.get("changed_only"):
             options.setdefault("model", self.model)
-        return compute_fixy(load_view(self.samples, self.key), **{"key": self.key, **options})
+        progress, view = options.pop("progress", None), load_view(self.samples, self.key)
+        return self._driver(view, **{"key": self.key, **options}).run(progress)
 
     def graph(self, scene: str, kind: str, **overrides: Any) -> FactorGraph:
         """The factor graph of one kind's rule over a scene as it is now. Pass your own `spec` again."""

@@ -1,4 +1,4 @@
-"""Lists, loads and deletes stored runs."""
+"""Loads and deletes stored runs."""
 
 import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
@@ -7,11 +7,10 @@ from ..dataset.lifecycle import deleting_run
 from ..dataset.names import RunFields
 from ..dataset.review.fields import count_verdicts, delete_review
 from ..dataset.review.spot_checks import delete_draws
-from ..dataset.runs import has_fields, list_runs, load_run
+from ..dataset.runs import dataset_of, has_fields, list_runs, load_run
 from ..errors import FixyError
+from .audit import Audit
 from .results import Results
-
-__all__ = ["delete_results", "list_runs", "load_results"]
 
 
 def load_results(samples: SampleCollection, key: str = "fixy", allow_incomplete: bool = False) -> Results:
@@ -29,7 +28,7 @@ def load_results(samples: SampleCollection, key: str = "fixy", allow_incomplete:
         raise FixyError(
             f"The run {key!r} has lost its field {names.findings} or {names.queue_score}. Run it again"
         )
-    return Results(samples, record)
+    return Results(samples, record, Audit)
 
 
 def delete_results(samples: SampleCollection, key: str = "fixy", verdicts: str | None = None) -> None:
@@ -43,7 +42,7 @@ def delete_results(samples: SampleCollection, key: str = "fixy", verdicts: str |
     if verdicts not in (None, "keep", "delete"):
         raise FixyError(f'verdicts must be "keep", "delete" or None, not {verdicts!r}')
     if verdicts == "delete" and key not in list_runs(samples) and count_verdicts(samples, key):
-        _delete_verdicts(samples._root_dataset, key)  # they were kept when their run was deleted
+        _delete_verdicts(dataset_of(samples), key)  # they were kept when their run was deleted
         return
     with deleting_run(samples, key) as dataset:
         held = count_verdicts(dataset, key)

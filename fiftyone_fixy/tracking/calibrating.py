@@ -9,7 +9,7 @@ import numpy as np
 from ..geometry import LENGTH, NDArrayFloat, Y
 from ..scene import Scene
 from .alignment import Alignment
-from .calibration import MOST_CLASSES, Calibration, ClassMap, Detector, fold, folded_map, listed
+from .calibration import MOST_CLASSES, Calibration, ClassMap, DetectorCalibration, fold, folded_map, listed
 from .census import SURE_RANK, LabelProfile
 from .registration import FEWEST_BOXES, LONGEST_LAG_FRAMES, FramedBoxes, estimate_alignment
 
@@ -44,7 +44,9 @@ def calibrate(scenes: Sequence[Scene], class_map: ClassMap | None = None) -> Cal
         if not source.human:
             values = _confidences(scenes, number)
             alignment = _alignment(*comparable(scenes, number)) or Alignment()
-            detectors[source.field] = Detector(*_ranks(values), alignment, _classes(scenes, number))
+            detectors[source.field] = DetectorCalibration(
+                *_ranks(values), alignment, _classes(scenes, number)
+            )
     same = np.eye(len(classes) + 1, dtype=bool)
     rough = Calibration(
         classes, tuple(map(spelling.__getitem__, classes)), detectors, same, same.argmax(1), _PRIOR_NOISE_M
@@ -143,7 +145,7 @@ def _alignment(found: FramedBoxes, labels: FramedBoxes) -> Alignment | None:
     return alignment
 
 
-def _on_another_scale(fitted: Detector, values: NDArrayFloat) -> bool:
+def _on_another_scale(fitted: DetectorCalibration, values: NDArrayFloat) -> bool:
     """A higher or lower threshold is no other scale, but the top of the range tells."""
     if len(values) < FEWEST_BOXES or len(fitted.confidences) < 2:
         return False

@@ -32,7 +32,7 @@ def folded_map(class_map: ClassMap | None) -> dict[str, tuple[str, ...]]:
 
 
 @dataclass(frozen=True)
-class Detector:
+class DetectorCalibration:
     """One field of predictions."""
 
     confidences: NDArrayFloat  # ascending and distinct
@@ -67,7 +67,7 @@ class Detector:
 class Calibration:
     classes: tuple[str, ...]  # folded
     spellings: tuple[str, ...]  # of the same, the labels' where they have one
-    detectors: dict[str, Detector]
+    detectors: dict[str, DetectorCalibration]
     stands_for: NDArrayBool  # (c + 1, c + 1) a predicted class (row) may mean a label class (column)
     usual_label: NDArrayInt  # (c + 1,) the label class that each predicted class means most often
     noise_m: float  # the error in a confident, car-sized prediction's centre
@@ -83,7 +83,7 @@ class Calibration:
         """(c + 1,) the label classes that those stand for."""
         return self.predicted @ self.stands_for
 
-    def known_to(self, detector: Detector) -> NDArrayBool:
+    def known_to(self, detector: DetectorCalibration) -> NDArrayBool:
         """The same for one detector."""
         return self._among(detector.classes) @ self.stands_for
 
@@ -96,7 +96,7 @@ class Calibration:
         table = [known.get(fold(name), len(known)) for name in scene.classes]
         return np.array(table, int)[scene.boxes.class_code]
 
-    def detector(self, scene: Scene, source: int) -> Detector:
+    def detector(self, scene: Scene, source: int) -> DetectorCalibration:
         return self.detectors[self.fitted_field(scene, source)]
 
     def fitted_field(self, scene: Scene, source: int) -> str:

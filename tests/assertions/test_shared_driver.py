@@ -7,7 +7,7 @@ from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy.assertions import flicker
-from fiftyone_fixy.dataset.reading import guess_layout
+from fiftyone_fixy.dataset.reading.guess import guess_layout
 
 
 def test_changed_only_notices_edits_and_other_thresholds_and_ids_hold(dataset_name):

@@ -8,7 +8,8 @@ from pypcd4 import PointCloud
 
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.dataset.ingest import ingest_scenes
-from fiftyone_fixy.dataset.reading import Layout, plan_scenes, read_scene
+from fiftyone_fixy.dataset.reading import Layout, read_scene
+from fiftyone_fixy.dataset.reading.planning import plan_scenes
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.demo.camera import ROAD, SIZE_PX
 from fiftyone_fixy.demo.dataset import make_demo

@@ -15,7 +15,7 @@ from fiftyone.utils.kitti import _normalize_3d_detections
 from raw_samples import FIELDS, box, detections, store, transform, with_cameras
 from scipy.spatial.transform import Rotation
 
-from fiftyone_fixy.dataset.reading import pose_matrix
+from fiftyone_fixy.dataset.reading.poses import pose_matrix
 from fiftyone_fixy.demo import simulate_drives
 from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.geometry import transform_boxes

@@ -7,7 +7,8 @@ import fiftyone as fo
 from bson import ObjectId
 from scipy.spatial.transform import Rotation
 
-from fiftyone_fixy.dataset.reading import Layout, plan_scenes, read_scene
+from fiftyone_fixy.dataset.reading import Layout, read_scene
+from fiftyone_fixy.dataset.reading.planning import plan_scenes
 
 FIELDS = {"scene_field": "scene", "time_field": "timestamp"}
 FIELD_TYPES = {

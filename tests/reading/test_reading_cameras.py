@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 from raw_samples import FIELDS, box, detections, frames, read, store, transform, with_cameras
 
-from fiftyone_fixy.dataset.reading import Contents, Layout, plan_scenes, read_scene
+from fiftyone_fixy.dataset.reading import Contents, Layout, read_scene
 from fiftyone_fixy.dataset.reading.cameras import UNCALIBRATED
+from fiftyone_fixy.dataset.reading.planning import plan_scenes
 from fiftyone_fixy.geometry import SE3
 
 SLICES = {"camera": "image", "lidar": "point-cloud"}

@@ -19,7 +19,7 @@ from drive_forms import (
 from raw_samples import FIELDS, box, detections, frames, read, store, with_cameras
 
 from fiftyone_fixy import FixyError, compute_fixy
-from fiftyone_fixy.dataset.reading import pose_matrix
+from fiftyone_fixy.dataset.reading.poses import pose_matrix
 from fiftyone_fixy.geometry import YAW, wrap_angle
 
 

@@ -5,7 +5,8 @@ import numpy as np
 from bson import ObjectId
 from raw_samples import box, detections, frames, store, transform, with_cameras
 
-from fiftyone_fixy.dataset.reading import Layout, field_choices, guess_layout
+from fiftyone_fixy.dataset.reading import Layout
+from fiftyone_fixy.dataset.reading.guess import field_choices, guess_layout
 
 
 def test_the_usual_names(dataset_name):

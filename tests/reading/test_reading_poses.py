@@ -5,7 +5,7 @@ import pytest
 from drive_forms import UTM, clean_samples, mount, move_to_world, rigid
 from raw_samples import box, detections, frames, plan, read, store, transform
 
-from fiftyone_fixy.dataset.reading import pose_matrix
+from fiftyone_fixy.dataset.reading.poses import pose_matrix
 
 
 def turning(n):

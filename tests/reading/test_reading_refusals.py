@@ -10,7 +10,8 @@ from fiftyone import ViewField as F
 from raw_samples import box, detections, frames, plan, store, transform, with_cameras
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.dataset.reading import Layout, limits, plan_scenes
+from fiftyone_fixy.dataset.reading import Layout, limits
+from fiftyone_fixy.dataset.reading.planning import plan_scenes
 
 FLAT = {"location": None, "dimensions": None, "rotation": None, "bounding_box": [0.1, 0.1, 0.2, 0.2]}
 

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from raw_samples import frames, plan, store
 
-from fiftyone_fixy.dataset.reading import listing, plan_one_scene
+from fiftyone_fixy.dataset.reading import listing
+from fiftyone_fixy.dataset.reading.planning import plan_one_scene
 from fiftyone_fixy.dataset.reading.timeline import in_order
 
 

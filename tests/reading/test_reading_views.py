@@ -13,13 +13,8 @@ from fiftyone import ViewField as F
 from raw_samples import box, detections, frames, plan, read, store, with_cameras
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.dataset.reading import (
-    Contents,
-    Layout,
-    plan_one_scene,
-    plan_scenes,
-    read_scene,
-)
+from fiftyone_fixy.dataset.reading import Contents, Layout, read_scene
+from fiftyone_fixy.dataset.reading.planning import plan_one_scene, plan_scenes
 from fiftyone_fixy.dataset.reading.views import as_shown
 
 SLICES = {"camera": "image", "lidar": "point-cloud"}

@@ -5,10 +5,10 @@ from dataclasses import replace
 import fiftyone as fo
 from PIL import Image
 
+from fiftyone_fixy import compute_fixy
 from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import Detector, simulate_drive
 from fiftyone_fixy.evaluation import plant_errors
-from fiftyone_fixy.run import compute_fixy
 from fiftyone_fixy.scene import Finding
 
 SCRIPT = "<script>window.hacked=1</script>"

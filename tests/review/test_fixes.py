@@ -16,9 +16,9 @@ from fiftyone import ViewField as F
 from reviewed import audit, first, tagged
 from scipy.spatial.transform import Rotation
 
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, delete_results
 from fiftyone_fixy.dataset import claims, sample_results
-from fiftyone_fixy.dataset.basis import with_basis
+from fiftyone_fixy.dataset.fix_basis import with_basis
 from fiftyone_fixy.dataset.reading import read_scene
 from fiftyone_fixy.dataset.reading.shapes import Axes, read_cuboids
 from fiftyone_fixy.dataset.records import to_record
@@ -27,7 +27,6 @@ from fiftyone_fixy.dataset.review.edits import BoxEdit, apply_edit
 from fiftyone_fixy.dataset.review.fields import human_work
 from fiftyone_fixy.formats import import_supervisely
 from fiftyone_fixy.review import fixes, load_review
-from fiftyone_fixy.run import delete_results
 from fiftyone_fixy.scene import BoxRef
 
 KINDS = {"duplicate_label", "missing_track", "bad_box", "id_switch"}

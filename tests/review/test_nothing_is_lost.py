@@ -7,10 +7,9 @@ import pytest
 from car_park import boxes, edit
 from reviewed import audit
 
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, delete_results
 from fiftyone_fixy.dataset.review.verdicts import read_verdicts
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.run import delete_results
 from fiftyone_fixy.scene import BoxRef
 
 STEPS = 30

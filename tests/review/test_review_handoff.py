@@ -10,7 +10,7 @@ from car_park import edit
 from reviewed import SCENES, audit, first, tagged, users_data
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.dataset.basis import with_basis
+from fiftyone_fixy.dataset.fix_basis import with_basis
 from fiftyone_fixy.dataset.reading import read_scene
 from fiftyone_fixy.dataset.records import to_record
 from fiftyone_fixy.review import load_review

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reviewed import CLASSES, SCENES, audit, finding
 
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, load_results
 from fiftyone_fixy.review import load_review
 from fiftyone_fixy.review.learning import MIN_LOOKAHEAD, Reranker
-from fiftyone_fixy.run import load_results
 
 
 def ids(entries):

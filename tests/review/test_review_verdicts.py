@@ -5,11 +5,10 @@ import fiftyone as fo
 import pytest
 from reviewed import audit, first, tagged, users_data
 
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, delete_results
 from fiftyone_fixy.dataset.review import rewriting
 from fiftyone_fixy.dataset.review.tags import samples_of
 from fiftyone_fixy.review import create_workspace, load_review, tag_for_relabeling
-from fiftyone_fixy.run import delete_results
 
 
 def targets(findings):

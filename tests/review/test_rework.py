@@ -10,7 +10,7 @@ from reviewed import audit, first
 import fiftyone_fixy as fixy
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.dataset.deliveries import archive
-from fiftyone_fixy.dataset.reading import guess_layout
+from fiftyone_fixy.dataset.reading.guess import guess_layout
 from fiftyone_fixy.review import rework
 
 

@@ -20,8 +20,8 @@ from audited import (
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy import Audit
 from fiftyone_fixy.dataset import sample_results, writing
-from fiftyone_fixy.run import Audit
 
 
 @pytest.fixture(scope="module")

@@ -13,10 +13,11 @@ from audited import LAYOUT, audit, documents, make_dataset, model, scene, users_
 from faults import act_until_killed
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy import Audit, list_runs
 from fiftyone_fixy.dataset import claims
 from fiftyone_fixy.dataset.reading.scenes import DELETED_SAMPLES
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.run import Audit, driver, list_runs, scoring
+from fiftyone_fixy.run import driver, scoring
 
 
 @pytest.fixture(autouse=True)

@@ -6,9 +6,11 @@ from audited import audit, documents, drives, everything, make_dataset, model, s
 from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
-from fiftyone_fixy.dataset.reading import Layout, plan_scenes
+from fiftyone_fixy import list_runs
+from fiftyone_fixy.dataset.reading import Layout
+from fiftyone_fixy.dataset.reading.planning import plan_scenes
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.run import learning, list_runs
+from fiftyone_fixy.run import learning
 from fiftyone_fixy.run.scoring import UNCHANGED
 
 

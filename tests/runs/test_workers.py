@@ -12,9 +12,9 @@ from audited import LAYOUT, audit, documents, make_dataset, model, users_part
 from fiftyone.operators import get_operator
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy import Audit
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.loa import TrackFeature
-from fiftyone_fixy.run import Audit
 from servers import LOOPBACK, free_port
 
 pytestmark = pytest.mark.slow

@@ -9,12 +9,12 @@ from ...assertions.catalog import assertion_names, usual_names
 from ...dataset.fields import FRAMES
 from ...dataset.provenance import stored_stages
 from ...dataset.runs import RunRecord
-from ...run import Results
+from ...phrases import counted
 from ...run.assertions import AssertionRun, run_assertions
 from ...run.corrections import USUAL_RULES, CorrectionRun, Corrections, correct_predictions
 from ...run.progress import Step
-from ...run.results import ASSERTIONS_TASK
-from ..forms import answer, checkbox, notice, some, wait_for
+from ...run.results import ASSERTIONS_TASK, Results
+from ..forms import answer, checkbox, notice, wait_for
 from ..opening import after_a_run
 from ..operator import FormOperator, Outcome, from_the_app
 from ..replacing import announce_rerun
@@ -73,7 +73,7 @@ def _warn_of_losses(ctx: Any, inputs: types.Object, run: RunRecord, earlier: dic
     kept |= {each.name for each in rule}
     counts = run.summary.get("findings", {})
     if lost := [name for name in run.settings["assertions"] if name not in kept]:
-        losses = ", ".join(f"{name} ({some(counts.get(name, 0), 'finding')})" for name in lost)
+        losses = ", ".join(f"{name} ({counted(counts.get(name, 0), 'finding')})" for name in lost)
         notice(inputs, "lost", f"That run also checked {losses}. Those findings will go.", types.Warning)
 
 

@@ -8,7 +8,7 @@ from fiftyone.operators import types
 from ...assertions import Assertion, consistency, sensor_agreement
 from ...assertions.catalog import assertion_names
 from ...dataset.fields import FRAMES
-from ...dataset.reading import field_choices, guess_layout
+from ...dataset.reading.guess import field_choices, guess_layout
 from ...dataset.reading.target import checkable_fields
 from ...errors import FixyError
 from ..compute_form import add_reading_options, reading_arguments

@@ -4,6 +4,7 @@ from typing import Any
 
 from fiftyone.operators import types
 
+from ...dataset.runs import stages_for_the_app
 from ...run.labeling import Round, select_for_labeling
 from ...run.results import ASSERTIONS_TASK
 from ..forms import HALF, answer, choose, notice
@@ -62,4 +63,4 @@ class SelectForLabeling(FormOperator):
         samples = target_view(ctx, remembered(ctx, self.NAME).get("stages", ()))
         chosen = select_for_labeling(samples, ctx.params.get("budget"), **arguments)
         remember(ctx, self.NAME, samples)
-        return Outcome("These samples are next", str(chosen), {"view": chosen.view._serialize()})
+        return Outcome("These samples are next", str(chosen), {"view": stages_for_the_app(chosen.view)})

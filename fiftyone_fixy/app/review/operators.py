@@ -10,11 +10,12 @@ from fiftyone.operators import types
 from ...dataset.queue_view import queue_view
 from ...dataset.review.fields import review_paths
 from ...dataset.review.workspace import colours
-from ...dataset.runs import list_runs
+from ...dataset.runs import list_runs, stages_for_the_app
 from ...errors import FixyError
+from ...phrases import counted
 from ...review import FixReport, Review, create_workspace, load_review
 from ...review.verdicts import CONFIRMED
-from ..forms import answer, checkbox, notice, some, wait_for
+from ..forms import answer, checkbox, notice, wait_for
 from ..operator import FormOperator, Outcome
 from ..sight import choose_run, remember, remembered
 
@@ -38,7 +39,7 @@ class OpenReviewWorkspace(FormOperator):
             "run": review.key,
             "colours": colours(dataset, review.key, layout),
             "spaces": dataset.load_workspace(name).to_dict(),
-            "view": queue_view(dataset, review.key, layout.group_slice)._serialize(),
+            "view": stages_for_the_app(queue_view(dataset, review.key, layout.group_slice)),
         }
         return Outcome(update=update)
 
@@ -70,7 +71,7 @@ class ExportConfirmed(FormOperator):
         path, review = Path(ctx.params["path"]).expanduser().absolute(), _choose_review(ctx, types.Object())
         number = review.export(path, bool(ctx.params.get("overwrite")))
         remember(ctx, f"{self.NAME}/{review.key}", ctx.dataset)
-        return Outcome("Exported", f"Wrote {some(number, 'finding')} to “{path}”.")
+        return Outcome("Exported", f"Wrote {counted(number, 'finding')} to “{path}”.")
 
 
 class ApplyProposals(FormOperator):
@@ -90,8 +91,12 @@ class ApplyProposals(FormOperator):
             counts["apply"] = sum(e.still_found and not e.applied for e in review.judged(CONFIRMED))
             labels += f" in {review.current_run().audited_field}"
         actions = types.RadioGroup()
-        actions.add_choice("apply", label=f"Apply the fixes of {some(counts['apply'], 'confirmed finding')}")
-        actions.add_choice("revert", label=f"Revert {some(counts['revert'], 'applied fix', 'applied fixes')}")
+        actions.add_choice(
+            "apply", label=f"Apply the fixes of {counted(counts['apply'], 'confirmed finding')}"
+        )
+        actions.add_choice(
+            "revert", label=f"Revert {counted(counts['revert'], 'applied fix', 'applied fixes')}"
+        )
         inputs.enum("action", actions.values(), default="apply", view=actions, label="What to do")
         checkbox(inputs, "agreed", f"Yes, change {labels}")
         if not counts.get(action := answer(ctx, inputs, "action")):

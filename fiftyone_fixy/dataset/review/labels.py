@@ -8,7 +8,7 @@ import fiftyone as fo
 import numpy as np
 
 from ...scene import BoxRef, Finding, Proposal
-from ..basis import same_place
+from ..fix_basis import same_place
 from ..reading import read_shapes
 from ..reading.identities import Identities
 from ..reading.shapes import SHAPE_ATTRIBUTES

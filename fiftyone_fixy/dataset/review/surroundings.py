@@ -10,7 +10,8 @@ from bson import ObjectId
 
 from ...scene import BoxRef, Finding
 from ..names import RunFields
-from ..reading import Layout, ScenePlan, StoredScene, fetch_frames, plan_one_scene, read_scene
+from ..reading import Layout, ScenePlan, StoredScene, fetch_frames, read_scene
+from ..reading.planning import plan_one_scene
 from ..reading.scenes import FRAME_NUMBER_FIELD
 from ..reading.values import dig
 from .rewriting import labels_in
@@ -29,7 +30,7 @@ class OwnLabel(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Window:
+class NearbyFrames:
     """Some frames of a scene, in order."""
 
     sample_ids: list[str]
@@ -56,7 +57,7 @@ class Surroundings:
         self._plans = dict(list(self._plans.items())[1 - SCENES_KEPT :]) | {finding.scene: plan}
         return plan
 
-    def window(self, finding: Finding) -> Window:
+    def window(self, finding: Finding) -> NearbyFrames:
         plan = self.scene_of(finding)
         rows = _rows_around(plan, finding)
         piece, fields = plan.take(rows), [source.field for source in self.layout.sources]
@@ -81,7 +82,7 @@ class Surroundings:
         numbers = [sample.get(FRAME_NUMBER_FIELD) for _, sample in found]
         if not all(isinstance(number, int) for number in numbers):
             numbers = [rows.start + row for row, _ in found]
-        return Window(
+        return NearbyFrames(
             sample_ids=[str(sample["_id"]) for _, sample in found],
             numbers=numbers,
             time_s=piece.time_s.tolist(),

@@ -13,7 +13,7 @@ from ...dataset.names import RunFields
 from ...dataset.reading import read_scene
 from ...dataset.stamps import count_unset, data_stamp, is_stamped
 from ...errors import FixyError
-from ...run import Results
+from ...run.results import Results
 from ...tracking.coverage import covered_frames
 from ..tagging import undismissed
 from .coverage import Coverage

@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 import numpy as np
 
 from ...checks import Settings
+from ...dataset.connection import collection_of
 from ...dataset.reading import ScenePlan, StoredScene, read_scene
 from ...dataset.review.findings import findings_keyed_in
 from ...dataset.review.spot_checks import Draw, DrawnObject, digest_labels, read_tracks
@@ -15,8 +16,8 @@ from ...dataset.runs import load_view, serialize_stages
 from ...dataset.stamps import data_stamp, is_stamped
 from ...errors import FixyError
 from ...phrases import some_of
-from ...run import Results
-from ...scene import BoxRef, Finding
+from ...run.runs import load_results
+from ...scene import Finding
 from ..gate import reporting_settings
 from ..review import Review
 from .betting import draw_order
@@ -34,7 +35,7 @@ def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
     """Reads the scenes twice, so that only the drawn objects are ever held."""
     dataset, record = review.dataset, review.current_run().record
     view = load_view(dataset, record.key)
-    plan = Results(view, record).plan()
+    plan = load_results(view, record.key).plan()
     pieces = plan.scenes
     settings, scores, labelled = reporting_settings(record.settings), [], []
     for piece in pieces:
@@ -84,8 +85,8 @@ def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
 
 def _survey(review: Review, piece: ScenePlan, settings: Settings) -> tuple[StoredScene, list[Member]]:
     dataset, key = review.dataset, review.key
-    stored = read_scene(dataset._sample_collection, piece)
-    if not is_stamped(dataset._sample_collection, stored, key, data_stamp(stored)):
+    stored = read_scene(collection_of(piece), piece)
+    if not is_stamped(collection_of(piece), stored, key, data_stamp(stored)):
         raise FixyError(
             f"The scene {piece.name!r} has changed since the run {key!r}, or was not part of it. "
             "Run it again first; changed_only=True is enough"
@@ -105,10 +106,7 @@ def _shown(stored: StoredScene, member: Member, name: str, rng: np.random.Genera
     frames, frame = scene.frames, scene.boxes.frame[rows]
     suspected = np.flatnonzero(frames.sample_id == (found and found.sample_id))
     key = int(np.abs(frame - suspected[0]).argmin()) if len(suspected) else int(rng.integers(len(rows)))
-    boxes = [
-        BoxRef(sample_id, scene.sources[0].field, str(label_id))
-        for sample_id, label_id in zip(frames.sample_id[frame], scene.boxes.label_id[rows], strict=True)
-    ]
+    boxes = list(map(scene.box_ref, rows.tolist()))
     boxes.insert(0, boxes.pop(key))
     x, y, z, length, width, height, yaw = scene.boxes.shape[rows[key]].tolist()
     first, last = (frame if frames.number is None else frames.number[frame])[[0, -1]].tolist()

@@ -27,12 +27,12 @@ def list_members(
 
     A finding on a whole frame or drive is no object. It raises the score of those that it touches.
     """
-    boxes, field = scene.boxes, next(source.field for source in scene.sources if source.human)
+    boxes = scene.boxes
     audited = np.array([settings.audits(name) for name in scene.classes], bool)[boxes.class_code]
     asked = boxes.usable & audited & settings.declares(boxes.shape, not scene.in_world)
     rows_of, track_of = defaultdict(list), {}
     for row in np.flatnonzero(scene.human).tolist():
-        track_of[scene.frames.sample_id[boxes.frame[row]], field, str(boxes.label_id[row])] = tracks[row]
+        track_of[scene.box_ref(row)] = tracks[row]
         if asked[row]:
             rows_of[tracks[row]].append(row)
 

@@ -23,7 +23,7 @@ class CameraHabits:
 
 
 @register_witness
-class Camera(Witness):
+class CameraWitness(Witness):
     name = "camera"
     hears_sightings = True
     learned: CameraHabits

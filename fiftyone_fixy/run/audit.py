@@ -10,7 +10,7 @@ from typing import Any
 from fiftyone.core.collections import SampleCollection
 
 from ..dataset.lifecycle import OpenRun
-from ..dataset.reading import plan_scenes
+from ..dataset.reading.planning import plan_scenes
 from ..dataset.runs import RunRecord, find_run, load_model_json
 from ..engine import Model, load_model, score_scene
 from ..errors import FixyError
