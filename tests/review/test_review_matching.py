@@ -1,8 +1,6 @@
-from types import SimpleNamespace
-
 from reviewed import finding
 
-from fiftyone_fixy.review.matching import match_verdict
+from fiftyone_fixy.review.matching import match_finding
 from fiftyone_fixy.scene import BoxRef, Proposal
 
 
@@ -21,7 +19,7 @@ def track(name, frames, key, y=0.0, size=(4.4, 1.8, 1.5), **changes):
 
 
 def matched(judged, *candidates):
-    return [f.id for f in match_verdict(SimpleNamespace(finding=judged, seen=()), candidates)]
+    return [f.id for f in match_finding(judged, (), candidates)]
 
 
 def test_a_moving_object_is_recognised_under_another_key_frame():
