@@ -18,9 +18,8 @@ from ..tracking.forward import pairs_within
 
 def image_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
     """Of (..., 4) left, top, width and height."""
-    return rectangle_iou(
-        *(np.concatenate([b[..., :2], b[..., :2] + b[..., 2:]], -1) for b in (first, second))
-    )
+    corners = (np.concatenate([b[..., :2], b[..., :2] + b[..., 2:]], axis=-1) for b in (first, second))
+    return rectangle_iou(*corners)
 
 
 def box_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:

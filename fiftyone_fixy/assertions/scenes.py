@@ -191,11 +191,8 @@ class _FindingMaker:
             if isinstance(edit, Add):
                 yield Proposal("add", sample_id, str(edit.label), *_place(edit.box))
                 continue
-            label, box, target = (
-                self._labels[rows[0]],
-                self._boxes.shape[rows[0]],
-                self._scene.box_ref(rows[0]),
-            )
+            (row,) = rows
+            label, box, target = self._labels[row], self._boxes.shape[row], self._scene.box_ref(row)
             if isinstance(edit, Drop):
                 yield Proposal("delete", sample_id, label, *_place(box), target)
             elif edit.box is not None or "label" in edit.values:

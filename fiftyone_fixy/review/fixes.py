@@ -173,10 +173,9 @@ class _SceneFixer:
         rest = [r for row in one_of_each for r in tracer.track_of(row) if tracer.label[r] in classes]
         renamed = [p._replace(label=label) for p in proposals]
         for row in (row for row in rest if row not in targets):
-            box, (x, y, z, length, width, height, yaw) = scene.box_ref(row), tracer.shape[row].tolist()
-            renamed.append(
-                Proposal("change", box.sample_id, label, (x, y, z), (length, width, height), yaw, box)
-            )
+            x, y, z, length, width, height, yaw = tracer.shape[row].tolist()
+            box, place = scene.box_ref(row), ((x, y, z), (length, width, height), yaw)
+            renamed.append(Proposal("change", box.sample_id, label, *place, box))
         return renamed
 
     def _keeps_shape(self, trace: Trace) -> NDArrayBool:
