@@ -19,7 +19,7 @@ from .queue_view import delete_queue_view
 from .reading.values import Document
 from .records import check_version
 
-RUN_VERSION = 1
+RUN_VERSION = 2  # version 1 has no guideline among its settings
 METHOD = "fixy"
 
 

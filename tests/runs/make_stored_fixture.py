@@ -1,4 +1,4 @@
-"""Stores a reviewed run and a saved model, from a simulated drive, as this release makes them.
+"""Stores a reviewed run, a model, and a spot-checked, mended and redelivered copy, from a simulated drive.
 
     python tests/runs/make_stored_fixture.py
 
@@ -6,7 +6,6 @@ Run it once for each release. Those of earlier releases stay as they are: every 
 """
 
 import json
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -30,12 +29,27 @@ review = load_review(dataset, auditor="simulated")
 review.confirm(findings[0])
 review.dismiss(findings[1])
 
-shutil.rmtree(folder, ignore_errors=True)
+folder.mkdir()
 dataset.export(str(folder / "dataset"), fo.types.FiftyOneDataset, export_media=False)
 results.model.save(folder / "model.json")
 expected = {
     "findings": [[f.id, f.kind, f.score, f.reason, len(f.boxes), len(f.proposals)] for f in findings],
     "verdicts": {findings[0].id: "confirmed", findings[1].id: "dismissed"},
+}
+
+check = fixy.start_spot_check(dataset, threshold=0.3, auditor="simulated")
+check.judge(check.next(), faulty=True)
+delivered = dataset.clone()
+delivered.delete_labels(ids=[delivered.last().ground_truth.detections[0].id])
+review.confirm(findings[2])
+review.apply_proposals()
+fixy.load_redelivery(dataset, delivered)
+mended = load_review(dataset, auditor="simulated").apply_proposals()
+dataset.export(str(folder / "reworked"), fo.types.FiftyOneDataset, export_media=False)
+expected["reworked"] = {
+    "fixed_boxes": mended.boxes,
+    "spot_check": [entry.finding.id for entry in fixy.load_spot_check(dataset, number=1).faults()],
+    "trend": fixy.compare_deliveries(dataset).trend.boxes.tolist(),
 }
 (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
 dataset.delete()

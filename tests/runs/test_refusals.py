@@ -99,7 +99,7 @@ def test_a_read_only_field(dataset, path):
 def test_a_run_from_a_newer_version(dataset):
     audit(dataset, model=model())
     config = dataset.get_run_info("fixy").config
-    config.record = json.dumps(json.loads(config.record) | {"version": 2})
+    config.record = json.dumps(json.loads(config.record) | {"version": 99})
     dataset.update_run_config("fixy", config)
     for action in (audit, fixy.load_results, fixy.delete_results):
         assert_refused(dataset, "newer fiftyone-fixy", action)

@@ -50,3 +50,13 @@ def test_the_saved_model_finds_the_likely_mistakes_again_and_the_verdicts_surviv
     assert before
     assert not before - Counter(finding.kind for finding in findings)
     assert verdicts(dataset) == expected["verdicts"]
+
+
+@pytest.mark.parametrize("release", [folder.parent for folder in sorted(STORED.glob("*/reworked"))])
+def test_the_spot_check_deliveries_and_fixes_open(release, expected, dataset_name):
+    dataset = fo.Dataset.from_dir(str(release / "reworked"), fo.types.FiftyOneDataset, name=dataset_name)
+    assert expected["reworked"] == {
+        "spot_check": [entry.finding.id for entry in fixy.load_spot_check(dataset, number=1).faults()],
+        "trend": fixy.compare_deliveries(dataset).trend.boxes.tolist(),
+        "fixed_boxes": fixy.load_review(dataset).revert_proposals().boxes,
+    }
