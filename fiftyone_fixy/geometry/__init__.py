@@ -21,5 +21,3 @@ from .neighbours import expand_ranges, nearby_pairs, pairs_by_frame
 from .overlap import aligned_iou, box_fit, box_offset_m, footprint_iou
 from .poses import SE3
 from .rectangles import rectangle_iou, share_covered
-
-Array = Column
