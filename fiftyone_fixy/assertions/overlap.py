@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    footprint_iou,
-    ground_position,
-    rectangle_iou,
-)
+from ..geometry import HEIGHT, LENGTH, WIDTH, Z, footprint_iou, ground_position, rectangle_iou
+from ..geometry.arrays import NDArrayFloat, NDArrayInt
 from ..tracking.forward import pairs_within
 
 

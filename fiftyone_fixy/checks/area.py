@@ -7,13 +7,7 @@ from math import comb
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import (
-    NDArrayBool,
-    NDArrayFloat,
-    ground_position,
-    half_angle,
-    wrap_angle,
-)
+from ..geometry import NDArrayBool, NDArrayFloat, ground_position, half_angle, wrap_angle
 from ..scene import NONE, TrackedScene
 from .label_tracks import label_tracks
 

@@ -5,20 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-    Z,
-    box_offset_m,
-    ground_position,
-    wrap_angle,
-)
+from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Z, box_offset_m, ground_position, wrap_angle
+from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
 from ..loa import Groups, Rule
 from ..scene import NONE, TrackedScene
 from ..tracking.pairing import best_of_each

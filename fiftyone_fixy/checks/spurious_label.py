@@ -5,11 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..geometry import (
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-)
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..scene import NONE, TrackedScene
 from .camera import camera_feature, existence_log_odds, share_seen

@@ -2,20 +2,8 @@
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    aligned_iou,
-    expand_ranges,
-    ground_position,
-    half_angle,
-)
+from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Z, aligned_iou, expand_ranges, ground_position, half_angle
+from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..loa import Groups
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import overlapping_pairs

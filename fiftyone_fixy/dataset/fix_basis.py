@@ -13,17 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import (
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-    ground_position,
-    nearby_pairs,
-    transform_boxes,
-)
+from ..geometry import LENGTH, WIDTH, YAW, ground_position, nearby_pairs, transform_boxes
+from ..geometry.arrays import NDArrayFloat, NDArrayInt, NDArrayObject
 from ..scene import NO_IDENTITY, BoxRef, Finding, FixBasis, Proposal
 from .reading import StoredScene
 

@@ -4,18 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    expand_ranges,
-    footprint_corners,
-    ground_position,
-)
+from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, expand_ranges, footprint_corners, ground_position
+from ..geometry.arrays import NDArrayComplex, NDArrayFloat, NDArrayInt
 from .traffic import SENSOR_HEIGHT_M, Traffic
 
 _COLUMNS = 900

@@ -9,19 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    SE3,
-    WIDTH,
-    YAW,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    box_fit,
-    ground_position,
-    wrap_angle,
-)
+from ..geometry import HEIGHT, LENGTH, SE3, WIDTH, YAW, Z, box_fit, ground_position, wrap_angle
+from ..geometry.arrays import NDArrayFloat, NDArrayInt
 from ..scene import NO_IDENTITY
 from .mistakes import Mistake, SpoiledScene, as_they_were, shifted
 

@@ -10,20 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayBool,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-    Z,
-    ground_position,
-    wrap_angle,
-)
+from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Z, ground_position, wrap_angle
+from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject
 from ..scene import NO_IDENTITY, Boxes, Scene
 from ..tracking.calibration import fold
 

@@ -10,11 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FixyError
-from ..geometry import (
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-)
+from ..geometry import NDArrayFloat, NDArrayInt, NDArrayObject
 from ..scene import NO_IDENTITY, Boxes, Scene
 from .habits import HABITS
 from .mistakes import LABEL_KINDS, MISTAKES, SpoiledScene

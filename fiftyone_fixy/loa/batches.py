@@ -7,22 +7,8 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    YAW,
-    Column,
-    NDArrayBool,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-    X,
-    Y,
-    Z,
-    ground_position,
-)
+from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, X, Y, Z, ground_position
+from ..geometry.arrays import Column, NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject
 from ..scene import TrackedScene
 
 

@@ -6,17 +6,8 @@ import numpy as np
 
 from ..dataset.reading import StoredScene
 from ..dataset.review.surroundings import NearbyFrames
-from ..geometry import (
-    SE3,
-    YAW,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    box_offset_m,
-    footprint_iou,
-    ground_position,
-    wrap_angle,
-)
+from ..geometry import SE3, YAW, box_offset_m, footprint_iou, ground_position, wrap_angle
+from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..scene import NO_IDENTITY, BoxRef, Finding, Proposal
 
 NEIGHBOURS_M = 22.0

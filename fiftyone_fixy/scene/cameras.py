@@ -5,15 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..geometry import (
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-    PinholeCamera,
-    pairs_by_frame,
-    share_covered,
-)
+from ..geometry import PinholeCamera, pairs_by_frame, share_covered
+from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
 
 _INSIDE = 0.5  # of a box's picture, as in KITTI's own evaluation
 

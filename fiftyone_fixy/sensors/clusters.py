@@ -5,17 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import label
 
-from ..geometry import (
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    X,
-    expand_ranges,
-    ground_position,
-)
+from ..geometry import LENGTH, WIDTH, YAW, X, expand_ranges, ground_position
+from ..geometry.arrays import NDArrayComplex, NDArrayFloat, NDArrayInt
 from .sweep import BODY_M, CLEARANCE_M, Sweep
 
 CELL_M = 0.16  # near the sensor

@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    YAW,
-    NDArrayBool,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    ground_position,
-)
+from ..geometry import HEIGHT, LENGTH, YAW, Z, ground_position
+from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 from .clusters import Columns, Runs, hugging
 from .sweep import Sweep
 

@@ -6,17 +6,8 @@ from functools import cache
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import (
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayBool,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    expand_ranges,
-    ground_position,
-)
+from ..geometry import LENGTH, WIDTH, YAW, expand_ranges, ground_position
+from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 from .ground import Ground
 
 BEARINGS = 1440

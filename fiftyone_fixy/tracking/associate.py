@@ -5,13 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..geometry import (
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    ground_position,
-    transform_boxes,
-)
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position, transform_boxes
 from ..scene import NONE, Scene, TrackedScene
 from .bundlers import BoxBatch, Bundler, bundler_pairs, overlapping_pairs
 from .calibration import Calibration

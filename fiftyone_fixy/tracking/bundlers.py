@@ -4,20 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-    Z,
-    aligned_iou,
-    footprint_iou,
-    ground_position,
-    nearby_pairs,
-)
+from ..geometry import HEIGHT, LENGTH, WIDTH, Z, aligned_iou, footprint_iou, ground_position, nearby_pairs
+from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
 
 _PADDING_M = 0.4  # about a detector's error on a person
 _FURTHEST_CENTRES_M = 4.5  # of two boxes on one object

@@ -7,18 +7,8 @@ traffic that all moves alike this follows the traffic, which serves tracking jus
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    YAW,
-    Column,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    ground_position,
-    nearby_pairs,
-    wrap_angle,
-)
+from ..geometry import HEIGHT, LENGTH, YAW, ground_position, nearby_pairs, wrap_angle
+from ..geometry.arrays import Column, NDArrayComplex, NDArrayFloat, NDArrayInt
 from .motion import TOP_SPEED_MPS
 
 DRIFT_MPS = 0.7

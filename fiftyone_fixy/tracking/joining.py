@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from ..geometry import (
-    LENGTH,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    expand_ranges,
-    ground_position,
-    nearby_pairs,
-)
+from ..geometry import LENGTH, expand_ranges, ground_position, nearby_pairs
+from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..scene import NONE
 from .bundlers import affinity
 from .linking import gap_cost, reachable_pairs, states

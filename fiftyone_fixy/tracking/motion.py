@@ -5,18 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import Self
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    YAW,
-    NDArrayBool,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    ground_position,
-    wrap_angle,
-)
+from ..geometry import HEIGHT, LENGTH, YAW, Z, ground_position, wrap_angle
+from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 
 TOP_SPEED_MPS = 45.0
 UNKNOWN_VARIANCE = 1e4

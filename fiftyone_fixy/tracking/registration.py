@@ -7,20 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import (
-    HEIGHT,
-    LENGTH,
-    YAW,
-    NDArrayBool,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    box_fit,
-    ground_position,
-    nearby_pairs,
-    wrap_angle,
-)
+from ..geometry import HEIGHT, LENGTH, YAW, Z, box_fit, ground_position, nearby_pairs, wrap_angle
+from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 from .alignment import Alignment
 from .pairing import best_of_each
 

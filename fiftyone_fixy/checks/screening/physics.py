@@ -6,21 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ...geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    X,
-    Y,
-    Z,
-    expand_ranges,
-    ground_position,
-    transform_boxes,
-)
+from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, X, Y, Z, expand_ranges, ground_position, transform_boxes
+from ...geometry.arrays import NDArrayComplex, NDArrayFloat, NDArrayInt
 from ...loa import Groups, PriorCurve
 from ...tracking.alignment import Alignment
 from ...tracking.census import LEVEL_GROUND_M, LabelProfile, floor_m, ground_under_sensor_m

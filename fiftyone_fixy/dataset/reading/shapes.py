@@ -6,17 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ...geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    wrap_angle,
-)
+from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, NDArrayBool, NDArrayFloat, NDArrayInt, Z, wrap_angle
 from .values import Document, column, rows_where, vectors
 
 SHAPE_ATTRIBUTES = ("location", "dimensions", "rotation", "quaternion")

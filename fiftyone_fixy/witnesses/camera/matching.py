@@ -5,15 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from ...geometry import (
-    NDArrayBool,
-    NDArrayFloat,
-    NDArrayInt,
-    NDArrayObject,
-    pairs_by_frame,
-    rectangle_iou,
-    share_covered,
-)
+from ...geometry import pairs_by_frame, rectangle_iou, share_covered
+from ...geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
 from ...scene import NONE, CameraStream, ImageDetections, TrackedScene
 from ...tracking.pairing import greedy_pairs
 

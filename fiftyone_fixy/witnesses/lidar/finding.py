@@ -8,18 +8,8 @@ import numpy as np
 from typing_extensions import Self
 
 from ...checks import Norms
-from ...geometry import (
-    HEIGHT,
-    LENGTH,
-    YAW,
-    NDArrayBool,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    ground_position,
-    nearby_pairs,
-    transform_boxes,
-)
+from ...geometry import HEIGHT, LENGTH, YAW, ground_position, nearby_pairs, transform_boxes
+from ...geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 from ...scene import TrackedScene
 from ...sensors.completion import ClassSizes
 from ...sensors.objects import TRAITS_VERSION, Candidates

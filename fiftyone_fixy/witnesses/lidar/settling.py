@@ -2,18 +2,8 @@
 
 import numpy as np
 
-from ...geometry import (
-    HEIGHT,
-    LENGTH,
-    WIDTH,
-    YAW,
-    NDArrayComplex,
-    NDArrayFloat,
-    NDArrayInt,
-    Z,
-    ground_position,
-    nearby_pairs,
-)
+from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, Z, ground_position, nearby_pairs
+from ...geometry.arrays import NDArrayComplex, NDArrayFloat, NDArrayInt
 from ...loa import Groups
 from ...sensors.completion import ClassSizes, class_costs, grown_centre
 
