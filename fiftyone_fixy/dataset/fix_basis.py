@@ -39,16 +39,13 @@ def with_basis(stored: StoredScene, findings: list[Finding]) -> list[Finding]:
     if not any(finding.proposals for finding in findings):
         return findings
     tracer = FixTracer(stored)
-    return [
-        replace(
-            finding,
-            proposals=tracer.in_stored_classes(finding.proposals),
-            basis=FixBasis(trace.digest if trace else "", len(finding.proposals)),
-        )
-        if finding.proposals
-        else finding
-        for finding, trace in zip(findings, tracer.trace([f.proposals for f in findings]), strict=True)
-    ]
+
+    def based(finding: Finding, trace: Trace | None) -> Finding:
+        basis = FixBasis(trace.digest if trace else "", len(finding.proposals))
+        return replace(finding, proposals=tracer.in_stored_classes(finding.proposals), basis=basis)
+
+    traced = zip(findings, tracer.trace([finding.proposals for finding in findings]), strict=True)
+    return [based(finding, trace) if finding.proposals else finding for finding, trace in traced]
 
 
 def same_place(
@@ -161,9 +158,8 @@ class FixTracer:
     def _rows(self) -> dict[tuple[int | None, str], int]:
         """Labels that share an id within a frame are left out, since an edit could hit the wrong one."""
         rows = self._labels
-        places = list(
-            zip(self._boxes.frame[rows].tolist(), map(str, self._boxes.label_id[rows]), strict=True)
-        )
+        frames, ids = self._boxes.frame[rows].tolist(), map(str, self._boxes.label_id[rows])
+        places = list(zip(frames, ids, strict=True))
         found: dict[tuple[int | None, str], int] = dict(zip(places, rows.tolist(), strict=True))
         if len(found) < len(places):
             found |= {place: NO_ROW for place, count in Counter(places).items() if count > 1}

@@ -84,9 +84,8 @@ class FindingQuery:
         names = RunFields(self.key)
         score = names.queue_score
         key_frames = {score: {"$gte": 0}, names.findings: {"$exists": True}}  # cameras have the score too
-        last = self.collection.find_one(
-            key_frames, {score: 1, "_id": 0}, sort=[(score, -1)], skip=skip + limit - 1
-        )
+        nth = skip + limit - 1
+        last = self.collection.find_one(key_frames, {score: 1, "_id": 0}, sort=[(score, -1)], skip=nth)
         return last[score] if last else 0
 
     def _run(self, pipeline: Pipeline) -> Iterator[dict[str, Any]]:
