@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Collection
 from hashlib import blake2b
-from typing import Any
+from typing import Any, TypeVar
 
 import fiftyone as fo
 import fiftyone.operators as foo
@@ -16,6 +16,7 @@ from ...dataset.review.findings import findings_showing_in
 from ...dataset.runs import list_runs
 from ...errors import FixyError
 from ...review import Entry, Review
+from ...review.picture import Picture
 from ...review.report import report_text
 from ...review.spot_check.drawing import ID_PREFIX
 from ...scene import Finding
@@ -23,11 +24,13 @@ from ..sight import list_records, usual_run
 from . import packing, spot_checks
 
 MAX_BREAKDOWN_ROWS = 500
-REVIEWS_KEPT = 8
+KEPT = 8  # reviews, and pictures
 
 Plain = dict[str, Any]
+T = TypeVar("T")
 
 _reviews: dict[tuple[int, str, str | None], Review] = {}
+_pictures: dict[tuple[Review, str], Picture] = {}
 
 
 class ReviewRequest(foo.Operator):
@@ -55,11 +58,23 @@ class ReviewRequest(foo.Operator):
 
 def _review(dataset: fo.Dataset, key: str, auditor: str | None) -> Review:
     """Kept between requests, for the verdicts that it has matched and the scenes that it has listed."""
-    review = _reviews.pop((id(dataset), key, auditor), None) or Review(dataset, key, auditor)
-    _reviews[id(dataset), key, auditor] = review
-    for oldest in list(_reviews)[:-REVIEWS_KEPT]:
-        _reviews.pop(oldest, None)
-    return review
+    name = id(dataset), key, auditor
+    return _keep(_reviews, name, _reviews.get(name) or Review(dataset, key, auditor))
+
+
+def _picture(review: Review, address: Plain, afresh: bool = False) -> Picture:
+    """Kept for the requests that follow the first, so that they get the same frames without reading them."""
+    name = review, address["id"]
+    kept = None if afresh else _pictures.get(name)
+    return _keep(_pictures, name, kept or review.picture(_finding(review, address)))
+
+
+def _keep(latest: dict[Any, T], name: Any, value: T) -> T:
+    latest.pop(name, None)
+    latest[name] = value
+    for oldest in list(latest)[:-KEPT]:
+        latest.pop(oldest, None)
+    return value
 
 
 def page(
@@ -114,7 +129,7 @@ def findings_in(review: Review, sample_id: str) -> Plain:
 def pictures(review: Review, findings: list[Plain]) -> Plain:
     def describe(address: Plain) -> Plain:
         try:
-            return packing.picture(review.picture(_finding(review, address)), review.current_run().model)
+            return packing.picture(_picture(review, address, afresh=True), review.current_run().model)
         except FixyError as error:
             return {"problem": str(error)}
 
@@ -122,12 +137,12 @@ def pictures(review: Review, findings: list[Plain]) -> Plain:
 
 
 def sensors(review: Review, finding: Plain, frames: list[int]) -> Plain:
-    picture = review.picture(_finding(review, finding))
+    picture = _picture(review, finding)
     return {"frames": [packing.sensors(picture, frame) for frame in frames]}
 
 
 def whole_track(review: Review, finding: Plain) -> Plain:
-    return packing.whole_track(review.picture(_finding(review, finding)))
+    return packing.whole_track(_picture(review, finding))
 
 
 def decide(
