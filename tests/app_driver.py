@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from playwright.sync_api import expect, sync_playwright
 
-TIMEOUT_MS = 120_000  # generous, since rendering is in software and the machine may be busy
+TIMEOUT_MS = 180_000  # generous, since rendering is in software and the machine may be busy
 CHROMIUM_FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",

@@ -1,6 +1,7 @@
 """Calibrated cameras on the ego's roof, and flat-shaded pictures of what they see."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -20,7 +21,7 @@ _GLASS, _TYRE, _SKIN, _CLOTH = (46, 60, 74), (24, 24, 26), (224, 178, 148), (44,
 _WHEELS = [((x, x + 0.16), 0.98, (0, 0.3), _TYRE) for x in (-0.38, 0.22)]
 # Each thing is a few blocks, lowest first: from and to along it, the width, from and to above the ground, as
 # shares of its box, and the colour, where None is the thing's own paint.
-_BLOCKS = {
+_BLOCKS: dict[int, list[tuple[Any, ...]]] = {
     CAR: [*_WHEELS, ((-0.49, 0.49), 0.96, (0.18, 0.6), None), ((-0.36, 0.18), 0.84, (0.6, 0.92), _GLASS),
           ((-0.36, 0.18), 0.84, (0.92, 0.97), None)],
     TRUCK: [*_WHEELS, ((0.26, 0.49), 0.92, (0.14, 0.5), None), ((0.26, 0.46), 0.9, (0.5, 0.74), _GLASS),

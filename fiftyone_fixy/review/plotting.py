@@ -102,7 +102,7 @@ def _draw_crop(
             halo = (
                 [withStroke(linewidth=1.7 * weight, foreground="white")] if box["own"] else []
             )  # on any photo
-            look = _look(picture, box) | {"linewidth": weight, "path_effects": halo}
+            look: Plain = _look(picture, box) | {"linewidth": weight, "path_effects": halo}
             axes.add_collection(LineCollection(list(edges), **look))
     for _, (left, top, right, bottom) in () if small else crop.detections:
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor=PATH_COLOUR))

@@ -193,15 +193,21 @@ def test_assertions_correction_selection_and_ranking(app, small_demo):
     app.submit(app.open_operator("Fixy: select for labeling"), report="Round 2 chose 5 samples")
     dataset.reload()
     assert dataset.count_values("labeling_round") == {1: 5, 2: 5, None: 20}
+    assert app.faults == []
 
-    # A sample that is added after the thumbnails were drawn gets a tile too.
-    workspace = fixy.review.create_workspace(dataset, "assertions")
-    late = dataset.first().copy(fields=["filepath", "ground_truth", *FIELDS.values()])
-    dataset.add_sample(late)
-    app.open(dataset, workspace=workspace)
+
+def test_a_workspace_opens_on_its_run_and_a_later_sample_gets_a_tile(app, audited):
+    fixy.run_assertions(audited, progress=False, **FIELDS)
+    workspace = fixy.review.create_workspace(audited, "assertions")
+    late = audited.first().copy(fields=["filepath", "ground_truth", *FIELDS.values()])
+    audited.add_sample(late)
+    app.open(audited, workspace=workspace)
     panel = Panel(app, "mouse")
     panel.choose("filter-kind", "flicker")
     panel.current()
-    dataset.reload()
+    expect(panel["timeline"].locator(".lane").last.locator("i").first).to_be_visible()  # the box to fill in
+    expect(app.cy("looker")).to_have_count(len(audited))
+    expect(app.cy("looker-error-info")).to_have_count(0)
+    audited.reload()
     assert late.assertions_thumbnail is not None
     assert app.faults == []

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import fiftyone as fo
 import numpy as np
@@ -79,7 +79,7 @@ class Surroundings:
             replace(finding, boxes=finding.boxes[:1], proposals=()) if wide else finding, track_of
         )
         piece = piece.take([row for row, _ in found])
-        numbers = [sample.get(FRAME_NUMBER_FIELD) for _, sample in found]
+        numbers: list[Any] = [sample.get(FRAME_NUMBER_FIELD) for _, sample in found]
         if not all(isinstance(number, int) for number in numbers):
             numbers = [rows.start + row for row, _ in found]
         return NearbyFrames(
