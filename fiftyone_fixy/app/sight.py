@@ -103,7 +103,6 @@ def remembered(ctx: Any, form: str) -> dict[str, Any]:
 
 def _panel_keys(space: Mapping[str, Any]) -> Iterator[str]:
     if space.get("type") == "review":
-        state = space.get("state") or {}
-        yield state.get("state", state).get("key")
+        yield (space.get("state") or {}).get("key", "")
     for child in space.get("children") or ():
         yield from _panel_keys(child)

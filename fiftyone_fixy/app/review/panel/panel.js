@@ -29,7 +29,7 @@ function Review({ session }) {
   // The App bumps this when an operator reloads the dataset, as a new run does.
   const refreshes = recoil.useRecoilValue(app.refresher);
   const [panelState, setPanelState] = spaces.usePanelState();
-  const workspaceKey = panelState?.state?.key;
+  const workspaceKey = panelState?.key;
   useEffect(() => {
     if (workspaceKey && workspaceKey !== session.workspaceKey) session.chooseRun(workspaceKey);
     else if (session.refreshes !== refreshes || !inModal) session.reload();
@@ -42,7 +42,7 @@ function Review({ session }) {
     const { key } = session.state;
     if (inModal || !key || key === workspaceKey) return;
     session.workspaceKey = key;
-    setPanelState((old) => ({ ...old, state: { key } }));
+    setPanelState((old) => ({ ...old, key }));
   }, [state.key]);
 
   useEffect(() => {
