@@ -149,7 +149,7 @@ def _errors(drawn: NDArrayFloat, true: NDArrayFloat) -> NDArrayFloat:
 
 
 def _reason(candidate: Groups) -> str:
-    scene, aspect = candidate.boxes.scene, candidate["aspect"]
+    scene, aspect = candidate.boxes.scene, int(candidate["aspect"])
     drawn, true = scene.shape[candidate["key_row"]], candidate["true_key_box"]
     frames, amount = frames_phrase(scene.frame[candidate["span"]]), candidate[_ERRORS[aspect][0]]
     physics, sensors, sense = candidate["gains"]

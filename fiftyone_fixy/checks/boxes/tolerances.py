@@ -57,7 +57,8 @@ class WitnessModel:
 
     @classmethod
     def learn(cls, heard: Sequence[tuple[Groups, Readings]], count: int) -> Self:
-        parts = [np.zeros((23, 0))]
+        # A column for each track: its usual offset, stated lasting error and scatter, then fronts and class.
+        parts = [np.zeros((3 * 7 + 2, 0))]
         for tracks, readings in heard:
             scene = tracks.boxes.scene
             rows = readings.rows
