@@ -78,8 +78,8 @@ class Check(Scorer):
     """Whether one finding fails the gate, however many mistakes are allowed."""
     discounted_by_share = False
     """Whether earlier findings explain a candidate by the share of its boxes, or else by any one of them."""
-    unseen_rate = 0.0
-    """With "hidden" learning: the share with this mistake beyond what the plainest examples reveal."""
+    least_rate = 0.0
+    """With "hidden" learning: the share assumed to have this mistake, unless the plainest reveal more."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls) and "name" not in vars(cls):

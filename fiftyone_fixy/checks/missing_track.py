@@ -22,7 +22,7 @@ from .surroundings import share_inside_labels, view_quality
 
 _RUN_ON_S = 4.0  # a chain that outlasts its labels by more may have passed to another object
 _BY_PLAIN_FRAMES = ((0, -1), (1, -0.1), (4, 0.3), (10, 1.3), (30, 2.5), (100, 3))  # log odds
-_UNSURE_SHARE = 0.35
+_UNSURE_SHARE = 0.35  # of the predictions on labels; the rest set the standard for "sure"
 _BESIDE_S = 1.0  # added boxes join up with labels that are no further away
 _DUE = 1.2  # log odds of a label being due on a middling prediction of a real object
 _CONFIRMED_SHARE = 0.3  # of a chain's boxes matching labels: it is an example of a real object
@@ -52,7 +52,7 @@ def _near_its_labels(scene: TrackedScene) -> NDArrayBool:
 class MissingTrack(Check):
     kind = "missing_track"
     learning = "hidden"
-    unseen_rate = 0.1  # labellers miss faint objects more often than plain ones
+    least_rate = 0.16  # labellers miss faint objects more often than plain ones
     stage = Stage.MISSING + 2
     discounted_by_share = True
     learned: float
@@ -73,7 +73,7 @@ class MissingTrack(Check):
                 "share_inside_another_label",
                 "share inside another label",
                 "",
-                PriorCurve((0.1, 0), (0.6, -6)),
+                PriorCurve((0.1, 0), (0.3, -3), (0.6, -11)),
             ),
             # Empty air is decisive, but points may be a hedge, and they are why a detector fired.
             lidar_feature(PriorCurve((0.02, -14), (0.1, -7), (0.3, 0))),
@@ -153,9 +153,6 @@ class MissingTrack(Check):
         )
         if len(meant) < 2:
             return self.norms.label_name(boxes.one(int(np.argmax(called == votes.argmax()))))
-        likelihood = (
-            -5 * np.log1p(classes.misfit(np.log(size)[None])[0] / 7)
-            - np.linalg.slogdet(classes.covariance)[1] / 2
-        )
+        likelihood = classes.size_likelihood(np.log(size)[None])[0]
         likelihood += np.log(classes.tracks * classes.votes[:, votes.argmax()] + 1e-9)
         return self.norms.class_name(int(meant[likelihood[meant].argmax()]))

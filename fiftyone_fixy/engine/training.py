@@ -56,7 +56,7 @@ def _fit_rule(scorer: Scorer, rule: Rule, candidates: list[Groups]) -> FittedRul
     scores = [rate(scorer, rule, fitted, tracks) for tracks in candidates]
     values = np.concatenate([scored.values for scored in scores])
     if hidden:
-        fitted = replace(fitted, bias=fitted.bias + float(np.log(mistakes + scorer.unseen_rate)))
+        fitted = replace(fitted, bias=fitted.bias + float(np.log(max(mistakes, scorer.least_rate))))
     if targets is None:
         fitted = _with_rate(scorer, rule, fitted, candidates, scores)
         fitted = _self_taught(scorer, rule, fitted, candidates)

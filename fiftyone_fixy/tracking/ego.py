@@ -11,6 +11,11 @@ from ..geometry import HEIGHT, LENGTH, YAW, ground_position, nearby_pairs, wrap_
 from ..geometry.arrays import Column, NDArrayComplex, NDArrayFloat, NDArrayInt
 from .motion import TOP_SPEED_MPS
 
+_LEAST_REACH_M = 3.0  # between one object's boxes in neighbouring frames, however close in time
+_HEADING_NOISE_RAD = 0.1
+_SUPPORT_WORTH = 3.0  # log odds for a motion, for each unit of boxes that it lines up
+_COSTLY_MPS = 40.0  # a speed that costs one such log odds, so that the slower of two equal motions wins
+
 DRIFT_MPS = 0.7
 """How fast standing objects may still seem to move after the estimate."""
 
@@ -55,11 +60,14 @@ def _pair_table(
 ) -> tuple[Column, ...]:
     """(steps, _PAIRS) tables of look-alike boxes in neighbouring frames: before, after, turn, weight."""
     position, log_size = ground_position(boxes), np.log(boxes[:, LENGTH : HEIGHT + 1])
-    reach_m = 3 + TOP_SPEED_MPS * min(float(np.median(dt)), 1.0)
+    reach_m = _LEAST_REACH_M + TOP_SPEED_MPS * min(float(np.median(dt)), 1.0)
     i, j = nearby_pairs(position, frame + 1, position, frame, reach_m)
     turn = wrap_angle(boxes[i, YAW] - boxes[j, YAW], np.pi)
     limit = _TOP_TURN_RATE * dt[frame[i]]
-    unlike = np.square((log_size[i] - log_size[j]) / _SIZE_SPREAD).sum(axis=1) + (turn / (0.1 + limit)) ** 2
+    unlike = (
+        np.square((log_size[i] - log_size[j]) / _SIZE_SPREAD).sum(axis=1)
+        + (turn / (_HEADING_NOISE_RAD + limit)) ** 2
+    )
     weight = np.sqrt(trust[i] * trust[j]) / (1 + unlike / 6)
     kept, place = _top_of_each(frame[i], weight, _PAIRS)
     tables = []
@@ -104,7 +112,7 @@ def _smoothest(
         return np.zeros(len(dt)), np.zeros(len(dt), complex)
     time_s = np.cumsum(dt)
     turn_rate, velocity = turn_rate[seen], velocity[seen]
-    gain = 3 * support[seen] - np.abs(velocity) / 40
+    gain = _SUPPORT_WORTH * support[seen] - np.abs(velocity) / _COSTLY_MPS
     change = np.abs(velocity[1:, :, None] - velocity[:-1, None]) ** 2
     change += (_LEVER_M * (turn_rate[1:, :, None] - turn_rate[:-1, None])) ** 2
     allowed = (_ACCELERATION_MPS2 * np.diff(time_s[seen])) ** 2 + (_SHIFT_NOISE_M / dt[seen[1:]]) ** 2

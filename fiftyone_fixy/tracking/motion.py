@@ -20,7 +20,11 @@ _VELOCITY_LAG_S = 0.15  # an end's velocity is that of a moment before
 _SIZE_SPREAD = np.array([0.14, 0.11, 0.09])  # of one object's log length, width and height between boxes
 _ELONGATED = 0.5  # log of length over width; the heading of anything rounder is barely observable
 _HEADING_SPREAD_RAD, _WILD_HEADINGS = (0.1, 0.4), (0.06, 0.4)  # of elongated objects, and of round ones
-_TURN_RATE = 0.12  # rad/s
+_TURN_RATE, _LONGEST_TURN_S = 0.12, 2.0  # rad/s, and for how long
+_ANY_HEADING_RAD, _SUREST_HEADING = 0.8, 2.5  # the spread between strangers, and the most that a match gains
+_SAME_SIZE = 1.5  # log odds of one object, given exactly one size
+_SIZE_DEGREES, _CLIMB_DEGREES = 5, 3  # of Student's t
+_CAR_LENGTH_M, _NOISE_BY_LENGTH = 4.0, (0.3, 4)  # a centre's variance grows with length, within these factors
 _HEIGHT_NOISE_M, _HEAVE_MPS, _ROAD_SLOPE = 0.3, 0.4, 0.04
 
 
@@ -66,7 +70,7 @@ class Ends(NamedTuple):
         return cls(
             time_s,
             ground_position(boxes),
-            np.square(noise_m) * np.clip(boxes[:, LENGTH] / 4, 0.3, 4),
+            np.square(noise_m) * np.clip(boxes[:, LENGTH] / _CAR_LENGTH_M, *_NOISE_BY_LENGTH),
             np.zeros(count, complex),
             np.full(count, UNKNOWN_VARIANCE),
             boxes[:, YAW],
@@ -133,12 +137,14 @@ def _motion_evidence(earlier: Ends, later: Ends, dt: NDArrayFloat, drift_mps: fl
 def _look_evidence(earlier: Ends, later: Ends, dt: NDArrayFloat) -> NDArrayFloat:
     """Size, heading and height above the ground change little."""
     resized = np.square(later.log_size - earlier.log_size) @ _SIZE_SPREAD**-2
-    size = 1.5 - 3 * np.log1p(resized / 5)
+    size = _SAME_SIZE - (_SIZE_DEGREES + 1) / 2 * np.log1p(resized / _SIZE_DEGREES)
     elongated = earlier.log_size[:, 0] - earlier.log_size[:, 1] > _ELONGATED
-    spread = np.where(elongated, *_HEADING_SPREAD_RAD) + _TURN_RATE * np.minimum(dt, 2)
+    spread = np.where(elongated, *_HEADING_SPREAD_RAD) + _TURN_RATE * np.minimum(dt, _LONGEST_TURN_S)
     wild = np.where(elongated, *_WILD_HEADINGS)
     turned = wrap_angle(later.yaw - earlier.yaw, np.pi) / spread
-    heading = np.log(wild + (1 - wild) * np.minimum(0.8 / spread, 2.5) * np.exp(-(turned**2) / 2))
+    heading = np.log(
+        wild + (1 - wild) * np.minimum(_ANY_HEADING_RAD / spread, _SUREST_HEADING) * np.exp(-(turned**2) / 2)
+    )
     moved_m = np.abs(later.position - earlier.position)
     climb = (later.z - earlier.z) / (_HEIGHT_NOISE_M + _HEAVE_MPS * dt + _ROAD_SLOPE * moved_m)
-    return size + heading - 2 * np.log1p(climb**2 / 3)
+    return size + heading - (_CLIMB_DEGREES + 1) / 2 * np.log1p(climb**2 / _CLIMB_DEGREES)

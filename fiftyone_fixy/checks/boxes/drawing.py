@@ -54,7 +54,7 @@ def evidenced(scene: TrackedScene, rows: NDArrayInt, log_odds: float, anchor: in
 
 def seen_size(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:
     """(3,) by these predictions, of which the plainest count most."""
-    return np.exp(np.average(np.log(scene.shape[rows, SIZE]), axis=0, weights=blur_of(scene, rows) ** -2))
+    return np.exp(np.average(np.log(scene.shape[rows, SIZE]), axis=0, weights=blur_of(scene, rows) ** -4))
 
 
 def draw(scene: TrackedScene, rows: NDArrayInt, frame: NDArrayInt, size: NDArrayFloat) -> NDArrayFloat:
