@@ -13,7 +13,7 @@ CALLED = "camera_called"
 
 # A detector errs alike along a track, so each track is seen at some share of the usual rate. Rows: that
 # share, how many real objects have it, and how many empty places, which may lie in line with something real.
-_RATES = np.array([[1.0, 0.5, 0.15, 0.0], [0.8, 0.12, 0.05, 0.03], [0.01, 0.01, 0.03, 0.95]])
+_RATES = np.array([[1.0, 0.5, 0.15, 0.0], [0.87, 0.09, 0.03, 0.01], [0.01, 0.01, 0.03, 0.95]])
 _MOST_OPINIONS = 6.0  # what all the frames of a track are worth
 _SUREST_CLASS = 4.0  # log odds
 

@@ -90,7 +90,7 @@ class SpuriousLabel(Check):
             fact(_PASSED_THROUGH, "share that others pass through", "", PriorCurve((0.15, 0), (0.5, 2))),
             fact("comes_and_goes_in_plain_view", "labelled in", "frames", LogScore(_brief)),
             lidar_feature(LogScore(_on_nothing)),
-            camera_feature(-3, 5, sign=-1),
+            camera_feature(-4, 5, sign=-1),
         ]
     )
 
