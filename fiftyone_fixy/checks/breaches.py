@@ -10,8 +10,9 @@ import numpy as np
 from ..geometry import NDArrayBool, NDArrayFloat, NDArrayObject
 from ..guideline import CLASS, EVERY_SIDE, POINT_COUNTS, SIDES, ClassRules, Guideline
 from ..loa import Observations
+from ..phrases import counted
 from ..tracking.calibration import fold
-from .drafts import Edits, counted
+from .drafts import Edits
 from .label_tracks import SIZE
 from .lidar import COUNTED
 

@@ -70,10 +70,6 @@ def frames_phrase(frames: NDArrayInt) -> str:
     return f"frame {first}" if first == last else f"frames {first}-{last}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" + "s" * (count != 1)
-
-
 def range_phrase(scene: TrackedScene, shape: NDArrayFloat) -> str:
     """Such as ", as near as 12 m"; nothing where the sensor's place is unknown."""
     nearest = np.hypot(shape[:, 0], shape[:, 1]).min()

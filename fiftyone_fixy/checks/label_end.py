@@ -14,12 +14,13 @@ from ..geometry import (
     ground_position,
 )
 from ..loa import Contrast, Groups, PriorCurve, Rule
+from ..phrases import counted
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
 from .boxes.drawing import draw, evidenced
 from .camera import camera_feature
 from .check import Check, Stage, fact
-from .drafts import Draft, counted, frames_phrase, range_phrase
+from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions
 from .label_tracks import SIZE, barely_labelled, label_tracks
 from .registry import register

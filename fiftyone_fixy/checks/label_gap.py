@@ -5,12 +5,13 @@ from scipy.special import expit
 
 from ..geometry import YAW, Column, NDArrayFloat, NDArrayInt, wrap_angle
 from ..loa import Groups, PriorCurve, Rule
+from ..phrases import counted
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
 from .boxes.drawing import draw
 from .camera import camera_feature
 from .check import Check, Stage, fact
-from .drafts import Draft, counted, frames_phrase, range_phrase
+from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions, is_ignored
 from .label_tracks import SIZE, label_tracks
 from .lidar import RAYS, RAYS_IN_GAP, lidar_feature, measured, solidity

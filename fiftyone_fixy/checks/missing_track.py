@@ -7,12 +7,13 @@ from scipy.special import expit
 
 from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, Observations, PriorCurve, Rule, TrackFeature
+from ..phrases import counted
 from ..scene import NONE, TrackedScene
 from .boxes.drawing import draw, evidenced, seen_size
 from .camera import camera_feature
 from .chains import chain_features, over_time
 from .check import Check, Stage, fact
-from .drafts import Draft, counted, frames_phrase, range_phrase
+from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions
 from .label_tracks import SIZE, barely_labelled
 from .lidar import lidar_feature

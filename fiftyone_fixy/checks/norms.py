@@ -106,6 +106,6 @@ def _solid_predictions(scene: TrackedScene) -> NDArrayBool:
 def _class_sizes(log_sizes: NDArrayFloat, classes: NDArrayInt, count: int) -> Spread:
     """Classes differ too much for the pool to stand in for one, so each leans on the prior instead."""
     own = [log_sizes[classes == number] for number in range(count)]
-    each = [Spread.fit(s, np.zeros(len(s)), 1, _PRIOR_CLASS_SPREAD, trust=6, quantile=0.7) for s in own]
+    each = [Spread.fit(s, np.zeros(len(s), int), 1, _PRIOR_CLASS_SPREAD, trust=6, quantile=0.7) for s in own]
     scale = np.vstack([spread.scale for spread in each]).clip(_LEAST_CLASS_SPREAD)
     return Spread(np.vstack([spread.centre for spread in each]), scale)

@@ -11,11 +11,12 @@ from scipy.special import log_expit
 
 from ..geometry import YAW, NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges, ground_position, wrap_angle
 from ..loa import Groups, LogScore, PriorCurve, Rule
+from ..phrases import counted
 from ..scene import TrackedScene, once_per_scene
 from .camera import camera_feature
 from .check import Check, Stage, fact
 from .detectability import runs_beside, sightings
-from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
+from .drafts import Draft, Edits, frames_phrase, range_phrase
 from .label_tracks import label_tracks
 from .lidar import ON_NOTHING, lidar_feature, solidity
 from .registry import register

@@ -7,11 +7,12 @@ import numpy as np
 
 from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..loa import Groups, LogScore, PriorCurve, Rule
+from ..phrases import counted
 from ..scene import NONE, TrackedScene
 from .camera import camera_feature, existence_log_odds, share_seen
 from .check import Check, Stage, fact
 from .detectability import detected_share, runs_beside
-from .drafts import Draft, Edits, counted, frames_phrase, range_phrase
+from .drafts import Draft, Edits, frames_phrase, range_phrase
 from .label_tracks import label_tracks
 from .lidar import ON_NOTHING, Returns, lidar_feature, solidity
 from .registry import register

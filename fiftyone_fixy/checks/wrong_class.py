@@ -5,6 +5,7 @@ from scipy.special import logsumexp
 
 from ..geometry import NDArrayFloat
 from ..loa import Groups, PriorCurve, Rule
+from ..phrases import counted
 from ..scene import TrackedScene
 from .boxes.readings import SIZES
 from .boxes.tolerances import WITNESSES
@@ -12,7 +13,7 @@ from .camera import class_log_likelihood, share_called
 from .chains import travel_speed
 from .check import Check, Stage, fact, judged_fact
 from .classes import ClassTraits, class_parts, log_size_density
-from .drafts import Draft, Edits, counted, frames_phrase
+from .drafts import Draft, Edits, frames_phrase
 from .label_tracks import SIZE
 from .registry import register
 

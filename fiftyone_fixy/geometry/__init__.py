@@ -1,6 +1,6 @@
 """Boxes, overlap, poses and cameras, as plain arrays."""
 
-from .arrays import Column, NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject
+from .arrays import Column, NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject, sum_by
 from .boxes import (
     HEIGHT,
     LENGTH,

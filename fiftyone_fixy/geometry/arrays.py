@@ -13,3 +13,8 @@ NDArrayComplex = NDArray[np.complexfloating]
 """Positions and directions on the ground as x + iy, so that a turn is a product."""
 Column = NDArray[Any]
 """A value for each item, of a type that is up to whoever measures it."""
+
+
+def sum_by(group: NDArrayInt, values: Column, groups: int = 0) -> NDArrayFloat:
+    """For each group number from 0, and at least `groups` of them. Floats even where there are no values."""
+    return np.bincount(group, values, groups).astype(float, copy=False)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...geometry import LENGTH, NDArrayFloat, NDArrayInt, ground_position, nearby_pairs
+from ...geometry import LENGTH, NDArrayFloat, NDArrayInt, ground_position, nearby_pairs, sum_by
 from ...loa import Groups
 from ...scene import NONE, TrackedScene
 from ...scene.tracked import once_per_scene
@@ -56,7 +56,7 @@ def _follow_chains(scene: TrackedScene, found: NDArrayInt) -> None:
     track, chain, together = scene.track[i[one]], scene.chain[j[one]], np.bincount(pair)
     lengths = np.bincount(scene.track[labels])[track], np.bincount(scene.chain[scene.leads])[chain]
     alongside = np.flatnonzero((2 * together > lengths[1]) & (4 * together > lengths[0]))
-    merit = np.bincount(pair, rank[j])[alongside]
+    merit = sum_by(pair, rank[j])[alongside]
     kept = np.isin(pair, alongside[greedy_pairs(track[alongside], chain[alongside], merit)])
     i, j = i[kept], j[kept]
     best = best_of_each(i, rank[j])

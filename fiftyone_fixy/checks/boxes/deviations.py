@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from typing_extensions import Self
 
-from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges
+from ...geometry import Column, NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges, sum_by
 from .estimate import Estimate
 from .levels import NEGLIGIBLE
 from .readings import ASPECT_OF, ASPECTS, DIMENSIONS, LONG, SIZES
@@ -37,10 +37,10 @@ class Deviations:
         apart = _loss(excess * estimate.cost)
         common = _loss(estimate.common * estimate.cost[:, line.starts])
         aspect, start, stop = _nested_stretches(line, apart, estimate.kink_sigma[LONG, line.starts])
-        wholly, track = np.nonzero(common > _NOTICEABLE)
-        whole = np.arange(len(start) + len(track)) >= len(start)
-        aspect, start = np.append(aspect, wholly), np.append(start, line.starts[track])
-        stop = np.append(stop, line.starts[track] + line.count[track])
+        wholly, wrong = np.nonzero(common > _NOTICEABLE)
+        whole = np.arange(len(start) + len(wrong)) >= len(start)
+        aspect, start = np.append(aspect, wholly), np.append(start, line.starts[wrong])
+        stop = np.append(stop, line.starts[wrong] + line.count[wrong])
 
         owner, slots = expand_ranges(start, stop - start)
         own, shared, track = aspect[owner], whole[owner], line.track[slots]
@@ -54,9 +54,9 @@ class Deviations:
     def __len__(self) -> int:
         return len(self.start)
 
-    def sum(self, values: NDArrayFloat) -> NDArrayFloat:
+    def sum(self, values: Column) -> NDArrayFloat:
         """(m,) from (p,)."""
-        return np.bincount(self.owner, values, len(self))
+        return sum_by(self.owner, values, len(self))
 
     def max(self, values: NDArrayFloat) -> NDArrayFloat:
         return np.maximum.reduceat(values, np.searchsorted(self.owner, np.arange(len(self))))

@@ -120,7 +120,7 @@ def _axis(motion: Motion, spinning: NDArrayFloat, sensors: Testimony) -> NDArray
 def _true_size(motion: Motion, sensors: Testimony, sense: Testimony) -> tuple[NDArrayFloat, NDArrayFloat]:
     """(3, tracks) the witnesses' log size, and its variance. Amends what they say of the centre."""
     line, drawn = motion.line, np.log(motion.size[:, motion.line.starts])
-    sizes = [Testimony(*(part[SIZES] for part in said[:3]), said.front) for said in (sensors, sense)]
+    sizes = [said.about(SIZES) for said in (sensors, sense)]
     seen, usual = (line.mean(motion.log_size - said.error, said.precision) for said in sizes)
     by_sensors, by_class = (said.worth(line) for said in sizes)
     seen = np.where(by_sensors > 0, seen, drawn)
@@ -156,15 +156,13 @@ def _follow(
     change = (
         suspect_step**2 + _FIRST_PACE**2 * drift * line.dt_s + 3 * line.blur(jump, 1) + line.blur(jump, 8)
     )
-    readings = [(said.error[channels], said.precision[channels]) for said in testimonies]
-    weights = [precision for _, precision in readings]
+    error = np.array([said.error[channels] for said in testimonies])
+    weight = precision = np.array([said.precision[channels] for said in testimonies])
     for rounds_left in reversed(range(_ROUNDS)):
-        pull = sum(weight * error for weight, (error, _) in zip(weights, readings, strict=True))
-        offset = line.smooth(sum(weights), pull, 1 / (drift + change), kink_weight, kink)
+        pull = (weight * error).sum(axis=0)
+        offset = line.smooth(weight.sum(axis=0), pull, 1 / (drift + change), kink_weight, kink)
         if rounds_left:
             step = np.abs(line.step(offset))
             change = 2 * step**2 / (1 + step / _LEAP)
-            weights = [
-                precision / (1 + precision * (error - offset) ** 2 / 4) for error, precision in readings
-            ]
+            weight = precision / (1 + precision * (error - offset) ** 2 / 4)
     return offset

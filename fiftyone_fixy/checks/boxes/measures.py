@@ -94,12 +94,13 @@ def _witness(
 
     others = line.sum((ASPECTS @ said.precision > 0) * 1.0)[found.aspect, track] - count * ~found.whole
     overall = line.sum(misfit(ASPECTS @ (_axial(said.error - level) ** 2 * said.precision)))
+    latest_s, earliest_s = (way * found.max(np.where(heard, way * time_s, -np.inf)) for way in (1, -1))
     inputs = {
         "gain": mean(gain),
         "front": mean(front),
         "left": mean(after),
         "count": count,
-        "seconds": 3 * sum(found.max(np.where(heard, way * time_s, -np.inf)) for way in (1, -1)).clip(0),
+        "seconds": 3 * (latest_s - earliest_s).clip(0),
         "cover": mass / found.sum(found.loss),
         "others": others * ~found.whole,
         "elsewhere": (overall[found.aspect, track] - found.sum(before) * ~found.whole + 1) / (others + 1),

@@ -29,6 +29,9 @@ class Readings(NamedTuple):
     sigma: NDArrayFloat  # (m, 7) the error of one reading
     lasting: NDArrayFloat  # (m, 7) the error that all readings of a track share
 
+    def take(self, places: NDArrayInt) -> "Readings":
+        return Readings(self.rows[places], self.shape[places], self.sigma[places], self.lasting[places])
+
 
 def misfit(squared_sigmas: NDArrayFloat) -> NDArrayFloat:
     """Minus the log likelihood of a heavy-tailed error (Student's, with 4 degrees), but for a constant."""

@@ -28,13 +28,14 @@ class Testimony(NamedTuple):
     error: NDArrayFloat  # each label less what the witnesses say
     precision: NDArrayFloat  # 0 where they say nothing
     lasting: NDArrayFloat  # the variance that does not average out along a track
-    front: (
-        NDArrayComplex  # (n,) its angle is the error in heading, its length the log odds that the front is so
-    )
+    front: NDArrayComplex  # (n,) its angle is the error in heading, and its length the log odds of that front
 
     @classmethod
     def silence(cls, count: int) -> Self:
         return cls(np.zeros((7, count)), np.zeros((7, count)), np.zeros((7, count)), np.zeros(count, complex))
+
+    def about(self, channels: slice) -> "Testimony":
+        return Testimony(self.error[channels], self.precision[channels], self.lasting[channels], self.front)
 
     def worth(self, line: Timeline) -> NDArrayFloat:
         """(7, tracks) the precision of the mean reading. Neighbours err alike, so n are worth its root."""

@@ -3,10 +3,14 @@
 A series has the boxes along its last axis, so a (k, n) array is k series.
 """
 
+from typing import TypeVar
+
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from ...geometry import NDArrayFloat, NDArrayInt
+from ...geometry import NDArrayComplex, NDArrayFloat, NDArrayInt
+
+Series = TypeVar("Series", NDArrayFloat, NDArrayComplex)
 
 _SHORTEST_STEP_S = 1e-3
 _ANCHOR = 1e-4  # a faint pull toward zero, so that a series without readings has a solution
@@ -56,13 +60,13 @@ class Timeline:
         total = np.cumsum(values, axis=-1)
         return (total.take(last, axis=-1) - (total - values).take(first, axis=-1)) / (last - first + 1)
 
-    def step(self, values: NDArrayFloat) -> NDArrayFloat:
+    def step(self, values: Series) -> Series:
         """The change on arriving at each box; 0 at a track's first."""
         steps = np.zeros_like(values)
         steps[..., 1:] = values[..., 1:] - values[..., :-1]
         return steps * self.follows
 
-    def kink(self, values: NDArrayFloat) -> NDArrayFloat:
+    def kink(self, values: Series) -> Series:
         """How far the step out of each box differs from the step into it; 0 at a track's ends."""
         steps = values[..., 1:] - values[..., :-1]
         kinks = np.zeros_like(values)

@@ -65,9 +65,7 @@ class WitnessModel:
             kept = np.flatnonzero(scene.usable[rows])
             if not len(kept):
                 continue
-            readings = Readings(
-                *(part[kept[np.argsort(scene.track[rows[kept]], kind="stable")]] for part in readings)
-            )
+            readings = readings.take(kept[np.argsort(scene.track[rows[kept]], kind="stable")])
             rows = readings.rows
             line = Timeline(scene.time_s[rows], np.unique(scene.track[rows], return_inverse=True)[1])
             offset, sigma, lasting = offsets(scene, readings, readings.shape[:, YAW])
@@ -135,7 +133,8 @@ class Tolerances:
     @classmethod
     def learn(cls, scenes: Sequence[TrackedScene], norms: Norms) -> Self:
         each = [tracks for tracks in map(label_tracks, scenes) if len(tracks)]
-        rough, classes = [np.zeros((7, 0))], [np.zeros(0, int)]
+        rough: list[NDArrayFloat] = [np.zeros((7, 0))]
+        classes = [np.zeros(0, int)]
         for tracks in each:
             scene, rows = tracks.boxes.scene, tracks.boxes.rows
             kept = (tracks.count > 4) & tracks.any(scene.usable[rows])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...geometry import NDArrayBool, NDArrayFloat, box_offset_m
+from ...geometry import NDArrayBool, NDArrayFloat, box_offset_m, sum_by
 from ...loa import Groups, PriorCurve, Rule
 from ...scene import NONE, TrackedScene
 from ...tracking import Calibration
@@ -143,7 +143,7 @@ def _against_detector(
         return _unrelated(tracks, calibration)
     labels = FramedBoxes(tracks.boxes.shape, tracks.boxes.frame)
     gain = labels.moved(correction).fit_to(found) - labels.fit_to(found)
-    by_frame = np.bincount(labels.frame, gain, len(tracks.boxes.scene.frame_time_s)).astype(float)
+    by_frame = sum_by(labels.frame, gain, len(tracks.boxes.scene.frame_time_s))
     stretch = _best_stretch(by_frame)
     whole = by_frame[~stretch].sum() >= -_HARMED * by_frame[stretch].sum()
     within = stretch[labels.frame] | whole

@@ -68,7 +68,7 @@ def match_columns(header: Sequence[Any], columns: Mapping[str, str], where: str)
     plain = [plain_name(cell) for cell in header]
     if unknown := sorted(set(columns) - set(_MEANINGS)):
         raise FixyError(
-            f"columns maps our names to yours, and {unknown[0]!r} is not one of: {some(_OTHER_NAMES, 99)}"
+            f"columns maps our names to yours, and {unknown[0]!r} is not one of: {', '.join(_OTHER_NAMES)}"
         )
     chosen = {
         plain_name(theirs): _MEANINGS[ours] for ours, theirs in columns.items() if plain_name(theirs) in plain

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 from typing_extensions import Self
 
-from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt
+from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, sum_by
 from ...loa.logistic import fit_logistic
 from ...loa.scores import Curve
 from ...scene import TrackedScene
@@ -50,7 +50,7 @@ class _Examples(NamedTuple):
 
     def by_class(self, values: NDArrayFloat | NDArrayBool, class_count: int) -> NDArrayFloat:
         """Sums in which each track weighs 1."""
-        return np.bincount(self.class_index, values / np.bincount(self.track)[self.track], class_count)
+        return sum_by(self.class_index, values / np.bincount(self.track)[self.track], class_count)
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,8 @@ def _assign(
     """
     i, j = pairs_by_frame(drawn.frame, found.frame)
     iou = rectangle_iou(drawn.corners_px[i], found.corners_px[j])
-    i, j, iou = (column[iou >= _LEAST_IOU] for column in (i, j, iou))
+    near = iou >= _LEAST_IOU
+    i, j, iou = i[near], j[near], iou[near]
     free = np.flatnonzero((owner[j] == NONE) | (owner[j] == partner[i]))
     # Overlap decides between objects, and confidence between a detector's repeats of one.
     chosen = free[greedy_pairs(i[free], j[free], (iou + sureness[j])[free])]
