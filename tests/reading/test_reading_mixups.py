@@ -15,23 +15,26 @@ def drawn(n):
 
 
 @pytest.mark.parametrize(
-    ("labels", "predictions", "refused"),
+    ("labels", "predictions", "outcome"),
     [
-        ({"predictions": scored}, {"ground_truth": drawn}, True),
-        ({"predictions": drawn}, {"ground_truth": drawn}, True),
-        ({"second": scored}, {"boxes": drawn}, True),
-        ({"ground_truth": scored}, {"predictions": drawn}, False),  # a detector's boxes, accepted
-        ({"second": scored}, {"boxes": scored}, False),
+        ({"predictions": scored}, {"ground_truth": drawn}, "refused"),
+        ({"predictions": drawn}, {"ground_truth": drawn}, "refused"),
+        ({"second": scored}, {"boxes": drawn}, "warned"),
+        ({"second": scored}, {"ground_truth": drawn}, "warned"),
+        ({"ground_truth": scored}, {"predictions": drawn}, "read"),  # a detector's boxes, accepted
+        ({"second": scored}, {"boxes": scored}, "read"),
+        ({"results": scored}, {"auto_labels": scored}, "read"),
     ],
 )
-def test_swapped_labels_and_predictions_are_named(dataset_name, labels, predictions, refused):
+def test_swapped_labels_and_predictions_are_named(dataset_name, caplog, labels, predictions, outcome):
     dataset = store(dataset_name, frames(**labels, **predictions))
     fields = {"label_field": next(iter(labels)), "pred_fields": list(predictions)}
-    if refused:
+    if outcome == "refused":
         with pytest.raises(FixyError, match="look swapped"):
             plan(dataset, **fields)
     else:
         assert plan(dataset, **fields).scenes
+    assert ("may be swapped" in caplog.text) == (outcome == "warned")
 
 
 def test_a_frame_number_is_refused_as_the_scene_under_any_name(dataset_name):

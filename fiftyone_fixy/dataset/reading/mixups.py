@@ -1,5 +1,6 @@
-"""Refuses fields that are of the right type but chosen for the wrong part, which would yield only noise."""
+"""Notices fields that are of the right type but chosen for the wrong part, which would yield only noise."""
 
+import logging
 import re
 
 import fiftyone as fo
@@ -10,6 +11,8 @@ from .layout import Layout
 from .plan import ScenePlan
 from .schema import holds_time
 from .values import Document
+
+logger = logging.getLogger(__name__)
 
 # Each runs from the likeliest name to the least.
 LABEL_NAMES = ("^ground_?truth$", "^gt$", "ground_?truth|(^|_)gt(_|$)", "label|annot|human|vendor")
@@ -28,24 +31,30 @@ def best_named(names: list[str], patterns: tuple[str, ...]) -> str | None:
 
 
 def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> None:
-    """`boxes` are some of each field's. Confidences and names each have a vote on which is the detector's."""
+    """`boxes` are some of each field's. Refuses only where the confidences leave the names in no doubt.
 
-    def like_a_detector(field: str) -> tuple[int, int]:
-        scored = len({repr(box.get("confidence")) for box in boxes[field]} - {"None"}) > 1
-        return scored, bool(best_named([field], PREDICTION_NAMES)) - bool(best_named([field], LABEL_NAMES))
+    Labels keep their confidences when a vendor accepts a detector's boxes, so those alone only warn.
+    """
+
+    def scored(field: str) -> bool:
+        return len({repr(box.get("confidence")) for box in boxes[field]} - {"None"}) > 1
+
+    def named_like(field: str) -> int:
+        """1 for a detector's output, -1 for labels, and 0 for neither or both."""
+        return bool(best_named([field], PREDICTION_NAMES)) - bool(best_named([field], LABEL_NAMES))
 
     labels = layout.label_field
     for predictions in layout.pred_fields:
-        if labels and boxes[labels] and boxes[predictions]:
-            by_scores, by_names = np.subtract(like_a_detector(labels), like_a_detector(predictions))
-            if min(by_scores, by_names) >= 0 and (by_scores or by_names > 1):
-                sign = "has confidences, which" if by_scores else "is named like a detector's output, which"
-                raise FixyError(
-                    f"label_field={labels!r} and pred_field={predictions!r} look swapped: {labels!r} {sign} "
-                    f"{predictions!r} {'lacks' if by_scores else 'is not'}. Swap them. To rank a detector's "
-                    'own mistakes, also pass task="predictions". '
-                    'If these are your labels, put "label" in their name.'
-                )
+        if not (labels and boxes[labels] and boxes[predictions]) or scored(predictions):
+            continue
+        given = f"label_field={labels!r} and pred_field={predictions!r}"
+        if (named_like(labels), named_like(predictions)) == (1, -1):
+            raise FixyError(
+                f"{given} look swapped: {labels!r} is named like a detector's output, and {predictions!r} "
+                'like labels. Swap them. To rank a detector\'s own mistakes, also pass task="predictions".'
+            )
+        if scored(labels) and named_like(labels) >= named_like(predictions):
+            logger.warning("%s may be swapped: only the labels have confidences", given)
 
 
 def check_scene_field(dataset: fo.Dataset, layout: Layout, scenes: list[ScenePlan] | None = None) -> None:
