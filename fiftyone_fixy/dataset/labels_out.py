@@ -2,8 +2,7 @@
 
 import logging
 import math
-import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path, PureWindowsPath
@@ -14,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from ..errors import FixyError
 from ..geometry import SE3, NDArrayFloat, PinholeCamera
+from ..scene.findings import Vector
 from ..sensors import cloud_files
 from .reading import Layout, ScenePlan, StoredScene, fetch_frames, read_scene
 from .reading.documents import labels_of, visible_ids
@@ -29,17 +29,14 @@ logger = logging.getLogger(__name__)
 
 _NOT_ATTRIBUTES = {*SHAPE_ATTRIBUTES, "label", "confidence", "original_id", "source_id", "index", "instance"}
 _NOT_ATTRIBUTES |= {"attributes", "tags", "bounding_box", "mask", "mask_path"}
-_PRIVATE = "_.*"
-
-Triple = tuple[float, float, float]
 
 
 @dataclass(frozen=True, eq=False)
 class Cuboid:
     label: str
-    centre: Triple
-    size: Triple  # along its own x, y and z
-    angles: Triple  # FiftyOne's: about its own x, then y, then z
+    centre: Vector
+    size: Vector  # along its own x, y and z
+    angles: Vector  # FiftyOne's: about its own x, then y, then z
     track: Hashable  # None without one
     original_id: str | None
     source_id: str | None
@@ -85,8 +82,8 @@ class LabelledScene:
     cameras: list[PinholeCamera]
 
 
-def cuboid_of(box: Document, id_attr: str | None = "index", computed: str = _PRIVATE) -> Cuboid | None:
-    """None for a box without a 3D shape. Attributes that match the pattern `computed` are left out."""
+def cuboid_of(box: Document, id_attr: str | None = "index", computed: Container[str] = ()) -> Cuboid | None:
+    """None for a box without a 3D shape. The `computed` attributes are left out."""
     centre, size = numbers(box.get("location")), numbers(box.get("dimensions"))
     angles = numbers(box.get("rotation") or [0, 0, 0])
     if box.get("quaternion"):  # overrides the angles, as in the viewer
@@ -100,7 +97,7 @@ def cuboid_of(box: Document, id_attr: str | None = "index", computed: str = _PRI
     attributes = {
         name: plain
         for name, value in values.items()
-        if name not in _NOT_ATTRIBUTES and name != id_attr and not re.fullmatch(computed, name)
+        if not (name in _NOT_ATTRIBUTES or name in computed or name == id_attr or name.startswith("_"))
         if (plain := _plain(value)) is not None
     }
     track = track_key(values.get(id_attr)) if id_attr else None
@@ -113,13 +110,12 @@ def read_labels(samples: "SampleCollection", given: Mapping[str, Any]) -> Iterat
     """What a dataset or view holds. Fields that are not `given` are those of an audit, or else guessed."""
     from .reading.listing import REPEATED_FRAMES
     from .reading.planning import plan_scenes
-    from .runs import list_runs
+    from .runs import computed_attributes
 
     plan, dataset = plan_scenes(samples, _layout(samples, given)), samples._root_dataset
     if repeated := plan.counts[REPEATED_FRAMES]:
         raise FixyError(f"{repeated} frames have the scene and time of another. Leave them out with a view.")
-    evaluated = (f"{key}(_id|_iou)?" for key in dataset.list_evaluations())
-    computed = "|".join([_PRIVATE, *(f"{key}_.*" for key in list_runs(dataset)), *evaluated])
+    computed = computed_attributes(dataset)
     for piece in plan.scenes:
         stored = read_scene(dataset._sample_collection, piece)
         named = list(_frames(dataset._sample_collection, piece, stored, computed))
@@ -133,9 +129,9 @@ def read_labels(samples: "SampleCollection", given: Mapping[str, Any]) -> Iterat
 
 def _layout(samples: "SampleCollection", given: Mapping[str, Any]) -> Layout:
     from .reading.guess import guess_layout
-    from .runs import list_runs, load_run
+    from .runs import list_records
 
-    used = [Layout.from_dict(load_run(samples, key).layout) for key in list_runs(samples)]
+    used = [Layout.from_dict(run.layout) for run in list_records(samples)]
     fields = ("label_field", "scene_field", "time_field", "pose_field")
     usable = [
         layout
@@ -153,7 +149,7 @@ def _layout(samples: "SampleCollection", given: Mapping[str, Any]) -> Layout:
 
 
 def _frames(
-    collection: Any, piece: ScenePlan, stored: StoredScene, computed: str
+    collection: Any, piece: ScenePlan, stored: StoredScene, computed: set[str]
 ) -> Iterator[tuple[str, LabelledFrame]]:
     """Those in view, each with a name for it as a scene of its own."""
     layout, frames, visible = piece.layout, stored.scene.frames, visible_ids(collection, piece)

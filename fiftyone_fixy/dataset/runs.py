@@ -74,6 +74,17 @@ def list_runs(samples: SampleCollection) -> list[str]:
     return sorted(_stored_records(samples._root_dataset))
 
 
+def list_records(samples: SampleCollection) -> list[RunRecord]:
+    """Those runs, in the same order."""
+    return [RunRecord.from_json(text) for _, text in sorted(_stored_records(samples._root_dataset).items())]
+
+
+def computed_attributes(dataset: fo.Dataset) -> set[str]:
+    """The attributes that runs and FiftyOne's evaluations write on boxes. All others are people's."""
+    evaluated = {key + ending for key in dataset.list_evaluations() for ending in ("", "_id", "_iou")}
+    return evaluated.union(*(RunFields(key).on_boxes for key in list_runs(dataset)))
+
+
 def find_run(samples: SampleCollection, key: str) -> RunRecord | None:
     text = _stored_records(samples._root_dataset).get(key)
     return None if text is None else RunRecord.from_json(text)

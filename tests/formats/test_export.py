@@ -27,7 +27,7 @@ from round_trips import (
 )
 from scipy.spatial.transform import Rotation
 
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, compute_fixy
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.formats import FORMATS, export_labels, import_table
 
@@ -238,3 +238,13 @@ def test_without_its_copy_of_the_source_an_export_must_be_from_scratch(tmp_path,
     (scene,) = (recording.scene for recording in FORMATS["supervisely"].read(tmp_path / "out"))
     assert scene.boxes.attributes["original_id"].tolist() == [CAR, WALKER, CAR, CAR]
     assert scene.boxes.attributes["occluded"].tolist() == [None, None, True, True]
+
+
+def test_an_attribute_that_starts_like_a_run_s_is_the_user_s(tmp_path):
+    dataset = imported("supervisely", episode(tmp_path / "source"))
+    compute_fixy(dataset, None, key="qa", progress=False)
+    sample = dataset.exists("ground_truth.detections.0").first()
+    sample.ground_truth.detections[0]["qa_status"] = "seen"
+    sample.save()
+    table = pd.read_csv(export_labels(dataset, tmp_path / "labels.csv", "table").path)
+    assert [name for name in table if name.startswith("qa_")] == ["qa_status"]

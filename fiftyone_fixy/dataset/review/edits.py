@@ -93,18 +93,16 @@ def is_undone(boxes: list[Document], undo: Document) -> bool:
     )
 
 
-def undo_edit(
-    boxes: list[Document], undo: Document, runs: Collection[str], own_tags: Collection[str]
-) -> bool:
+def undo_edit(boxes: list[Document], undo: Document, computed: set[str], own_tags: Collection[str]) -> bool:
     """Says whether it is undone now. A box that somebody has since worked on is left as it is.
 
-    `runs` are the keys of the dataset's runs and evaluations. Neither their values nor `own_tags` are work.
+    Neither the dataset's `computed` attributes nor `own_tags` are work.
     """
     if is_undone(boxes, undo):
         return True
     if undo["action"] == "delete":
         # The values of a run that has been deleted would look like the user's, and block its key.
-        stale = {name for key in undo.get("runs", ()) if key not in runs for name in RunFields(key).on_boxes}
+        stale = {name for key in undo["runs"] for name in RunFields(key).on_boxes} - computed
         boxes.insert(undo["position"], {n: value for n, value in undo["before"].items() if n not in stale})
         return True
     position = _position(boxes, undo["id"])
@@ -116,10 +114,9 @@ def undo_edit(
             del box[name]
         box.update(undo["before"])
         return True
-    prefixes = tuple(f"{key}_" for key in runs)
-    gained = (n for n in box.keys() - undo["after"].keys() - _IDS_AND_TAGS if box[n] not in (None, [], {}))
+    gained = box.keys() - undo["after"].keys() - _IDS_AND_TAGS - computed
     tagged = set(box.get("tags") or ()) - set(own_tags)
-    if tagged or any(not f"{name}_".startswith(prefixes) for name in gained):
+    if tagged or any(box[name] not in (None, [], {}) for name in gained):
         return False
     del boxes[position]
     return True

@@ -20,7 +20,7 @@ from ..fields import check_writable, stored_schema, with_attributes
 from ..reading import StoredScene
 from ..reading.values import Document, dig
 from ..records import check_version, from_record, to_record
-from ..runs import find_run, list_runs, refresh
+from ..runs import computed_attributes, find_run, list_runs, refresh
 from .edits import BoxEdit, apply_edit, is_undone, undo_edit
 from .fields import declare, label_fields, review_paths
 from .rewriting import rewrite_samples
@@ -156,7 +156,7 @@ class Ledger:
         dataset, finder, ids = self._dataset, _FieldFinder(self._dataset), {fix.id for fix in fixes}
         paths, samples = review_paths(dataset, "applied"), set().union(*(fix.samples for fix in fixes))
         claims = list(review_paths(dataset, "tagged").values())
-        runs = [*list_runs(dataset), *dataset.list_evaluations()]
+        computed = computed_attributes(dataset)
         for key, path in paths.items():
             hosts = self._collection.find(
                 {f"{path}.verdict": {"$in": [fix.verdict for fix in fixes]}}, [path]
@@ -179,7 +179,7 @@ class Ledger:
                     undone = [
                         boxes is not None
                         and undo["id"] not in deleted  # by a later fix, whose revert will bring it back
-                        and undo_edit(boxes, undo | {"runs": record.get("runs", [key])}, runs, own_tags)
+                        and undo_edit(boxes, undo | {"runs": record.get("runs", [key])}, computed, own_tags)
                         for undo in reversed(undos)
                     ][::-1]
                     results += [(_id_of(record), done) for done in undone]
