@@ -191,6 +191,9 @@ def _frames(
 
 
 def _in_sensor_axes(box: Cuboid, stored: StoredScene, world_from_frame: SE3 | None) -> Cuboid:
+    if stored.axes.legacy:
+        x, y, z = box.centre
+        box = replace(box, centre=(x, y - box.size[1] / 2, z))
     if stored.axes.kitti_zoo:
         x, y, z, length, width, height, yaw = undo_kitti_zoo(box.upright[None])[0][0].tolist()
         box = replace(box, centre=(x, y, z), size=(length, width, height), angles=(0.0, 0.0, yaw))

@@ -248,3 +248,11 @@ def test_an_attribute_that_starts_like_a_run_s_is_the_user_s(tmp_path):
     sample.save()
     table = pd.read_csv(export_labels(dataset, tmp_path / "labels.csv", "table").path)
     assert [name for name in table if name.startswith("qa_")] == ["qa_status"]
+
+
+def test_legacy_coordinates_are_exported_as_drawn(tmp_path):
+    dataset, box = fo.Dataset(), fo.Detection(label="car", location=[10, 0, 0], dimensions=[4, 2, 1.5])
+    dataset.add_sample(fo.Sample(tmp_path / "0.pcd", ground_truth=fo.Detections(detections=[box])))
+    dataset.app_config.plugins["3d"] = {"useLegacyCoordinates": True}
+    table = pd.read_csv(export_labels(dataset, tmp_path / "labels.csv", "table").path)
+    assert table[["x", "y", "z"]].to_numpy().tolist() == [[10, -1, 0]]
