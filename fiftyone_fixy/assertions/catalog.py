@@ -54,7 +54,7 @@ def fingerprint(value: Any) -> str:
         return repr(value)
     held = [cell.cell_contents for cell in value.__closure__ or ()]
     # Later versions of marshal write the same code in several ways.
-    return repr([marshal.dumps(value.__code__, 2), value.__defaults__, held])
+    return repr([marshal.dumps(value.__code__, 2), value.__defaults__, value.__kwdefaults__, held])
 
 
 def _flatten(given: Any, name: str | None) -> list[Assertion]:

@@ -83,3 +83,16 @@ def test_boxes_in_the_world_are_checked_there_and_still_meet_the_camera(dataset_
     options = {"camera_field": "seen", "pose_field": "mount", "in_world": True, **ORDER}
     findings = fixy.run_assertions(dataset, assertions="sensor_agreement", **options).findings
     assert sorted(finding.location for finding in findings) == [(70, 19, -1), (120, 19, -1)]
+
+
+def test_changed_only_notices_another_default_of_a_keyword(dataset_name):
+    dataset = sequences(dataset_name, scenes="ab")
+
+    def run(usual):
+        def crowded(window, *, most=usual):
+            return len(window.now.output) > most
+
+        return fixy.run_assertions(dataset, assertions=crowded, changed_only=True, **ORDER)
+
+    assert not run(100).findings
+    assert run(0).findings
