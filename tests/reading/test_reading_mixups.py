@@ -23,7 +23,8 @@ def drawn(n):
         ({"second": scored}, {"ground_truth": drawn}, "warned"),
         ({"ground_truth": scored}, {"predictions": drawn}, "read"),  # a detector's boxes, accepted
         ({"second": scored}, {"boxes": scored}, "read"),
-        ({"results": scored}, {"auto_labels": scored}, "read"),
+        ({"results": scored}, {"auto_labels": scored}, "warned"),
+        ({"results": drawn}, {"auto_labels": scored}, "read"),
     ],
 )
 def test_swapped_labels_and_predictions_are_named(dataset_name, caplog, labels, predictions, outcome):

@@ -206,13 +206,14 @@ def set_read_only(dataset, path, value):
     field.save()
 
 
-def test_reverting_keeps_an_added_box_that_a_labeller_has_worked_on(drives, review):
+@pytest.mark.parametrize("attribute", ["occluded", "fixy_checked"])
+def test_reverting_keeps_an_added_box_that_a_labeller_has_worked_on(drives, review, attribute):
     missing = first(review, "missing_track").finding
     review.confirm(missing)
     before = set(drives.distinct("ground_truth.detections.id"))
     review.apply_proposals()
     added = drives[missing.sample_id].ground_truth.detections[-1].id
-    edit(drives, BoxRef(missing.sample_id, "ground_truth", added), occluded=False)
+    edit(drives, BoxRef(missing.sample_id, "ground_truth", added), **{attribute: False})
     audit(drives)  # what runs and evaluations write on the other added boxes is no edit
     drives.evaluate_detections("predictions", "ground_truth", eval_key="eval", progress=False)
     assert len(review.revert_proposals().left) == 1

@@ -45,16 +45,17 @@ def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> None:
 
     labels = layout.label_field
     for predictions in layout.pred_fields:
-        if not (labels and boxes[labels] and boxes[predictions]) or scored(predictions):
+        if not (labels and boxes[labels] and boxes[predictions]):
             continue
         given = f"label_field={labels!r} and pred_field={predictions!r}"
-        if (named_like(labels), named_like(predictions)) == (1, -1):
+        by_names = named_like(labels) - named_like(predictions)
+        if by_names == 2 and not scored(predictions):
             raise FixyError(
                 f"{given} look swapped: {labels!r} is named like a detector's output, and {predictions!r} "
                 'like labels. Swap them. To rank a detector\'s own mistakes, also pass task="predictions".'
             )
-        if scored(labels) and named_like(labels) >= named_like(predictions):
-            logger.warning("%s may be swapped: only the labels have confidences", given)
+        if scored(labels) and (by_names == 2 or (by_names >= 0 and not scored(predictions))):
+            logger.warning("%s may be swapped, going by their names and confidences", given)
 
 
 def check_scene_field(dataset: fo.Dataset, layout: Layout, scenes: list[ScenePlan] | None = None) -> None:
