@@ -44,10 +44,12 @@ class Claim:
 
 
 @contextmanager
-def hold_claim(database: Database, dataset_id: str, key: str) -> Iterator[Claim]:
-    """Refuses if a live run holds the key, and outwaits a dead one."""
+def hold_claim(database: Database, dataset_id: str, key: str, busy: str = "") -> Iterator[Claim]:
+    """Refuses if a live run holds the key, in the words `busy` if given, and outwaits a dead one."""
     claim = Claim(dataset_id, key, uuid4().hex)
-    _take(database, claim)
+    if not _take(database, claim):
+        advice = "Wait for it to end, or choose another key"
+        raise FixyError(busy or f"Another run is using the key {key!r} on this dataset. {advice}")
     released = threading.Event()
     threading.Thread(target=_beat, args=(database, claim, released), daemon=True).start()
     try:
@@ -59,21 +61,18 @@ def hold_claim(database: Database, dataset_id: str, key: str) -> Iterator[Claim]
             database[COLLECTION].delete_one(claim.held)
 
 
-def _take(database: Database, claim: Claim) -> None:
+def _take(database: Database, claim: Claim) -> bool:
     claims = database[COLLECTION]
     first_seen, deadline = None, time.monotonic() + LAPSE_S
     while True:
         with suppress(DuplicateKeyError):
             claims.insert_one(claim.held | {"beats": 0})
-            return
+            return True
         if (holder := claims.find_one(claim.slot)) is None:
             continue
         first_seen = first_seen or holder
         if holder != first_seen:
-            raise FixyError(
-                f"Another run is using the key {claim.key!r} on this dataset. "
-                "Wait for it to end, or choose another key"
-            )
+            return False
         if time.monotonic() > deadline:
             claims.delete_one(holder)
         else:

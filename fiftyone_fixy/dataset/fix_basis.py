@@ -66,7 +66,6 @@ class FixTracer:
 
     def __init__(self, stored: StoredScene) -> None:
         self.stored, self._boxes, self._frames = stored, stored.scene.boxes, stored.scene.frames
-        self.frame_of = {sample_id: frame for frame, sample_id in enumerate(self._frames.sample_id)}
         self._is_sequence = stored.scene.sequential and len(self._frames) > 1  # single frames may be pooled
         self._labels = np.flatnonzero(stored.scene.human)
         self.shape = self._boxes.shape
@@ -78,7 +77,7 @@ class FixTracer:
             self.label[self._labels] = list(map(stored.stored_labels.get, self._boxes.label_id[self._labels]))
 
     def row_of(self, box: BoxRef | None) -> int:
-        return self._rows.get((self.frame_of.get(box.sample_id), box.label_id), NO_ROW) if box else NO_ROW
+        return self._rows.get((box.sample_id, box.label_id), NO_ROW) if box else NO_ROW
 
     def track_of(self, row: int) -> NDArrayInt:
         """The labels with this one's id, in order of time."""
@@ -90,7 +89,7 @@ class FixTracer:
     def trace(self, fixes: Sequence[Sequence[Proposal]]) -> list[Trace | None]:
         """None for a fix that is empty, or names a sample or label that is gone."""
         proposals = [proposal for fix in fixes for proposal in fix]
-        frame = np.array([self.frame_of.get(p.sample_id, NO_ROW) for p in proposals], int)
+        frame = np.array([self.stored.frame_of.get(p.sample_id, NO_ROW) for p in proposals], int)
         shape = np.array([(*p.location, *p.dimensions, p.yaw) for p in proposals]).reshape(-1, 7)
         target = np.array([self.row_of(p.target) for p in proposals], int)
         donor = np.array([self.row_of(p.identity_from) for p in proposals], int)
@@ -155,12 +154,12 @@ class FixTracer:
         return digest.hexdigest()
 
     @cached_property
-    def _rows(self) -> dict[tuple[int | None, str], int]:
+    def _rows(self) -> dict[tuple[str, str], int]:
         """Labels that share an id within a frame are left out, since an edit could hit the wrong one."""
         rows = self._labels
-        frames, ids = self._boxes.frame[rows].tolist(), map(str, self._boxes.label_id[rows])
-        places = list(zip(frames, ids, strict=True))
-        found: dict[tuple[int | None, str], int] = dict(zip(places, rows.tolist(), strict=True))
+        samples, ids = self._frames.sample_id[self._boxes.frame[rows]], map(str, self._boxes.label_id[rows])
+        places = list(zip(samples, ids, strict=True))
+        found = dict(zip(places, rows.tolist(), strict=True))
         if len(found) < len(places):
             found |= {place: NO_ROW for place, count in Counter(places).items() if count > 1}
         return found

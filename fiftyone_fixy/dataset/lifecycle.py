@@ -9,7 +9,7 @@ from typing import Any
 
 import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
-from pymongo.errors import ConnectionFailure, NotPrimaryError, OperationFailure
+from pymongo.errors import ConnectionFailure, OperationFailure
 
 from ..errors import FixyError
 from . import fields, queue_view, runs
@@ -110,7 +110,7 @@ def holding(dataset: fo.Dataset, key: str) -> Iterator[Claim]:
     try:
         with hold_claim(database, str(dataset._doc.id), RunFields(key).key) as claim:
             yield claim
-    except (ConnectionFailure, NotPrimaryError, OperationFailure) as error:
+    except (ConnectionFailure, OperationFailure) as error:
         if isinstance(error, OperationFailure) and error.code not in _SHUTDOWN_CODES:
             raise
         raise FixyError(

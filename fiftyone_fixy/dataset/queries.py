@@ -13,11 +13,10 @@ from pymongo.errors import CursorNotFound
 from ..scene import Finding
 from .names import RunFields
 from .reading import Layout, Plan, ScenePlan
+from .reading.plan import Pipeline
 from .reading.views import as_shown, samples_in_view
 from .records import from_record
 from .runs import list_runs, serialize_stages
-
-Pipeline = list[dict[str, Any]]
 
 BATCH = 200
 MAX_SELECTED = 400_000  # ids in a view: a query holds 16 MB

@@ -15,15 +15,19 @@ from .names import RunFields
 MAX_INDEXES = 48  # of the 64 that MongoDB allows a collection; the rest are for reviews and the user
 
 
+def slice_view(dataset: fo.Dataset, group_slice: str | None) -> fo.DatasetView:
+    """Stays on the slice when it is saved. A saved view of groups would open on the default one."""
+    view = dataset.view()
+    if group_slice not in (None, dataset.default_group_slice):
+        return view.select_group_slices(group_slice)
+    if group_slice is not None:
+        view.group_slice = group_slice
+    return view
+
+
 def queue_view(samples: SampleCollection, key: str, group_slice: str | None) -> fo.DatasetView:
     """One sample for each key frame, best first."""
-    dataset, queue_score = samples._root_dataset, RunFields(key).queue_score
-    view = dataset.view()
-    # A saved view forgets its slice and opens on the default one.
-    if group_slice not in (None, dataset.default_group_slice):
-        view = view.select_group_slices(group_slice)
-    elif group_slice is not None:
-        view.group_slice = group_slice
+    view, queue_score = slice_view(samples._root_dataset, group_slice), RunFields(key).queue_score
     return view.match({queue_score: {"$gte": 0}}).sort_by(queue_score, reverse=True, create_index=False)
 
 

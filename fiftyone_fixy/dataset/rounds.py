@@ -12,6 +12,7 @@ from fiftyone.core.collections import SampleCollection
 from ..errors import FixyError
 from ..geometry import NDArrayFloat
 from .fields import declare
+from .queue_view import slice_view
 from .reading.boxes import confidences
 from .reading.documents import labels_of
 from .reading.schema import slice_query
@@ -84,12 +85,7 @@ class Rounds:
         return number
 
     def view(self, number: int, group_slice: str | None) -> fo.DatasetView:
-        view = self._dataset.view()
-        if group_slice != self._dataset.default_group_slice:
-            view = view.select_group_slices(group_slice)
-        elif group_slice is not None:
-            view.group_slice = group_slice
-        return view.match({self.round_field: number})
+        return slice_view(self._dataset, group_slice).match({self.round_field: number})
 
 
 def firing_rates(target: Target, fields: Sequence[str]) -> list[float | None]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import FixyError
+from .reading.documents import labels_of
 from .reading.values import Document
 from .records import check_version
 
@@ -42,7 +43,7 @@ def save_copy(folder: Path, source: SourceFiles, samples: list[Document]) -> Pat
     boxes = {
         sample["frame"]: [
             {name: value for name, value in box.items() if name not in _NOT_KEPT}
-            for box in (sample.get(LABEL_FIELD) or {}).get("detections", ())
+            for box in labels_of(sample, LABEL_FIELD) or ()
         ]
         for sample in samples
     }

@@ -63,7 +63,7 @@ def ingest_scenes(
                     schema.observe(samples)
                     digest.add(samples)
                     _insert(dataset, samples)
-        if not schema.has_samples:
+        if dataset._sample_collection.find_one({}, ["_id"]) is None:
             raise FixyError("Nothing was imported: the source holds no frames")
         if not schema.has_boxes:
             logger.warning("The source holds no boxes, so the dataset has frames but nothing to audit")

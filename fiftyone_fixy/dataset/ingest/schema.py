@@ -18,13 +18,12 @@ class Schema:
     """Gathers the types of all values, since a later scene may hold a fraction where the first held none."""
 
     def __init__(self) -> None:
-        self.has_samples = self.has_boxes = False
+        self.has_boxes = False
         self._types: dict[str, set[Any]] = defaultdict(set)  # by path; a list's type is (list, its items')
         self._slices: dict[str, str] = {}
 
     def observe(self, samples: list[Document]) -> None:
         for sample in samples:
-            self.has_samples = True
             for name, value in sample.items():
                 if name == "group":
                     self._slices[value["name"]] = sample["_media_type"]

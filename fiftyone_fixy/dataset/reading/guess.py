@@ -21,6 +21,7 @@ from .schema import (
     holds_transforms,
     original_boxes,
     slice_query,
+    slices_of,
 )
 from .shapes import read_shapes
 from .values import Document, dig
@@ -48,9 +49,7 @@ def field_choices(samples: fo.Dataset | fo.DatasetView) -> dict[str, list[str]]:
     dataset = samples._dataset
     kinds = {"boxes": holds_boxes, "scene": holds_scene, "time": holds_time, "pose": holds_pose}
     choices = {kind: fields_that(dataset, suits) for kind, suits in kinds.items()}
-    return choices | {
-        "slices": [n for n, media in (dataset.group_media_types or {}).items() if media in MEDIA_3D]
-    }
+    return choices | {"slices": slices_of(dataset, *MEDIA_3D)}
 
 
 def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
@@ -60,9 +59,8 @@ def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
     layout = with_dynamic_groups(view, Layout())
     if fields:
         with suppress(FixyError):
-            layout = replace(
-                layout, group_slice=choose_slice(view, Layout(pred_fields=fields), boxes_3d=True)
-            )
+            group_slice = choose_slice(view, Layout(pred_fields=fields), boxes_3d=True)
+            layout = replace(layout, group_slice=group_slice)
 
     def examples(field: str, path: str) -> list[Document]:
         query = slice_query(dataset, layout.group_slice) if layout.group_slice else {}
@@ -76,8 +74,8 @@ def guess_layout(samples: fo.Dataset | fo.DatasetView) -> Layout:
         boxes = [b for d in examples(field, f"{field}.detections.0") for b in labels_of(d, field) or ()]
         if read_shapes(boxes)[1].any():
             scored[field] = any(box.get("confidence") is not None for box in boxes)
-    unscored = [name for name in scored if not scored[name] and not best_named([name], PREDICTION_NAMES)]
     unlike_predictions = [name for name in scored if not best_named([name], PREDICTION_NAMES)]
+    unscored = [name for name in unlike_predictions if not scored[name]]
     labels = (
         best_named(unscored, LABEL_NAMES)
         or best_named(unlike_predictions, LABEL_NAMES)

@@ -53,6 +53,10 @@ def fields_that(dataset: fo.Dataset, suits: Callable[[fo.Field], bool]) -> list[
     return [name for name, f in schema if name not in _BUILT_IN and MARK not in (f.info or ()) and suits(f)]
 
 
+def slices_of(dataset: fo.Dataset, *media_types: str) -> list[str]:
+    return [name for name, media in (dataset.group_media_types or {}).items() if media in media_types]
+
+
 def original_boxes(dataset: fo.Dataset) -> list[str]:
     """The fields of detections, but for corrected copies, which are no second opinion."""
     fields = fields_that(dataset, holds_boxes)
@@ -133,8 +137,7 @@ def viewer_settings(dataset: fo.Dataset) -> dict[str, object]:
 
 def camera_fields(dataset: fo.Dataset) -> dict[str, list[str]]:
     """By image slice, the fields that may hold its 2D boxes."""
-    slices = (dataset.group_media_types or {}).items()
-    return {name: original_boxes(dataset) for name, media in slices if media == "image"}
+    return {name: original_boxes(dataset) for name in slices_of(dataset, "image")}
 
 
 def _check(

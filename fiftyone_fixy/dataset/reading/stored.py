@@ -47,7 +47,7 @@ class StoredScene:
     def restore(self, finding: Finding) -> Finding:
         """The finding and its proposals in the dataset's scenes and coordinates, still as upright boxes."""
         if self.plan.pooled_from is not None:
-            frame, numbers = self._frame_of[finding.sample_id], self.scene.frames.number
+            frame, numbers = self.frame_of[finding.sample_id], self.scene.frames.number
             name, row, time_s = self.plan.pooled_from[frame]
             number = row if numbers is None else int(numbers[frame])
             finding = replace(
@@ -62,7 +62,7 @@ class StoredScene:
         """(n, 7) upright boxes, from the dataset's coordinates into the scene's."""
         if self.stored_from_scene is None:
             return shapes
-        return SE3(self.stored_from_scene[self._frame_of[sample_id]]).untransform_boxes(shapes)
+        return SE3(self.stored_from_scene[self.frame_of[sample_id]]).untransform_boxes(shapes)
 
     def box_attributes(self, proposal: Proposal) -> dict[str, Any]:
         """A restored proposal as a detection's attributes, in the labels' own axes and with their ids."""
@@ -75,11 +75,11 @@ class StoredScene:
         return attributes
 
     @cached_property
-    def _frame_of(self) -> dict[str, int]:
+    def frame_of(self) -> dict[str, int]:
         return {sample_id: frame for frame, sample_id in enumerate(self.scene.frames.sample_id)}
 
     def _row_of(self, box: BoxRef) -> int:
-        boxes, frame = self.scene.boxes, self._frame_of[box.sample_id]
+        boxes, frame = self.scene.boxes, self.frame_of[box.sample_id]
         return next(
             row
             for row in range(*np.searchsorted(boxes.frame, [frame, frame + 1]))
@@ -89,7 +89,7 @@ class StoredScene:
 
     def _stored_place(self, box: Finding | Proposal) -> dict[str, Any]:
         assert self.stored_from_scene is not None
-        moved = transform_boxes(_shape(box)[None], self.stored_from_scene[self._frame_of[box.sample_id]])
+        moved = transform_boxes(_shape(box)[None], self.stored_from_scene[self.frame_of[box.sample_id]])
         x, y, z, *_, yaw = moved[0].tolist()
         return {"location": (x, y, z), "yaw": yaw}
 

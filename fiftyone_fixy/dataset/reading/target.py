@@ -13,7 +13,7 @@ from .cameras import check_calibration
 from .layout import FRAMES, Contents, Layout
 from .plan import Plan
 from .planning import plan_scenes
-from .schema import MEDIA_3D, slice_query, stored_path
+from .schema import MEDIA_3D, slice_query, slices_of, stored_path
 from .views import as_view
 
 LIST_NAMES = {fo.Detections: "detections", fo.Classifications: "classifications", fo.Classification: None}
@@ -82,7 +82,7 @@ def plan_target(
 
 def _find_camera(lidar: Target, field: str, group_slice: str | None) -> Target:
     dataset = lidar.dataset
-    images = [name for name, media in (dataset.group_media_types or {}).items() if media == "image"]
+    images = slices_of(dataset, "image")
     if lidar.contents.dimensions != 3 or not images:
         raise FixyError("camera_field needs 3D boxes in a grouped dataset that also has a slice of images")
     if group_slice is None:

@@ -29,8 +29,8 @@ def thumbnail_field(key: str) -> str:
 
 
 def _mark(key: str, name: str) -> dict[str, Any]:
-    """A field's `info`. It stays with the field when that is renamed or copied."""
-    return {MARK: {"review": key, "name": name}}
+    """For a field's `info`. It stays with the field when that is renamed or copied."""
+    return {"review": key, "name": name}
 
 
 def review_paths(dataset: fo.Dataset, part: str) -> dict[str, str]:
@@ -41,7 +41,7 @@ def review_paths(dataset: fo.Dataset, part: str) -> dict[str, str]:
     paths: dict[str, str] = {}
     for path, info in stored_schema(dataset).items():
         key = (mark := mark_in(info)).get("review")
-        if key and mark == _mark(key, f"{key}_{part}")[MARK] and (key not in paths or path == mark["name"]):
+        if key and mark == _mark(key, f"{key}_{part}") and (key not in paths or path == mark["name"]):
             paths[key] = path
     return paths
 
@@ -67,11 +67,11 @@ def add_fields(dataset: fo.Dataset, key: str, options: dict[str, dict[str, Any]]
     """
     schema = stored_schema(dataset)
     for name in options.keys() & schema.keys():
-        if not _is_ours(schema, key, name):
+        if mark_in(schema[name]) != _mark(key, name):
             raise FixyError(f"Reviewing {key!r} would overwrite your field {name!r}. Rename that field")
     missing = [name for name in options if name not in schema]
     for name in missing:
-        field = foo.create_field(name, info=_mark(key, name), **options[name])
+        field = foo.create_field(name, info={MARK: _mark(key, name)}, **options[name])
         document = foo.SampleFieldDocument.from_field(field).to_dict()
         dataset._sample_collection.database.datasets.update_one(
             {"_id": dataset._doc.id, "sample_fields.name": {"$ne": name}},
@@ -119,14 +119,10 @@ def delete_review(dataset: fo.Dataset, key: str) -> None:
     dataset = refresh(dataset._root_dataset)
     parts = [part for part in _PARTS if part != "applied" or not _count(dataset, part, key)]
     ours = [path for part in parts if (path := review_paths(dataset, part).get(key))]
-    if _is_ours(stored_schema(dataset), key, thumbnail_field(key)):
-        ours.append(thumbnail_field(key))
+    if mark_in(stored_schema(dataset).get(thumbnails := thumbnail_field(key))) == _mark(key, thumbnails):
+        ours.append(thumbnails)
     if ours:
         dataset.delete_sample_fields(ours)
     name = workspace_name(key)
     if dataset.has_workspace(name) and '"review"' in dataset.load_workspace(name).to_json():
         dataset.delete_workspace(name)
-
-
-def _is_ours(schema: dict[str, dict[str, Any]], key: str, name: str) -> bool:
-    return bool(schema.get(name, {}).get(MARK) == _mark(key, name)[MARK])

@@ -6,14 +6,13 @@ whole if any of them is APPLIED. A record goes only once it is undone; until the
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import fiftyone as fo
 from bson import ObjectId, json_util
 
-from ...errors import FixyError
 from ...scene import Finding
 from ..claims import hold_claim
 from ..fields import check_writable, stored_schema, with_attributes
@@ -96,13 +95,8 @@ class Ledger:
     @contextmanager
     def editing(self) -> Iterator[None]:
         """Makes the body the only one that applies or reverts."""
-        claim = hold_claim(self._collection.database, str(self._dataset._doc.id), "(fixes)")
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(claim)
-            except FixyError:
-                busy = "Somebody else is applying or reverting fixes here. Try again after that"
-                raise FixyError(busy) from None
+        busy = "Somebody else is applying or reverting fixes here. Try again after that"
+        with hold_claim(self._collection.database, str(self._dataset._doc.id), "(fixes)", busy):
             refresh(self._dataset)
             yield
 

@@ -43,7 +43,7 @@ def add_tag(dataset: fo.Dataset, findings: list[Finding], tag: str) -> None:
             claims[:] = [claim for claim in claims if not _is_on(claim, target, tag)]
 
     check_taggable(dataset, findings)
-    _retag(dataset._root_dataset, _targets(dataset, findings), add)
+    _retag(dataset, _targets(dataset, findings), add)
 
 
 def claim_tag(dataset: fo.Dataset, verdict: Verdict, finding: Finding) -> None:

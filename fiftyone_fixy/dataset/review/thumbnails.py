@@ -11,9 +11,10 @@ from PIL import Image
 from ...errors import FixyError
 from ...geometry import NDArrayFloat
 from ...sensors import read_cloud
-from ..names import MARK, RunFields
+from ..fields import mark_in
+from ..names import RunFields
 from ..reading import Layout
-from ..reading.schema import MEDIA_3D
+from ..reading.schema import MEDIA_3D, slices_of
 from ..runs import find_run, refresh
 from .fields import add_fields, thumbnail_field
 
@@ -31,18 +32,14 @@ def add_thumbnails(dataset: fo.Dataset, key: str, layout: Layout) -> int:
     media_type = dataset.group_media_types[layout.group_slice] if layout.group_slice else dataset.media_type
     if existing.keys() - {field} or media_type not in MEDIA_3D:
         return 0
-    add_fields(
-        dataset,
-        key,
-        {field: {"ftype": fo.EmbeddedDocumentField, "embedded_doc_type": OrthographicProjectionMetadata}},
-    )
+    options = {"ftype": fo.EmbeddedDocumentField, "embedded_doc_type": OrthographicProjectionMetadata}
+    add_fields(dataset, key, {field: options})
     collection, names, blank = dataset._sample_collection, RunFields(key), _cover(dataset, field, layout)
     drawn = 0
     for score in (names.queue_score, names.score):
         lacking = {score: {"$gte": 0}, f"{field}.filepath": str(blank)}
-        for sample in list(
-            collection.find(lacking, ["filepath", field]).sort(score, -1).limit(10 * MAX_THUMBNAILS)
-        ):
+        likeliest = collection.find(lacking, ["filepath", field]).sort(score, -1).limit(10 * MAX_THUMBNAILS)
+        for sample in list(likeliest):
             if drawn < MAX_THUMBNAILS and (points := _points(sample["filepath"])) is not None:
                 path = str(blank.with_name(f"{key}-{sample['_id']}.png"))
                 _draw(points, sample[field]["min_bound"], sample[field]["max_bound"]).save(path)
@@ -55,8 +52,7 @@ def add_thumbnails(dataset: fo.Dataset, key: str, layout: Layout) -> int:
 def cover_new_samples(dataset: fo.Dataset) -> bool:
     """Gives a blank to the samples added since thumbnails were drawn, and says whether there were any."""
     for field, declared in dataset.get_field_schema(embedded_doc_type=OrthographicProjectionMetadata).items():
-        mark = (declared.info or {}).get(MARK)
-        if not isinstance(mark, dict) or mark.get("name") != field or declared.read_only:
+        if (mark := mark_in(declared.info)).get("name") != field or declared.read_only:
             continue
         newest = dataset._sample_collection.find_one(_in_3d(dataset), [field], sort=[("created_at", -1)])
         if newest is not None and newest.get(field) is None:
@@ -77,33 +73,25 @@ def _cover(dataset: fo.Dataset, field: str, layout: Layout) -> Path:
 
 
 def _in_3d(dataset: fo.Dataset) -> dict[str, Any]:
-    slices = [name for name, media in (dataset.group_media_types or {}).items() if media in MEDIA_3D]
+    slices = slices_of(dataset, *MEDIA_3D)
     return {f"{dataset.group_field}.name": {"$in": slices}} if slices else {}
 
 
 def _metadata(layout: Layout, filepath: str) -> dict[str, Any]:
     """A MongoDB expression for the square that holds a sample's boxes."""
-    locations = {
-        "$concatArrays": [{"$ifNull": [f"${s.field}.detections.location", []]} for s in layout.sources]
-    }
-
-    def edge(axis: int, extreme: str, rounding: str) -> Any:
-        values = {"$map": {"input": locations, "in": {"$arrayElemAt": ["$$this", axis]}}}
-        finite = {"$filter": {"input": values, "cond": {"$gt": ["$$this", -np.inf]}}}
-        return {"$multiply": [{rounding: {"$divide": [{"$ifNull": [{extreme: finite}, 0]}, GRID_M]}}, GRID_M]}
+    lists = [{"$ifNull": [f"${source.field}.detections.location", []]} for source in layout.sources]
+    edges = {}
+    for axis in (0, 1):
+        values = {"$map": {"input": {"$concatArrays": lists}, "in": {"$arrayElemAt": ["$$this", axis]}}}
+        finite = fo.ViewExpression(values).filter(fo.ViewField() > -np.inf)
+        edges[f"low{axis}"] = ((finite.min().if_null(0) / GRID_M).floor() * GRID_M).to_mongo()
+        edges[f"high{axis}"] = ((finite.max().if_null(0) / GRID_M).ceil() * GRID_M).to_mongo()
+    low, high = ([fo.ViewExpression(f"$${end}{axis}") for axis in (0, 1)] for end in ("low", "high"))
+    side = (high[0] - low[0]).max(high[1] - low[1]) + GRID_M
 
     def corner(sign: int) -> list[Any]:
-        reach = {
-            "$multiply": [
-                sign,
-                {"$add": [{"$max": [{"$subtract": [f"$$high{a}", f"$$low{a}"]} for a in (0, 1)]}, GRID_M]},
-            ]
-        }
-        return [*({"$divide": [{"$add": [f"$$low{a}", f"$$high{a}", reach]}, 2]} for a in (0, 1)), 0.0]
+        return [*(((low[axis] + high[axis] + sign * side) / 2).to_mongo() for axis in (0, 1)), 0.0]
 
-    edges = {f"low{a}": edge(a, "$min", "$floor") for a in (0, 1)} | {
-        f"high{a}": edge(a, "$max", "$ceil") for a in (0, 1)
-    }
     metadata: dict[str, Any] = {"_cls": "OrthographicProjectionMetadata", "filepath": {"$literal": filepath}}
     metadata |= {"min_bound": corner(-1), "max_bound": corner(1), "width": SIZE_PX, "height": SIZE_PX}
     return {"$let": {"vars": edges, "in": metadata}}

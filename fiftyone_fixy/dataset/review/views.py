@@ -11,6 +11,7 @@ from ...scene import BoxRef, Finding
 from ..names import RunFields
 from ..queue_view import queue_view
 from ..reading import Layout, ScenePlan
+from ..reading.documents import labels_of
 from .tags import samples_of
 from .workspace import colours
 
@@ -29,12 +30,10 @@ def track_view(dataset: fo.Dataset, key: str, finding: Finding, scene: ScenePlan
     )
     wanted = {*map(str, on_track), *samples_of(finding)}
     view = _audited(dataset, layout).select([str(i) for i in in_order if str(i) in wanted], ordered=True)
+    tracked = ViewField(names.track) == fo.ViewExpression.literal(finding.track)
     for field in (source.field for source in layout.sources if finding.track):
         suspects = [ObjectId(box.label_id) for box in finding.boxes if box.field == field]
-        own = (ViewField(names.track) == fo.ViewExpression.literal(finding.track)) | ViewField("_id").is_in(
-            suspects
-        )
-        view = _keep_labels(view, field, own)
+        view = _keep_labels(view, field, tracked | ViewField("_id").is_in(suspects))
     return _keep_labels(view, names.proposals, ViewField("finding") == fo.ViewExpression.literal(finding.id))
 
 
@@ -100,11 +99,10 @@ def _shows(view: fo.DatasetView, layout: Layout, finding: Finding) -> bool:
 def _key_boxes(dataset: fo.Dataset, key: str, finding: Finding) -> list[BoxRef]:
     """The suspect's boxes in the key frame or, where no source has one, the box proposed there."""
     here = finding.sample_id
-    if boxes := [
-        box for box in finding.boxes if box.sample_id == here and not dataset._is_frame_field(box.field)
-    ]:
+    boxes = [box for box in finding.boxes if box.sample_id == here and not dataset._is_frame_field(box.field)]
+    if boxes:
         return boxes
     field = RunFields(key).proposals
     sample = dataset._sample_collection.find_one(ObjectId(here), [field])
-    proposed = (sample.get(field) or {}).get("detections") or []
+    proposed = labels_of(sample, field) or []
     return [BoxRef(here, field, str(box["_id"])) for box in proposed if box.get("finding") == finding.id]

@@ -29,7 +29,8 @@ def save_workspace(dataset: fo.Dataset, key: str) -> str:
 def colours(dataset: fo.Dataset, key: str, layout: Layout) -> dict[str, Any]:
     """A colour scheme, in the App's words, in which suspect boxes stand out from the rest."""
     names = RunFields(key)
-    suspects = [{"value": kind, "color": SUSPECT} for kind in sorted(_kinds(dataset, names))]
+    found = filter(None, dataset._sample_collection.distinct(names.issues))
+    suspects = [{"value": kind, "color": SUSPECT} for kind in sorted({*kinds(), *found})]
     fields = [
         {
             "path": source.field,
@@ -57,10 +58,6 @@ def save_colours(dataset: fo.Dataset, key: str, layout: Layout) -> None:
     scheme.color_by, scheme.opacity = ours["colorBy"], ours["opacity"]
     dataset.app_config.color_scheme = scheme
     dataset.save()
-
-
-def _kinds(dataset: fo.Dataset, names: RunFields) -> set[str]:
-    return {*kinds(), *filter(None, dataset._sample_collection.distinct(names.issues))}
 
 
 def _proposal_colour(names: RunFields) -> dict[str, Any]:
