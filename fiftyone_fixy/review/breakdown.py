@@ -7,7 +7,7 @@ import fiftyone as fo
 import pandas as pd
 
 from ..dataset.reading import Layout
-from ..dataset.review.counts import count_by_attributes, count_by_field, field_values
+from ..dataset.review.counts import Count, count_by_attributes, count_by_field, field_values
 from .verdicts import CONFIRMED, DISMISSED, Entry
 
 _ATTRIBUTE_OF = {"kind": "kind", "class": "label", "scene": "scene"}
@@ -21,12 +21,11 @@ def break_down(
     named_by_field = isinstance(dataset.get_field(layout.scene_field or "id"), fo.StringField)
     path = layout.scene_field if by == "scene" and named_by_field else None if by in _ATTRIBUTE_OF else by
     if path is None:
-        counts = {
-            value: count for (value,), count in count_by_attributes(dataset, key, [_ATTRIBUTE_OF[by]]).items()
-        }
+        by_attribute = count_by_attributes(dataset, key, [_ATTRIBUTE_OF[by]])
+        counts: dict[Hashable, Count] = {value: count for (value,), count in by_attribute.items()}
         groups = [[getattr(entry.finding, _ATTRIBUTE_OF[by])] for entry in judged]
     else:
-        counts = count_by_field(dataset, key, path, audited)  # type: ignore[assignment]
+        counts = count_by_field(dataset, key, path, audited)
         values = field_values(dataset, path, (entry.finding.sample_id for entry in judged))
         groups = [values.get(entry.finding.sample_id, []) for entry in judged]
 

@@ -75,8 +75,6 @@ def _window(camera: PinholeCamera, around: NDArrayFloat, aspect: float) -> tuple
     if np.isnan(low).any():
         return np.zeros(2), whole
     height = max(CONTEXT * (high - low)[1], CONTEXT * (high - low)[0] / aspect, MIN_SIDE_PX)
-    height = min(
-        height, max(whole[1], (high - low)[0] / aspect)
-    )  # keeps the shape, unless the object is wider
+    height = min(height, max(whole[1], (high - low)[0] / aspect))  # keeps the shape unless the object is wide
     extent = np.minimum([aspect * height, height], whole)
     return ((low + high - extent) / 2).clip(0, whole - extent), extent

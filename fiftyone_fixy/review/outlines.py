@@ -8,7 +8,7 @@ from ..dataset.reading import StoredScene
 from ..dataset.review.surroundings import NearbyFrames
 from ..geometry import SE3, YAW, box_offset_m, footprint_iou, ground_position, wrap_angle
 from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt
-from ..scene import NO_IDENTITY, BoxRef, Finding, Proposal
+from ..scene import NO_IDENTITY, Finding, Proposal
 
 NEIGHBOURS_M = 22.0
 TWIN_IOU = 0.3  # two objects never overlap this much, so such a box is a second one on the suspect's
@@ -24,10 +24,7 @@ def add_outlines(frames: list[Plain], finding: Finding, window: NearbyFrames, ke
     stored, key_frame = window.stored, window.sample_ids.index(finding.sample_id)
     scene, boxes = stored.scene, stored.scene.boxes
     shapes = key_from_frame[boxes.frame].transform_boxes(boxes.shape)
-    refs = [
-        BoxRef(window.sample_ids[frame], scene.sources[source].field, str(label_id))
-        for frame, source, label_id in zip(boxes.frame, boxes.source, boxes.label_id, strict=True)
-    ]
+    refs = list(map(scene.box_ref, range(len(boxes))))
     own_refs, suspect_refs = {label.box for label in window.own}, set(finding.boxes)
     own, suspect = (np.array([ref in chosen for ref in refs], bool) for chosen in (own_refs, suspect_refs))
     twin = _twins(shapes, boxes.frame * len(scene.sources) + boxes.source, own & suspect) & ~suspect

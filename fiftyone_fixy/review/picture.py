@@ -76,8 +76,7 @@ class Picture:
         at_key = best_camera(self._scene.cameras, self.key_frame, np.array(key["focus"]))
         boxes = [box for box in shown["boxes"] if box["own"] or self.sources[box["source"]].human]
         boxes += shown["proposals"]
-        shapes = np.array([shown["focus"], *(box["shape"] for box in boxes)])
-        shapes = self._key_from_frame[frame].untransform_boxes(shapes)
+        shapes = self._in_frame(frame, boxes)
         stream = best_camera(self._scene.cameras, frame, shapes[0], at_key.name if at_key else None)
         around = shapes[[True, *(box["own"] for box in boxes)]]
         cropped = stream and crop(stream, frame, around, shapes[1:], size_px)
@@ -90,10 +89,7 @@ class Picture:
         in_sight = [
             frame
             for frame in self._telling_frames(STRIP_FRAMES)
-            for focus in self._key_from_frame[frame].untransform_boxes(
-                np.array([self.frames[frame]["focus"]])
-            )
-            if best_camera(self._scene.cameras, frame, focus)
+            if best_camera(self._scene.cameras, frame, self._in_frame(frame, [])[0])
         ]
         views = ((frame, self.camera(frame, STRIP_PX)) for frame in _spread(in_sight, STRIP_FRAMES))
         return [(frame, *view) for frame, view in views if view]
@@ -139,6 +135,11 @@ class Picture:
             factors.append(evidence._asdict() | {"curve": curve and _resampled(*curve)})
             factors[-1]["contribution"] = evidence.contribution or 0.0
         return factors
+
+    def _in_frame(self, frame: int, boxes: list[Plain]) -> NDArrayFloat:
+        """(1 + n, 7) its focus and these boxes, in that frame's own axes."""
+        shapes = np.array([self.frames[frame]["focus"], *(box["shape"] for box in boxes)])
+        return self._key_from_frame[frame].untransform_boxes(shapes)
 
     def _cloud(self, frame: int, target_from_key: SE3) -> NDArrayFloat | None:
         points = self._scene.load_points(frame) if self._scene.load_points else None

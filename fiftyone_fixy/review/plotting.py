@@ -41,13 +41,8 @@ def plot_picture(picture: Picture, factors: list[Plain], frame_number: int | Non
     finding = picture.finding
     with rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 9}):  # names may hold $
         strip, stack = picture.strip() if len(numbers) > 1 else [], picture.stack()
-        rows = {
-            "views": 4.2,
-            "strip": 1.0 * bool(strip),
-            "stack": 2.0 * bool(stack),
-            "timeline": 0.9,
-        }  # inches
-        rows = {name: height for name, height in rows.items() if height}
+        inches = {"views": 4.2, "strip": 1.0 * bool(strip), "stack": 2.0 * bool(stack), "timeline": 0.9}
+        rows = {name: height for name, height in inches.items() if height}
         figure = NotebookFigure(figsize=(12, 1.8 + sum(rows.values())), layout="constrained")
         facts = " · ".join(
             [finding.kind.replace("_", " "), finding.label, finding.scene]
@@ -99,9 +94,8 @@ def _draw_crop(
     for box, edges in zip(boxes, crop.edges, strict=True):
         if box["own"] or not small:
             weight = 1.6 if box["own"] and not small else 0.7
-            halo = (
-                [withStroke(linewidth=1.7 * weight, foreground="white")] if box["own"] else []
-            )  # on any photo
+            # It shows on any photo.
+            halo = [withStroke(linewidth=1.7 * weight, foreground="white")] if box["own"] else []
             look: Plain = _look(picture, box) | {"linewidth": weight, "path_effects": halo}
             axes.add_collection(LineCollection(list(edges), **look))
     for _, (left, top, right, bottom) in () if small else crop.detections:
@@ -144,11 +138,8 @@ def _draw_above(axes: Axes, picture: Picture, frame: int) -> None:
         name = box["name"] + ("" if box.get("confidence") is None else f" {box['confidence']:.2f}")
         look |= {"linewidth": 2 if own else 0.8, "zorder": 3}
         axes.add_patch(Polygon(corners, fill=False, label=name if own else None, **look))
-        axes.plot(
-            *np.array([corners.mean(axis=0), corners[[0, 1]].mean(axis=0)]).T,
-            color=look["edgecolor"],
-            linewidth=0.8,
-        )
+        heading = np.array([corners.mean(axis=0), corners[[0, 1]].mean(axis=0)])
+        axes.plot(*heading.T, color=look["edgecolor"], linewidth=0.8)
     title = f"Frame {shown['number']}"
     if shown["ego"]:
         axes.plot(*_forward_up(shown["ego"]), "k^", label="ego")

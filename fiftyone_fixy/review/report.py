@@ -48,9 +48,8 @@ def write_report(
 def report_text(review: Review) -> tuple[str, int]:
     dataset, run, entries = review.dataset, review.current_run(), review.to_hand_off()
     rows, rework = entry_rows(dataset, run.layout, entries), compare_deliveries(dataset, review.key)
-    outcomes = {f.id: "newly broken" for f in rework.newly_broken} | {
-        f.id: "still wrong" for f in rework.still_wrong
-    }
+    outcomes = {finding.id: "newly broken" for finding in rework.newly_broken}
+    outcomes |= {finding.id: "still wrong" for finding in rework.still_wrong}
     for row, entry in zip(rows, entries, strict=True):
         row.update(picture=_picture(review, entry), outcome=outcomes.get(entry.finding.id))
     check = latest_spot_check(review)

@@ -2,7 +2,7 @@
 
 import getpass
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from functools import partial
@@ -201,6 +201,7 @@ class Review:
             known = [verdict.id for verdict in entry.verdicts if verdict.id in own | read]
         if status == SKIPPED:
             known = [v.id for v in entry.verdicts if v.id in known and v.status == SKIPPED]
+        boxes, places = boxes_concerned(entry.finding), places_of(entry.finding)
         verdict = Verdict(
             id=id or new_id(),
             key=self.key,
@@ -211,13 +212,7 @@ class Review:
             replaces=tuple(known),
             subject=run.subject,
             finding=entry.finding,
-            seen=look_at(
-                self.dataset,
-                boxes_concerned(entry.finding),
-                run.layout.id_attr,
-                run.audited_field,
-                places_of(entry.finding),
-            ),
+            seen=look_at(self.dataset, boxes, run.layout.id_attr, run.audited_field, places),
             note=note.strip(),
             label=label and label.strip(),
         )
@@ -277,9 +272,11 @@ class Review:
         """Edits the labels as the confirmed findings propose: all of them, or only these."""
         if not (run := self.current_run()).audits_labels:
             raise FixyError(f"The run {self.key!r} does not audit labels, so it has no fixes for them")
+        chosen = None if findings is None else {_finding(finding).id for finding in findings}
         with self._ledger.editing():
             self._ledger.take_back_unfinished()
-            return apply_fixes(self.dataset, run, list(_among(self.judged(CONFIRMED), findings)))
+            entries = [e for e in self.judged(CONFIRMED) if chosen is None or e.finding.id in chosen]
+            return apply_fixes(self.dataset, run, entries)
 
     def revert_proposals(self, findings: Iterable[Finding | Entry] | None = None) -> FixReport:
         """Puts the labels back, also once the run is deleted. A box edited since is left as it is."""
@@ -339,11 +336,6 @@ def check_note(note: str) -> None:
 
 def _examples(entries: Iterable[Entry]) -> list[tuple[Finding, bool]]:
     return [(e.finding, e.verdict == CONFIRMED) for e in entries if e.verdict in (CONFIRMED, DISMISSED)]
-
-
-def _among(entries: list[Entry], findings: Iterable[Finding | Entry] | None) -> Iterator[Entry]:
-    chosen = None if findings is None else {_finding(finding).id for finding in findings}
-    return (entry for entry in entries if chosen is None or entry.finding.id in chosen)
 
 
 def _finding(item: Finding | Entry) -> Finding:

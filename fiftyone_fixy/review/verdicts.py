@@ -86,7 +86,7 @@ class VerdictBook:
         entries = [
             Entry(
                 finding,
-                _oldest_first(by_id[n] for n in names[identity] if n in by_id),
+                oldest_first(by_id[n] for n in names[identity] if n in by_id),
                 still_found=identity[-1],
                 applied=any(name in fixes for name in names[identity]),
                 fixed=any(fixes[name].in_effect for name in names[identity] if name in fixes),
@@ -145,5 +145,5 @@ def _parts(subject: str) -> tuple[str, list[str]]:
     return task, fields.split(", ")
 
 
-def _oldest_first(verdicts: Iterable[Verdict]) -> tuple[Verdict, ...]:
+def oldest_first(verdicts: Iterable[Verdict]) -> tuple[Verdict, ...]:
     return tuple(sorted(verdicts, key=lambda verdict: (verdict.time, verdict.id)))

@@ -13,7 +13,7 @@ def create_workspace(
     """Saves a workspace with the queue beside the grid, and returns its name.
 
     `thumbnails` draws point clouds for the grid's tiles, unless the dataset has such pictures already.
-    `save_colors` makes see-through boxes, coloured by track, the dataset's default in the App.
+    `save_colors` makes see-through boxes, in which suspects stand out, the dataset's default in the App.
     """
     layout = load_review(dataset, key).current_run().layout
     if thumbnails:

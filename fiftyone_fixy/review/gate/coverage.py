@@ -9,6 +9,7 @@ from ...checks import Settings
 from ...dataset.reading import StoredScene
 from ...geometry import NDArrayBool
 from ...phrases import some_of
+from ...scene import Scene
 from ...tracking.coverage import covered_frames
 
 _MOST_IGNORED = 0.5  # share of a scene's boxes
@@ -28,18 +29,14 @@ class Coverage:
         scene = stored.scene
         audited = np.array([source.human == (self._task == "labels") for source in scene.sources])
         audited |= len(scene.sources) == 1  # assertions check any field
-        fault = self._fault(stored, audited) or "Scenes that were not audited, or have changed since" * (
-            not current
-        )
-        if fault:
+        if fault := self._fault(stored, audited, current):
             self._scenes[fault].append(repr(scene.name))
-        boxes = scene.boxes.take(audited[scene.boxes.source] & scene.boxes.usable)
-        asked = np.array([self._settings.audits(name) for name in scene.classes], bool)[boxes.class_code]
-        self._boxes += len(boxes)
-        self._audited += int((asked & self._settings.declares(boxes.shape, not scene.in_world)).sum())
+        own = audited[scene.boxes.source] & scene.boxes.usable
+        self._boxes += int(own.sum())
+        self._audited += int((own & asked_about(scene, self._settings)).sum())
         return not fault
 
-    def _fault(self, stored: StoredScene, audited: NDArrayBool) -> str:
+    def _fault(self, stored: StoredScene, audited: NDArrayBool, current: bool) -> str:
         """`audited` marks the sources whose mistakes were sought."""
         scene, shown = stored.scene, stored.scene.frames.in_view
         fields = " or ".join(repr(scene.sources[number].field) for number in np.flatnonzero(audited))
@@ -57,13 +54,19 @@ class Coverage:
             return f"Scenes in which {fields} leaves out frames"
         if of_labels and not audited.all() and _holes(covered[:, ~audited], scene.sequential) > _MOST_UNSEEN:
             return "Scenes that the detector did not cover, so that missed objects would go unnoticed"
-        return ""
+        return "" if current else "Scenes that were not audited, or have changed since"
 
     def causes(self) -> Iterator[str]:
         for fault, names in self._scenes.items():
             yield f"{fault}: {some_of(names)}."
         if self._boxes and not self._audited:
             yield "No box lies within the classes, range and region that were asked for."
+
+
+def asked_about(scene: Scene, settings: Settings) -> NDArrayBool:
+    """(n,) which boxes lie within the run's classes, range and region."""
+    audited = np.array([settings.audits(name) for name in scene.classes], bool)[scene.boxes.class_code]
+    return audited & settings.declares(scene.boxes.shape, not scene.in_world)
 
 
 def _holes(covered: NDArrayBool, sequential: bool) -> float:

@@ -20,7 +20,7 @@ from ...dataset.review.spot_checks import Draw, digest_labels, list_draws, on_cu
 from ...dataset.review.verdicts import Verdict, add_verdict, new_id, read_verdicts
 from ...errors import FixyError
 from ..review import Review, check_note, load_review
-from ..verdicts import CONFIRMED, DISMISSED, DISPUTED, SKIPPED, UNREVIEWED, Entry
+from ..verdicts import CONFIRMED, DISMISSED, DISPUTED, SKIPPED, UNREVIEWED, Entry, oldest_first
 from .decision import UNDECIDED, Decision, decide, urn_of
 from .drawing import make_draw
 
@@ -46,7 +46,7 @@ class SpotCheck:
     def entries(self) -> list[Entry]:
         """Every object, in the order drawn."""
         self._verdicts, said = read_verdicts(self.review.dataset, self._verdicts), defaultdict(list)
-        for verdict in sorted(self._verdicts.values(), key=lambda verdict: (verdict.time, verdict.id)):
+        for verdict in oldest_first(self._verdicts.values()):
             if verdict.subject.startswith(f"spot check {self.draw.id}:"):
                 said[verdict.finding.id].append(verdict)
         return [Entry(drawn.finding, tuple(said.get(name, ()))) for name, drawn in self._objects.items()]

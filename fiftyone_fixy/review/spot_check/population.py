@@ -9,6 +9,7 @@ import numpy as np
 from ...checks import Check, Settings, registered
 from ...geometry import NDArrayInt, NDArrayObject
 from ...scene import Finding, Scene
+from ..gate.coverage import asked_about
 
 
 class Member(NamedTuple):
@@ -27,9 +28,7 @@ def list_members(
 
     A finding on a whole frame or drive is no object. It raises the score of those that it touches.
     """
-    boxes = scene.boxes
-    audited = np.array([settings.audits(name) for name in scene.classes], bool)[boxes.class_code]
-    asked = boxes.usable & audited & settings.declares(boxes.shape, not scene.in_world)
+    asked = scene.boxes.usable & asked_about(scene, settings)
     rows_of, track_of = defaultdict(list), {}
     for row in np.flatnonzero(scene.human).tolist():
         track_of[scene.box_ref(row)] = tracks[row]
@@ -45,8 +44,7 @@ def list_members(
         for track in touched:
             highest.setdefault(track, finding)
         if not touched and finding.kind not in wide:
-            (highest if finding.track in rows_of else unlabelled).setdefault(
-                finding.track or finding.id, finding
-            )
+            objects = highest if finding.track in rows_of else unlabelled
+            objects.setdefault(finding.track or finding.id, finding)
     labelled = [Member(np.array(rows), highest.get(track)) for track, rows in rows_of.items()]
     return labelled + [Member(np.array([], int), finding) for finding in unlabelled.values()]
