@@ -10,7 +10,7 @@ from fiftyone.operators import types
 from ..dataset.names import RunFields
 from ..dataset.provenance import stored_stages
 from ..dataset.reading.guess import field_choices
-from ..dataset.runs import RunRecord
+from ..dataset.runs import RunRecord, list_records
 from ..engine import Settings
 from ..errors import FixyError
 from ..extensions import SPECS, extension_names
@@ -28,7 +28,7 @@ from .forms import (
     section,
 )
 from .replacing import announce_rerun
-from .sight import choose_target, list_records, run_in_sight
+from .sight import choose_target, run_in_sight
 
 DASK_VARIABLE = "DASK_SCHEDULER_ADDRESS"
 TASKS = {"labels": "Labels", "predictions": "Predictions"}
@@ -40,7 +40,7 @@ _NUMBER, _TEXT = types.Number(float=True), types.String()
 
 
 def fill_compute_form(ctx: Any, inputs: types.Object) -> None:
-    choices, runs = field_choices(ctx.dataset), list_records(ctx)
+    choices, runs = field_choices(ctx.dataset), list_records(ctx.dataset)
     if not choices["boxes"]:
         raise FixyError("This dataset has no Detections field. Fixy needs 3D boxes.")
     task = ctx.params.get("task")

@@ -17,10 +17,8 @@ class PrepareApp(foo.Operator):
         return foo.OperatorConfig("prepare_app", "Fixy: prepare the App", unlisted=True, on_dataset_open=True)
 
     def execute(self, ctx: Any) -> None:
-        covered, colours = (
-            cover_new_samples(ctx.dataset),
-            proposal_colours(ctx.dataset, list_runs(ctx.dataset)),
-        )
+        covered = cover_new_samples(ctx.dataset)
+        colours = proposal_colours(ctx.dataset, list_runs(ctx.dataset))
         if covered or colours:
             update_app(ctx, colours=colours, reload="samples" if covered else None)
 

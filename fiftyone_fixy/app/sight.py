@@ -9,16 +9,12 @@ from fiftyone.operators import types
 
 from ..dataset.names import RunFields
 from ..dataset.provenance import build_view, mentions, result_field_names, run_field_names
-from ..dataset.runs import RunRecord, list_runs, load_run, serialize_stages, stages_for_the_app
+from ..dataset.runs import RunRecord, list_records, serialize_stages, stages_for_the_app
 from ..errors import FixyError
 from .forms import choose
 
 SAME_AS_BEFORE = "SAME_AS_BEFORE"  # a target beside FiftyOne's own
 _STORE = "fixy_forms"
-
-
-def list_records(ctx: Any) -> list[RunRecord]:
-    return [load_run(ctx.dataset, key) for key in list_runs(ctx.dataset)]
 
 
 def is_view_of_run(ctx: Any, key: str) -> bool:
@@ -48,7 +44,7 @@ def usual_run(runs: Sequence[RunRecord]) -> RunRecord:
 
 def choose_run(ctx: Any, inputs: types.Object, former_keys: Sequence[str] = ()) -> str:
     """Adds the choice of a run as `key`, and returns it. `former_keys` name runs that have gone."""
-    runs = list_records(ctx)
+    runs = list_records(ctx.dataset)
     labels = {run.key: f"{run.key} · {run.task} · {when(run)}" for run in runs}
     labels |= {key: f"{key} · deleted" for key in former_keys if key not in labels}
     if not labels:

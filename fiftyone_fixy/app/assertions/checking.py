@@ -8,7 +8,7 @@ from fiftyone.operators import types
 from ...assertions.catalog import assertion_names, usual_names
 from ...dataset.fields import FRAMES
 from ...dataset.provenance import stored_stages
-from ...dataset.runs import RunRecord
+from ...dataset.runs import RunRecord, list_records
 from ...phrases import counted
 from ...run.assertions import AssertionRun, run_assertions
 from ...run.corrections import USUAL_RULES, CorrectionRun, Corrections, correct_predictions
@@ -18,7 +18,7 @@ from ..forms import answer, checkbox, notice, wait_for
 from ..opening import after_a_run
 from ..operator import FormOperator, Outcome, from_the_app
 from ..replacing import announce_rerun
-from ..sight import choose_target, list_records, remember, remembered, run_in_sight, target_view
+from ..sight import choose_target, remember, remembered, run_in_sight, target_view
 from .form import add_assertions, add_reading, add_sections, consistency_rule, to_arguments
 
 
@@ -31,7 +31,7 @@ class RunAssertions(FormOperator):
         return run_assertions(*args, **kwargs)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
-        runs = list_records(ctx)
+        runs = list_records(ctx.dataset)
         in_sight = run_in_sight(ctx, [run for run in runs if run.task == ASSERTIONS_TASK])
         default_key = in_sight.key if in_sight else "assertions"
         key = ctx.params.get("key") or default_key

@@ -9,6 +9,7 @@ from ...assertions import Assertion, consistency, sensor_agreement
 from ...assertions.catalog import assertion_names
 from ...dataset.fields import FRAMES
 from ...dataset.reading.guess import field_choices, guess_layout
+from ...dataset.reading.schema import slices_of
 from ...dataset.reading.target import checkable_fields
 from ...errors import FixyError
 from ..compute_form import add_reading_options, reading_arguments
@@ -52,8 +53,8 @@ def add_assertions(
 
 
 def _add_camera(ctx: Any, inputs: types.Object, earlier: Answers) -> None:
-    media, fields = ctx.dataset.group_media_types or {}, field_choices(ctx.dataset)["boxes"]
-    slices = INFERRED | {name: name for name in media if media[name] == "image"}
+    fields = field_choices(ctx.dataset)["boxes"]
+    slices = INFERRED | {name: name for name in slices_of(ctx.dataset, "image")}
     layout = guess_layout(ctx.view)
     flat = (name for name in fields if name not in (layout.label_field, *layout.pred_fields))
     likely = earlier.get("camera_field") or max(flat, key=lambda name: "pred" in name.lower(), default=None)

@@ -4,12 +4,12 @@ from typing import Any
 
 from fiftyone.operators import types
 
-from ...dataset.runs import stages_for_the_app
+from ...dataset.runs import list_records, stages_for_the_app
 from ...run.labeling import Round, select_for_labeling
 from ...run.results import ASSERTIONS_TASK
 from ..forms import HALF, answer, choose, notice
 from ..operator import FormOperator, Outcome
-from ..sight import choose_target, latest, list_records, remember, remembered, target_view
+from ..sight import choose_target, latest, remember, remembered, target_view
 from .form import likely_output
 
 SAMPLING = {"random": "Random", "uncertainty": "Uncertainty"}
@@ -28,10 +28,8 @@ class SelectForLabeling(FormOperator):
         return select_for_labeling(*args, **kwargs)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
-        runs, earlier = (
-            [run for run in list_records(ctx) if run.task == ASSERTIONS_TASK],
-            remembered(ctx, self.NAME),
-        )
+        runs = [run for run in list_records(ctx.dataset) if run.task == ASSERTIONS_TASK]
+        earlier = remembered(ctx, self.NAME)
 
         def add(name: str, choices: Any, label: str, usual: str) -> None:
             default = earlier[name] if earlier.get(name) in choices else usual

@@ -61,11 +61,8 @@ class ExportConfirmed(FormOperator):
         if not (path := answer(ctx, inputs, "path")):
             wait_for(inputs, "Name a file")
         elif os.path.isfile(os.path.expanduser(path)):
-            notice(
-                inputs,
-                "taken",
-                "That file exists. If it is an earlier export of this dataset, it is replaced.",
-            )
+            text = "That file exists. If it is an earlier export of this dataset, it is replaced."
+            notice(inputs, "taken", text)
 
     def act(self, ctx: Any) -> Outcome:
         path, review = Path(ctx.params["path"]).expanduser().absolute(), _choose_review(ctx, types.Object())

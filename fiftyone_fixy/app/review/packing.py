@@ -1,4 +1,4 @@
-"""A finding's picture as JSON for the panel."""
+"""Findings and their pictures as JSON for the panel."""
 
 import base64
 from io import BytesIO
@@ -7,11 +7,24 @@ import numpy as np
 
 from ...engine import Model
 from ...geometry import NDArrayFloat
+from ...review import Entry
 from ...review.crops import Crop
 from ...review.outlines import Plain
 from ...review.picture import Picture, ground_level
+from ...review.verdicts import UNREVIEWED
 
 JPEG_QUALITY = 85
+
+
+def row(entry: Entry) -> Plain:
+    """Without scores, which a spot check must not show."""
+    shown = ("id", "sample_id", "kind", "label", "scene", "reason", "frames")
+    said = (verdict for verdict in entry.standing if verdict.status != UNREVIEWED)
+    return {name: getattr(entry.finding, name) for name in shown} | {
+        "verdict": entry.verdict,
+        "said": [{name: getattr(v, name) for name in ("auditor", "status", "note", "label")} for v in said],
+        "seen": [verdict.id for verdict in entry.verdicts],
+    }
 
 
 def picture(picture: Picture, model: Model | None) -> Plain:

@@ -13,20 +13,20 @@ from fiftyone.operators.executor import ExecutionContext
 from ...dataset.review import views
 from ...dataset.review.counts import count_by_attributes, groupable_fields
 from ...dataset.review.findings import findings_showing_in
-from ...dataset.runs import list_runs
+from ...dataset.runs import list_records, list_runs
 from ...errors import FixyError
 from ...review import Entry, Review
+from ...review.outlines import Plain
 from ...review.picture import Picture
 from ...review.report import report_text
 from ...review.spot_check.drawing import ID_PREFIX
 from ...scene import Finding
-from ..sight import list_records, usual_run
+from ..sight import usual_run
 from . import packing, spot_checks
 
 MAX_BREAKDOWN_ROWS = 500
 KEPT = 8  # reviews, and pictures
 
-Plain = dict[str, Any]
 T = TypeVar("T")
 
 _reviews: dict[tuple[int, str, str | None], Review] = {}
@@ -42,7 +42,7 @@ class ReviewRequest(foo.Operator):
         params = dict(ctx.params)
         action, key, keys = params.pop("action", None), params.pop("key", None), list_runs(ctx.dataset)
         if action == "page" and key not in keys:
-            key = usual_run(list_records(ctx)).key if keys else None
+            key = usual_run(list_records(ctx.dataset)).key if keys else None
         try:
             if action not in ACTIONS:
                 raise FixyError(f"The panel asked for {action!r}, which this release lacks. Reload the page")
@@ -215,14 +215,6 @@ def _finding(review: Review, address: Plain) -> Finding:
 
 
 def _row(entry: Entry) -> Plain:
-    shown = ("id", "sample_id", "kind", "label", "scene", "score", "reason", "frames")
-    return {name: getattr(entry.finding, name) for name in shown} | {
-        "learned_score": entry.finding.score if entry.learned_score is None else entry.learned_score,
-        "verdict": entry.verdict,
-        "fixed": entry.fixed,
-        "said": [
-            {name: getattr(v, name) for name in ("auditor", "status", "note", "label")}
-            for v in entry.standing
-        ],
-        "seen": [verdict.id for verdict in entry.verdicts],
-    }
+    score = entry.finding.score
+    learned_score = score if entry.learned_score is None else entry.learned_score
+    return packing.row(entry) | {"score": score, "learned_score": learned_score, "fixed": entry.fixed}

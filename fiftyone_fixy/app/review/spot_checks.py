@@ -3,12 +3,13 @@
 from dataclasses import asdict, replace
 
 from ...errors import FixyError
-from ...review import Entry, Review
+from ...review import Review
 from ...review.outlines import Plain
 from ...review.spot_check import SpotCheck, latest_spot_check, start_spot_check
 from ...review.spot_check.decision import UNDECIDED
-from ...review.verdicts import CONFIRMED, SKIPPED, UNREVIEWED
+from ...review.verdicts import CONFIRMED, SKIPPED
 from ...scene import Finding
+from . import packing
 
 
 def spot_check(review: Review, mode: str, first: str | None = None) -> Plain:
@@ -18,7 +19,7 @@ def spot_check(review: Review, mode: str, first: str | None = None) -> Plain:
     decision, left_open = check.decision(), check.left_open()
     ahead = check.waiting() if mode == "go_on" or decision.outcome == UNDECIDED else []
     ids = [first] * bool(first) + [e.finding.id for e in left_open * (mode == "revisit") or ahead[:2]]
-    rows = [_row(check.entry(str(object_id))) for object_id in list(dict.fromkeys(ids))[:2]]
+    rows = [packing.row(check.entry(str(object_id))) for object_id in list(dict.fromkeys(ids))[:2]]
     for row in rows[:1]:
         row["changed"] = check.has_changed(check.entry(row["id"]))
     return {"decision": asdict(decision), "rows": rows, "left_open": len(left_open)}
@@ -55,13 +56,3 @@ def _latest(review: Review) -> SpotCheck:
     if (check := latest_spot_check(review)) is None:
         raise FixyError("The spot check has been deleted, or its labels redelivered. Start a new one")
     return check
-
-
-def _row(entry: Entry) -> Plain:
-    shown = ("id", "sample_id", "kind", "label", "scene", "reason", "frames")
-    said = (verdict for verdict in entry.standing if verdict.status != UNREVIEWED)
-    return {name: getattr(entry.finding, name) for name in shown} | {
-        "verdict": entry.verdict,
-        "said": [{name: getattr(v, name) for name in ("auditor", "status", "note")} for v in said],
-        "seen": [verdict.id for verdict in entry.verdicts],
-    }
