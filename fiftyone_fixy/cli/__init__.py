@@ -12,19 +12,10 @@ from .terminal import warn
 
 cli = typer.Typer(name="fixy", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    starting.demo,
-    starting.install,
-    auditing.audit,
-    auditing.gate,
-    auditing.findings,
-    auditing.evaluate,
+    *(starting.demo, starting.install, auditing.audit, auditing.gate, auditing.findings, auditing.evaluate),
+    *(guidelines.guideline, exporting.export, deliveries.spot_check, deliveries.report, deliveries.rework),
 ):
     cli.command()(command)
-cli.command()(guidelines.guideline)
-cli.command()(exporting.export)
-cli.command()(deliveries.spot_check)
-cli.command()(deliveries.report)
-cli.command()(deliveries.rework)
 cli.add_typer(importing.cli, name="import")
 
 

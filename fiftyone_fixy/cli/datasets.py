@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import FixyError
+from ..phrases import some_of
 from ..store.mongod import embed, find_mongod
 
 
@@ -58,5 +59,5 @@ def match_values(samples: Any, conditions: Sequence[str]) -> Any:
     return samples.match({path: {"$in": values} for path, values in wanted.items()})
 
 
-def listed(names: Sequence[str], limit: int = 20) -> str:
-    return ", ".join(names[:limit]) + (", ..." if len(names) > limit else "") or "none"
+def listed(names: Sequence[str]) -> str:
+    return some_of(names, most=20) or "none"

@@ -12,6 +12,8 @@ from .options import Dataset, Key, Strings
 from .terminal import say, show_findings, wants_progress
 
 SHOWN = 10  # findings of each outcome
+_FLAGS = {"false": False, "true": True}
+_PARSERS: dict[type, Any] = {str: str, int: int, float: float, bool: lambda text: _FLAGS[text.lower()]}
 
 
 def spot_check(
@@ -100,14 +102,9 @@ def _import_options(format: str | None, pairs: Any) -> dict[str, Any]:
     from ..app.arguments import split_pairs
     from ..formats import FORMATS
 
-    parameters = FORMATS[format].signature.parameters if format in FORMATS else {}
-    kinds = {name: parameter.annotation.__metadata__[0].kind for name, parameter in parameters.items()}
-    parsers: dict[Any, Any] = {
-        str: str,
-        int: int,
-        float: float,
-        bool: lambda text: bool(["false", "true"].index(text.lower())),
-    }
+    # The first two are the source and the dataset's name, which are not options.
+    helps = list(FORMATS[format].helps.items())[2:] if format in FORMATS else []
+    kinds = {name: each.kind for name, each in helps}
     options: dict[str, Any] = {}
     for name, text in pairs:
         try:
@@ -116,7 +113,7 @@ def _import_options(format: str | None, pairs: Any) -> dict[str, Any]:
             elif kind is dict:
                 options.setdefault(name, {}).update(split_pairs(name, [text]))
             else:
-                options[name] = parsers[kind](text)
+                options[name] = _PARSERS[kind](text)
         except (KeyError, ValueError):
             raise FixyError(
                 f"The importer takes no {name}={text}. See fixy import {format or 'FORMAT'} --help"

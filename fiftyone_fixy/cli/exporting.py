@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .datasets import load_samples
-from .options import Dataset, View, Where, field
+from .options import Dataset, Fps, PoseField, SceneField, TimeField, View, Where, field
 from .terminal import say
 
 
@@ -21,10 +21,10 @@ def export(
     view: View = None,
     where: Where = None,
     label_field: Annotated[str | None, field("The boxes to export.")] = None,
-    scene_field: Annotated[str | None, field("Says which drive a frame is from.")] = None,
-    time_field: Annotated[str | None, field("Timestamps or frame numbers.")] = None,
-    pose_field: Annotated[str | None, field("From the boxes' frame to the world.")] = None,
-    fps: Annotated[float | None, field("Frames a second, if the time field counts frames.")] = None,
+    scene_field: SceneField = None,
+    time_field: TimeField = None,
+    pose_field: PoseField = None,
+    fps: Fps = None,
 ) -> None:
     """Write the labels, with the fixes that were applied, in a vendor's format."""
     from ..formats import export_labels

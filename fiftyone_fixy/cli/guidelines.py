@@ -9,7 +9,7 @@ from typer import Option
 from ..errors import FixyError
 from .auditing import check_folders
 from .datasets import load_samples
-from .options import Dataset, View, Where, field
+from .options import Dataset, Fps, PoseField, SceneField, TimeField, View, Where, field
 
 
 def guideline(
@@ -20,10 +20,10 @@ def guideline(
     view: View = None,
     where: Where = None,
     label_field: Annotated[str | None, field("The trusted labels.")] = None,
-    scene_field: Annotated[str | None, field("Says which drive a frame is from.")] = None,
-    time_field: Annotated[str | None, field("Timestamps or frame numbers.")] = None,
-    pose_field: Annotated[str | None, field("From the boxes' frame to the world.")] = None,
-    fps: Annotated[float | None, field("Frames a second, if the time field counts frames.")] = None,
+    scene_field: SceneField = None,
+    time_field: TimeField = None,
+    pose_field: PoseField = None,
+    fps: Fps = None,
 ) -> None:
     """Draft the labelling rules, as YAML, from labels that you trust."""
     check_folders(output)

@@ -38,8 +38,7 @@ def _formats() -> dict[str, Any]:
 def _command(command_name: str, format: Any) -> Any:
     from ..formats.arguments import ResultPaths
 
-    parameters = format.signature.parameters
-    helps = {name: parameter.annotation.__metadata__[0] for name, parameter in parameters.items()}
+    parameters, helps = format.signature.parameters, format.helps
     metavars = {list: "NAME", dict: "OURS=YOURS", ResultPaths: "[FIELD=]PATH"}  # of options that may repeat
 
     def run(**given: Any) -> None:

@@ -28,14 +28,20 @@ def ranking(description: str, *names: str, **more: Any) -> Any:
     return Option(*names, help=description, rich_help_panel="What to report", **more)
 
 
+SceneField = Annotated[str | None, field("Says which drive a frame is from.")]
+TimeField = Annotated[str | None, field("Timestamps or frame numbers.")]
+PoseField = Annotated[str | None, field("From the boxes' frame to the world.")]
+Fps = Annotated[float | None, field("Frames a second, if the time field counts frames.")]
+
+
 def _shared(
     label_field: Annotated[str | None, field("The human labels.")] = None,
     pred_field: Annotated[Strings, field("A detector's boxes. Repeat for several.", metavar="NAME")] = None,
-    scene_field: Annotated[str | None, field("Says which drive a frame is from.")] = None,
-    time_field: Annotated[str | None, field("Timestamps or frame numbers.")] = None,
-    pose_field: Annotated[str | None, field("From the boxes' frame to the world.")] = None,
+    scene_field: SceneField = None,
+    time_field: TimeField = None,
+    pose_field: PoseField = None,
     time_unit: Annotated[str | None, field("Of the timestamps.", metavar="s|ms|us|ns")] = None,
-    fps: Annotated[float | None, field("Frames a second, if the time field counts frames.")] = None,
+    fps: Fps = None,
     id_attr: Annotated[str | None, field("The box attribute that holds track ids.")] = None,
     ignore_attr: Annotated[str | None, field("Boxes with this attribute set are left out.")] = None,
     group_slice: Annotated[str | None, field("The 3D slice of a grouped dataset.")] = None,

@@ -39,6 +39,11 @@ class LabelFormat:
         name, *storing = inspect.signature(_storing).parameters.values()
         return inspect.Signature([source, name, *options, *storing])
 
+    @property
+    def helps(self) -> dict[str, Help]:
+        """By the name of each of those arguments."""
+        return {name: each.annotation.__metadata__[0] for name, each in self.signature.parameters.items()}
+
     def run_import(self, *args: Any, **kwargs: Any) -> Any:
         from ..dataset.ingest import Drive, check_name, ingest_scenes  # readers work without FiftyOne
 
@@ -61,10 +66,7 @@ def register(format: LabelFormat) -> Callable[..., Any]:
     def importer(*args: Any, **kwargs: Any) -> Any:
         return format.run_import(*args, **kwargs)
 
-    described = [
-        f"    {name}: {parameter.annotation.__metadata__[0].text}"
-        for name, parameter in format.signature.parameters.items()
-    ]
+    described = [f"    {name}: {each.text}" for name, each in format.helps.items()]
     importer.__name__ = importer.__qualname__ = f"import_{format.name}"
     importer.__doc__ = "\n".join([f"Makes a dataset. {inspect.getdoc(format.read)}\n\nArgs:", *described])
     importer.__signature__ = format.signature  # type: ignore[attr-defined]

@@ -155,3 +155,10 @@ def test_the_real_lyft_episode_before_and_after_its_labels_were_mended(real_data
     assert lidar.values("ground_truth_v1.detections.dimensions") == earlier
     (copy,) = set(lidar.values("source_copy"))
     assert copy not in copies and Path(copy).exists()
+
+
+@pytest.mark.parametrize("option", ["name=other", "table=other.csv", "force=perhaps"])
+def test_an_option_that_the_importer_does_not_take_is_named(lot, option, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        main(["rework", lot.name, "second.csv", "--format", "table", "--option", option])
+    assert f"The importer takes no {option}" in capsys.readouterr().err
