@@ -56,10 +56,6 @@ class Checker:
         self._form: tuple[int, bool] | None = None
 
     @property
-    def frames_held(self) -> int:
-        return len(self._frames)
-
-    @property
     def rates(self) -> dict[str, float]:
         """The share of the frames reported so far on which each assertion fired."""
         return {name: count / max(self.checked, 1) for name, count in self.fired.items()}

@@ -84,10 +84,8 @@ def _leave_to_lidar(scene: Scene) -> tuple[Scene, list[PlantedError]]:
     path[car.frame] = ground_position(car.shape)
     on_it = np.abs(places - path[boxes.frame]) < SAME_OBJECT_M
     gone = np.where(scene.human, boxes.identity == car.identity[0], on_it)
-    span, words = (
-        (int(car.frame[0]), int(car.frame[-1])),
-        "missed by the detector too, so only the lidar shows it",
-    )
+    span = int(car.frame[0]), int(car.frame[-1])
+    words = "missed by the detector too, so only the lidar shows it"
     sample_ids = scene.frames.sample_id[car.frame]
     error = PlantedError("missing_track", scene.name, scene.classes[CAR], words, span, sample_ids, car.shape)
     return replace(scene, boxes=boxes.take(~gone)), [error]

@@ -98,9 +98,8 @@ class Figures:
     recall_by_class: dict[str, float]
     average_precision: dict[str, float]  # of one queue over all scenes; by kind, and for ALL_KINDS
     curve: tuple[NDArrayFloat, NDArrayFloat]  # recall and precision down that queue, over all plantings
-    damage_undone: (
-        NDArrayFloat  # after 0, 1, 2, ... verdicts down that queue, up to VERDICTS_PER_ERROR for each error
-    )
+    # After 0, 1, 2, ... verdicts down that queue, up to VERDICTS_PER_ERROR for each error.
+    damage_undone: NDArrayFloat
     recall_by_habit: dict[str, float]  # within as many verdicts
 
 

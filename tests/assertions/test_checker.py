@@ -75,7 +75,7 @@ def test_memory_is_bounded_and_reports_come_after_the_stated_delay():
     for n in range(400):
         reports = checker.step(boxes(car(*random.uniform(-500, 500, 2))), n / 10)
         assert [report.frame.number for report in reports] == ([n - 11] if n >= 11 else [])
-        assert checker.frames_held <= 23
+        assert len(checker._frames) <= 23
     assert checker.delay_s == pytest.approx(1.1)
 
 
