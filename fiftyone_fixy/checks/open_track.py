@@ -13,6 +13,7 @@ from ..geometry import YAW, NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..phrases import counted
 from ..scene import TrackedScene, once_per_scene
+from ..tracking.ego import DRIFT_MPS
 from .camera import camera_feature
 from .check import Check, Stage, fact
 from .detectability import runs_beside, sightings
@@ -32,6 +33,8 @@ _PRIOR_COPYING, _PRIOR_MISSES = 0.1, 6.0
 _RARE = 0.95  # the quantile of tails that sets the usual misses
 _LEAST_MISSES = 3.0  # about two plain frames
 _TWIN_SHARE = 0.4
+_LEAD_IN_S = 2.0  # how far back to look at the object before it is gone
+_FOLLOWED = (0.1, 0.5)  # mean sighting over that time: from a detector that hardly knew it to one that did
 _CLEAR_AFTER_S = 1.5  # by then the box is clear of its object, so it makes the key frame
 
 
@@ -88,6 +91,24 @@ def _copied(tails: Groups) -> NDArrayFloat:
     return -np.log(tails["copying"]) * (tails["copies"] / 3).clip(max=1)
 
 
+def _moved_m(tracks: Groups, start: NDArrayInt, end: NDArrayInt) -> NDArrayFloat:
+    """Over the ground between these slots, beyond what estimated poses may drift."""
+    boxes = tracks.boxes
+    drift_m = DRIFT_MPS * (boxes.time_s[end] - boxes.time_s[start]) * (not boxes.scene.scene.grounded)
+    return (np.abs(boxes.world_position[end] - boxes.world_position[start]) - np.abs(drift_m)).clip(0)
+
+
+def _off_course_m(tails: Groups) -> NDArrayFloat:
+    """How far each strays from a steady straight line, over the ground or as seen from the sensor."""
+    boxes, own = tails.boxes, tails.group
+    elapsed = (boxes.time_s - tails.first(boxes.time_s)[own]) / (tails.duration_s[own] + 1e-9)
+    ground, sensor = (
+        tails.max(np.abs(at - tails.first(at)[own] - elapsed * (tails.last(at) - tails.first(at))[own]))
+        for at in (boxes.world_position, ground_position(boxes.shape))
+    )
+    return np.minimum(ground, sensor)
+
+
 @register
 class OpenTrack(Check):
     name, kind = "open_track", "spurious_label"
@@ -99,6 +120,10 @@ class OpenTrack(Check):
             fact("copies", "copied unchanged into", "frames", LogScore(_copied)),
             fact("jolt", "sudden change of speed", "m/s", PriorCurve((0, 0), (1, 1.5), (4, 4), (8, 6))),
             fact("carried", "carried along with the ego for", "m", PriorCurve((0.3, 0), (2, 3), (10, 5))),
+            # A tool can hold a box or let it coast. One that steers was drawn by somebody who saw the object.
+            fact("steered", "departs from a steady course by", "m", PriorCurve((0.1, 0), (0.4, -2), (1, -4))),
+            # What never moved may be hidden, but it has not left.
+            fact("travelled", "travels", "m", PriorCurve((0.5, -4), (2, 0))),
             fact("share_outside", "share outside the labelled area", "", PriorCurve((0.2, 0), (0.8, 2.5))),
             lidar_feature(ON_NOTHING),
             camera_feature(-2, 2, sign=-1),
@@ -144,7 +169,9 @@ class OpenTrack(Check):
         # One long step is a misplaced box coming back, and no speed.
         step_m = np.minimum(tails.step[side, cut - 1], tails.step[side, np.maximum(cut - 2, first + 1)])
         jolt = (step_m / step_s - _BRAKING_MPS2 * step_s).clip(0)
-        carried = tails.total(tails.step[_ON_GROUND], cut, stop)
+        lead_in = np.maximum(cut - 1 - max(round(_LEAD_IN_S / scene.label_step_s), 1), first)
+        carried = _moved_m(tracks, cut - 1, stop - 1)
+        followed = tails.total(tails.sighting, lead_in, cut) / np.maximum(cut - lead_in, 3)
         outside = ~self.norms.area.holds(ghosts.boxes.shape) & scene.has_viewpoint
         # One that stays on another label has only lost its predictions to that twin.
         twin = ghosts.mean(share_inside_labels(ghosts, ~copy)) > _TWIN_SHARE
@@ -152,12 +179,14 @@ class OpenTrack(Check):
             suspect=copy | ~(twin | runs_beside(ghosts)),
             anchor=rows[cut - 1],
             # A detector that never knew the object says nothing by its silence.
-            misses=misses * tails.total(tails.sighting, first, cut).clip(max=3) / 3,
+            misses=misses * np.interp(followed, _FOLLOWED, (0, 1)),
             share_sighted=tails.total(tails.sighting, cut, stop) / (stop - cut),
             copies=(stop - cut) * copy,
             copying=self.learned.copying[side],
             jolt=np.where(copy, jolt, np.nan),
             carried=np.where(way == _WITH_SENSOR, carried, np.nan),
+            steered=np.where(copy, np.nan, _off_course_m(ghosts)),
+            travelled=carried + _moved_m(tracks, lead_in, cut - 1),
             share_outside=ghosts.mean(1.0 * outside),
         )
 

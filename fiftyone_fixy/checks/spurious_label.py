@@ -90,6 +90,8 @@ class SpuriousLabel(Check):
             # A rider stays on a bicycle, but nothing solid is driven through.
             fact(_PASSED_THROUGH, "share that others pass through", "", PriorCurve((0.15, 0), (0.5, 2))),
             fact("comes_and_goes_in_plain_view", "labelled in", "frames", LogScore(_brief)),
+            # Whoever keeps a label up for long is likely to be looking at something.
+            fact("kept_up", "kept up for", "frames", PriorCurve((25, 0), (100, -1.5))),
             lidar_feature(LogScore(_on_nothing)),
             camera_feature(-4, 5, sign=-1),
         ]
@@ -123,6 +125,7 @@ class SpuriousLabel(Check):
             height_above_ground=tracks.mean(boxes["above_ground_m"]) - ground.centre[classes, 0],
             ground_spread=np.hypot(ground.scale[classes, 0], _UNKNOWN_SLOPE * far_m),
             share_that_others_pass_through=tracks.max(inside) - tracks.median(inside),
+            kept_up=np.where(_is_ego(tracks), np.nan, tracks.count),
             comes_and_goes_in_plain_view=tracks.count,
             share_as_long=self.learned.lives[_life(tracks)],
         )

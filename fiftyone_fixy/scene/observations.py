@@ -105,6 +105,11 @@ class Scene:
         """(n,) bool: which boxes are human labels."""
         return np.array([source.human for source in self.sources], bool)[self.boxes.source]
 
+    @property
+    def grounded(self) -> bool:
+        """Whether motion over the ground is known, and not estimated."""
+        return self.in_world or self.frames.world_from_frame is not None
+
     def box_ref(self, row: int) -> BoxRef:
         sample_id, source = self.frames.sample_id[self.boxes.frame[row]], self.sources[self.boxes.source[row]]
         return BoxRef(sample_id, source.field, str(self.boxes.label_id[row]))

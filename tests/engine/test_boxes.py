@@ -52,6 +52,7 @@ MISTAKES = {
     "lagging": lagging,
     "creeping": add(1, 1.2 * RAMP),
     "to one side": add(1, 0.9),
+    "creeping right off its detections": add(0, -9 * RAMP),
     "mostly beside its object": add(1, 1.5),
     "too low": add(2, -0.6),
     "too big": too_big,

@@ -51,6 +51,15 @@ def test_a_car_that_keeps_pace_with_the_ego_or_is_briefly_lost_is_no_ghost(detec
     assert kinds(Street(40, ego_mps=4).park(12).add(12, 0, speed=4, detected=detected), 0.3) == []
 
 
+def test_an_object_that_the_detector_loses_is_no_ghost_if_it_stands_or_steers():
+    def swerving(frame, box):
+        box["shape"][1] += 1.5 * np.sin(max(frame - GONE, 0) / 15)
+
+    for options in ({}, {"speed": 5, "edit": swerving}):
+        street = Street(70, ego_mps=4).park(12).add(30, 0, detected=range(GONE + 1), **options)
+        assert "spurious_label" not in kinds(street, 0.2)
+
+
 def test_a_box_that_jumps_and_comes_back_or_creeps_off_is_no_ghost():
     def creeping(frame, box):
         box["shape"][1] += max(frame - 10, 0) * 0.12

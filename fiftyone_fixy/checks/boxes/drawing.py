@@ -106,8 +106,7 @@ def _facing(scene: TrackedScene, rows: NDArrayInt, yaw: NDArrayFloat) -> float:
     vote = _front_log_odds(scene) * float(np.average(agrees, weights=blur_of(scene, rows) ** -2))
     ahead_m = (np.diff(ground_position(scene.world[rows])) * np.exp(-1j * yaw[1:])).real.sum()
     speed = ahead_m / (np.ptp(scene.time_s[rows]) + 1) / _FORWARD_MPS
-    posed = scene.scene.frames.world_from_frame is not None or scene.scene.in_world
-    vote += float(np.clip(speed * abs(speed), -2, 2)) * (_SURE_FRONT if posed else 1)
+    vote += float(np.clip(speed * abs(speed), -2, 2)) * (_SURE_FRONT if scene.scene.grounded else 1)
     if abs(vote) > _SURE_FRONT:
         return vote
     middle = len(rows) // 2

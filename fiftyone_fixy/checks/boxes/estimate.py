@@ -79,7 +79,7 @@ def estimate(scene: TrackedScene, norms: Norms, tolerances: Tolerances) -> Estim
     log_size, size_doubt = _true_size(motion, sensors, sense)
     offset[SIZES] = motion.log_size - line.each(log_size)
     offset[SHIFTS] = _follow(motion, SHIFTS, kink, kink_sigma, (sensors, sense), 0.0)
-    if scene.scene.frames.world_from_frame is not None or scene.scene.in_world:
+    if scene.scene.grounded:
         path = motion.position - (offset[ALONG] + 1j * offset[ACROSS]) * np.exp(1j * axis)
         add_travel(sense, motion, path, drawn_yaw)
     # Each witness is taken to mean whichever end of its axis makes the series run on.

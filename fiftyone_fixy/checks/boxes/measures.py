@@ -84,7 +84,7 @@ def _witness(
         misfit((_axial(r) ** 2 * precision).sum(axis=0)) for r in (reading, reading - found.error)
     )
     front = (said.front[slots] * (np.exp(-1j * found.error[TURN]) - 1)).real / 2
-    heard = precision.any(axis=0)
+    heard = precision.max(axis=0) > 0
     weight, gain, count = heard * found.loss, before - after + front, found.sum(heard)
     time_s = line.time_s[slots]
     mass = found.sum(weight) + 1e-9
