@@ -50,8 +50,9 @@ def demo(
 
     choices = {"drives": drives, "frames": frames, "seed": seed, "error_rate": error_rate}
     given: dict[str, Any] = {option: value for option, value in choices.items() if value is not None}
-    dataset = fo.load_dataset(name) if fo.dataset_exists(name) and not (given or overwrite) else None
-    if dataset is not None and "planted_errors" in dataset.info:
+    is_demo = fo.dataset_exists(name) and "planted_errors" in fo.load_dataset(name).info
+    if is_demo and not (given or overwrite):
+        dataset = fo.load_dataset(name)
         say(f"Keeping the simulated drives in {name!r} and their verdicts. --overwrite starts afresh.")
     else:
         say("Simulating drives with lidar, cameras, an imperfect detector and planted label errors")
@@ -60,6 +61,7 @@ def demo(
             smooth=DEMO_SMOOTH_SHARE,
             sensors=True,
             overwrite=overwrite,
+            force=is_demo,  # verdicts on simulated drives were practice
             progress=wants_progress(),
             **given,
         )

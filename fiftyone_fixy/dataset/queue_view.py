@@ -12,7 +12,8 @@ from pymongo import IndexModel, UpdateMany
 from ..errors import FixyError
 from .names import RunFields
 
-MAX_INDEXES = 48  # of the 64 that MongoDB allows a collection; the rest are for reviews and the user
+# Of the 64 indexes that MongoDB allows a collection. The rest are for reviews and the user.
+MAX_INDEXES, MAX_WITH_FILTERS = 56, 40  # the second leaves later runs room to sort by their scores
 
 
 def slice_view(dataset: fo.Dataset, group_slice: str | None) -> fo.DatasetView:
@@ -74,8 +75,12 @@ def _create_indexes(
     wanted |= {(path, "_id", names.score): {} for path in filtered if path not in leading}
     for score, paths in product(scores, [*zip(filtered), tuple(filtered)]):
         wanted[(*paths, score)] = {"partialFilterExpression": {score: {"$gte": 0}}}
-    missing = [IndexModel(list(paths), **wanted[paths]) for paths in wanted if paths not in present]
-    if missing := missing[: max(MAX_INDEXES - len(present), 0)]:
+    missing = [
+        IndexModel(list(paths), **wanted[paths])
+        for count, paths in enumerate((paths for paths in wanted if paths not in present), len(present))
+        if count < (MAX_INDEXES if len(paths) == 1 else MAX_WITH_FILTERS)
+    ]
+    if missing:
         collection.create_indexes(missing)  # together, in one pass
 
 

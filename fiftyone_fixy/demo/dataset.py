@@ -31,6 +31,7 @@ def make_demo(
     smooth: float = 0.0,
     sensors: bool = False,
     overwrite: bool = False,
+    force: bool = False,
     media_dir: str | Path | None = None,
     progress: Any = None,
 ) -> fo.Dataset:
@@ -66,6 +67,7 @@ def make_demo(
             spoiled_drives(Path(images) if sensors else None),
             name,
             overwrite=overwrite,
+            force=force,
             media_dir=media_dir,
             progress=progress,
             count=drives,

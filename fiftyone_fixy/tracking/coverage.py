@@ -8,7 +8,8 @@ from ..geometry import NDArrayBool
 from ..scene import Scene
 
 SEVERAL_OBJECTS = 3  # a detector may well miss fewer all at once
-SKIPPING_SHARE = 0.6  # of the steps from one filled frame to the next: key frames need not be evenly spaced
+SKIPPING_SHARE = 0.6  # of the steps from one filled frame to the next
+UNEVENNESS = 0.5  # a step between key frames differs from the usual one by at most this share
 
 
 def covered_frames(scene: Scene, counts: Counter[str]) -> NDArrayBool:
@@ -34,6 +35,10 @@ def covered_frames(scene: Scene, counts: Counter[str]) -> NDArrayBool:
 
 
 def are_key_frames(filled: NDArrayBool) -> bool:
-    """Whether these frames, (f,), mostly have empty ones between them."""
-    skips = np.diff(np.flatnonzero(filled)) > 1
-    return bool(skips.sum() >= 2 and skips.mean() >= SKIPPING_SHARE)
+    """Whether these frames, (f,), mostly have about as many empty ones between them. Stray labels do not."""
+    steps = np.diff(np.flatnonzero(filled))
+    skips = steps[steps > 1]
+    if len(skips) < 2:
+        return False
+    alike = np.abs(skips - np.median(skips)) <= UNEVENNESS * np.median(skips)
+    return bool(alike.sum() >= SKIPPING_SHARE * len(steps))

@@ -62,6 +62,19 @@ def test_audit_guesses_the_fields_and_findings_lists_them(run, small_demo, tmp_p
     assert record["reason"] == next(finding.reason for finding in findings if finding.kind == kind)
 
 
+def test_the_demo_starts_afresh_on_request_but_spares_other_datasets(run, small_demo):
+    name = small_demo.name
+    again = ["demo", "--name", name, "--drives", 1, "--frames", 3, "--exit", "--overwrite"]
+    fixy.compute_fixy(small_demo, progress=False, **FIELDS)
+    review = fixy.load_review(small_demo)
+    review.confirm(review.queue(1)[0])
+    info, small_demo.info = dict(small_demo.info), {}
+    assert "people's work" in run(*again, status=1).err
+    small_demo.info = info
+    run(*again)
+    assert fixy.load_review(fo.load_dataset(name)).judged() == []
+
+
 def test_options_reach_the_run_and_changed_only_repeats_them(run, small_demo, tmp_path):
     options = ["--max-range-m", 40, "--region", "-60,-60 60, -60 0,60", "--class", "car", "--no-lidar"]
     options += ["--class-map", "car=car", "--class-map", "car=truck", "--pose-field", ""]

@@ -36,8 +36,9 @@ def test_frames_not_labelled_yet_lack_nothing_but_empty_ones_do():
     assert kinds(street) == []
 
 
-def test_key_frames_leave_no_gaps():
-    assert kinds(Street(frames=31).park(labelled=range(0, 31, 5))) == []
+@pytest.mark.parametrize("labelled", [range(0, 31, 5), [0, 3, 10, 14, 20, 21, 26, 30]])
+def test_key_frames_leave_no_gaps(labelled):
+    assert kinds(Street(frames=31).park(labelled=labelled)) == []
 
 
 def test_a_gap_is_one_finding_with_a_proposal_for_each_frame_under_the_human_id():

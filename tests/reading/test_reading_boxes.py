@@ -1,5 +1,6 @@
 """Boxes, ids and fields as they really are: missing, broken, huge, or changed since planning."""
 
+from collections import Counter
 from dataclasses import replace
 
 import bson
@@ -16,6 +17,7 @@ from fiftyone_fixy.dataset.reading import read_scene, read_shapes
 from fiftyone_fixy.dataset.reading.shapes import Axes
 from fiftyone_fixy.geometry import YAW, wrap_angle
 from fiftyone_fixy.scene import NO_IDENTITY, BoxRef, Finding, Proposal
+from fiftyone_fixy.tracking.coverage import covered_frames
 
 NAN = float("nan")
 
@@ -37,12 +39,12 @@ def test_none_empty_and_missing_fields_differ(dataset_name):
 def test_frames_between_key_frames_are_not_labelled(between, dataset_name):
     samples = frames(17, ground_truth=lambda n: between if n % 5 else detections(box(index=1)))
     (stored,) = read(store(dataset_name, samples))
-    assert np.flatnonzero(stored.scene.frames.known[:, 0]).tolist() == [0, 5, 10, 15]
+    assert np.flatnonzero(covered_frames(stored.scene, Counter())[:, 0]).tolist() == [0, 5, 10, 15]
 
 
 def test_a_few_stray_labels_are_not_key_frames(dataset_name):
     samples = frames(20, ground_truth=lambda n: detections(*[box()] * (n in (1, 3, 9, 19))))
-    assert read(store(dataset_name, samples))[0].scene.frames.known.all()
+    assert covered_frames(read(store(dataset_name, samples))[0].scene, Counter())[:, 0].all()
 
 
 def test_broken_boxes_are_skipped_and_counted(dataset_name):

@@ -191,17 +191,21 @@ def test_frames_alone_are_checked_and_the_summary_says_so(dataset_name):
 
 
 @pytest.mark.parametrize("view", [lambda d: d, lambda d: d.group_by("scene", order_by="timestamp")])
-def test_only_the_lidar_slice_is_written(view, dataset_name):
+def test_cameras_get_nothing_but_their_place_in_the_queue(view, dataset_name):
     dataset = store(dataset_name, with_cameras(clean_samples()), slices=SLICES)
     cameras = list(dataset._sample_collection.find({"group.name": "camera"}))
     audit(view(dataset), **POSED)
 
     assert dataset.group_slice == "camera"
-    assert list(dataset._sample_collection.find({"group.name": "camera"})) == cameras
+    assert list(dataset._sample_collection.find({"group.name": "camera"}, {"fixy_queue_score": 0})) == cameras
+    camera, lidar = (
+        dataset.select_group_slices(s).values(["group.id", "fixy_queue_score"]) for s in ("camera", "lidar")
+    )
+    assert sorted(zip(*camera, strict=True)) == sorted(zip(*lidar, strict=True))
     assert None not in dataset.select_group_slices("lidar").values("fixy_score")
 
 
-def test_none_yields_no_missing_finding_but_empty_does(dataset_name):
+def test_none_yields_no_missing_finding_but_an_empty_frame_is_lost(dataset_name):
     samples = clean_samples()
     unlabelled = {str(sample["_id"]) for sample in samples[5:9]}
     for sample in samples[5:8]:
@@ -212,7 +216,7 @@ def test_none_yields_no_missing_finding_but_empty_does(dataset_name):
 
     missing = [finding for finding in findings if finding.kind.startswith("missing")]
     assert not unlabelled & {place.sample_id for f in missing for place in (f, *f.proposals)}
-    assert str(samples[20]["_id"]) in {finding.sample_id for finding in missing}
+    assert [f.sample_id for f in findings if f.kind == "bad_frame"] == [str(samples[20]["_id"])]
 
 
 def test_broken_boxes_change_no_finding(clean, dataset_name):

@@ -27,15 +27,14 @@ def drawn(n):
         ({"results": drawn}, {"auto_labels": scored}, "read"),
     ],
 )
-def test_swapped_labels_and_predictions_are_named(dataset_name, caplog, labels, predictions, outcome):
+def test_swapped_labels_and_predictions_are_named(dataset_name, labels, predictions, outcome):
     dataset = store(dataset_name, frames(**labels, **predictions))
     fields = {"label_field": next(iter(labels)), "pred_fields": list(predictions)}
     if outcome == "refused":
         with pytest.raises(FixyError, match="look swapped"):
             plan(dataset, **fields)
     else:
-        assert plan(dataset, **fields).scenes
-    assert ("may be swapped" in caplog.text) == (outcome == "warned")
+        assert ("may be swapped" in str(plan(dataset, **fields).notes)) == (outcome == "warned")
 
 
 def test_a_frame_number_is_refused_as_the_scene_under_any_name(dataset_name):

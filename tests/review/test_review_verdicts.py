@@ -182,14 +182,15 @@ def test_verdicts_follow_their_mistakes_to_a_new_detector(audited_drives, drives
         return next((error for error in audited_drives[1] if error.shown_by(finding)), None)
 
     entries = [entry for entry in review.queue(None) if mistake(entry.finding)]
-    for number, entry in enumerate(entries):
-        (review.confirm if number % 2 else review.dismiss)(entry)
+    for entry in entries:
+        (review.confirm if audited_drives[1].index(mistake(entry.finding)) % 2 else review.dismiss)(entry)
     said = {(mistake(e.finding), e.finding.kind): e.verdict for e in review.judged()}
     if key == "fixy":
         drives.clear_sample_field("predictions")
         drives._sample_collection.update_many({}, [{"$set": {"predictions": "$other"}}])
     audit(drives, "predictions" if key == "fixy" else "other", key=key)
-    after = load_review(drives, key).queue(None, verdicts=None)
+    # A faint finding may be a stray piece of a mistake, in frames that nobody judged.
+    after = [e for e in load_review(drives, key).queue(None, verdicts=None) if e.finding.score > 0.1]
     expected = [said.get((mistake(entry.finding), entry.finding.kind), "unreviewed") for entry in after]
     assert [entry.verdict for entry in after] == expected
     assert {"missing_track", "wrong_class"} <= {e.finding.kind for e in after if e.verdict != "unreviewed"}

@@ -1,6 +1,5 @@
 """Notices fields that are of the right type but chosen for the wrong part, which would yield only noise."""
 
-import logging
 import re
 
 import fiftyone as fo
@@ -11,8 +10,6 @@ from .layout import Layout
 from .plan import ScenePlan
 from .schema import holds_time
 from .values import Document
-
-logger = logging.getLogger(__name__)
 
 # Each runs from the likeliest name to the least.
 LABEL_NAMES = ("^ground_?truth$", "^gt$", "ground_?truth|(^|_)gt(_|$)", "label|annot|human|vendor")
@@ -30,10 +27,10 @@ def best_named(names: list[str], patterns: tuple[str, ...]) -> str | None:
     )
 
 
-def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> None:
+def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> list[str]:
     """`boxes` are some of each field's. Refuses only where the confidences leave the names in no doubt.
 
-    Labels keep their confidences when a vendor accepts a detector's boxes, so those alone only warn.
+    Labels keep their confidences when a vendor accepts a detector's boxes, so those alone give only a note.
     """
 
     def scored(field: str) -> bool:
@@ -43,7 +40,7 @@ def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> None:
         """1 for a detector's output, -1 for labels, and 0 for neither or both."""
         return bool(best_named([field], PREDICTION_NAMES)) - bool(best_named([field], LABEL_NAMES))
 
-    labels = layout.label_field
+    labels, notes = layout.label_field, []
     for predictions in layout.pred_fields:
         if not (labels and boxes[labels] and boxes[predictions]):
             continue
@@ -55,7 +52,8 @@ def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> None:
                 'like labels. Swap them. To rank a detector\'s own mistakes, also pass task="predictions".'
             )
         if scored(labels) and (by_names == 2 or (by_names >= 0 and not scored(predictions))):
-            logger.warning("%s may be swapped, going by their names and confidences", given)
+            notes.append(f"{given} may be swapped, going by their names and confidences.")
+    return notes
 
 
 def check_scene_field(dataset: fo.Dataset, layout: Layout, scenes: list[ScenePlan] | None = None) -> None:

@@ -146,8 +146,7 @@ def _check_boxes(collection: Collection, scenes: list[ScenePlan]) -> list[str]:
         raise FixyError(
             f"id_attr={layout.id_attr!r}: no box has that attribute. Pass id_attr=None to infer ids."
         )
-    check_not_swapped(layout, seen)
-    return notes
+    return notes + check_not_swapped(layout, seen)
 
 
 def _check_3d(collection: Collection, named: str, field: str, boxes: list[Document]) -> None:
