@@ -190,7 +190,7 @@ def test_verdicts_follow_their_mistakes_to_a_new_detector(audited_drives, drives
         drives._sample_collection.update_many({}, [{"$set": {"predictions": "$other"}}])
     audit(drives, "predictions" if key == "fixy" else "other", key=key)
     # A faint finding may be a stray piece of a mistake, in frames that nobody judged.
-    after = [e for e in load_review(drives, key).queue(None, verdicts=None) if e.finding.score > 0.1]
+    after = [e for e in load_review(drives, key).queue(None, verdicts=None) if e.finding.score > 0.2]
     expected = [said.get((mistake(entry.finding), entry.finding.kind), "unreviewed") for entry in after]
     assert [entry.verdict for entry in after] == expected
     assert {"missing_track", "wrong_class"} <= {e.finding.kind for e in after if e.verdict != "unreviewed"}

@@ -24,6 +24,7 @@ _SAMPLED_BOXES = 300
 _LENIENCY = 1.5  # one drive strays further from the labels by chance than a whole dataset does
 _FEWEST_OBJECTS = 4  # fewer may each be drawn wrongly
 _BETTER_FIT = 0.05  # a change in an object's fit that is more than noise
+_SHOWS_LAG_M = 0.1
 _HARMED = 0.05  # a correction that loses this share of its gain elsewhere is not for the whole drive
 _COPIED_M = 0.005  # a detector this near to the labels is their source, and no witness
 _UNMATCHED_M = 2.0  # the offset that a label counts as having where nothing is detected on it
@@ -143,6 +144,9 @@ def _against_detector(
         return _unrelated(tracks, calibration)
     labels = FramedBoxes(tracks.boxes.shape, tracks.boxes.frame)
     gain = labels.moved(correction).fit_to(found) - labels.fit_to(found)
+    if not replace(correction, lag_frames=0):
+        # What stands still shows no lag. It only meets the detector's luck in another frame.
+        gain *= abs(correction.lag_frames) * _step_m(tracks) > _SHOWS_LAG_M
     by_frame = sum_by(labels.frame, gain, len(tracks.boxes.scene.frame_time_s))
     stretch = _best_stretch(by_frame)
     whole = by_frame[~stretch].sum() >= -_HARMED * by_frame[stretch].sum()
@@ -197,10 +201,10 @@ def _fault(tracks: Groups, correction: Alignment, facts: dict[str, float], whole
 
 
 def _step_m(tracks: Groups) -> NDArrayFloat:
-    """How far each box has come since its track's last one."""
+    """How far each box has come in a frame, since its track's last one."""
     step_m = box_offset_m(tracks.boxes.shape, np.roll(tracks.boxes.shape, 1, axis=0))
     step_m[tracks.starts] = 0
-    return step_m
+    return step_m / np.diff(tracks.boxes.frame, prepend=0).clip(1)
 
 
 def _phrase(id: str, value: float) -> str:
