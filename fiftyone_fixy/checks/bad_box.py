@@ -156,7 +156,8 @@ def _reason(candidate: Groups) -> str:
     sensor = f"the {candidate['sensor']}"
     seen, partial = sensors > _TELLING_GAIN, candidate["share"] < 0.5
     by_own_track = physics > _PLAIN_GAIN and (partial or not seen)
-    jumps = not candidate["whole"] and (aspect == DIMENSIONS or by_own_track or max(sensors, sense) <= 0)
+    has_rest = not candidate["whole"] and candidate["share"] < 1
+    jumps = has_rest and (aspect == DIMENSIONS or by_own_track or max(sensors, sense) <= 0)
     also = f", and {sensor} agrees" if jumps and seen else ""
     if aspect == DIMENSIONS:
         side = LENGTH + int(np.abs(np.log(drawn[SIZE] / true[SIZE])).argmax())

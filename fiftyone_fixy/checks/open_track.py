@@ -76,7 +76,7 @@ def _tails(scene: TrackedScene) -> _Tails:
     copied[:, tracks.starts] = False
     sighting = sightings(scene)[rows]
     surprise = -log_expit(-tracks.boxes["visibility"]) * scene.watched[rows] * (sighting < _SIGHTED)
-    surprise[covers_ego(scene, rows)] = 0  # no detector sees its own vehicle
+    surprise[covers_ego(scene, tracks.boxes.shape)] = 0  # no detector sees its own vehicle
     return _Tails(tracks, step, copied, sighting, np.nan_to_num(surprise))
 
 

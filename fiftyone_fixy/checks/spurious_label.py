@@ -48,7 +48,7 @@ def _undetected(tracks: Groups) -> NDArrayFloat:
 
 
 def _is_ego(tracks: Groups) -> NDArrayBool:
-    return tracks.mean(1.0 * covers_ego(tracks.boxes.scene, tracks.boxes.rows)) > 0.5
+    return tracks.mean(1.0 * covers_ego(tracks.boxes.scene, tracks.boxes.shape)) > 0.5
 
 
 def _life(tracks: Groups) -> NDArrayInt:
@@ -110,7 +110,7 @@ class SpuriousLabel(Check):
         suspect = share < _CONFIRMED_SHARE
         inside = share_inside_labels(tracks, suspect)
         boxes = tracks.boxes
-        inside[covers_ego(scene, boxes.rows)] = 1
+        inside[covers_ego(scene, boxes.shape)] = 1
         far_m = np.nan_to_num(tracks.mean(boxes.range_m) - _KNOWN_GROUND_M).clip(0)
         returns = self.learned.returns
         never_hit, part_of_more = returns.log_odds(tracks).T if returns else np.zeros((2, len(tracks)))

@@ -87,9 +87,8 @@ def share_inside_labels(tracks: Groups, among: NDArrayBool) -> NDArrayFloat:
     return share[rows]
 
 
-def covers_ego(scene: TrackedScene, rows: NDArrayInt) -> NDArrayBool:
-    """Whether the sensor is within each box's footprint."""
-    shape = scene.shape[rows]
+def covers_ego(scene: TrackedScene, shape: NDArrayFloat) -> NDArrayBool:
+    """Whether the sensor is within the footprint of each of these (n, 7) boxes."""
     ego = ground_position(shape) * np.exp(-1j * shape[:, YAW])
     along, across = np.abs(ego.real) - shape[:, LENGTH] / 2, np.abs(ego.imag) - shape[:, WIDTH] / 2
     return (np.maximum(along, across) < _EGO_RADIUS_M) & scene.has_viewpoint

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..checks import Draft, Edits, Settings
+from ..checks.surroundings import covers_ego
 from ..geometry import NDArrayFloat, box_fit, ground_position
 from ..scene import TrackedScene
 
@@ -10,6 +11,7 @@ _HALF_RANGE_M = 40.0  # a wrong box so far away matters half as much as one besi
 _MIDDLING_S = 4.0  # a near box that is wholly wrong for so long does half the most harm
 _MOST_HARM = 0.8  # of anything less than a whole drive
 _WRONG_ID = 0.1  # of a wholly wrong box: an id misleads a tracker, but no detector
+_ON_EGO = 0.02  # the same for a box on the ego vehicle, which no model is asked to find
 _UNMENDED = 0.3  # the same for a finding without a fix to measure
 _NEAR_M = 20.0  # the range at which `prioritize="near"` halves a priority
 _MOVING_MPS, _STANDING = 1.0, 0.2  # `prioritize="moving"` leaves this share to what is much slower
@@ -48,4 +50,4 @@ def _wrongness(scene: TrackedScene, edits: Edits) -> NDArrayFloat | float:
 
 def _nearness(scene: TrackedScene, shape: NDArrayFloat) -> NDArrayFloat:
     range_m = np.abs(ground_position(shape)) * scene.has_viewpoint
-    return 1 / (1 + (range_m / _HALF_RANGE_M) ** 2)
+    return np.where(covers_ego(scene, shape), _ON_EGO, 1 / (1 + (range_m / _HALF_RANGE_M) ** 2))

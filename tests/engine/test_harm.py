@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from street import PERSON, Street, findings, spoil
 
+from fiftyone_fixy.engine import Settings, fit
+
 
 def queue(scene, **settings):
     return sorted(findings(scene, **settings), key=lambda finding: -finding.priority)
@@ -62,3 +64,17 @@ def test_a_ruined_drive_leads_whatever_else_is_wrong():
     scene = Street(60, ego_mps=5).park(12, speed=4).add(8, 0, speed=5, labelled=()).scene()
     shape = scene.boxes.shape + np.outer(scene.human, [0, 0, 0, 0, 0, 0, np.pi])
     assert queue(replace(scene, boxes=replace(scene.boxes, shape=shape)))[0].kind == "bad_scene"
+
+
+def test_a_bad_box_on_the_ego_comes_after_one_on_another_car():
+    streets = [Street(30, ego_mps=5).park().add(0, 0, speed=5, detected=()) for _ in range(3)]
+    lifted = spoil(range(8, 20), by=np.array([0, 0, 1.2, 0, 0, 0, 0]))
+    streets.append(Street(30, ego_mps=5).park().add(0, 0, speed=5, detected=(), edit=lifted))
+    scenes = [
+        street.scene(str(n)) for n, street in enumerate([*streets[:3], streets[3].add(50, 0, edit=lifted)])
+    ]
+    found = sorted(fit(scenes, Settings()).score(scenes[3]).findings, key=lambda finding: -finding.priority)
+    assert [(finding.kind, finding.location[0] > 5) for finding in found] == [
+        ("bad_box", True),
+        ("bad_box", False),
+    ]
