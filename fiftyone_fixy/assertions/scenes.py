@@ -92,7 +92,7 @@ def _reports(
 ) -> Iterator[Report]:
     frames, boxes = scene.frames, scene.boxes
     outputs = Outputs(
-        np.array(scene.classes, object)[boxes.class_code],
+        scene.class_names(),
         boxes.shape if boxes.shape.shape[1] else None,
         boxes.confidence,
         boxes.attributes,
@@ -126,7 +126,7 @@ def _camera(stream: CameraStream, frame: int) -> Camera | None:
 class _FindingMaker:
     def __init__(self, scene: Scene, tracks: NDArrayObject) -> None:
         self._scene, self._boxes, self._tracks = scene, scene.boxes, tracks
-        self._labels = np.array(scene.classes, object)[scene.boxes.class_code]
+        self._labels = scene.class_names()
         self._prominence = _prominence(scene)
         self._ids: Counter[str] = Counter()
 

@@ -38,10 +38,10 @@ class Scorer:
     rule: Rule
     per_box = False
     """Whether each box gets a score, and a target, of its own."""
-    learning: Literal["weights", "hidden", "rate", "tail", "nothing"] = "nothing"
+    learning: Literal["weights", "hidden", "rate", "nothing"] = "nothing"
     """How the rule is fitted. "weights": to `targets`. "hidden": the same, where mistakes are the candidates
     whose target is wrongly 0. "rate": factors are likelihood ratios, and only the share of tracks with this
-    mistake is learned. "tail": they are also toned down as far as sound tracks look too odd."""
+    mistake is learned."""
     plainness: Callable[..., NDArrayFloat] | None = None
     """With "hidden" learning: a method that ranks the examples by how hard they are to overlook."""
     learned: Any = None

@@ -44,6 +44,11 @@ def kinds() -> tuple[str, ...]:
     return tuple(dict.fromkeys([*_registered_kinds(), *_offered()]))
 
 
+def fatal_kinds() -> set[str]:
+    """Those of which one finding fails the gate."""
+    return {check.kind for check in registered() if issubclass(check, Check) and check.fatal}
+
+
 def _registered_kinds() -> list[str]:
     return [check.kind for check in _REGISTERED.values() if issubclass(check, Check)]
 

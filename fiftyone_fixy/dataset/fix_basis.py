@@ -71,7 +71,7 @@ class FixTracer:
         self.shape = self._boxes.shape
         if stored.stored_from_scene is not None:
             self.shape = transform_boxes(self.shape, stored.stored_from_scene[self._boxes.frame])
-        self._shown_class = np.array(stored.scene.classes, object)[self._boxes.class_code]
+        self._shown_class = stored.scene.class_names()
         self.label: NDArrayObject = self._shown_class.copy()
         if stored.stored_labels is not None:
             self.label[self._labels] = list(map(stored.stored_labels.get, self._boxes.label_id[self._labels]))
@@ -90,7 +90,7 @@ class FixTracer:
         """None for a fix that is empty, or names a sample or label that is gone."""
         proposals = [proposal for fix in fixes for proposal in fix]
         frame = np.array([self.stored.frame_of.get(p.sample_id, NO_ROW) for p in proposals], int)
-        shape = np.array([(*p.location, *p.dimensions, p.yaw) for p in proposals]).reshape(-1, 7)
+        shape = np.array([p.shape for p in proposals]).reshape(-1, 7)
         target = np.array([self.row_of(p.target) for p in proposals], int)
         donor = np.array([self.row_of(p.identity_from) for p in proposals], int)
         named = np.array([(p.target is not None, p.identity_from is not None) for p in proposals], bool)

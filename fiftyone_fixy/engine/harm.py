@@ -43,7 +43,7 @@ def _wrongness(scene: TrackedScene, edits: Edits) -> NDArrayFloat | float:
     """From 0 to 1 for each box. One that is missing, on nothing or of another class is wholly wrong."""
     if edits.target is None or edits.action == "delete":
         return 1.0
-    drawn = np.array(scene.scene.classes, object)[scene.scene.boxes.class_code[edits.target]]
+    drawn = scene.scene.class_names(edits.target)
     misfit = 1 - box_fit(scene.shape[edits.target], edits.shape)
     return np.where(drawn == np.array(edits.label, object), misfit.clip(_WRONG_ID), 1.0)
 

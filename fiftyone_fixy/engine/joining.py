@@ -66,7 +66,7 @@ def _proposed(
     """Each box that a fix would put somewhere: its finding, its frame and its (n, 7) shape."""
     table = np.array(
         [
-            (number, frame_of[box.sample_id], *box.location, *box.dimensions, box.yaw)
+            (number, frame_of[box.sample_id], *box.shape)
             for number, finding in enumerate(findings)
             for box in finding.proposals
             if box.action != "delete"

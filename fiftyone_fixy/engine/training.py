@@ -9,7 +9,7 @@ import numpy as np
 from ..checks import Check, Norms, Scorer, Signal
 from ..loa import Contrast, FittedRule, Groups, Rule, Scores
 from ..loa.learning import fit_distributions, fit_weights, with_usual_values
-from ..loa.logistic import fit_rate, fit_tail
+from ..loa.logistic import fit_rate
 from ..tracking.pairing import best_of_each
 from .analysis import Analysis, by_box, rate
 from .spec import resolve_spec
@@ -58,7 +58,7 @@ def _fit_rule(scorer: Scorer, rule: Rule, candidates: list[Groups]) -> FittedRul
     if hidden:
         fitted = replace(fitted, bias=fitted.bias + float(np.log(max(mistakes, scorer.least_rate))))
     if targets is None:
-        fitted = _with_rate(scorer, rule, fitted, candidates, scores)
+        fitted = _with_rate(scorer, fitted, candidates, scores)
         fitted = _self_taught(scorer, rule, fitted, candidates)
     else:
         values = values[np.concatenate(targets) == hidden]
@@ -66,7 +66,7 @@ def _fit_rule(scorer: Scorer, rule: Rule, candidates: list[Groups]) -> FittedRul
 
 
 def _with_rate(
-    check: Check, rule: Rule, fitted: FittedRule, candidates: list[Groups], scores: list[Scores]
+    check: Check, fitted: FittedRule, candidates: list[Groups], scores: list[Scores]
 ) -> FittedRule:
     """From likelihood ratios to log odds, by how common the mistake is among the user's tracks."""
     if check.learning == "nothing":
@@ -77,11 +77,7 @@ def _with_rate(
         kept = tracks.suspect & scene.usable[rows]
         ratios.append(scored.total[kept][best_of_each(scene.track[rows[kept]], scored.total[kept])])
     mistakes = fit_rate(np.concatenate(ratios), int(check.norms.label_tracks.sum()))
-    if check.learning == "rate":
-        return replace(fitted, bias=fitted.bias + float(np.log(mistakes)))
-    weight, bias = fit_tail(np.concatenate(ratios))
-    weights = {feature.id: feature.weight * weight for feature in rule.features}
-    return replace(fitted, bias=min(bias, float(np.log(mistakes))), weights=weights)
+    return replace(fitted, bias=fitted.bias + float(np.log(mistakes)))
 
 
 def _self_taught(check: Check, rule: Rule, fitted: FittedRule, candidates: list[Groups]) -> FittedRule:

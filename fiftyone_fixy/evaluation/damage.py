@@ -61,7 +61,7 @@ class Repair:
             if proposal.action != "delete":
                 labels[label_id] = (
                     fold(proposal.label),
-                    (*proposal.location, *proposal.dimensions, proposal.yaw),
+                    proposal.shape,
                 )
             targets.add(label_id)
         self._edited |= targets

@@ -82,7 +82,7 @@ class Observations:
 
     @property
     def label(self) -> NDArrayObject:
-        return np.array(self.scene.scene.classes, object)[self.scene.scene.boxes.class_code[self.rows]]
+        return self.scene.scene.class_names(self.rows)
 
     @property
     def class_index(self) -> NDArrayInt:

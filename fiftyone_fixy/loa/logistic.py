@@ -10,7 +10,6 @@ PRIOR_RATE = 0.03
 
 _PRIOR_OBJECTS = 60  # how many objects that assumption is worth
 _DOUBTING_OBJECTS = 4  # sound ones assumed beside the plainest, so that one of three is no rate of a third
-_BROADEST_RATIO = 30.0  # the log likelihood ratios of mistakes are spread up to here
 _PLAINEST_SHARE = 0.5  # of the true examples, among which only a mistake makes a target false
 _CONVERGED = 0.05  # the gain in log likelihood at which fitting stops
 
@@ -101,19 +100,3 @@ def fit_rate(log_ratios: NDArrayFloat, objects: int) -> float:
             (found + PRIOR_RATE * _PRIOR_OBJECTS) / (max(objects, len(log_ratios)) + _PRIOR_OBJECTS), 0.5
         )
     return float(rate)
-
-
-def fit_tail(log_ratios: NDArrayFloat) -> tuple[float, float]:
-    """A weight and a bias that turn overconfident log likelihood ratios into log odds.
-
-    Were the ratios exact, sound objects would exceed x no more often than exp(-x). Real ones thin
-    out more slowly, at a pace that is learned here, while mistakes are spread over all sizes.
-    """
-    odd = log_ratios[log_ratios > 0].clip(max=_BROADEST_RATIO)
-    pace, sound, mistaken = 1.5, 1 + len(odd) / 2, 1 + len(odd) / 2
-    for _ in range(30):
-        bias = np.log(mistaken / _BROADEST_RATIO * pace / sound)
-        doubt = expit(-bias - odd / pace)
-        sound, mistaken = 1 + doubt.sum(), 1 + len(odd) - doubt.sum()
-        pace = float(np.clip((doubt @ odd + 10) / (doubt.sum() + 10), 1, 3))
-    return 1 / pace, float(bias)

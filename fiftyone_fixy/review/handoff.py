@@ -119,9 +119,7 @@ def _row(finding: Finding, origin: Origin) -> Row:
         return values | origin.frames.get(item.sample_id, SourceFrame())._asdict()
 
     here = [box for box in finding.boxes if box.sample_id == finding.sample_id]
-    numbers = [
-        round(float(n), 4) for n in (finding.score, *finding.location, *finding.dimensions, finding.yaw)
-    ]
+    numbers = [round(float(n), 4) for n in (finding.score, *finding.shape)]
     key = origin.frames.get(finding.sample_id, SourceFrame())
     files = [frame.file for frame in origin.frames.values()] or [None]
     values = [

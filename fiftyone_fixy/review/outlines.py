@@ -32,7 +32,7 @@ def add_outlines(frames: list[Plain], finding: Finding, window: NearbyFrames, ke
     ids = [_track_id(stored, row, window.original_ids.get(ref)) for row, ref in enumerate(refs)]
 
     def place(box: Finding | Proposal) -> NDArrayFloat:
-        shape = stored.to_sensor(box.sample_id, np.array([[*box.location, *box.dimensions, box.yaw]]))
+        shape = stored.to_sensor(box.sample_id, np.array([box.shape]))
         return key_from_frame[window.sample_ids.index(box.sample_id)].transform_boxes(shape)[0]
 
     frame_of, row_of = dict(zip(window.sample_ids, frames, strict=True)), {r: n for n, r in enumerate(refs)}

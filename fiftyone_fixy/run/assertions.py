@@ -13,7 +13,7 @@ from ..assertions.scenes import CHECKED, check_scene
 from ..dataset.lifecycle import OpenRun
 from ..dataset.names import RunFields
 from ..dataset.reading.target import find_target, plan_target
-from ..dataset.runs import RunRecord, dataset_of, list_runs, load_run
+from ..dataset.runs import RunRecord, dataset_of, list_records
 from ..errors import FixyError
 from .driver import Driver, Scoring
 from .options import split_reading
@@ -150,7 +150,7 @@ def errors_of(tally: Tally) -> dict[str, str]:
 
 
 def assertion_keys(samples: SampleCollection) -> list[str]:
-    return [key for key in list_runs(samples) if load_run(samples, key).task == ASSERTIONS_TASK]
+    return [record.key for record in list_records(samples) if record.task == ASSERTIONS_TASK]
 
 
 def load_assertions(samples: SampleCollection, key: str) -> RunRecord:

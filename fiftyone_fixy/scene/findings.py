@@ -45,6 +45,10 @@ class Proposal(NamedTuple):
     target: BoxRef | None = None  # the label to change or delete
     identity_from: BoxRef | None = None  # the label whose track id the box takes; None keeps or starts one
 
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (*self.location, *self.dimensions, self.yaw)
+
 
 class FixBasis(NamedTuple):
     """What the audit saw when it worked a fix out."""
@@ -76,6 +80,10 @@ class Finding:
     evidence: tuple[Evidence, ...] = ()  # strongest first
     proposals: tuple[Proposal, ...] = ()
     basis: FixBasis | None = field(default=None, compare=False)  # set when a finding with a fix is stored
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        return (*self.location, *self.dimensions, self.yaw)
 
 
 @dataclass(frozen=True)

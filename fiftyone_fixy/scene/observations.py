@@ -105,6 +105,10 @@ class Scene:
         """(n,) bool: which boxes are human labels."""
         return np.array([source.human for source in self.sources], bool)[self.boxes.source]
 
+    def class_names(self, rows: NDArrayInt | slice = slice(None)) -> NDArrayObject:
+        """Of these boxes, as the user spells them."""
+        return np.array(self.classes, object)[self.boxes.class_code[rows]]
+
     @property
     def grounded(self) -> bool:
         """Whether motion over the ground is known, and not estimated."""

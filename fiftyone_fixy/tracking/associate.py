@@ -110,8 +110,7 @@ class _Association:
         )
 
     def _batch(self, shape: NDArrayFloat) -> BoxBatch:
-        names = np.array(self.scene.classes, object)[self.scene.boxes.class_code]
-        return BoxBatch._make([*shape.T, names, self.scene.boxes.confidence])
+        return BoxBatch._make([*shape.T, self.scene.class_names(), self.scene.boxes.confidence])
 
     def _pairs(
         self, first: NDArrayInt, second: NDArrayInt, least: float

@@ -32,7 +32,7 @@ def lidar_documents(scene: Scene, paths: list[str]) -> list[Document]:
     for document, known in zip(documents, frames.known.tolist(), strict=True):
         document.update({s.field: _no_detections(k) for s, k in zip(scene.sources, known, strict=True)})
 
-    labels = np.array(scene.classes, object)[boxes.class_code]
+    labels = scene.class_names()
     shapes = boxes.shape.tolist()
     attributes = {
         "location": (shape[:3] for shape in shapes),

@@ -66,7 +66,7 @@ class StoredScene:
 
     def box_attributes(self, proposal: Proposal) -> dict[str, Any]:
         """A restored proposal as a detection's attributes, in the labels' own axes and with their ids."""
-        attributes = {"label": proposal.label, **self.axes.attributes(_shape(proposal))}
+        attributes = {"label": proposal.label, **self.axes.attributes(np.array(proposal.shape, float))}
         if proposal.identity_from is not None:
             row = self._row_of(proposal.identity_from)
             for name, (codes, values) in self.ids.items():
@@ -89,10 +89,8 @@ class StoredScene:
 
     def _stored_place(self, box: Finding | Proposal) -> dict[str, Any]:
         assert self.stored_from_scene is not None
-        moved = transform_boxes(_shape(box)[None], self.stored_from_scene[self.frame_of[box.sample_id]])
+        moved = transform_boxes(
+            np.array([box.shape]), self.stored_from_scene[self.frame_of[box.sample_id]]
+        )
         x, y, z, *_, yaw = moved[0].tolist()
         return {"location": (x, y, z), "yaw": yaw}
-
-
-def _shape(box: Finding | Proposal) -> NDArrayFloat:
-    return np.array([*box.location, *box.dimensions, box.yaw], float)

@@ -71,7 +71,7 @@ def look_at(
     if there := [place for place in places if place.sample_id in samples]:
         frame_of = {sample_id: frame for frame, sample_id in enumerate(samples)}
         _, near = same_place(
-            np.array([(*place.location, *place.dimensions, place.yaw) for place in there]),
+            np.array([place.shape for place in there]),
             np.array([frame_of[place.sample_id] for place in there]),
             shapes[rows],
             np.array([frame_of[found[row][0].sample_id] for row in rows], int),

@@ -112,7 +112,7 @@ def digest_labels(dataset: fo.Dataset, plan: ScenePlan, objects: Iterable[Findin
         labels = [(b.sample_id, b.label_id) for b in finding.boxes if b.field == scene.sources[0].field]
         rows = np.array([row_of[label] for label in labels if label in row_of], int)
         if not labels:
-            place = np.array([[*finding.location, *finding.dimensions, finding.yaw]])
+            place = np.array([finding.shape])
             apart_m = ground_position(boxes.shape) - ground_position(
                 stored.to_sensor(finding.sample_id, place)
             )

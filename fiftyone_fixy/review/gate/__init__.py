@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from ...checks import Check, Settings, registered
+from ...checks import Settings
 from ...checks.broken_rule import UNCOUNTED, UNRANGED
+from ...checks.registry import fatal_kinds
 from ...dataset.connection import collection_of
 from ...dataset.names import RunFields
 from ...dataset.reading import read_scene
@@ -60,7 +61,7 @@ def check_gate(results: Results, fail_above: float = 0.8, allow: int = 0) -> Gat
     if fail_above < (kept := results.record.settings.get("min_score", 0)):
         raise FixyError(f"The run kept no finding under {kept:g}. Run it again with min_score={fail_above:g}")
     count = sum(1 for _ in undismissed(results, min_score=fail_above))
-    fatal = {check.kind for check in registered() if issubclass(check, Check) and check.fatal}
+    fatal = fatal_kinds()
     ruinous = [(finding.scene, finding.reason) for finding in undismissed(results, kinds=fatal)]
     causes = [f"Scene {scene!r}: {reason}" for scene, reason in ruinous[:_MOST_SHOWN]]
     if len(ruinous) > _MOST_SHOWN:

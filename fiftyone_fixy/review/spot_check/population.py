@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...checks import Check, Settings, registered
+from ...checks import Settings
+from ...checks.registry import fatal_kinds
 from ...geometry import NDArrayInt, NDArrayObject
 from ...scene import Finding, Scene
 from ..gate.coverage import asked_about
@@ -35,7 +36,7 @@ def list_members(
         if asked[row]:
             rows_of[tracks[row]].append(row)
 
-    wide = {check.kind for check in registered() if issubclass(check, Check) and check.fatal}
+    wide = fatal_kinds()
     highest: dict[str, Finding] = {}
     unlabelled: dict[str, Finding] = {}
     for finding in sorted(findings, key=lambda finding: (-finding.score, finding.id)):
