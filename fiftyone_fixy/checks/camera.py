@@ -25,6 +25,8 @@ def share_seen(tracks: Groups) -> NDArrayFloat:
 
 def existence_log_odds(tracks: Groups) -> NDArrayFloat:
     """For a real object, against an empty place. NaN where no camera can tell."""
+    if SEEN not in tracks.boxes.scene.columns:
+        return np.full(len(tracks), np.nan)
     seen, if_real, if_empty = _sightings(tracks)[:, :, None]
     chance = if_empty + _RATES[0] * (if_real - if_empty)
     total = tracks.sum(np.nan_to_num(np.log(np.where(seen == 1, chance, 1 - chance))))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Literal
 
-from ..geometry import NDArrayFloat
+from ..geometry import NDArrayFloat, NDArrayInt
 from ..loa import Contrast, Groups, LogScore, PriorCurve, Rule, TrackFeature
 from ..scene import TrackedScene
 from .drafts import Draft
@@ -88,6 +88,10 @@ class Check(Scorer):
     def draft(self, candidate: Groups) -> Draft:
         """The finding for one candidate, whose facts and reductions are plain values."""
         raise NotImplementedError(f"{type(self).__name__} must define draft(self, candidate)")
+
+    def symptoms(self, candidates: Groups, position: int) -> NDArrayInt:
+        """The rows on which an earlier finding would explain this candidate too."""
+        return candidates.rows_of(position)
 
     def unchecked(self, scene: TrackedScene) -> Counter[str]:
         """What it could not judge, by description, for the summary."""

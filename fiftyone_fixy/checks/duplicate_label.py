@@ -80,6 +80,10 @@ class DuplicateLabel(Check):
         usual = (self.learned[first, second] - 1).clip(0) / (rarer + 2)
         return pairs.knowing(usual_for_these_classes=np.where(first == second, np.nan, usual))
 
+    def symptoms(self, candidates: Groups, position: int) -> NDArrayInt:
+        """A sound label is no duplicate of a ghost that drifts over it."""
+        return np.append(candidates.rows_of(position), candidates["other"][position])
+
     def draft(self, pair: Groups) -> Draft:
         scene, rows, boxes, other = pair.boxes.scene, pair.boxes.rows, pair.boxes, int(pair["other"])
         label = str(pair.label)

@@ -78,8 +78,8 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
         analysis.counts.update(check.unchecked(scene))
         candidates, claimed = analysis.candidates(check), np.zeros(len(scene))
         for position, score, evidence in _ranked(check, rule, fitted, candidates, least):
-            rows = candidates.rows_of(position)
-            elsewhere = explained[rows].mean() if check.discounted_by_share else explained[rows].max()
+            rows, causes = candidates.rows_of(position), explained[check.symptoms(candidates, position)]
+            elsewhere = causes.mean() if check.discounted_by_share else causes.max()
             score *= 1 - elsewhere
             if claimed[rows].any() or elsewhere >= _SETTLED or score < least:
                 continue

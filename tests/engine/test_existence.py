@@ -39,6 +39,12 @@ def test_a_track_left_open_is_one_finding_that_deletes_its_ghost(mps, detector, 
     assert frames_of(finding) == list(range(GONE + 1, 70))
 
 
+def test_a_label_that_a_ghost_drifts_over_is_no_duplicate():
+    street = Street(70, ego_mps=4).park(12).add(5, 0, speed=9, detected=range(GONE + 1), edit=carried_on(4))
+    street.add(34, 0, labelled=range(50, 58), detected=range(50, 58))
+    assert "duplicate_label" not in kinds(street)
+
+
 def test_a_first_box_copied_back_in_time_is_a_ghost_too():
     street = Street(30, ego_mps=4).park(12)
     (finding,) = findings(street.add(5, 0, speed=9, detected=range(GONE, 30), edit=carried_on(4, True)), 0.5)
