@@ -1,6 +1,7 @@
 """An object that nobody labelled: a chain of predictions like those that labels confirm, with no label."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
@@ -9,7 +10,7 @@ from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, Observations, PriorCurve, Rule, TrackFeature
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
-from .boxes.drawing import draw, evidenced, seen_size
+from .boxes.drawing import draw, evidenced, seen_size, size_weight
 from .camera import camera_feature
 from .chains import chain_features, over_time
 from .check import Check, Stage, fact
@@ -19,6 +20,7 @@ from .label_tracks import SIZE, barely_labelled
 from .lidar import lidar_feature
 from .plausibility import sureness
 from .registry import register
+from .spread import Spread
 from .surroundings import share_inside_labels, view_quality
 
 _RUN_ON_S = 4.0  # a chain that outlasts its labels by more may have passed to another object
@@ -28,6 +30,15 @@ _BESIDE_S = 1.0  # added boxes join up with labels that are no further away
 _DUE = 1.2  # log odds of a label being due on a middling prediction of a real object
 _CONFIRMED_SHARE = 0.3  # of a chain's boxes matching labels: it is an example of a real object
 _BESIDE_LABEL_SHARE = 0.3  # of its footprint inside other labels: it could not have had one of its own
+_UNBIASED_TRACKS = 5  # assumed for each class, on which labels and predictions have one size
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    """Of the predictions that lie on labels."""
+
+    sure_rank: float  # the confidence rank that most of them exceed
+    log_padding: NDArrayFloat  # (classes, 3) how much larger this team draws each side
 
 
 def _best_boxes(chains: Groups) -> NDArrayFloat:
@@ -56,7 +67,7 @@ class MissingTrack(Check):
     least_rate = 0.16  # labellers miss faint objects more often than plain ones
     stage = Stage.MISSING + 2
     discounted_by_share = True
-    learned: float
+    learned: Confirmed
     rule = Rule(
         [
             TrackFeature(
@@ -83,12 +94,24 @@ class MissingTrack(Check):
         bias=2.0,
     )
 
-    def learn(self, scenes: Sequence[TrackedScene]) -> float:
-        """The confidence rank that most predictions on labels exceed."""
-        ranks = np.concatenate(
-            [scene.rank[scene.leads & scene.usable & (scene.partner != NONE)] for scene in scenes]
-        )
-        return float(np.quantile(np.append(np.nan_to_num(ranks, nan=1), 1), _UNSURE_SHARE))
+    def learn(self, scenes: Sequence[TrackedScene]) -> Confirmed:
+        ranks, padding, classes = [np.ones(1)], [], []
+        for scene in scenes:
+            rows = np.flatnonzero(scene.leads & scene.usable & (scene.partner != NONE))
+            ranks.append(np.nan_to_num(scene.rank[rows], nan=1))
+            tracks = Groups.of(scene, scene.partner[rows], scene.track[rows])
+            rows, found = tracks.boxes.rows, scene.partner[tracks.boxes.rows]
+            ratio, weight = (
+                np.log(scene.shape[rows, SIZE] / scene.shape[found, SIZE]),
+                size_weight(scene, found),
+            )
+            padding.append(tracks.sum(ratio * weight[:, None]) / tracks.sum(weight)[:, None])
+            classes.append(tracks.first(scene.class_index[rows]))
+        count, each = self.norms.class_count, np.concatenate(classes)
+        usual = Spread.fit(np.vstack(padding), each, count, np.ones(3), trust=1).centre
+        seen = np.bincount(each, minlength=count)[:, None]
+        sure_rank = float(np.quantile(np.concatenate(ranks), _UNSURE_SHARE))
+        return Confirmed(sure_rank, usual * seen / (seen + _UNBIASED_TRACKS))
 
     def candidates(self, scene: TrackedScene) -> Groups:
         judged = scene.leads & scene.labelled[scene.frame] & scene.predicted[scene.frame]
@@ -107,11 +130,12 @@ class MissingTrack(Check):
         target = np.where(unlabelled_here, 0.0, np.where(matched >= _CONFIRMED_SHARE, 1.0, np.nan))
         inside = chains.mean(share_inside_labels(chains, unlabelled))
         telling = chains.any(scene.usable[rows]) & (inside < _BESIDE_LABEL_SHARE)
+        sure = sureness(chains.boxes, self.norms) > self.learned.sure_rank
         return chains.knowing(
             suspect=unlabelled_here,
             target=np.where(telling, target, np.nan),
             share_inside_another_label=inside,
-            sure_frames=over_time(chains, chains.sum(sureness(chains.boxes, self.norms) > self.learned)),
+            sure_frames=over_time(chains, chains.sum(sure)),
             plain_frames=over_time(chains, chains.sum(np.tanh(chains.boxes["plausibility"] / 2).clip(0))),
         )
 
@@ -122,7 +146,11 @@ class MissingTrack(Check):
         scene = chain.boxes.scene
         boxes = Observations(scene, evidenced(scene, chain.boxes.rows, _DUE))
         rows, weight, size = boxes.rows, expit(boxes["plausibility"]), seen_size(scene, boxes.rows)
-        label, sure = self._label(boxes, weight, size), boxes.confidence[~np.isnan(boxes.confidence)]
+        (label, number), sure = (
+            self._label(boxes, weight, size),
+            boxes.confidence[~np.isnan(boxes.confidence)],
+        )
+        size = size * np.exp(self.learned.log_padding[number])
         # The labels that it does have lend their id, class and size.
         stub = scene.labels_of(rows[0]) if barely_labelled(scene)[rows[0]] else rows[:0]
         if len(stub):
@@ -145,7 +173,7 @@ class MissingTrack(Check):
         clarity = 3 * weight + view_quality(scene, rows) + 4 * inward.clip(max=0.25)
         return Draft.on(boxes, reason, proposed, label=label, clarity=clarity, explains=chain.boxes.rows)
 
-    def _label(self, boxes: Observations, weight: NDArrayFloat, size: NDArrayFloat) -> str:
+    def _label(self, boxes: Observations, weight: NDArrayFloat, size: NDArrayFloat) -> tuple[str, int]:
         """Among the label classes that the detector's class stands for, the likeliest at this size."""
         called, classes = boxes.scene.class_index[boxes.rows], self.norms.classes
         votes = np.bincount(called, weight)
@@ -153,7 +181,9 @@ class MissingTrack(Check):
             self.norms.calibration.stands_for[votes.argmax()] & (self.norms.label_tracks > 0)
         )
         if len(meant) < 2:
-            return self.norms.label_name(boxes.one(int(np.argmax(called == votes.argmax()))))
+            box = boxes.one(int(np.argmax(called == votes.argmax())))
+            return self.norms.label_name(box), int(box.class_index)
         likelihood = classes.size_likelihood(np.log(size)[None])[0]
         likelihood += np.log(classes.tracks * classes.votes[:, votes.argmax()] + 1e-9)
-        return self.norms.class_name(int(meant[likelihood[meant].argmax()]))
+        number = int(meant[likelihood[meant].argmax()])
+        return self.norms.class_name(number), number

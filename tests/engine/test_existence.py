@@ -158,6 +158,15 @@ def test_a_missed_object_gets_the_class_that_its_size_suggests():
     assert finding.label == "car"
 
 
+def test_a_missed_object_is_drawn_as_loosely_as_the_team_draws():
+    padded = spoil(range(20), by=np.array([0, 0, 0, 0.2, 0.2, 0, 0]))
+    street = Street().park()
+    for place in range(30):
+        street.add(10 + place, 10 + 2 * (place % 2), size=PERSON, label="person", edit=padded)
+    (finding,) = findings(street.add(20, 0, size=PERSON, label="person", labelled=()), 0.3)
+    assert finding.proposals[0].dimensions == pytest.approx((0.9, 0.9, 1.75), abs=0.06)
+
+
 def test_no_box_is_added_where_predictions_are_ignored():
     street = Street(40).park().add(20, 0, labelled=())
     for row in street.rows[-40:]:

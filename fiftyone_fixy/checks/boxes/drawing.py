@@ -52,9 +52,14 @@ def evidenced(scene: TrackedScene, rows: NDArrayInt, log_odds: float, anchor: in
     return rows[before[: last + 1].argmin() : last + 1]
 
 
+def size_weight(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:
+    """The plainest predictions know an object's size best by far."""
+    return blur_of(scene, rows) ** -4
+
+
 def seen_size(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:
-    """(3,) by these predictions, of which the plainest count most."""
-    return np.exp(np.average(np.log(scene.shape[rows, SIZE]), axis=0, weights=blur_of(scene, rows) ** -4))
+    """(3,) by these predictions."""
+    return np.exp(np.average(np.log(scene.shape[rows, SIZE]), axis=0, weights=size_weight(scene, rows)))
 
 
 def draw(scene: TrackedScene, rows: NDArrayInt, frame: NDArrayInt, size: NDArrayFloat) -> NDArrayFloat:

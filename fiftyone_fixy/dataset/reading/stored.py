@@ -89,8 +89,6 @@ class StoredScene:
 
     def _stored_place(self, box: Finding | Proposal) -> dict[str, Any]:
         assert self.stored_from_scene is not None
-        moved = transform_boxes(
-            np.array([box.shape]), self.stored_from_scene[self.frame_of[box.sample_id]]
-        )
+        moved = transform_boxes(np.array([box.shape]), self.stored_from_scene[self.frame_of[box.sample_id]])
         x, y, z, *_, yaw = moved[0].tolist()
         return {"location": (x, y, z), "yaw": yaw}
