@@ -100,13 +100,11 @@ class MissingTrack(Check):
             rows = np.flatnonzero(scene.leads & scene.usable & (scene.partner != NONE))
             ranks.append(np.nan_to_num(scene.rank[rows], nan=1))
             tracks = Groups.of(scene, scene.partner[rows], scene.track[rows])
-            rows, found = tracks.boxes.rows, scene.partner[tracks.boxes.rows]
-            ratio, weight = (
-                np.log(scene.shape[rows, SIZE] / scene.shape[found, SIZE]),
-                size_weight(scene, found),
-            )
+            found = scene.partner[tracks.boxes.rows]
+            ratio = np.log(tracks.boxes.shape[:, SIZE] / scene.shape[found, SIZE])
+            weight = size_weight(scene, found)
             padding.append(tracks.sum(ratio * weight[:, None]) / tracks.sum(weight)[:, None])
-            classes.append(tracks.first(scene.class_index[rows]))
+            classes.append(tracks.first(scene.class_index[tracks.boxes.rows]))
         count, each = self.norms.class_count, np.concatenate(classes)
         usual = Spread.fit(np.vstack(padding), each, count, np.ones(3), trust=1).centre
         seen = np.bincount(each, minlength=count)[:, None]
