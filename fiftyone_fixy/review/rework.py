@@ -25,6 +25,7 @@ from ..errors import FixyError
 from ..formats import FORMATS
 from ..run.compute import compute_fixy
 from ..run.options import repeat_options
+from ..run.results import Results
 from ..run.runs import load_results
 from ..scene import Finding
 from .matching import match_finding
@@ -69,7 +70,7 @@ def load_redelivery(
     audit_options: Mapping[str, Any] | None = None,
     **import_options: Any,
 ) -> Rework:
-    """Puts redelivered labels in place of the audited ones, audits them with the same model, and compares.
+    """Puts redelivered labels in place of the audited ones, audits them, and compares.
 
     Args:
         dataset: has a finished audit under `key`. Its verdicts and earlier labels are kept.
@@ -83,12 +84,13 @@ def load_redelivery(
     layout = Layout.from_dict(record.layout)
     if not isinstance(dataset, fo.Dataset) or record.task != "labels" or not (labels := layout.label_field):
         raise FixyError(f"A redelivery needs a dataset whose run {key!r} audits labels")
-    options = {"progress": False, "changed_only": True, **(audit_options or {})}
-    repeated = repeat_options(layout, record.settings, options)
+    options = {"progress": False, **(audit_options or {})}
+    repeated = repeat_options(layout, record.settings, {"changed_only": True, **options})
 
     def finish(delivery: Delivery) -> None:
         archive.swap(dataset, delivery)
-        load_results(dataset, key, allow_incomplete=True).rerun(**options)
+        results = load_results(dataset, key, allow_incomplete=True)
+        results.rerun(**{"changed_only": not _learned_from_ruins(results), **options})
         if archive.lacks_results(dataset, key, delivery):  # the latest run's view leaves them out
             compute_fixy(dataset, key=key, **repeated)
         archive.set_state(dataset, delivery, AUDITED)
@@ -133,6 +135,14 @@ def compare_deliveries(dataset: fo.Dataset, key: str = "fixy") -> Rework:
     figures |= {name: len(findings) for name, findings in zip(OUTCOMES, outcomes, strict=True)}
     trend = _trend({delivery.number: delivery.figures for delivery in earlier} | {last.number + 1: figures})
     return Rework(last.number + 1, *outcomes, trend, last.field, len(samples), fixes)
+
+
+def _learned_from_ruins(results: Results) -> bool:
+    """Such a model must not judge their replacement. Any other is kept, so that worse labels look worse."""
+    if results.record.given_model or results.model is None:
+        return False
+    calibration = results.model.norms.calibration
+    return calibration.profile is None or any(each.disputed for each in calibration.detectors.values())
 
 
 def _mistakes(review: Review) -> list[Entry]:

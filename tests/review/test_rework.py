@@ -155,6 +155,8 @@ def test_the_real_lyft_episode_before_and_after_its_labels_were_mended(real_data
     assert lidar.values("ground_truth_v1.detections.dimensions") == earlier
     (copy,) = set(lidar.values("source_copy"))
     assert copy not in copies and Path(copy).exists()
+    scores = [finding.score for finding in fixy.load_results(dataset).findings]
+    assert scores == [finding.score for finding in fixy.load_results(dataset).rerun(progress=False).findings]
 
 
 @pytest.mark.parametrize("option", ["name=other", "table=other.csv", "force=perhaps"])
@@ -162,3 +164,21 @@ def test_an_option_that_the_importer_does_not_take_is_named(lot, option, capsys)
     with pytest.raises(SystemExit, match="1"):
         main(["rework", lot.name, "second.csv", "--format", "table", "--option", option])
     assert f"The importer takes no {option}" in capsys.readouterr().err
+
+
+def test_a_ruined_delivery_does_not_judge_its_replacement_but_a_sound_one_does(dataset_name, tmp_path):
+    labels, found = tables()
+    shifted = labels.assign(x=labels.x + 2)
+    dataset = car_park.load(shifted, found, dataset_name, tmp_path)
+    assert not fixy.check_gate(audit(dataset))
+    fixy.load_redelivery(dataset, labels, "table", media_dir=tmp_path)
+    assert fixy.check_gate(fixy.load_results(dataset))
+    assert outcomes(fixy.load_redelivery(dataset, shifted, "table", media_dir=tmp_path))[2] == ["bad_scene"]
+
+
+def test_part_of_a_drive_without_frame_numbers_is_placed_by_its_times(lot, tmp_path):
+    late = second_delivery().query("frame >= 6").drop(columns="frame")
+    with pytest.raises(fixy.FixyError, match="the time of another frame"):
+        fixy.load_redelivery(lot, late.eval("timestamp = timestamp + 0.001"), "table", media_dir=tmp_path)
+    fixy.load_redelivery(lot, late, "table", media_dir=tmp_path)
+    assert lot.exists("ground_truth_v1").values("frame") == list(range(6, FRAMES))

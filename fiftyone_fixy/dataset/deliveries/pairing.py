@@ -1,5 +1,6 @@
 """Which of a dataset's frames and boxes a redelivery's stand for."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from pathlib import PurePath
 
@@ -17,6 +18,7 @@ from ..reading.values import Document, dig
 
 SAME_OBJECT_M = 2.0  # a box that moved further counts as another
 OTHER_ID_M = 0.5  # what a different track id adds to the distance, which tells twins apart
+SAME_TIME_STEPS = 0.25
 
 
 def pair_frames(
@@ -35,7 +37,7 @@ def pair_frames(
         wanted = _by_key(theirs, scene, moment, scene_map)
         if len(known) < len(ours) or len(wanted) < len(theirs):
             continue  # this key does not tell the frames apart
-        if problem := _mismatch(known, wanted, moment):
+        if problem := _mismatch(known, wanted, moment) or _mistimed(known, wanted, layout.time_field):
             problems.append(problem)
         else:
             return {sample["_id"]: known[key]["_id"] for key, sample in wanted.items()}
@@ -102,5 +104,31 @@ def _mismatch(
         if len({PurePath(file).stem for file in files}) > 1:
             return (
                 f"In {scene!r}, {moment} {at!r} is the file {files[0]!r}, but {files[1]!r} in the redelivery"
+            )
+    return None
+
+
+def _mistimed(
+    known: Mapping[tuple[str, Hashable], Document],
+    wanted: Mapping[tuple[str, Hashable], Document],
+    time_field: str | None,
+) -> str | None:
+    """A source without frame numbers counts its own frames, so one that lacks some counts differently."""
+    listed = defaultdict(set)
+    for (scene, _), sample in known.items():
+        if isinstance(time := dig(sample, time_field or ""), int | float):
+            listed[scene].add(time)
+    times = {scene: np.array(sorted(own)) for scene, own in listed.items() if len(own) > 1}
+    slack = {scene: SAME_TIME_STEPS * np.diff(own).min() for scene, own in times.items()}
+    for (scene, at), sample in wanted.items():
+        own = known[scene, at]
+        if scene not in times or (own.get("source_file") and sample.get("source_file")):
+            continue
+        was, now = (dig(frame, time_field or "") for frame in (own, sample))
+        timed = isinstance(was, int | float) and isinstance(now, int | float)
+        if timed and abs(now - was) > slack[scene] > np.abs(times[scene] - now).min():
+            return (
+                f"In {scene!r}, frame {at!r} is at {was}, but the redelivery has it at {now}, the time of "
+                "another frame. Give both the same frame numbers, or the same timestamps"
             )
     return None
