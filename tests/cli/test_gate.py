@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import fiftyone as fo
+import numpy as np
 import pytest
 
 import fiftyone_fixy as fixy
@@ -51,6 +52,11 @@ def ignored(scene):
     return replace(scene, boxes=replace(scene.boxes, ignored=scene.human))
 
 
+def renamed(scene):
+    codes = np.where(scene.human, len(scene.classes), scene.boxes.class_code)
+    return replace(scene, classes=(*scene.classes, "object"), boxes=replace(scene.boxes, class_code=codes))
+
+
 thinned = without(lambda scene: scene.boxes.identity % 4 > 0)
 key_frames = without(lambda scene: scene.boxes.frame % 4 > 0)
 ONE_DRIVE = {
@@ -62,6 +68,7 @@ ONE_DRIVE = {
     "leaves out frames: 'drive-001'": unset(slice(10, None)),
     "are ignored: 'drive-001'": ignored,
     "too few labels: 'drive-001'": thinned,
+    "at odds with the model: 'drive-001' ('object' where": renamed,
     "labelled less often": key_frames,
     "detector did not cover": without(lambda scene: True, labels=False),
 }
@@ -95,6 +102,7 @@ def test_it_still_fails_when_the_next_run_skips_the_ruined_drives(deliver):
     [
         ("length and width swapped", moved(swap_sides=True), {}),
         ("left out here: 'car'", without(lambda s: s.boxes.class_code == s.classes.index("car")), {}),
+        ("left out here: 'car'", renamed, {}),
         ("in a frame, against", lambda scene: labels_only(thinned(scene)), {"pred_field": None}),
         ("nothing tells which", moved(shift_m=(0, 0, 1)), {"model": None}),
         ("No box lies within", None, {"classes": "tram"}),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 from ...checks import Settings
 from ...phrases import some_of
@@ -17,6 +18,7 @@ _CONFIRMED_IN_SCENE, _CONFIRMED_IN_ALL, _CONFIRMED_IN_CLASS = 0.6, 0.8, 0.3
 _LABELS_IN_SCENE, _LABELS_IN_ALL = 0.25, 0.6
 _SPARSER = 1.5  # times the usual interval between labelled frames
 _WELL_DETECTED = 0.5  # share of a class's sure predictions that the model saw labelled
+_WELL_NAMED = 0.4  # share of the labels on predictions that have a class which those stood for
 _COMMON, _UNLIKELY = 0.8, 0.1  # the share of drives with a class, and the chance that these all lack it
 
 
@@ -31,6 +33,7 @@ class Density:
         self._drives, self._all, self._often_seen_in = 0, Counts(), Counter[str]()
         self._thin: list[str] = []
         self._sparse: list[str] = []
+        self._misnamed: list[str] = []
 
     def add(self, scene: Scene) -> None:
         if (usual := self._calibration.profile) is None:
@@ -46,6 +49,12 @@ class Density:
             self._thin.append(f"{scene.name!r} ({thin})")
         if self._trusted and census.interval_s > _SPARSER * usual.longest_interval_s > 0:
             self._sparse.append(f"{scene.name!r} (every {census.interval_s:.2g} s)")
+        meant = {seen: self._meant_by(seen) for seen, _ in census.matches if usual.confirmed.get(seen)}
+        matches = {pair: count for pair, count in census.matches.items() if pair[0] in meant}
+        odd = Counter({(seen, name): n for (seen, name), n in matches.items() if name not in meant[seen]})
+        if odd.total() > max((1 - _WELL_NAMED) * sum(matches.values()), _FEWEST_SURE):
+            seen, name = max(odd, key=odd.__getitem__)
+            self._misnamed.append(f"{scene.name!r} ({name!r} where the detector sees {seen!r})")
 
     def causes(self) -> Iterator[str]:
         for field, detector in self._calibration.detectors.items():
@@ -65,6 +74,8 @@ class Density:
             return
         if not self._thin and (thin := self._too_few(usual, self._all, _CONFIRMED_IN_ALL, _LABELS_IN_ALL)):
             yield f"There are too few labels: {thin}."
+        if self._misnamed:
+            yield f"Scenes in which most classes are at odds with the model: {some_of(self._misnamed)}."
         if self._sparse:
             yield (
                 f"Scenes labelled less often than the model's, at every {usual.longest_interval_s:.2g} s: "
@@ -90,6 +101,11 @@ class Density:
             return f"{each:.1f} in a frame, against {usual.fewest_labels:.1f} in the model's emptiest drive"
         return ""
 
+    def _meant_by(self, predicted: str) -> set[str]:
+        classes, stands_for = self._calibration.classes, self._calibration.stands_for
+        row = stands_for[classes.index(predicted)] if predicted in classes else ()
+        return {predicted, *compress(classes, row)}
+
     def _left_out(self, usual: LabelProfile) -> Iterator[str]:
         calibration, watched = self._calibration, set()
         for name, sure in usual.sure.items() if self._all.sure else ():
@@ -100,7 +116,9 @@ class Density:
                 many = self._often_seen_in[name] > 1 or self._all.sure[name] >= max(
                     self._all.frames, _FEWEST_SURE
                 )
-                if many and self._all.confirmed[name] < _CONFIRMED_IN_CLASS * expected * self._all.sure[name]:
+                named = sum(self._all.labels[label] for label in self._meant_by(name))
+                confirmed = min(self._all.confirmed[name], named)
+                if many and confirmed < _CONFIRMED_IN_CLASS * expected * self._all.sure[name]:
                     yield meant
         for name, drives in usual.drives_with.items():
             chance = (1 - (drives + 1) / (usual.drives + 2)) ** self._drives
