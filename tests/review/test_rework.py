@@ -182,3 +182,13 @@ def test_part_of_a_drive_without_frame_numbers_is_placed_by_its_times(lot, tmp_p
         fixy.load_redelivery(lot, late.eval("timestamp = timestamp + 0.001"), "table", media_dir=tmp_path)
     fixy.load_redelivery(lot, late, "table", media_dir=tmp_path)
     assert lot.exists("ground_truth_v1").values("frame") == list(range(6, FRAMES))
+
+
+def test_tracks_with_names_run_on_through_redelivered_frames(dataset_name, tmp_path):
+    labels, found = tables()
+    labels = labels.assign(track="car-" + labels.track.astype(str))
+    audit(dataset := car_park.load(labels, found, dataset_name, tmp_path))
+    late = labels.query("frame >= 8").iloc[::-1].replace({"car-3": "new"})
+    fixy.load_redelivery(dataset, late, "table", media_dir=tmp_path)
+    links = {(box["original_id"], box["index"]) for box in boxes(dataset).values()}
+    assert len(links) == len({index for _, index in links}) == 13

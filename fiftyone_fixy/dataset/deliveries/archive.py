@@ -28,7 +28,7 @@ from ..review.labels import shortened
 from ..review.rewriting import BATCH_SAMPLES, labels_in
 from ..runs import find_run, list_runs, refresh
 from ..source_copy import SOURCE_COPY_FIELD
-from .pairing import take_over_ids
+from .pairing import continue_tracks, kept_tracks, take_over_ids
 
 DELIVERY_VERSION = 1
 STAGING, LOADED, AUDITED = "staging", "loaded", "audited"
@@ -123,11 +123,13 @@ def stage(
     for mistake in mistakes:
         record = mistake._asdict() | {"finding": to_record(shortened(mistake.finding))}
         records.setdefault(mistake.finding.sample_id, []).append(record)
-    collection = dataset._sample_collection
+    collection, tracks = dataset._sample_collection, kept_tracks(dataset, layout, set(new.frames.values()))
     for batch in new.batches():
         updates = []
         for own in collection.find({"_id": {"$in": list(batch)}}, [labels]):
             sample = batch[own["_id"]]
+            if own["_id"] in tracks:
+                continue_tracks(labels_in(sample, new.field), tracks[own["_id"]])
             take_over_ids(labels_in(sample, new.field), labels_in(own, labels), layout.id_attr)
             staged = {"labels": dig(sample, new.field)}
             staged |= {SOURCE_COPY_FIELD: sample[SOURCE_COPY_FIELD]} if SOURCE_COPY_FIELD in sample else {}

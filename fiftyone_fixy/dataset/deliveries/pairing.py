@@ -1,7 +1,7 @@
 """Which of a dataset's frames and boxes a redelivery's stand for."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from pathlib import PurePath
 
 import fiftyone as fo
@@ -15,6 +15,7 @@ from ..reading import Layout, read_shapes
 from ..reading.identities import Identities
 from ..reading.schema import MEDIA_3D
 from ..reading.values import Document, dig
+from ..review.rewriting import labels_in, read_samples
 
 SAME_OBJECT_M = 2.0  # a box that moved further counts as another
 OTHER_ID_M = 0.5  # what a different track id adds to the distance, which tells twins apart
@@ -63,6 +64,36 @@ def take_over_ids(boxes: list[Document], earlier: list[Document], id_attr: str |
     for i, j in zip(*linear_sum_assignment(apart.clip(max=SAME_OBJECT_M)), strict=True):
         if apart[i, j] < SAME_OBJECT_M:
             boxes[new[i]]["_id"] = earlier[old[j]]["_id"]
+
+
+def kept_tracks(
+    dataset: fo.Dataset, layout: Layout, replaced: Collection[ObjectId]
+) -> dict[ObjectId, dict[str, int]]:
+    """For each sample of a partly redelivered scene, the `index` of each track in the frames that stay."""
+    labels, scene_field = layout.sources[0].field, layout.scene_field or "scene"
+    samples = _frames(dataset, layout.group_slice, {}, {scene_field})
+    scene_of = {sample["_id"]: str(dig(sample, scene_field)) for sample in samples}
+    touched = {scene_of[sample_id] for sample_id in replaced}
+    kept = [str(own) for own, scene in scene_of.items() if scene in touched and own not in replaced]
+    tracks: dict[str, dict[str, int]] = defaultdict(dict)
+    paths = [f"{labels}.detections.{name}" for name in ("_id", "index", "original_id")]
+    for sample in read_samples(dataset, kept, paths).values():
+        boxes = (box for box in labels_in(sample, labels) if box.get("index") is not None)
+        tracks[scene_of[sample["_id"]]] |= {_track_name(box): box["index"] for box in boxes}
+    return {own: tracks[scene_of[own]] for own in replaced if scene_of[own] in tracks}
+
+
+def continue_tracks(boxes: list[Document], tracks: dict[str, int]) -> None:
+    """Each import numbers ids that are text afresh, so those numbers do not fit the frames that stay."""
+    for box in (box for box in boxes if box.get("index") is not None):
+        if (name := _track_name(box)) not in tracks:
+            tracks[name] = max(tracks.values()) + 1 if box["index"] in tracks.values() else box["index"]
+        if tracks[name] != box["index"]:
+            box |= {"index": tracks[name], "original_id": name}
+
+
+def _track_name(box: Document) -> str:
+    return str(box.get("original_id") or box["index"])
 
 
 def _frames(dataset: fo.Dataset, group_slice: str | None, query: Document, paths: set[str]) -> list[Document]:
