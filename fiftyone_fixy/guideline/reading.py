@@ -14,11 +14,13 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ..errors import FixyError
 from ..tracking.calibration import fold
-from .rules import SIDES, ClassRules, Guideline
+from .rules import CLASS, EVERY_SIDE, SIDES, ClassRules, Guideline
 
 MAX_BYTES = 200_000  # a hundred classes take 15,000
 _OF_A_CLASS = (*SIDES, "min_points", "attributes", "constant")
 _OF_THE_FILE = ("version", "classes", "range_m", "region", *_OF_A_CLASS)
+_CONSTANTS = (CLASS, EVERY_SIDE, *SIDES)
+_DEEPEST_MERGE = 8
 _VERSION = 1
 
 
@@ -79,7 +81,13 @@ class _Reader:
         points = self._number(parts["min_points"]) if "min_points" in parts else shared.min_points
         if points % 1:
             self._refuse(parts["min_points"], f"min_points must be a whole number, not {points:g}")
-        attributes, constant = (self._attribute_entries(parts.get(name)) for name in _OF_A_CLASS[-2:])
+        attributes, constant = (list(self._attribute_entries(parts.get(name))) for name in _OF_A_CLASS[-2:])
+        known = {*_CONSTANTS, *shared.attributes, *(name for name, _ in attributes)}
+        # No label has a misspelt attribute, so it would never be seen to vary.
+        for key, _ in self._named(parts["constant"]) if constant else ():
+            if key.value not in known and (close := get_close_matches(fold(key.value), _CONSTANTS, 1, 0.75)):
+                advice = f"Did you mean {close[0]!r}? If it is an attribute, list it under `attributes` too"
+                self._refuse(key, f"{key.value!r} cannot be kept constant. {advice}")
         return ClassRules(
             {side: self._bounds(parts[side], side) for side in SIDES if side in parts},
             int(points),
@@ -125,18 +133,26 @@ class _Reader:
             parts[key.value] = value or self._refuse(key, f"{key.value} has no value")
         return parts
 
-    def _named(self, node: Node) -> list[tuple[Node, Node | None]]:
-        """A mapping's keys and values, or a list of names without values."""
-        mapping = isinstance(node, MappingNode)
-        pairs = node.value if mapping else [(name, None) for name in self._list(node, "a list of names")]
+    def _named(self, node: Node, depth: int = 0) -> list[tuple[Node, Node | None]]:
+        """A mapping's keys and values, or a list of names, each alone or with its value."""
+        items = [node] if isinstance(node, MappingNode) else self._list(node, "a list of names")
+        pairs = [
+            p for item in items for p in (item.value if isinstance(item, MappingNode) else [(item, None)])
+        ]
         seen = set()
         for key, _ in pairs:
             if self._text(key) in seen:
                 self._refuse(key, f"{key.value!r} is there twice")
             seen.add(key.value)
-        return [
-            (key, None if value is None or value.tag.endswith(":null") else value) for key, value in pairs
-        ]
+        named: dict[str, tuple[Node, Node | None]] = {}
+        for key, value in pairs:
+            if key.tag.endswith(":merge") and value:  # `<<: *other`, which its own keys override
+                if depth == _DEEPEST_MERGE:
+                    self._refuse(key, "a mapping is merged into itself, or through too many others")
+                named = {pair[0].value: pair for pair in self._named(value, depth + 1)} | named
+            else:
+                named[key.value] = key, None if value is None or value.tag.endswith(":null") else value
+        return list(named.values())
 
     def _list(self, node: Node, wanted: str, length: int | None = None) -> list[Node]:
         if not (isinstance(node, SequenceNode) and node.value and length in (None, len(node.value))):

@@ -58,6 +58,8 @@ def test_the_documented_example_is_read():
         ("attributes:\n  colour: red", "line 2: expected the allowed values"),
         ("attributes: [$where]", "line 1: '$where' cannot name an attribute"),
         ("classes: car", "line 1: expected a list"),
+        ("constant:\n  class:\n  sise: 0.1", "line 3: 'sise' cannot be kept constant. Did you mean 'size'"),
+        ("classes: &all {<<: *all}", "line 1: a mapping is merged into itself"),
         ("version: 2", "Upgrade"),
         ("just words", "line 1: expected rules"),
         ("# nothing", "has no rules"),
@@ -164,3 +166,12 @@ def test_labels_keep_the_guideline_drafted_from_them(seed, name):
     assert guideline.attribute_names == ("age", "state")
     assert set(guideline.shared.constant) == {"class", "state", "size"}
     assert not breaches(scene, guideline.text)
+
+
+def test_classes_may_be_listed_with_their_rules_and_borrow_another_s():
+    guideline = rules(
+        "attributes: [weight]\nconstant: [weight]\nclasses:\n"
+        "- car: &car {length: [3, 6], min_points: 9}\n- van: {min_points: 4, <<: *car}\n- sign"
+    )
+    assert guideline.min_points == [9, 4, 0]
+    assert guideline.rules("van").sides_m == {"length": (3, 6)}

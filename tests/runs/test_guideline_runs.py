@@ -45,3 +45,17 @@ def test_a_rule_that_could_not_be_checked_fails_the_gate(dataset_name, tmp_path)
     results = audit(make_dataset(dataset_name, 1), guideline=tmp_path / "rules.yaml")
     (cause,) = fixy.check_gate(results, allow=100).causes
     assert "min_points could not apply" in cause
+
+
+def test_a_table_s_attributes_are_held_to_it_under_the_vendor_s_names(dataset_name, tmp_path):
+    rows = [f"{frame},1,car,{frame},0,0,4,2,1.5,0,TRUE,{'ab'[frame // 3]}" for frame in range(4)]
+    (table := tmp_path / "labels.csv").write_text(
+        "\n".join(["frame,track,label,x,y,z,l,w,h,yaw,isParked,Door state", *rows])
+    )
+    (rules := tmp_path / "rules.yaml").write_text(
+        "attributes: {isParked: [true, false]}\nconstant: [Door state]"
+    )
+    dataset = fixy.formats.import_table(table, dataset_name, fps=10, progress=False)
+    results = fixy.compute_fixy(dataset, None, time_field="timestamp", guideline=rules, progress=False)
+    (breach,) = results.findings.where(kinds="broken_rule")
+    assert "has the Door state 'b'" in breach.reason

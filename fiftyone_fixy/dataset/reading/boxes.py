@@ -1,5 +1,6 @@
 """One field's raw detections, batch by batch, into columns."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -58,7 +59,14 @@ def box_paths(layout: Layout, contents: Contents) -> list[str]:
     fields = [source.field for source in layout.sources]
     ids = [f"{contents.labels_path(field)}.{name}" for field in fields for name in USUAL_ID_ATTRIBUTES]
     usual = label_paths(fields, contents, [layout.id_attr, layout.ignore_attr])
-    return [*ids, *usual, *label_paths(fields[:1], contents, contents.attributes)]
+    named = dict.fromkeys(spelling for name in contents.attributes for spelling in _spellings(name))
+    return [*ids, *usual, *label_paths(fields[:1], contents, named)]
+
+
+def _spellings(name: str) -> list[str]:
+    """An attribute as a vendor names it, and as imports store it: "is parked" or isParked as is_parked."""
+    plain = re.sub(r"\W+", "_", name).strip("_") or name
+    return list(dict.fromkeys([name, plain, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", plain).casefold()]))
 
 
 class FieldReader:
@@ -76,7 +84,8 @@ class FieldReader:
         self._identities.add(boxes)
         self._quaternions = self._quaternions or any(column(boxes, "quaternion"))
         for name, values in self._attributes.items():
-            values += map(_comparable, attribute(boxes, name))
+            spelt = zip(*(attribute(boxes, spelling) for spelling in _spellings(name)), strict=True)
+            values += (_comparable(next((v for v in own if v is not None), None)) for own in spelt)
         ids, flat = column(boxes, "_id"), np.zeros(len(boxes), bool)
         shape: NDArrayFloat = np.empty((len(boxes), 0))
         if self._contents.dimensions == 2:

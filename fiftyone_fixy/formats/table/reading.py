@@ -201,13 +201,14 @@ def _check_fields_meet(rows: pd.DataFrame, key: str) -> None:
 
 
 def with_typed_attributes(rows: pd.DataFrame) -> pd.DataFrame:
-    """The user's other columns, each of one type: numbers where all of it reads so, else text."""
+    """The user's other columns, each of one type: numbers or flags where all of it reads so, else text."""
     ours = {*_OF_FRAMES, "label", "track", "field", "ignore", "rotation", "source_id"}
     for name in rows.columns.difference(list(ours)):
         if not pd.api.types.is_numeric_dtype(rows[name]):
             text = rows[name].astype("string")
             numeric = text.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", na=True).all()
-            rows[name] = pd.to_numeric(text) if numeric else text
+            flags = text.str.casefold().map({"true": True, "false": False}).astype("boolean")
+            rows[name] = pd.to_numeric(text) if numeric else flags if flags.count() == text.count() else text
     return rows
 
 
