@@ -256,3 +256,11 @@ def test_legacy_coordinates_are_exported_as_drawn(tmp_path):
     dataset.app_config.plugins["3d"] = {"useLegacyCoordinates": True}
     table = pd.read_csv(export_labels(dataset, tmp_path / "labels.csv", "table").path)
     assert table[["x", "y", "z"]].to_numpy().tolist() == [[10, -1, 0]]
+
+
+def test_an_episode_that_came_in_a_list_goes_back_in_one(tmp_path):
+    episode(tmp_path / "in", images=False)
+    path = tmp_path / "in/drive/annotation.json"
+    path.write_text(f"[{path.read_text()}]")
+    folder = exported(imported("supervisely", tmp_path / "in"), "supervisely", tmp_path)
+    assert json.loads((folder / "drive/annotation.json").read_text()) == json.loads(path.read_text())

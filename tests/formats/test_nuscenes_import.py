@@ -140,3 +140,9 @@ def test_a_camera_is_placed_by_the_pose_at_its_own_time_and_attributes_are_named
     assert first.camera_from_frame.translation == pytest.approx([0, -5, 0]) and second is None
     assert scene.boxes.attributes["visibility"].tolist() == ["v80-100", None]
     assert scene.boxes.attributes["attribute_names"].tolist() == [["vehicle.parked"], None]
+
+
+def test_poses_that_are_all_the_identity_are_no_poses(root):
+    unknown = {"translation": [0, 0, 0], "rotation": [1, 0, 0, 0]}
+    edit_json(root / "train_data/ego_pose.json", lambda poses: [pose.update(unknown) for pose in poses[:2]])
+    assert [recording.world_from_frame is None for recording in KeyFrames(root)] == [True, False]

@@ -6,7 +6,7 @@ from deliveries import edit_json, named, openlabel, save_json, shifted
 from scipy.spatial.transform import Rotation
 
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.formats import import_openlabel
+from fiftyone_fixy.formats import export_labels, import_openlabel
 from fiftyone_fixy.formats.openlabel.reading import OpenLabelFiles
 
 
@@ -142,3 +142,29 @@ def test_results_may_rely_on_the_labels_coordinate_systems(file, tmp_path):
 def test_a_broken_file_is_named_with_the_place(file, change, message):
     with pytest.raises(FixyError, match=message):
         scene_of(file, change)
+
+
+@pytest.mark.parametrize("uri", ["../top/5.las", "https://vendor.example/top/5.las?signature=a/b"])
+def test_a_frame_keeps_its_file_s_name_whatever_that_is(tmp_path, uri):
+    path = openlabel(tmp_path / "labels" / "drive.json")
+    edit_json(
+        path, lambda c: c["openlabel"]["frames"]["5"]["frame_properties"]["streams"]["top"].update(uri=uri)
+    )
+    (recording,) = OpenLabelFiles(tmp_path)
+    assert recording.frames["source_file"].tolist() == ["5.las", "6.pcd", "7.pcd"]
+
+
+def test_rays_are_not_started_at_a_lidar_that_has_no_mount(file, tmp_path):
+    export_labels(import_openlabel(file, None), tmp_path / "new.json", "openlabel", from_scratch=True)
+    assert scene_of(tmp_path / "new.json").sensor_origin is None
+
+
+def test_cuboids_that_head_along_y_are_read_and_edited_so(file, tmp_path):
+    dataset = import_openlabel(file, None, y_forward=True)
+    car = (sample := dataset.first()).ground_truth.detections[0]
+    assert [*car.dimensions, car.rotation[2]] == pytest.approx([1.8, 4.4, 1.5, np.pi / 2])
+    car.dimensions[0], car.rotation[2] = 2.0, np.pi
+    sample.save()
+    path = export_labels(dataset, tmp_path / "mended.json", "openlabel").path
+    (cuboid,) = car_data(json.loads(path.read_text())["openlabel"])["cuboid"]
+    assert cuboid["val"] == pytest.approx([20, 0, -1, 0, 0, 0.5**0.5, 0.5**0.5, 4.4, 2, 1.5])

@@ -60,6 +60,7 @@ SOUND = {
     "organised.pcd": pcd(
         XYZ + "WIDTH 3\nHEIGHT 2\nPOINTS 6\n", f"nan nan nan\n{text()}1 inf 2\n".encode(), "ascii"
     ),
+    "windows-nan.pcd": pcd(XYZ + "POINTS 5\n", f"-1.#IND00 -nan(ind) 1.#QNAN\n{text()}".encode(), "ascii"),
     "text.ply": ply("ascii", VERTICES.format("float") + FACE, (text() + "3 0 1 2\n").encode()),
     "big.ply": ply("binary_big_endian", VERTICES.format("double"), POINTS.astype(">f8").tobytes()),
     "camera-first.ply": ply(

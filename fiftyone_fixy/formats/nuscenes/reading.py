@@ -81,7 +81,7 @@ class KeyFrames:
             name,
             frames,
             {LABEL_FIELD: read(LABEL_FIELD), **self._result_sets.of_scene(name, frames, read)},
-            poses,
+            poses if self._sensors.located[samples].any() else None,
             list(map(self._sensors.file, sweeps)) if self._lidar else (),
             partial(read_cloud, floats_per_point=FLOATS_PER_POINT),
             (0, 0, 0) if self._sensors.at_the_sensor[samples].all() else None,

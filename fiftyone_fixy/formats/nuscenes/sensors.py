@@ -40,6 +40,9 @@ class SensorData:
                 raise samples.fault(sample, f"it has no {lidar} key frame in {data.path.name}")
         rows = [self._rows[lidar][sample] for sample in range(len(samples))]
         self.world_from_lidar = self._poses(rows)
+        # The format demands poses, so tools without any write the identity, which would park the vehicle.
+        egos = self._data.take(rows).follow("ego_pose_token", self._egos).poses()
+        self.located = np.asarray((egos.matrix != np.eye(4)).any(axis=(1, 2)))
         self.sweeps = self._data.take(rows).texts("filename")
         # A sweep that merges several lidars is given in the vehicle's frame, where no ray starts.
         self.at_the_sensor = np.asarray(self._mounts.take(rows).poses().translation.any(axis=1))

@@ -17,6 +17,7 @@ from ..recording import MAX_FRAMES, distinct
 
 ATTRIBUTE_KINDS = ("boolean", "num", "text", "vec")
 CUBOID_EULER_ORDER = "xyz"  # about the fixed axes: yaw, then pitch, then roll about the box's own
+Y_FORWARD = Rotation.from_euler("z", np.pi / 2)  # from a box's axes to those of a cuboid that heads along y
 
 
 class Element(NamedTuple):
@@ -143,12 +144,13 @@ def object_data(holder: Json | None, kind: str) -> list[Json]:
     return ((holder or {}).get("object_data") or {}).get(kind) or []
 
 
-def cuboid_pose(values: Any) -> tuple[SE3, NDArrayFloat]:
+def cuboid_pose(values: Any, y_forward: bool) -> tuple[SE3, NDArrayFloat]:
     """Its pose and its (3,) size, from 9 values with Euler angles or 10 with a quaternion."""
     numbers = finite(values, 9, 10)
     angles = numbers[3:-3]
     turn = Rotation.from_quat(angles) if len(angles) == 4 else Rotation.from_euler(CUBOID_EULER_ORDER, angles)
-    return SE3.from_rotation(turn.as_matrix(), numbers[:3]), numbers[-3:]
+    turn, size = (turn * Y_FORWARD, numbers[[-2, -3, -1]]) if y_forward else (turn, numbers[-3:])
+    return SE3.from_rotation(turn.as_matrix(), numbers[:3]), size
 
 
 def _spans(owner: Json, frame: int) -> bool:

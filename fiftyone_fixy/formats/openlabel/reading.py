@@ -20,7 +20,7 @@ from ..paths import PathLike, folder_at, inside, path_at
 from ..recording import BoxField, Recording, cuboid_columns, stored_attributes
 from ..results import ResultSets
 from .document import OpenLabelFile, cuboid_pose
-from .sensors import FileFrame, cameras, world_poses
+from .sensors import DataRoot, FileFrame, cameras, world_poses
 
 
 class OpenLabelFiles:
@@ -36,6 +36,7 @@ class OpenLabelFiles:
         data_root: Annotated[
             PathLike | None, Help("Where the streams' files are, if not beside the JSON.")
         ] = None,
+        y_forward: Annotated[bool, Help("Cuboids head along their y axis, as Kognic's do.", bool)] = False,
         fps: Fps = None,
         lidar: Lidar = True,
         camera: Cameras = True,
@@ -47,6 +48,7 @@ class OpenLabelFiles:
         self._result_files = {field: self._files_of(path) for field, path in self._results.paths.items()}
         self._data_root = None if data_root is None else folder_at(data_root)
         self._stream, self._fps, self._lidar, self._camera = stream, fps, lidar, camera
+        self._y_forward = y_forward
 
     def __iter__(self) -> Iterator[Recording]:
         return map(self._recording, self.names)
@@ -61,7 +63,8 @@ class OpenLabelFiles:
 
     def _recording(self, name: str) -> Recording:
         paths = self._sequences[name]
-        files, root = _load(paths), self._data_root or paths[0].parent
+        files, start = _load(paths), paths[0].parent.relative_to(self._base)
+        root = DataRoot(self._data_root) if self._data_root else DataRoot(self._base, start)
         lidar, system = self._lidar_and_system(files)
         frames = _frames(files, system)
         numbers, clouds, stamps = [frame.number for frame in frames], [], []
@@ -71,8 +74,8 @@ class OpenLabelFiles:
                 sync = frame.file.stream(lidar or "", frame.number)["stream_properties"].get("sync") or {}
                 stamp = frame.file.properties(frame.number).get("timestamp", sync.get("timestamp"))
                 stamps.append(parse_stamp(stamp))
-        clouds = [path if path and path.suffix.lower() in CLOUD_SUFFIXES else None for path in clouds]
         table = pd.DataFrame({"frame": numbers, "source_file": [path and path.name for path in clouds]})
+        clouds = [path if path and path.suffix.lower() in CLOUD_SUFFIXES else None for path in clouds]
         table["timestamp"] = frame_times(stamps, numbers, self._fps, name)
 
         def results(field: str) -> BoxField | None:
@@ -89,9 +92,9 @@ class OpenLabelFiles:
                 for position, frame in enumerate(frames)
                 if frame.number in listed
             }
-            return _cuboids(own, len(frames), system, human=False)
+            return _cuboids(own, len(frames), system, False, self._y_forward)
 
-        labels = _cuboids(dict(enumerate(frames)), len(frames), system, human=True)
+        labels = _cuboids(dict(enumerate(frames)), len(frames), system, True, self._y_forward)
         kept = {path.relative_to(self._base).as_posix(): path for path in paths}
         return Recording(
             name,
@@ -101,7 +104,7 @@ class OpenLabelFiles:
             clouds if self._lidar else (),
             sensor_origin=_origin(frames[0], lidar),
             cameras=list(cameras(frames, root)) if self._camera else (),
-            source=SourceFiles("openlabel", kept, {"system": system}),
+            source=SourceFiles("openlabel", kept, {"system": system, "y_forward": self._y_forward}),
         )
 
     def _lidar_and_system(self, files: list[OpenLabelFile]) -> tuple[str | None, str | None]:
@@ -152,7 +155,9 @@ def _frames(files: list[OpenLabelFile], system: str | None) -> list[FileFrame]:
     return sorted(frames, key=lambda frame: frame.number)
 
 
-def _cuboids(frames: dict[int, FileFrame], count: int, system: str | None, human: bool) -> BoxField:
+def _cuboids(
+    frames: dict[int, FileFrame], count: int, system: str | None, human: bool, y_forward: bool
+) -> BoxField:
     rows, poses, sizes = [], [], []
     for position, frame in frames.items():
         file = frame.file
@@ -162,7 +167,7 @@ def _cuboids(frames: dict[int, FileFrame], count: int, system: str | None, human
             with reading(f"{frame}, object {element.uid}"):
                 if element.system not in frame.placed:
                     raise ValueError(f"no transform leads from its cuboid's {element.system!r} to {system!r}")
-                pose, size = cuboid_pose(element.data["val"])
+                pose, size = cuboid_pose(element.data["val"], y_forward)
                 poses.append((frame.placed[element.system] @ pose).matrix)
                 sizes.append(size)
                 row = stored_attributes(file.attributes(frame.number, element), human, "openlabel")
@@ -181,6 +186,7 @@ def _cuboids(frames: dict[int, FileFrame], count: int, system: str | None, human
 
 
 def _origin(frame: FileFrame, lidar: str | None) -> tuple[float, float, float] | None:
-    """A lidar that is mounted at its parent's origin stands for a merged cloud, where no ray starts."""
-    parent = (frame.file.section("coordinate_systems").get(lidar or "") or {}).get("parent")
+    """A lidar with no mount on a vehicle or mast may stand for a merged cloud, where no ray starts."""
+    system = frame.file.section("coordinate_systems").get(lidar or "") or {}
+    parent = system.get("pose_wrt_parent") and system.get("parent")
     return (0, 0, 0) if parent and parent in frame.placed and frame.placed[parent].translation.any() else None

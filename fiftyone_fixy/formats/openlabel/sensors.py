@@ -1,8 +1,10 @@
 """An OpenLABEL sequence's poses, and the files and calibration of its streams."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,11 @@ _OPTICAL_FROM_BODY = SE3.from_rotation([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
 _UPRIGHT = np.cos(np.radians(45))  # no camera looks further up than this
 
 
+class DataRoot(NamedTuple):
+    delivery: Path  # which no stream's file may lead out of
+    start: Path = Path()  # within it, where their paths start
+
+
 class FileFrame(NamedTuple):
     file: OpenLabelFile
     number: int
@@ -29,9 +36,11 @@ class FileFrame(NamedTuple):
     def __str__(self) -> str:
         return f"{self.file.path}, frame {self.number}"
 
-    def sensor_file(self, stream: str, root: Path) -> Path | None:
-        uri = self.file.stream(stream, self.number)["uri"]
-        return inside(root, uri.removeprefix("file://").lstrip("/")) if uri else None
+    def sensor_file(self, stream: str, root: DataRoot) -> Path | None:
+        if not (uri := self.file.stream(stream, self.number)["uri"]):
+            return None
+        name = unquote(urlsplit(uri).path) if uri.startswith("http") and "://" in uri else uri
+        return Path(os.path.normpath(inside(root.delivery, f"{root.start}/{name.removeprefix('file://')}")))
 
 
 def world_poses(frames: list[FileFrame]) -> SE3 | None:
@@ -53,7 +62,7 @@ def world_poses(frames: list[FileFrame]) -> SE3 | None:
     return SE3(poses) if stated or moves else None
 
 
-def cameras(frames: list[FileFrame], root: Path) -> Iterator[CameraStream]:
+def cameras(frames: list[FileFrame], root: DataRoot) -> Iterator[CameraStream]:
     for name in frames[0].file.streams_of_type("camera"):
         shots: dict[int, Shot] = {}
         rows = []

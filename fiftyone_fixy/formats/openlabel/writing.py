@@ -16,7 +16,7 @@ from ..edits import SceneEdits, attributes_of, changed_attributes, unless_close
 from ..json_files import Json, read_json
 from ..output import Output
 from ..recording import attribute_name, stored_attributes
-from .document import ATTRIBUTE_KINDS, CUBOID_EULER_ORDER, Element, OpenLabelFile, object_data
+from .document import ATTRIBUTE_KINDS, CUBOID_EULER_ORDER, Y_FORWARD, Element, OpenLabelFile, object_data
 
 _LIDAR, _WORLD = "lidar", "odom"
 
@@ -31,7 +31,8 @@ def write_openlabel(scenes: Iterable[SceneEdits], output: Output) -> None:
             system = edits.source.notes["system"]
         uids = _uids(edits, [uid for file in files.values() for uid in file.section("objects")])
         for name, file in files.items():
-            _FileEditor(file, system).edit(edits, uids)
+            y_forward = bool(edits.source and edits.source.notes.get("y_forward"))
+            _FileEditor(file, system, y_forward).edit(edits, uids)
             output.write_json(name, file.content)
 
 
@@ -76,8 +77,9 @@ def _intervals(frames: Iterable[int]) -> list[Json]:
 
 
 class _FileEditor:
-    def __init__(self, file: OpenLabelFile, system: str | None) -> None:
+    def __init__(self, file: OpenLabelFile, system: str | None, y_forward: bool) -> None:
         self._file, self._system, self._root = file, system, file.content["openlabel"]
+        self._y_forward = y_forward
         self._relisted: set[str] = set()  # the objects that gained or lost a cuboid
 
     def edit(self, edits: SceneEdits, uids: dict[Cuboid, str]) -> None:
@@ -162,10 +164,12 @@ class _FileEditor:
             pose = new.pose
             if element.system != self._system:
                 pose = self._file.placed_in(self._system, frame)[element.system].inverse() @ pose
-            turn, values = Rotation.from_matrix(pose.rotation), data["val"]
+            turn, size, values = Rotation.from_matrix(pose.rotation), new.size, data["val"]
+            if self._y_forward:
+                turn, size = turn * Y_FORWARD.inv(), (size[1], size[0], size[2])
             angles = turn.as_quat() if len(values) == 10 else turn.as_euler(CUBOID_EULER_ORDER)
             angles = values[3:-3] if old and old.angles == new.angles else angles
-            data["val"] = unless_close(values, [*pose.translation, *angles, *new.size])
+            data["val"] = unless_close(values, [*pose.translation, *angles, *size])
         if wanted:
             self._set_attributes(frame, element._replace(uid=uid), wanted)
 

@@ -20,7 +20,6 @@ from .annotation import (
     EULER_ORDER,
     SUPERVISELY_FROM_BOX,
     cuboid_figures,
-    load_annotation,
     object_id,
     tag_values,
 )
@@ -33,6 +32,7 @@ def write_supervisely(scenes: Iterable[SceneEdits], output: Output) -> None:
     key_ids: dict[str, Json] = defaultdict(dict)
     meta, gone = _Meta(), set()
     for edits in scenes:
+        listed = False  # as the API gives it
         if edits.source is None:
             name, frames = output.name_for(edits.scene.name), edits.scene.frames
             index_of = {frame.number: index for index, frame in enumerate(frames)}
@@ -42,14 +42,15 @@ def write_supervisely(scenes: Iterable[SceneEdits], output: Output) -> None:
         else:
             name, files = edits.source.notes["name"], edits.source.files
             index_of = {frame.number: frame.number for frame in edits.scene.frames}
-            annotation = load_annotation(files[f"{name}/{ANNOTATION}"])
+            content = read_json(files[f"{name}/{ANNOTATION}"])
+            annotation = content[0] if (listed := isinstance(content, list)) else content
             meta.merge(read_json(files[META]) if META in files else {})
             for kind, ids in (read_json(files[KEY_IDS]) if KEY_IDS in files else {}).items():
                 key_ids[kind] |= ids
             if (cloud_map := f"{name}/{CLOUD_MAP}") in files:
                 shutil.copyfile(files[cloud_map], output.path(cloud_map))
         gone |= _Episode(annotation, meta).edit(edits, index_of)
-        output.write_json(f"{name}/{ANNOTATION}", annotation, indent=4)
+        output.write_json(f"{name}/{ANNOTATION}", [annotation] if listed else annotation, indent=4)
     output.write_json(META, meta.content, indent=4)
     if key_ids:
         kept = {kind: {key: n for key, n in ids.items() if key not in gone} for kind, ids in key_ids.items()}

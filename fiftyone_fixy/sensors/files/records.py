@@ -1,6 +1,7 @@
 """What PCD and PLY share: a header of text lines, then records of numbers as text or as bytes."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from ...geometry import NDArrayFloat
 
 WANTED = ("x", "y", "z", "intensity")
 LONGEST_HEADER_BYTES = 1 << 20
+_WINDOWS_NAN = re.compile(rb"1\.#\w+|nan\(\w*\)")  # as its C library prints them
 
 Columns = dict[str, NDArrayFloat]
 """Those of WANTED that a file has, each (n,) in the file's own number type."""
@@ -65,6 +67,7 @@ def binary_columns(body: memoryview, properties: Sequence[Property], count: int)
 def text_columns(body: memoryview, properties: Sequence[Property], count: int, skip: int = 0) -> Columns:
     """`skip` lines come before the records."""
     wanted = starts(properties, [held.repeats for held in properties])
+    body = memoryview(_WINDOWS_NAN.sub(b"nan", body)) if re.search(rb"[#(]", body) else body
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # about blank lines, which both formats allow
         table = np.loadtxt(
