@@ -84,6 +84,16 @@ def load_redelivery(
     layout = Layout.from_dict(record.layout)
     if not isinstance(dataset, fo.Dataset) or record.task != "labels" or not (labels := layout.label_field):
         raise FixyError(f"A redelivery needs a dataset whose run {key!r} audits labels")
+    read = [
+        *(source.field for source in layout.sources),
+        layout.scene_field,
+        layout.time_field,
+        layout.pose_field,
+    ]
+    if absent := [path for path in read if path and not dataset.has_field(path)]:
+        raise FixyError(
+            f"The run {key!r} audited {absent[0]!r}, which has been renamed or deleted. Audit again first"
+        )
     options = {"progress": False, **(audit_options or {})}
     repeated = repeat_options(layout, record.settings, {"changed_only": True, **options})
 

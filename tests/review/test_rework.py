@@ -192,3 +192,11 @@ def test_tracks_with_names_run_on_through_redelivered_frames(dataset_name, tmp_p
     fixy.load_redelivery(dataset, late, "table", media_dir=tmp_path)
     links = {(box["original_id"], box["index"]) for box in boxes(dataset).values()}
     assert len(links) == len({index for _, index in links}) == 13
+
+
+@pytest.mark.parametrize("field", ["ground_truth", "predictions"])
+def test_a_renamed_field_is_named_before_anything_changes(lot, tmp_path, field):
+    lot.rename_sample_field(field, "renamed")
+    with pytest.raises(fixy.FixyError, match=f"audited '{field}', which has been renamed"):
+        fixy.load_redelivery(lot, second_delivery(), "table", media_dir=tmp_path)
+    assert not lot.has_field("ground_truth_v1")
