@@ -47,7 +47,9 @@ def make_demo(
 
     def spoiled_drives(images: Path | None) -> Iterator[Drive]:
         for number, clean in enumerate(simulate_drives(drives, seed, frames=frames, image_folder=images)):
-            scene, overlooked = _leave_to_lidar(clean) if sensors and number == 0 else (clean, [])
+            scene, overlooked = (
+                _leave_to_lidar(clean) if sensors and error_rate and not number else (clean, [])
+            )
             scene, errors = plant_errors(scene, seed, error_rate, smooth=smooth)
             planted.extend(
                 {

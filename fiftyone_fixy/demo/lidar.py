@@ -6,13 +6,14 @@ import numpy as np
 
 from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, expand_ranges, footprint_corners, ground_position
 from ..geometry.arrays import NDArrayComplex, NDArrayFloat, NDArrayInt
-from .traffic import SENSOR_HEIGHT_M, Traffic
+from .traffic import BUSH, SENSOR_HEIGHT_M, Traffic
 
 _COLUMNS = 900
 _COLUMN_RAD = 2 * np.pi / _COLUMNS
 _BEAM_STEP = 0.009
 _BEAM_SLOPES = np.arange(-0.33, 0.06, _BEAM_STEP)  # rise per metre
 _SKIN_M = 0.06  # labels are drawn a little outside the surface
+_INTO_LEAVES_M = 0.3  # how far a ray gets into a bush, on average
 _FRAMES_AT_ONCE = 256
 
 
@@ -67,9 +68,11 @@ class SimulatedLidar:
         direction = np.exp(1j * _COLUMN_RAD * np.arange(_COLUMNS))
         ground_m = np.where(_BEAM_SLOPES < 0, -SENSOR_HEIGHT_M / _BEAM_SLOPES, np.inf)
         hit_m = np.tile(ground_m, (_COLUMNS, 1))
-        np.minimum.at(hit_m, column, _distance_to(shape[box], direction[column]))
+        rng, onto_m = np.random.default_rng([self.seed, frame]), _distance_to(shape[box], direction[column])
+        leafy = self.traffic.kind[start:stop][box] == BUSH
+        onto_m[leafy] += rng.exponential(_INTO_LEAVES_M, onto_m[leafy].shape)
+        np.minimum.at(hit_m, column, onto_m)
 
-        rng = np.random.default_rng([self.seed, frame])
         column, beam = np.nonzero((hit_m < self.range_m + 5) & (rng.random(hit_m.shape) > 0.05))
         hit_m = hit_m[column, beam] + rng.normal(0, 0.015, len(beam))
         place = hit_m * direction[column]
