@@ -34,6 +34,7 @@ from .verdicts import CONFIRMED, SKIPPED, UNREVIEWED, Entry
 
 LIKELY = 0.5  # from this score up, a finding that nobody has decided counts as a mistake
 OUTCOMES = ("fixed", "still_wrong", "newly_broken")
+_RUINED = "bad_scene"
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,14 @@ def load_redelivery(
         raise FixyError(
             f"The run {key!r} audited {absent[0]!r}, which has been renamed or deleted. Audit again first"
         )
-    options = {"progress": False, **(audit_options or {})}
-    repeated = repeat_options(layout, record.settings, {"changed_only": True, **options})
+    options = {"progress": False, "changed_only": True, **(audit_options or {})}
+    repeated = repeat_options(layout, record.settings, options)
 
     def finish(delivery: Delivery) -> None:
         archive.swap(dataset, delivery)
-        results = load_results(dataset, key, allow_incomplete=True)
-        results.rerun(**{"changed_only": not _learned_from_ruins(results), **options})
+        results = load_results(dataset, key, allow_incomplete=True).rerun(**options)
+        if _model_is_spoilt(results, archive.read_replaced(dataset, delivery)[1]):
+            results.rerun(**options | {"changed_only": False})
         if archive.lacks_results(dataset, key, delivery):  # the latest run's view leaves them out
             compute_fixy(dataset, key=key, **repeated)
         archive.set_state(dataset, delivery, AUDITED)
@@ -147,12 +149,18 @@ def compare_deliveries(dataset: fo.Dataset, key: str = "fixy") -> Rework:
     return Rework(last.number + 1, *outcomes, trend, last.field, len(samples), fixes)
 
 
-def _learned_from_ruins(results: Results) -> bool:
-    """Such a model must not judge their replacement. Any other is kept, so that worse labels look worse."""
+def _model_is_spoilt(results: Results, before: list[PastMistake]) -> bool:
+    """Whether it may have learned from ruined labels, and the new ones would teach it better.
+
+    Any other is kept, so that worse labels look worse.
+    """
     if results.record.given_model or results.model is None:
         return False
     calibration = results.model.norms.calibration
-    return calibration.profile is None or any(each.disputed for each in calibration.detectors.values())
+    if calibration.profile is None or any(each.disputed for each in calibration.detectors.values()):
+        return True
+    was_ruined = any(mistake.finding.kind == _RUINED for mistake in before)
+    return was_ruined and not results.findings.where(kinds=_RUINED, min_score=LIKELY)
 
 
 def _mistakes(review: Review) -> list[Entry]:

@@ -147,7 +147,7 @@ def test_the_real_lyft_episode_before_and_after_its_labels_were_mended(real_data
     dataset = fixy.formats.import_supervisely(
         episode, dataset_name, annotation="annotation-before-fix.json", **options
     )
-    audit(dataset, None, pose_field=None, use_lidar=False)
+    audit(dataset, None, pose_field=None)
     lidar = dataset.select_group_slices("lidar")
     copies, earlier = set(lidar.values("source_copy")), lidar.values("ground_truth.detections.dimensions")
     result = fixy.load_redelivery(dataset, episode, "supervisely", **options)

@@ -113,11 +113,10 @@ class Density:
                 meant = calibration.classes[calibration.usual_label[calibration.classes.index(name)]]
                 watched.add(meant)
                 # One drive may well be haunted by one kind of ghost.
-                many = self._often_seen_in[name] > 1 or self._all.sure[name] >= max(
-                    self._all.frames, _FEWEST_SURE
-                )
-                named = sum(self._all.labels[label] for label in self._meant_by(name))
-                confirmed = min(self._all.confirmed[name], named)
+                plenty = max(self._all.frames, _FEWEST_SURE)
+                many = self._often_seen_in[name] > 1 or self._all.sure[name] >= plenty
+                if (confirmed := self._all.confirmed[name]) >= plenty:  # perhaps by labels of another class
+                    confirmed = min(confirmed, sum(self._all.labels[label] for label in self._meant_by(name)))
                 if many and confirmed < _CONFIRMED_IN_CLASS * expected * self._all.sure[name]:
                     yield meant
         for name, drives in usual.drives_with.items():
