@@ -116,6 +116,8 @@ def _cuboids(log: Path) -> pd.DataFrame | None:
         shape = cuboid_columns(_numbers(table, _PLACE), _numbers(table, _SIZE), turn)
         if table["category"].isna().any():
             raise ValueError(f"row {table['category'].isna().argmax()} has no category")
+        if not pd.api.types.is_integer_dtype(table["timestamp_ns"]):
+            raise ValueError("timestamp_ns must be whole numbers, or it lacks the digits that name a sweep")
         rest = table.drop(columns=["timestamp_ns", "log_id", *_QUATERNION, *_PLACE, *_SIZE], errors="ignore")
         rest = rest.rename(columns=lambda name: _RENAMED.get(name) or attribute_name(name, "argoverse"))
         return rest.assign(frame=table["timestamp_ns"].astype(np.int64), **shape)
@@ -123,8 +125,9 @@ def _cuboids(log: Path) -> pd.DataFrame | None:
 
 def _read_sweep(path: Path) -> Cloud:
     with reading(path):
-        rows = read_typed(path)[["x", "y", "z", "intensity"]].to_numpy(np.float32)
-    return Cloud(rows[:, :3], rows[:, 3])
+        table = read_typed(path)
+        intensity = table["intensity"].to_numpy(np.float32) if "intensity" in table else None
+        return Cloud(table[["x", "y", "z"]].to_numpy(np.float32), intensity)
 
 
 def _mounts(log: Path) -> dict[str, SE3]:

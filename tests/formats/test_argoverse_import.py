@@ -44,3 +44,19 @@ def test_a_broken_file_is_named(log, spoil, message):
     spoil(log / "annotations.feather")
     with pytest.raises(FixyError, match=message):
         list(Logs(log))
+
+
+def test_a_log_as_another_tool_saves_it(tmp_path):
+    def edit(path, change):
+        change(pd.read_feather(path)).to_feather(path)
+
+    argoverse_log(log := tmp_path / "log")
+    edit(log / "annotations.feather", lambda table: table.assign(speed=[[1.5, 2.0]] * len(table)))
+    for sweep in log.glob("sensors/lidar/*"):
+        edit(sweep, lambda table: table.drop(columns="intensity"))
+    dataset = import_argoverse(log, None, media_dir=tmp_path / "media")
+    assert dataset.first().ground_truth.detections[0].speed == [1.5, 2.0]
+    assert list(tmp_path.rglob("*.pcd"))
+    edit(log / "annotations.feather", lambda table: table.astype({"timestamp_ns": float}))
+    with pytest.raises(FixyError, match="timestamp_ns must be whole numbers"):
+        import_argoverse(log, None)

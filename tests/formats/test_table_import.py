@@ -247,3 +247,9 @@ def test_bin_clouds_have_four_floats_a_point_unless_told(tmp_path):
     assert points(8) == [0, 4] and points(10, floats_per_point=5) == [0, 5]
     with pytest.raises(FixyError, match="do not have 4 floats a point"):
         points(10)
+
+
+def test_an_attribute_with_an_exponent_is_a_number_and_a_hash_is_not(save):
+    table = save("frame,label,x,y,z,l,w,h,yaw,speed,hash\n0,car,1,2,3,4,2,1,0,1e-07,12e45")
+    (recording,) = BoxTables(table, fps=10)
+    assert [recording.scene.boxes.attributes[name][0] for name in ("speed", "hash")] == [1e-7, "12e45"]

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
+import numpy as np
 import pandas as pd
 
 from ...dataset.files import from_spreadsheet_text
@@ -59,9 +60,13 @@ def read_table(table: Table, columns: Mapping[str, str], encoding: str = "utf-8-
 
 def read_typed(path: Path) -> pd.DataFrame:
     try:
-        return _TYPED_READERS[path.suffix.lower()](path)
+        table = _TYPED_READERS[path.suffix.lower()](path)
     except (OSError, ValueError) as error:
         raise FixyError(f"Cannot read {path}: {error}") from error
+    # Lists come as arrays, which the database cannot store and whose text is rounded.
+    for name in table.columns[table.dtypes == np.dtype(object)]:
+        table[name] = table[name].map(lambda cell: cell.tolist() if isinstance(cell, np.ndarray) else cell)
+    return table
 
 
 def _check_rows(rows: pd.DataFrame, where: str) -> None:

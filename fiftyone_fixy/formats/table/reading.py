@@ -206,7 +206,7 @@ def with_typed_attributes(rows: pd.DataFrame) -> pd.DataFrame:
     for name in rows.columns.difference(list(ours)):
         if not pd.api.types.is_numeric_dtype(rows[name]):
             text = rows[name].astype("string")
-            numeric = text.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?", na=True).all()
+            numeric = text.str.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d+)?(e[-+]\d\d)?", na=True).all()
             flags = text.str.casefold().map({"true": True, "false": False}).astype("boolean")
             rows[name] = pd.to_numeric(text) if numeric else flags if flags.count() == text.count() else text
     return rows
