@@ -29,6 +29,7 @@ _FAINTEST = 0.13  # the least chance of a candidate
 _HELPS, _HELPS_BESIDE, _HELPS_ELSEWHERE = 0.75, 0.5, 0.9
 _AS_LIKELY = 0.95  # of the deviations this near a track's likeliest, the gravest is shown
 _TELLING_GAIN, _PLAIN_GAIN = 0.5, 3.0  # in log likelihood, for a reason to name a sensor, and a jump
+_NEARLY_ALL = 0.9  # of a track, which leaves no rest to compare with
 _SIDES = {LENGTH: "Length", WIDTH: "Width", HEIGHT: "Height"}
 _ERRORS = {
     POSITION: ("centre_error", "centre off by", "m"),
@@ -156,7 +157,7 @@ def _reason(candidate: Groups) -> str:
     sensor = f"the {candidate['sensor']}"
     seen, partial = sensors > _TELLING_GAIN, candidate["share"] < 0.5
     by_own_track = physics > _PLAIN_GAIN and (partial or not seen)
-    has_rest = not candidate["whole"] and candidate["share"] < 1
+    has_rest = not candidate["whole"] and candidate["share"] < _NEARLY_ALL
     jumps = has_rest and (aspect == DIMENSIONS or by_own_track or max(sensors, sense) <= 0)
     also = f", and {sensor} agrees" if jumps and seen else ""
     if aspect == DIMENSIONS:

@@ -59,10 +59,7 @@ class Repair:
             label_id = proposal.target.label_id if proposal.target else f"added {len(self._edited)}/{number}"
             labels.pop(label_id, None)
             if proposal.action != "delete":
-                labels[label_id] = (
-                    fold(proposal.label),
-                    proposal.shape,
-                )
+                labels[label_id] = fold(proposal.label), proposal.shape
             targets.add(label_id)
         self._edited |= targets
         return before - self._damage(samples)
