@@ -10,11 +10,12 @@ _JOBS = {
     "run_assertions": "“Fixy: run assertions”",
     "delete_results": "“Fixy: delete results”",
 }
+_DETERMINERS = ("the", "another")
 _VALUE = r"""(?:"[^"]*"|'[^']*'|\[[^\]]*\]|[\w-]+(?:\.\d+)?)"""
 # Quoted text is matched only to be left alone: it is the user's, and may look like an argument.
 _MENTION = re.compile(
     rf"""(?<!\w)(?:"[^"]*"|'[^']*')|“[^”]*”"""
-    r"|(?:\b(?P<verb>[Pp]ass|[Cc]all|with) (?:an? )?)?"
+    r"|(?:\b(?P<verb>[Pp]ass|[Cc]all|with|(?<=, )or(?= \w+=)) (?:an? )?)?"
     rf"""`?\b(?P<name>[a-z][a-z_]*)\b(?:=(?P<value>{_VALUE}))?`?"""
 )
 
@@ -26,11 +27,13 @@ def in_form_words(message: str, inputs: types.Object) -> str:
     def reword(match: re.Match[str]) -> str:
         verb, name, value = match.group("verb", "name", "value")
         asks = verb not in (None, "with")
-        lead = "with " if verb == "with" else ""
+        lead = f"{verb} " if verb in ("with", "or") else ""
         if name in _JOBS:
             words = f"{'run ' if asks else lead}{_JOBS[name]}"
         elif name in properties and (asks or value or "_" in name or name == "fps"):  # else a plain word
             words = lead + _setting(properties[name], value, asks)
+        elif verb in ("Pass", "pass") and name in _DETERMINERS:
+            words = "choose" + match[0].removeprefix(verb)
         else:
             return match[0]
         return words[0].upper() + words[1:] if match[0][0].isupper() else words

@@ -88,6 +88,10 @@ def test_a_refusal_keeps_the_answers_and_goes_when_they_change(audited):
             "To check labels alone, leave “Predictions” empty.",
         ),
         ("Pass overwrite=True, or another key", "Tick “Replace”, or another key"),
+        (
+            "Pass the field that names each drive, or key=None for one.",
+            "Choose the field that names each drive, or leave “Key” empty for one.",
+        ),
         ('Pass task="predictions" to rank them.', "Set “Look in” to “The model” to rank them."),
         ("pred_field='pred_field' isn't there", "“Predictions” set to 'pred_field' isn't there"),
         (
