@@ -75,6 +75,11 @@ def test_the_whole_loop(app, request, layout, hand):
 
     # In the modal, the viewer follows the queue.
     in_modal = Panel(app, hand, "modal-panel")
+    if hand == "mouse":  # while boxes are edited, C is the App's key for a new cuboid
+        app.cy("annotate").click()
+        expect(app.cy("sidebar-entry-id")).to_have_count(0)
+        page.keyboard.press("c")
+        app.cy("explore").click()
     assert in_modal.do("confirm") == finding.id
     expect(app.cy("sidebar-entry-id")).to_have_text(findings[in_modal.current()].sample_id)
     assert verdicts(review) == {finding.id: "confirmed"}

@@ -1,6 +1,7 @@
 // Keyboard shortcuts. They take precedence over the App's, but only while the panel is in plain sight.
 import { useEffect, useRef } from "./shared.js";
 
+const { __fos__: app, recoil } = window;
 const TYPING = "input:not([type=checkbox]), textarea, select, [contenteditable=true], [role=menu], [role=listbox]";
 
 // False when the modal, a form or another tab covers the panel.
@@ -12,7 +13,9 @@ function inSight(panel) {
 // `actions` maps a key to its function. Only the keys in `repeating` act again while held down.
 export function useKeys(panel, actions, repeating = []) {
   const latest = useRef();
-  latest.current = actions;
+  // The App's annotation mode uses the same letters, and a key meant for a box must not give a verdict.
+  const [inModal, mode] = [recoil.useRecoilValue(app.isModalActive), app.useModalMode()];
+  latest.current = inModal && mode === app.ANNOTATE ? {} : actions;
   useEffect(() => {
     const handle = (event) => {
       const key = event.key?.length === 1 ? event.key.toLowerCase() : event.key;
