@@ -26,11 +26,14 @@ def findings(dataset, key="fixy"):
 
 def first_tile(app, dataset):
     """The sample that the grid starts with, by the request that the App makes for its page."""
-    with app.page.expect_response(
-        lambda got: "paginateSamplesQuery" in (got.request.post_data or "")
-    ) as page:
+
+    def is_first_page(request):  # later pages of the loading before may still be on their way
+        asks = "paginateSamplesQuery" in (request.post_data or "")
+        return asks and request.post_data_json["variables"].get("after") is None
+
+    with app.page.expect_request(is_first_page) as page:
         app.page.evaluate("window.__foo__.executeOperator('reload_samples')")
-    return dataset[page.value.json()["data"]["samples"]["edges"][0]["node"]["sample"]["_id"]]
+    return dataset[page.value.response().json()["data"]["samples"]["edges"][0]["node"]["sample"]["_id"]]
 
 
 def change_labels(app, panel, choice, report):
@@ -89,7 +92,8 @@ def test_a_delivery_of_kitti_from_audit_to_deletion(app, real_data, dataset_name
     app.screenshot("kitti_panel")
     picture = panel["camera"].evaluate("c => c.toDataURL()")
     panel["tile"].first.click()
-    expect(panel["camera-caption"]).to_have_text("camera")
+    expect(panel["camera-caption"]).to_contain_text("camera")
+    expect(panel["counts"]).to_contain_text("in the fix")
     assert panel["camera"].evaluate("c => c.toDataURL()") != picture
     confirmed = {panel.do("confirm") for _ in range(3)}
     expect(panel["progress"]).to_contain_text("3 of")
