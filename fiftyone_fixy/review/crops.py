@@ -7,11 +7,12 @@ from itertools import product
 import numpy as np
 from PIL import Image
 
-from ..geometry import NDArrayFloat, PinholeCamera, box_corners
+from ..geometry import HEIGHT, LENGTH, YAW, NDArrayFloat, PinholeCamera, box_corners
 from ..scene import CameraStream
 
 CONTEXT = 1.9  # a crop's side over the object's, so that what stands beside it shows too
 MIN_SIDE_PX = 110  # a far object is enlarged no further than from this, beyond which there is only blur
+WORTH_SAYING = 0.3  # the least hidden share that a caption gives
 _WEIGHTS = np.array(list(product(np.linspace(0, 1, 5), repeat=3)))  # spreads 125 points through a box
 
 
@@ -21,14 +22,19 @@ class Crop:
     image: Image.Image
     edges: NDArrayFloat  # (n, 12, 2, 2) pixels of each box's BOX_EDGES; NaN behind the camera
     detections: list[tuple[str, NDArrayFloat]]  # the camera's own 2D boxes: a name, and (4,) corners
+    hidden: float = 0.0  # the object's share that lies behind other labels
+
+    @property
+    def caption(self) -> str:
+        """A box drawn over a nearer object looks as if it were that object's."""
+        return self.camera + f" · {self.hidden:.0%} behind other labels" * (self.hidden >= WORTH_SAYING)
 
 
 def best_camera(
     cameras: Sequence[CameraStream], frame: int, box: NDArrayFloat, preferred: str | None = None
 ) -> CameraStream | None:
     """The one that sees most of a (7,) box; of equals, the preferred one, and then the sharpest."""
-    origin, *ends = box_corners(box[None])[0, [0, 1, 3, 4]]
-    points = origin + _WEIGHTS @ (ends - origin)
+    points = _points_through(box)
 
     def merit(stream: CameraStream) -> tuple[int, bool, float]:
         if (camera := stream.calibration[frame]) is None or stream.image_path[frame] is None:
@@ -66,6 +72,24 @@ def crop(
         for row in np.flatnonzero((found.frame == frame) & ~found.ignored & np.isfinite(found.confidence))
     ]
     return Crop(stream.name, image, (camera.project_edges(boxes) - corner) * scale, detections)
+
+
+def share_hidden(camera: PinholeCamera, box: NDArrayFloat, others: NDArrayFloat) -> float:
+    """How much of a (7,) box lies behind any of (n, 7) others. One that holds the lens hides nothing."""
+    places = np.vstack([camera.camera_from_frame.inverse().translation, _points_through(box)])
+    local = places[:, None] - others[:, :3]
+    turned = (local[..., 0] + 1j * local[..., 1]) * np.exp(-1j * others[:, YAW])
+    local[..., 0], local[..., 1] = turned.real, turned.imag
+    lens, half = local[0], others[:, LENGTH : HEIGHT + 1] / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        faces = np.array([-half - lens, half - lens])[:, None] / (local[1:] - lens)
+    enters, leaves = faces.min(axis=0).max(axis=-1), faces.max(axis=0).min(axis=-1)
+    return float(((enters > 0) & (enters < leaves) & (leaves < 1)).any(axis=1).mean())
+
+
+def _points_through(box: NDArrayFloat) -> NDArrayFloat:
+    origin, *ends = box_corners(box[None])[0, [0, 1, 3, 4]]
+    return origin + _WEIGHTS @ (ends - origin)
 
 
 def _window(camera: PinholeCamera, around: NDArrayFloat, aspect: float) -> tuple[NDArrayFloat, NDArrayFloat]:

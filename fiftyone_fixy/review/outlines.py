@@ -1,5 +1,6 @@
 """The boxes of a finding's picture: which are the object's own, what they are called, and where to look."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -93,9 +94,9 @@ def _follow(
 ) -> NDArrayFloat:
     """(f, 7): where to look in each frame. Outwards from the key frame, the nearest own box."""
     focus = np.tile(key_shape, (len(frames), 1))
-    for step, end in ((1, len(frames)), (-1, -1)):
-        for frame in range(key_frame + step, end, step):
-            last = focus[frame] = focus[frame - step]
+    for outwards in (range(key_frame, len(frames)), range(key_frame, -1, -1)):
+        for before, frame in pairwise([key_frame, *outwards]):
+            last = focus[frame] = focus[before]
             proposed = [proposal["shape"] for proposal in frames[frame]["proposals"] if proposal["own"]]
             if len(choices := np.array([*shapes[frame_of == frame], *proposed])):
                 nearest = choices[np.abs(ground_position(choices) - ground_position(last)).argmin()]

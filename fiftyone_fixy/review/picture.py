@@ -3,14 +3,18 @@
 Shapes and points are in the axes of the sensor at the key frame, so a parked car stays put.
 """
 
+from dataclasses import replace
+from functools import lru_cache
+
 import numpy as np
 
 from ..dataset.review.surroundings import NearbyFrames
 from ..engine import Model
 from ..errors import FixyError
-from ..geometry import HEIGHT, LENGTH, SE3, YAW, NDArrayFloat, ground_position, wrap_angle
+from ..geometry import HEIGHT, LENGTH, SE3, YAW, NDArrayFloat, footprint_iou, ground_position, wrap_angle
 from ..scene import Finding, Source
-from .crops import Crop, best_camera, crop
+from ..witnesses.lidar.counting import count_points
+from .crops import Crop, best_camera, crop, share_hidden
 from .outlines import Plain, add_outlines, rounded
 
 CURVE_STEPS = 48
@@ -43,6 +47,7 @@ class Picture:
                 self.frames[window.sample_ids.index(box.sample_id)]["boxes"].append(entry)
             return
         self._scene = scene = window.stored.scene
+        self._load_points = lru_cache(1)(scene.load_points) if scene.load_points else None
         poses = scene.frames.world_from_frame
         world_from_frame = SE3(np.tile(np.eye(4), (len(self.frames), 1, 1)) if poses is None else poses)
         self._key_from_frame = world_from_frame[self.key_frame].inverse() @ world_from_frame
@@ -68,6 +73,22 @@ class Picture:
         kept = np.vstack([_at_most(most, points[ring == n]) for n, (_, most) in enumerate(POINT_BUDGET)])
         return kept if len(kept) else None
 
+    def point_counts(self, frame: int) -> str:
+        """In words, for the object's label and its fix, counted as a guideline does. Empty with no cloud."""
+        if not self.is_3d or (points := self._cloud(frame, SE3.identity())) is None:
+            return ""
+        shown = self.frames[frame]
+        named = {
+            "label": [box for box in shown["boxes"] if self.sources[box["source"]].human],
+            "fix": [box for box in shown["proposals"] if box.get("action") in ("add", "change")],
+        }
+        counts = [
+            f"{count_points(points, _anchor(own, np.array(shown['focus']))[None])[0]:,} in the {name}"
+            for name, boxes in named.items()
+            if (own := [box for box in boxes if box["own"]])
+        ]
+        return f"Points: {', '.join(counts)}" if counts else ""
+
     def camera(self, frame: int, size_px: tuple[int, int] = CROP_PX) -> tuple[Crop, list[Plain]] | None:
         """The best camera's view of the object, and the box that each row of its edges draws."""
         if not self.has_camera:
@@ -79,8 +100,15 @@ class Picture:
         shapes = self._in_frame(frame, boxes)
         stream = best_camera(self._scene.cameras, frame, shapes[0], at_key.name if at_key else None)
         around = shapes[[True, *(box["own"] for box in boxes)]]
-        cropped = stream and crop(stream, frame, around, shapes[1:], size_px)
-        return (cropped, boxes) if cropped else None
+        if not stream or not (cropped := crop(stream, frame, around, shapes[1:], size_px)):
+            return None
+        stored, camera = self._scene.boxes, stream.calibration[frame]
+        assert camera is not None
+        labels = stored.shape[
+            (stored.frame == frame) & self._scene.human
+        ]  # far ones too, which are not drawn
+        others = labels[footprint_iou(labels, np.tile(shapes[0], (len(labels), 1))) == 0]
+        return replace(cropped, hidden=share_hidden(camera, shapes[0], others)), boxes
 
     def strip(self) -> list[tuple[int, Crop, list[Plain]]]:
         """Small crops of the object across its frames, each after its position in `frames`."""
@@ -102,7 +130,7 @@ class Picture:
         if not self.is_3d:
             return None
         clouds, boxes, yaw = [], [], None
-        for frame in _spread(self._telling_frames(STACKED_FRAMES // 2), STACKED_FRAMES):
+        for frame in _spread(self._stacked_frames(), STACKED_FRAMES):
             shown = self.frames[frame]
             own = [box for box in shown["proposals"] + shown["boxes"] if box["own"]]
             anchor = _anchor(own, np.array(shown["focus"]))
@@ -142,10 +170,19 @@ class Picture:
         return self._key_from_frame[frame].untransform_boxes(shapes)
 
     def _cloud(self, frame: int, target_from_key: SE3) -> NDArrayFloat | None:
-        points = self._scene.load_points(frame) if self._scene.load_points else None
+        points = self._load_points(frame) if self._load_points else None
         if points is None or not len(points):
             return None
         return (target_from_key @ self._key_from_frame[frame]).transform_points(points)
+
+    def _stacked_frames(self) -> list[int]:
+        """For added boxes, only their frames: the points of labelled ones would fill an empty gap."""
+        added = [
+            frame
+            for frame, shown in enumerate(self.frames)
+            if any(box["own"] and box.get("action") == "add" for box in shown["proposals"])
+        ]
+        return added if len(added) > 1 else self._telling_frames(STACKED_FRAMES // 2)
 
     def _telling_frames(self, least: int) -> list[int]:
         """Those with a box on the object: in the finding's span and, where that is short, nearest to it."""

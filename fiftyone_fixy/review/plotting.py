@@ -53,7 +53,7 @@ def plot_picture(picture: Picture, factors: list[Plain], frame_number: int | Non
         row = {name: grid[place, 0] for place, name in enumerate(rows)}
         if view := picture.camera(frame):
             halves = row["views"].subgridspec(1, 2)
-            _draw_crop(figure.add_subplot(halves[0]), picture, *view, title=view[0].camera)
+            _draw_crop(figure.add_subplot(halves[0]), picture, *view, title=view[0].caption)
             row["views"] = halves[1]
         if picture.is_3d:
             _draw_above(figure.add_subplot(row["views"]), picture, frame)
@@ -144,6 +144,8 @@ def _draw_above(axes: Axes, picture: Picture, frame: int) -> None:
     if shown["ego"]:
         axes.plot(*_forward_up(shown["ego"]), "k^", label="ego")
         title += f", {np.hypot(*(focus[:2] - shown['ego'][:2])):.0f} m from the ego"
+    if counts := picture.point_counts(frame):
+        title += f"\n{counts}"
     reach = max(2 * focus[LENGTH], 7)
     axes.set(xlim=focus[1] + np.array([1.35, -1.35]) * reach, ylim=focus[0] + np.array([-1, 1]) * reach)
     axes.set(aspect="equal", title=title, xlabel="y (m)", ylabel="x (m)")

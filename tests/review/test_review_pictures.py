@@ -1,6 +1,7 @@
 """The camera's crops and the stacked points, and findings that are not one box on one object."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +15,9 @@ from fiftyone_fixy.app.review import packing
 from fiftyone_fixy.demo.dataset import make_demo
 from fiftyone_fixy.geometry import SE3, PinholeCamera
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.review.crops import best_camera, crop
+from fiftyone_fixy.review.crops import best_camera, crop, share_hidden
 from fiftyone_fixy.scene import BoxRef, CameraStream, Proposal
+from fiftyone_fixy.sensors import read_cloud
 from points import count_points
 
 LENS = np.array([[300.0, 0, 320], [0, 300, 180], [0, 0, 1]])
@@ -61,6 +63,17 @@ def test_the_boxes_lie_on_the_object_in_the_crop(photo):
     assert crop(stream("front", photo.with_name("gone.png")), 0, CAR[None], CAR[None], (200, 150)) is None
 
 
+def test_only_what_stands_between_the_lens_and_a_box_hides_it(photo):
+    (camera,) = stream("front", photo).calibration
+
+    def hidden(*places):
+        return share_hidden(camera, CAR, np.array([[x, y, *CAR[2:]] for x, y in places]).reshape(-1, 7))
+
+    assert hidden((6, 0)) == 1
+    assert 0.3 < hidden((6, 1)) < 0.7
+    assert hidden() == hidden((20, 0), (6, 4), (-6, 0), (0, 0)) == 0
+
+
 @given(st.floats(-8, 8), st.floats(-8, 8), st.floats(0.3, 18), st.floats(-3.2, 3.2))
 def test_a_box_behind_the_camera_or_off_the_image_is_cut(photo, x, y, length, yaw):
     box, front = np.array([[x, y, 0, length, 2, 1.5, yaw]]), stream("front", photo)
@@ -81,7 +94,32 @@ def test_the_strip_and_the_stacked_points_show_the_whole_track(filmed):
     in_one = count_points(np.r_[0, 0, 0, picture.frames[picture.key_frame]["focus"][3:]], one, 0.2)
     assert count_points(np.r_[0, 0, 0, stack["size"], 0], stack["points"], 0.2) > 3 * min(in_one, 500) > 0
     titles = [axes.get_title() for axes in filmed.plot(picture.finding).axes]
-    assert {"front", "back"} & set(titles) and f"{stack['frames']} frames, from above (m)" in titles
+    assert any(title.startswith(("front", "back")) for title in titles)
+    assert f"{stack['frames']} frames, from above (m)" in titles
+
+
+def test_a_gap_is_shown_by_its_own_points(filmed):
+    finding = max(
+        (e.finding for e in filmed.queue(None, kinds="missing_track")), key=lambda f: len(f.proposals)
+    )
+    at_key = next(fix for fix in finding.proposals if fix.sample_id == finding.sample_id)
+    other = next(fix for fix in finding.proposals if fix is not at_key)
+    picture = filmed.picture(replace(finding, proposals=(at_key, other)))
+    assert picture.stack()["frames"] == 2
+    cloud = read_cloud(filmed.dataset[finding.sample_id].filepath).points
+    counted = int(
+        re.fullmatch(r"Points: ([\d,]+) in the fix", picture.point_counts(picture.key_frame))[1].replace(
+            ",", ""
+        )
+    )
+    assert counted == pytest.approx(count_points(np.array(at_key.shape), cloud, 0), rel=0.05)
+
+
+def test_the_views_are_centred_on_a_box_that_is_drawn(filmed):
+    finding = first(filmed, "missing_track").finding
+    picture = filmed.picture(replace(finding, location=tuple(np.add(finding.location, 1))))
+    shown = picture.frames[picture.key_frame]
+    assert shown["focus"][:3] in [box["shape"][:3] for box in shown["boxes"] + shown["proposals"]]
 
 
 def test_a_duplicate_shows_its_twin(review):

@@ -39,7 +39,8 @@ def picture(picture: Picture, model: Model | None) -> Plain:
 
 def sensors(picture: Picture, frame: int) -> Plain:
     view = picture.camera(frame)
-    return {"points": _points(picture.points(frame)), "crop": view and _crop(*view)}
+    points, counts = _points(picture.points(frame)), picture.point_counts(frame)
+    return {"points": points, "counts": counts, "crop": view and _crop(*view)}
 
 
 def whole_track(picture: Picture) -> Plain:
@@ -56,7 +57,7 @@ def _crop(crop: Crop, boxes: list[Plain]) -> Plain:
     crop.image.save(jpeg, "JPEG", quality=JPEG_QUALITY)
     edges = [[None if np.isnan(edge).any() else edge.tolist() for edge in box] for box in crop.edges.round(1)]
     return {
-        "camera": crop.camera,
+        "caption": crop.caption,
         "jpeg": base64.b64encode(jpeg.getvalue()).decode(),
         "boxes": [box | {"edges": lines} for box, lines in zip(boxes, edges, strict=True)],
         "detections": [{"name": name, "corners": corners.tolist()} for name, corners in crop.detections],

@@ -3,6 +3,8 @@
 import { clamp, sourceColour } from "./shared.js";
 
 const CORNERS = [[1, 1], [1, -1], [-1, -1], [-1, 1]];
+const FEW_POINTS = 300; // so few are drawn larger
+const CLEAR_OF_COUNTS = 42; // pixels from the edge, for the ego's arrow
 const OVERVIEW_MARGIN = 32; // pixels, which keep the object and the ego clear of the captions
 
 export function drawAbove(canvas, { picture, frame, points, zoom }) {
@@ -12,7 +14,7 @@ export function drawAbove(canvas, { picture, frame, points, zoom }) {
   drawCloud(canvas, view, points, focus, 2);
   drawPath(canvas, view, picture.frames.map((other) => other.seen && other.focus), "--path", true);
   drawBoxes(canvas, picture, frame, (shape) => footprint(view, shape), true);
-  drawEgo(canvas, view, picture.frames[frame].ego);
+  drawEgo(canvas, view, picture.frames[frame].ego, points ? CLEAR_OF_COUNTS : undefined);
   drawScale(canvas, view.scale);
 }
 
@@ -63,11 +65,12 @@ export function drawStack(canvas, { picture, stack, side }) {
     pen.stroke();
   }
   pen.globalAlpha = 0.8;
+  const dot = points?.length > 3 * FEW_POINTS ? 1.2 : 2;
   for (const low of [true, false]) {
     pen.fillStyle = colour(low ? "--ground" : "--point");
     for (let index = 0; index < (points?.length ?? 0); index += 3) {
       if (points[index + 2] < points.ground !== low) continue;
-      pen.fillRect(...view.place(points[index] / 100, points[index + (side ? 2 : 1)] / 100), 1.2, 1.2);
+      pen.fillRect(...view.place(points[index] / 100, points[index + (side ? 2 : 1)] / 100), dot, dot);
     }
   }
 }
@@ -197,11 +200,11 @@ function drawPath({ pen, colour }, view, places, tint, dotted) {
 }
 
 // An arrowhead. When the ego is out of sight, it sits at the edge, on the way there.
-function drawEgo(canvas, view, ego) {
+function drawEgo(canvas, view, ego, margin = 24) {
   if (!ego) return;
   const { pen, width, height, colour } = canvas;
   const [u, v] = view.place(...ego).map((at, axis) => at - [width, height][axis] / 2);
-  const shrink = Math.min(1, (width / 2 - 20) / Math.abs(u), (height / 2 - 24) / Math.abs(v));
+  const shrink = Math.min(1, (width / 2 - 20) / Math.abs(u), (height / 2 - margin) / Math.abs(v));
   const spot = [width / 2 + u * shrink, height / 2 + v * shrink];
   pen.save();
   pen.translate(...spot);

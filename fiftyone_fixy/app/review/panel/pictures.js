@@ -12,7 +12,7 @@ const bytesOf = (base64) => {
 // Points arrive as little-endian int16 x, y, z in centimetres from the focus.
 const decodePoints = (cloud) => cloud && Object.assign(new Int16Array(bytesOf(cloud.xyz).buffer), { ground: cloud.ground });
 const decodeCrop = async (crop) => crop && { ...crop, jpeg: null, image: await createImageBitmap(new Blob([bytesOf(crop.jpeg)])) };
-const decodeFrame = async ({ points, crop }) => ({ points: decodePoints(points), crop: await decodeCrop(crop) });
+const decodeFrame = async ({ points, counts, crop }) => ({ points: decodePoints(points), counts, crop: await decodeCrop(crop) });
 
 export class Pictures {
   attempt = 0; // counts the times that failures were forgotten

@@ -21,10 +21,11 @@ export function Views({ picture, frame, sensed, track, theme, bare }) {
       { className: `${name} ${enlarged === name ? "enlarged" : ""}`, onClick: () => setEnlarged(enlarged ? null : name), ...props },
       h(Canvas, { name, draw, scene: { picture, theme, ...scene } }),
       h("figcaption", { "data-fixy": `${name}-caption` }, caption),
+      name === "above" && counts && h("small", { "data-fixy": "counts" }, counts),
     );
-  const { points, crop } = sensed ?? {};
+  const { points, counts, crop } = sensed ?? {};
   const lidar = !sensed ? " · loading…" : points ? "" : " · no lidar";
-  const camera = !sensed ? "Loading…" : (crop?.camera ?? "No camera shows it in this frame");
+  const camera = !sensed ? "Loading…" : (crop?.caption ?? "No camera shows it in this frame");
   const stack = track?.stack;
   const stacked = stack || (!track && picture.frames.length > 1 && points); // keeps their room while they load
   const drawIfThere = stack ? drawStack : () => {};
