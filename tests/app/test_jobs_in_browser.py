@@ -24,15 +24,17 @@ def findings(dataset, key="fixy"):
     return [(f.id, f.frames, f.boxes) for f in fixy.load_results(dataset, key).findings]
 
 
-def first_tile(app, dataset):
-    """The sample that the grid starts with, by the request that the App makes for its page."""
+def first_tile_under(app, dataset, field, value):
+    """Filters the grid, and returns the sample that it starts with, by the App's request for that page."""
 
     def is_first_page(request):  # later pages of the loading before may still be on their way
-        asks = "paginateSamplesQuery" in (request.post_data or "")
-        return asks and request.post_data_json["variables"].get("after") is None
+        if "paginateSamplesQuery" not in (request.post_data or ""):
+            return False
+        asked = request.post_data_json["variables"]
+        return asked.get("after") is None and field in asked["filters"]
 
     with app.page.expect_request(is_first_page) as page:
-        app.page.evaluate("window.__foo__.executeOperator('reload_samples')")
+        app.filter(field, value)
     return dataset[page.value.response().json()["data"]["samples"]["edges"][0]["node"]["sample"]["_id"]]
 
 
@@ -71,10 +73,10 @@ def test_a_delivery_of_kitti_from_audit_to_deletion(app, real_data, dataset_name
     page.get_by_title("Ascending").click()
     shown = dataset.view()
     for field, value in (("fixy_issues", "missing_track"), ("scene", "0000")):
-        app.filter(field, value)
+        first = first_tile_under(app, dataset, field, value)
         shown = shown.match({field: value})
         app.expect_samples(len(shown))
-        assert first_tile(app, dataset).fixy_score == shown.bounds("fixy_score")[1]
+        assert first.fixy_score == shown.bounds("fixy_score")[1]
 
     # Running again keeps the findings and the sidebar's filters.
     app.submit(app.open_operator("Fixy: find mistakes"), report="Scored")
