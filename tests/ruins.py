@@ -16,6 +16,16 @@ def moved(frames=None, labels=True, **change):
     return ruin
 
 
+def shaken(by_m, detector_too=False):
+    def ruin(scene):
+        random, shape = np.random.default_rng(0), scene.boxes.shape.copy()
+        each = scene.boxes.frame if detector_too else np.arange(len(shape))
+        shape[:, :2] += random.normal(0, by_m, (len(shape), 2))[each] * (scene.human | detector_too)[:, None]
+        return replace(scene, boxes=replace(scene.boxes, shape=shape))
+
+    return ruin
+
+
 def late(by, start=0, labels=True):
     def ruin(scene):
         frame = scene.boxes.frame + by * ((scene.human == labels) & (scene.boxes.frame >= start))

@@ -15,7 +15,7 @@ from fiftyone_fixy.evaluation.damage import Repair
 from fiftyone_fixy.formats import FORMATS
 from fiftyone_fixy.tracking.alignment import Alignment
 from fiftyone_fixy.tracking.registration import FramedBoxes, estimate_alignment
-from ruins import emptied, labelled_as, labels_only, late, moved, without
+from ruins import emptied, labelled_as, labels_only, late, moved, shaken, without
 
 WIDE = ("bad_scene", "bad_frame")
 
@@ -167,3 +167,18 @@ def test_real_sound_drives_give_none_and_the_reversed_episode_one(real_data):
     (episode,) = read("supervisely", "lyft-supervisely", annotation="annotation-before-fix.json")
     (wide,) = [f for f in fit([episode], Settings()).score(episode).findings if f.kind in WIDE]
     assert wide.score > 0.99 and "headed in reverse" in wide.reason
+
+
+@pytest.mark.parametrize("detector", [True, False])
+@pytest.mark.parametrize("by_m", [0.25, 0.5])
+def test_labels_that_all_shake_are_not_learned_as_normal(by_m, detector):
+    clean = [drive if detector else labels_only(drive) for drive in drives()[:2]]
+    ruined = list(map(shaken(by_m), clean))
+    first = max(fit(ruined, Settings()).score(ruined[0]).findings, key=lambda finding: finding.priority)
+    assert first.kind == "bad_scene" and "shake" in first.reason
+    assert undone(clean[0], ruined[0], first) > 0.4
+
+
+@pytest.mark.parametrize("ruin", [shaken(0.07), shaken(0.3, detector_too=True)])
+def test_boxes_drawn_anew_or_a_shaking_sensor_are_no_ruined_drive(ruin):
+    assert not any(finding.kind == "bad_scene" for finding in likely(ruin(drives()[0])))

@@ -1,0 +1,63 @@
+"""A drive whose labels all shake from frame to frame, which would otherwise be learned as normal."""
+
+import numpy as np
+
+from ...geometry import NDArrayFloat, Z, box_offset_m
+from ...loa import PriorCurve, Rule
+from ...scene import NONE, TrackedScene
+from ...tracking import Calibration
+from ..boxes.motion import LEAST_JITTER, Motion, label_motion
+from ..boxes.readings import ACROSS, ALONG
+from ..check import Stage, fact
+from ..drafts import Edits
+from ..registry import register
+from .screen import Fault, Screen
+
+_FEWEST_OBJECTS, _FEWEST_BOXES = 4, 5
+_KINK_PER_ERROR = 6**0.5  # where each box errs on its own
+_FIRMNESS = 1e3  # on all weights, against the smoother's own pull toward zero
+
+
+@register
+class ShakyDrive(Screen):
+    name, kind = "shaky_drive", "bad_scene"
+    stage = Stage.SCENE
+    rule = Rule(
+        [
+            # Boxes that are drawn anew in each frame shake by about half of where this starts.
+            fact("shake", "sideways shake of a usual object", "m", PriorCurve((0.12, 0), (0.25, 7))),
+            # If the detections shake along, it is the sensor that does.
+            fact("off_detector", "offset from the detector, in shakes", "", PriorCurve((0.4, -9), (0.9, 0))),
+        ],
+        bias=-3.0,
+    )
+
+    @classmethod
+    def faults(cls, scene: TrackedScene, calibration: Calibration) -> list[Fault]:
+        if not scene.human.any():
+            return []
+        motion = label_motion(scene)
+        boxes, long = motion.tracks.boxes, motion.tracks.count >= _FEWEST_BOXES
+        if long.sum() < _FEWEST_OBJECTS:
+            return []
+        # Sideways, since uneven timestamps make a box shake along its path.
+        shake_m = float(np.median(motion.roughness()[ACROSS, long])) / _KINK_PER_ERROR
+        if shake_m < LEAST_JITTER[ACROSS]:
+            return []
+        matched = boxes.rows[scene.partner[boxes.rows] != NONE]
+        apart_m = np.hypot(*(scene.shape[matched, :Z] - scene.shape[scene.partner[matched], :Z]).T)
+        facts = {"shake": shake_m, "off_detector": np.median(apart_m) / shake_m if len(matched) else np.nan}
+        reason = f"This drive's labels shake: a usual object's centre errs by {shake_m:.1f} m in each frame."
+        shape = _steadied(motion, shake_m)
+        fault = Fault.on(boxes, box_offset_m(boxes.shape, shape), reason, facts, Edits.change(boxes, shape))
+        return cls.likely(scene, [fault])
+
+
+def _steadied(motion: Motion, shake_m: float) -> NDArrayFloat:
+    """(n, 7) the labels, each moved onto the smooth path that lies nearest to its track."""
+    boxes, line = motion.tracks.boxes, motion.line
+    world = boxes.scene.world[boxes.rows]
+    start, weight = world[line.first, :Z].T, np.full((2, len(boxes)), _FIRMNESS / shake_m**2)
+    kink_weight = _FIRMNESS / (motion.natural[ALONG] + LEAST_JITTER[ALONG]) ** 2
+    world[:, :Z] = (start + line.smooth(weight, weight * (world[:, :Z].T - start), 0.0, kink_weight)).T
+    return boxes.scene.to_sensor(world, boxes.frame)
