@@ -2,7 +2,7 @@
 
     python benchmarks/review_learning.py [--kitti FOLDER --results FOLDER]
 
-Prints the re-ranking table of docs/review.md, each figure by score → re-ranked. It needs no database.
+Prints the re-ranking table of docs/review.md, each figure by priority → re-ranked. It needs no database.
 """
 
 import argparse
@@ -68,15 +68,17 @@ def measure(clean: Sequence[Scene], seed: int) -> tuple[float, ...]:
         for scene, planted in zip(scenes, errors, strict=True)
         for finding in fitted.score(scene).findings
     }
-    by_score = sorted(is_real, key=lambda finding: -finding.priority)
-    learned = audit(by_score, is_real, np.random.default_rng(seed))
-    outcomes = [np.array([is_real[finding] for finding in order]) for order in (by_score, learned)]
+    by_priority = sorted(is_real, key=lambda finding: -finding.priority)
+    learned = audit(by_priority, is_real, np.random.default_rng(seed))
+    outcomes = [np.array([is_real[finding] for finding in order]) for order in (by_priority, learned)]
     return len(is_real), sum(is_real.values()), *effort(outcomes[0]), *effort(outcomes[1])
 
 
-def audit(by_score: list[Finding], is_real: dict[Finding, bool], rng: np.random.Generator) -> list[Finding]:
+def audit(
+    by_priority: list[Finding], is_real: dict[Finding, bool], rng: np.random.Generator
+) -> list[Finding]:
     """The order in which the panel would show them: it keeps the next finding in place while it re-ranks."""
-    waiting, upcoming, verdicts = by_score[2:], by_score[:2], []
+    waiting, upcoming, verdicts = by_priority[2:], by_priority[:2], []
     while upcoming:
         finding = upcoming.pop(0)
         verdicts.append((finding, is_real[finding] != (rng.random() < SLIP_RATE)))

@@ -153,10 +153,12 @@ class MissingTrack(Check):
         stub = scene.labels_of(rows[0]) if barely_labelled(scene)[rows[0]] else rows[:0]
         if len(stub):
             label, size = scene.class_name(stub[0]), np.median(scene.shape[stub, SIZE], axis=0)
+        fainter = chain.count - len(rows)
         reason = (
             f"No label on a {label} that the {scene.scene.seen_by} sees in {counted(len(rows), 'frame')} "
             f"({frames_phrase(boxes.frame)}){range_phrase(scene, boxes.shape)}"
             + (f", with mean confidence {sure.mean():.2f}." if len(sure) else ".")
+            + (f" There are faint or stray sightings in {fainter} more." if fainter else "")
             + (f" It has labels only in {frames_phrase(scene.frame[stub])}." if len(stub) else "")
         )
         beside = stub[

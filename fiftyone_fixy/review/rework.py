@@ -156,8 +156,7 @@ def _model_is_spoilt(results: Results, before: list[PastMistake]) -> bool:
     """
     if results.record.given_model or results.model is None:
         return False
-    calibration = results.model.norms.calibration
-    if calibration.profile is None or any(each.disputed for each in calibration.detectors.values()):
+    if results.model.norms.calibration.profile is None:
         return True
     was_ruined = any(mistake.finding.kind == _RUINED for mistake in before)
     return was_ruined and not results.findings.where(kinds=_RUINED, min_score=LIKELY)

@@ -97,5 +97,8 @@ class Audit(Driver):
         if text is None:
             return None
         earlier = find_run(self._samples, self._key)
-        run.record = replace(run.record, given_model=earlier is not None and earlier.given_model)
-        return Model.from_json(text)
+        model, given = Model.from_json(text), earlier is not None and earlier.given_model
+        if model.norms.calibration.disputed and not given:
+            return None  # the labels that it took on trust may have been mended since
+        run.record = replace(run.record, given_model=given)
+        return model

@@ -91,6 +91,11 @@ class Calibration:
         chosen = set(names)
         return np.array([name in chosen for name in self.classes] + [False])
 
+    @property
+    def disputed(self) -> bool:
+        """Whether a detector was moved onto labels that may themselves be wrong."""
+        return any(detector.disputed for detector in self.detectors.values())
+
     def class_index(self, scene: Scene) -> NDArrayInt:
         known = {name: index for index, name in enumerate(self.classes)}
         table = [known.get(fold(name), len(known)) for name in scene.classes]

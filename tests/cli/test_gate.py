@@ -180,3 +180,11 @@ def test_thresholds_that_the_run_cannot_answer_are_refused(deliver):
     for arguments in ({"fail_above": 0.3}, {"fail_above": 80}, {"allow": -1}):
         with pytest.raises(fixy.FixyError, match=r"min_score=0\.3|must"):
             fixy.check_gate(results, **arguments)
+
+
+def test_labels_that_were_in_dispute_pass_once_they_are_mended(deliver, dataset_name):
+    results = deliver(moved(shift_m=(0, 0, 1)), both=True, model=None)
+    assert "nothing tells which" in causes(results)
+    dataset, path = fo.load_dataset(dataset_name), "ground_truth.detections.location"
+    dataset.set_values(path, [[[x, y, z - 1] for x, y, z in boxes] for boxes in dataset.values(path)])
+    assert causes(results.rerun(changed_only=True, progress=False)) == ""
