@@ -1,6 +1,7 @@
 """Shared fixtures. Tests get a database, plugins and settings of their own, never the user's."""
 
 import atexit
+import gc
 import os
 import shutil
 import sys
@@ -52,6 +53,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.browser)
         if {"browser", "real_data"} & set(item.fixturenames) or item.get_closest_marker("install"):
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all of FiftyOne's modules again
 
 
 @pytest.fixture(scope="session")

@@ -57,7 +57,7 @@ def correct_predictions(
         rules: assertions whose edits to apply. By default flickers are filled and blips dropped.
         overwrite: replace what an earlier call wrote to `out_field`
         progress: True, False, None for FiftyOne's default, or a function that is given the progress bar
-        **options: `run_assertions`' arguments for reading. Labels under `min_confidence` are not copied.
+        **options: `run_assertions`' arguments for reading. Boxes under `min_confidence` are not copied.
     """
     run = CorrectionRun(samples, field, out_field, rules, overwrite=overwrite, **options)
     corrections = run_steps(iter(run), run.n_samples, progress)

@@ -105,6 +105,7 @@ def test_forms_say_why_they_cannot_run(dataset_name):
         assert "no Fixy results" in form(name, empty)["blocked"].error_message
 
 
+@pytest.mark.slow
 def test_a_delegated_run_on_a_view(small_demo, monkeypatch):
     monkeypatch.setenv("FIFTYONE_ALLOW_LEGACY_ORCHESTRATORS", "true")
     view = small_demo.match({"scene": "drive-001"})

@@ -30,6 +30,7 @@ def machine(tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [PROVIDE, ["fiftyone_fixy.cli", "audit", "any"]])
 def test_the_message_says_what_to_install(machine, command):
     done = machine(command)

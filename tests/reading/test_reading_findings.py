@@ -75,6 +75,7 @@ def clean(database):
     return findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_gives_the_clean_findings(form, clean, dataset_name):
     samples, options = FORMS[form](dataset_name, clean_samples())

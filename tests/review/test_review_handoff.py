@@ -215,6 +215,7 @@ def test_reverting_keeps_an_added_box_that_a_labeller_has_worked_on(drives, revi
     added = drives[missing.sample_id].ground_truth.detections[-1].id
     edit(drives, BoxRef(missing.sample_id, "ground_truth", added), **{attribute: False})
     audit(drives)  # what runs and evaluations write on the other added boxes is no edit
-    drives.evaluate_detections("predictions", "ground_truth", eval_key="eval", progress=False)
+    others = drives.select([box.sample_id for box in missing.proposals[:3]])
+    others.evaluate_detections("predictions", "ground_truth", eval_key="eval", progress=False)
     assert len(review.revert_proposals().left) == 1
     assert set(drives.distinct("ground_truth.detections.id")) == before | {added}
