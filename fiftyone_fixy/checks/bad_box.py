@@ -115,6 +115,7 @@ class BadBox(Check):
             *edits,
             clarity=(boxes.rows == candidate["key_row"]) + np.tanh(box_offset_m(true, boxes.shape)) / 2,
             explains=np.append(touched, seen[seen != NONE]),
+            excuses=seen[seen != NONE],
         )
 
 

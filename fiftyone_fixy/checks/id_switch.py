@@ -47,7 +47,8 @@ def _reuse(link: Groups) -> Draft:
         f"{link.duration_s:.1f} s after that one's last label and {apart_m:.0f} m from it."
     )
     # A change that alters nothing and names no id gives the boxes a new one.
-    return Draft.on(later, reason, Edits.change(later), clarity=-1.0 * later.frame, explains=track)
+    edits = Edits.change(later)
+    return Draft.on(later, reason, edits, clarity=-1.0 * later.frame, explains=track, excuses=link.boxes.rows)
 
 
 @register
@@ -161,6 +162,5 @@ class IdSwitch(Check):
         tangled = len(strayed) or len(earlier)
         explains = np.concatenate([old, new]) if tangled else np.array([tail, head])
         clarity = -1.0 * scene.frame[rows] + 0.5 * (rows == head)
-        return Draft.on(
-            Observations(scene, rows), reason, *edits, label=label, clarity=clarity, explains=explains
-        )
+        more = {"explains": explains, "excuses": np.concatenate([link.boxes.rows, strayed[:1], earlier[-1:]])}
+        return Draft.on(Observations(scene, rows), reason, *edits, label=label, clarity=clarity, **more)

@@ -157,7 +157,7 @@ class WrongClass(Check):
             if part["cameras_class_log_odds"] > 1:
                 reason += f", and the camera takes it for a {better} too"
             reason += "."
-        return Draft.on(boxes, reason, Edits.change(boxes, label=better), explains=track)
+        return Draft.on(boxes, reason, Edits.change(boxes, label=better), explains=track, excuses=track[:0])
 
 
 def _metres(size: NDArrayFloat) -> str:

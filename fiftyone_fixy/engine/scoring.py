@@ -68,7 +68,6 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
     """Runs the checks in turn. What one finding explains counts for less, or nothing, with later ones."""
     scene, settings = analysis.scene, analysis.settings
     recorder = Recorder(analysis)
-    # A label with a wrong class or box still stands for its object, so it excuses no gap beside it.
     any_cause, absence = np.zeros((2, len(scene)))
     for check, rule, fitted in model.rules(settings):
         if not isinstance(check, chosen):
@@ -76,7 +75,7 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
         explained = absence if Stage.MISSING <= check.stage < Stage.OTHER else any_cause
         least = 0.0 if rule.equal_weights or isinstance(check, Screen) else settings.min_score
         analysis.counts.update(check.unchecked(scene))
-        candidates, claimed = analysis.candidates(check), np.zeros(len(scene))
+        candidates, (claimed, excused) = analysis.candidates(check), np.zeros((2, len(scene)))
         for position, score, evidence in _ranked(check, rule, fitted, candidates, least):
             rows, causes = candidates.rows_of(position), explained[check.symptoms(candidates, position)]
             elsewhere = causes.mean() if check.discounted_by_share else causes.max()
@@ -88,11 +87,9 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
                 draft = replace(draft, harm=1.0)
             if recorder.add(check.kind, draft, score, evidence()):
                 claimed[draft.explains] = score
+                excused[draft.explains if draft.excuses is None else draft.excuses] = score
         if not rule.equal_weights:
-            any_cause = np.maximum(any_cause, claimed)
-            absence = np.maximum(
-                absence, claimed * ~(scene.human & (check.stage in (Stage.CLASS, Stage.BOX)))
-            )
+            any_cause, absence = np.maximum(any_cause, claimed), np.maximum(absence, excused)
         if check.per_box:
             recorder.keep_box_scores(candidates.boxes.rows, candidates.boxes[check.name])
     result = recorder.result()

@@ -239,6 +239,13 @@ def test_a_score_hardly_depends_on_the_size_of_the_batch():
     assert missed_scores(scenes[:3]) == pytest.approx(missed_scores(scenes, of=3), abs=0.1)
 
 
+def test_an_id_used_again_does_not_hide_an_earlier_gap():
+    street, later = Street(75).park(), range(60, 75)
+    street.add(10, 1, labelled=[*range(8), *range(14, 25)], detected=range(25), identity=77)
+    street.add(35, -1, labelled=later, detected=later, identity=77)
+    assert sorted(kinds(street, 0.5)) == ["id_switch", "missing_label"]
+
+
 def test_a_bad_box_does_not_hide_the_flicker_beside_it():
     moved = spoil(range(20, 30), by=np.array([0, 1.2, 0, 0, 0, 0, 0]))
     street = Street(40).park().add(20, 0, labelled=set(range(40)) - set(range(8, 22, 2)), edit=moved)
