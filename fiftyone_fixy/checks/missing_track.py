@@ -54,10 +54,17 @@ def _best_boxes(chains: Groups) -> NDArrayFloat:
 
 
 def _near_its_labels(scene: TrackedScene) -> NDArrayBool:
-    """Whether each box is on a label track, and not long before or after one of its labels."""
-    moment = scene.track * (np.max(scene.time_s, initial=0) + 2 * _RUN_ON_S) + scene.time_s
-    labels = np.sort(moment[scene.human])
-    return np.searchsorted(labels, moment - _RUN_ON_S, "right") < np.searchsorted(labels, moment + _RUN_ON_S)
+    """Whether each box is on a label track, not long before or after one of its labels, and in no long gap.
+
+    If the labels on either side of such a gap are one object's, the gap's own finding explains these boxes.
+    """
+    scene_s = np.max(scene.time_s, initial=0)
+    moment = scene.track * 2 * (scene_s + _RUN_ON_S) + scene.time_s
+    labels = np.concatenate([[-np.inf], np.sort(moment[scene.human]), [np.inf]])
+    since_s = moment - labels[np.searchsorted(labels, moment, "right") - 1]
+    until_s = labels[np.searchsorted(labels, moment)] - moment
+    in_long_gap = (since_s + until_s > _RUN_ON_S) & (since_s + until_s <= scene_s)
+    return (np.minimum(since_s, until_s) < _RUN_ON_S) & ~in_long_gap
 
 
 @register

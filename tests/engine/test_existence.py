@@ -246,6 +246,13 @@ def test_an_id_used_again_does_not_hide_an_earlier_gap():
     assert sorted(kinds(street, 0.5)) == ["id_switch", "missing_label"]
 
 
+def test_an_object_that_loses_its_id_to_another_is_still_missed_afterwards():
+    street, later = Street(90).park(), range(75, 90)
+    street.add(10, 1, labelled=range(25), detected=range(55), identity=77)
+    street.add(35, -1, labelled=later, detected=later, identity=77)
+    assert sorted(kinds(street, 0.5)) == ["id_switch", "missing_track"]
+
+
 def test_a_bad_box_does_not_hide_the_flicker_beside_it():
     moved = spoil(range(20, 30), by=np.array([0, 1.2, 0, 0, 0, 0, 0]))
     street = Street(40).park().add(20, 0, labelled=set(range(40)) - set(range(8, 22, 2)), edit=moved)
