@@ -1,4 +1,4 @@
-"""Stores a reviewed run, a model, and a spot-checked, mended and redelivered copy, from a simulated drive.
+"""Stores a reviewed run, a model, imported files, and a spot-checked and reworked copy of a simulated drive.
 
     python tests/runs/make_stored_fixture.py
 
@@ -6,6 +6,7 @@ Run it once for each release. Those of earlier releases stay as they are: every 
 """
 
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -36,6 +37,14 @@ expected = {
     "findings": [[f.id, f.kind, f.score, f.reason, len(f.boxes), len(f.proposals)] for f in findings],
     "verdicts": {findings[0].id: "confirmed", findings[1].id: "dismissed"},
 }
+
+with tempfile.TemporaryDirectory() as scratch:
+    fixy.formats.export_labels(dataset, Path(scratch, "labels"), "kitti")
+    imported = fixy.formats.import_kitti(Path(scratch, "labels"), None, media_dir=Path(scratch, "media"))
+    (copy,) = imported.distinct("source_copy")
+    shutil.copytree(Path(copy).parent, folder / "source_copy")
+    expected["imported_boxes"] = imported.count("ground_truth.detections")
+    imported.delete()
 
 check = fixy.start_spot_check(dataset, threshold=0.3, auditor="simulated")
 check.judge(check.next(), faulty=True)

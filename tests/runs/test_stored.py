@@ -9,6 +9,7 @@ import pytest
 from audited import audit
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.dataset.source_copy import load_copy
 
 STORED = Path(__file__).parent / "stored"
 
@@ -60,3 +61,10 @@ def test_the_spot_check_deliveries_and_fixes_open(release, expected, dataset_nam
         "trend": fixy.compare_deliveries(dataset).trend.boxes.tolist(),
         "fixed_boxes": fixy.load_review(dataset).revert_proposals().boxes,
     }
+
+
+@pytest.mark.parametrize("release", [folder.parent for folder in sorted(STORED.glob("*/source_copy"))])
+def test_the_copy_of_imported_files_opens(release, expected):
+    copy = load_copy(next((release / "source_copy").glob("*.json")))
+    assert copy.files and all(path.is_file() for path in copy.files.values())
+    assert sum(map(len, copy.boxes.values())) == expected["imported_boxes"]
