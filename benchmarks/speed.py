@@ -221,7 +221,8 @@ def main() -> None:
     if bool(args.kitti) != bool(args.results):
         parser.error("--kitti and --results go together")
     if args.kitti:
-        scenes = [drive.scene for drive in read_sequences(args.kitti, results=args.results, lidar=False)]
+        drives = read_sequences(args.kitti, results=args.results, lidar=False, camera=False)
+        scenes = [drive.scene for drive in drives]
     else:
         scenes = simulated(16)
     print(f"{psutil.cpu_count()} cores, FiftyOne {fo.__version__}, MongoDB {fo.core.odm.get_db_version()}\n")
