@@ -137,6 +137,7 @@ def test_a_delivery_of_kitti_from_audit_to_deletion(app, real_data, dataset_name
     app.submit(form, "Delete")
     expect(app.cy("sidebar-field-fixy_score")).to_have_count(0)
     app.expect_samples(dataset._sample_collection.count_documents({}))  # with no view, it counts every slice
+    app.open_panel("review")
     expect(page.locator('[data-fixy="no-run"]')).to_be_visible()
     dataset.reload()
     assert fixy.list_runs(dataset) == [] and labels(dataset) == delivered

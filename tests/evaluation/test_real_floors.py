@@ -6,15 +6,15 @@ from fiftyone_fixy.evaluation import evaluate_scenes
 from fiftyone_fixy.formats import FORMATS
 
 FLOORS = {  # on KITTI and on nuScenes
-    "AP": (0.55, 0.55),
-    "undone": (0.45, 0.33),
-    "missing_track": (0.75, 0.33),
-    "missing_label": (0.35, 0.3),
-    "wrong_class": (0.75, 0.68),
-    "bad_box": (0.78, 0.55),
-    "spurious_label": (0.3, 0.3),
-    "duplicate_label": (0.85, 0.85),
-    "id_switch": (0.35, 0.5),
+    "AP": (0.86, 0.67),
+    "undone": (0.67, 0.42),
+    "missing_track": (0.85, 0.4),
+    "missing_label": (0.65, 0.66),
+    "wrong_class": (0.9, 0.72),
+    "bad_box": (0.88, 0.59),
+    "spurious_label": (0.82, 0.66),
+    "duplicate_label": (0.93, 0.87),
+    "id_switch": (0.93, 0.77),
 }
 
 
