@@ -51,9 +51,7 @@ class Draft:
     explains: NDArrayInt  # rows whose oddities have this one cause, so later checks discount them
     edits: tuple[Edits, ...] = ()
     harm: float | None = None  # 0 to 1, or None to measure it from the edits. Priority is score times harm.
-    excuses: NDArrayInt | None = (
-        None  # the rows at which it also accounts for a lack of labels, if not all those
-    )
+    excuses: NDArrayInt | None = None  # rows at which it accounts for missing labels; None for `explains`
 
     @classmethod
     def on(cls, boxes: Observations, reason: str, *edits: Edits, **more: Any) -> "Draft":

@@ -151,16 +151,13 @@ class MissingTrack(Check):
         scene = chain.boxes.scene
         boxes = Observations(scene, evidenced(scene, chain.boxes.rows, _DUE))
         rows, weight, size = boxes.rows, expit(boxes["plausibility"]), seen_size(scene, boxes.rows)
-        (label, number), sure = (
-            self._label(boxes, weight, size),
-            boxes.confidence[~np.isnan(boxes.confidence)],
-        )
+        label, number = self._label(boxes, weight, size)
         size = size * np.exp(self.learned.log_padding[number])
         # The labels that it does have lend their id, class and size.
         stub = scene.labels_of(rows[0]) if barely_labelled(scene)[rows[0]] else rows[:0]
         if len(stub):
             label, size = scene.class_name(stub[0]), np.median(scene.shape[stub, SIZE], axis=0)
-        fainter = chain.count - len(rows)
+        sure, fainter = boxes.confidence[~np.isnan(boxes.confidence)], chain.count - len(rows)
         reason = (
             f"No label on a {label} that the {scene.scene.seen_by} sees in {counted(len(rows), 'frame')} "
             f"({frames_phrase(boxes.frame)}){range_phrase(scene, boxes.shape)}"

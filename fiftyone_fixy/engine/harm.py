@@ -8,10 +8,10 @@ from ..geometry import NDArrayFloat, box_fit, ground_position
 from ..scene import TrackedScene
 
 _HALF_RANGE_M = 40.0  # a wrong box so far away matters half as much as one beside the ego
+_ON_EGO = 0.02  # how much one on the ego vehicle matters, which no model is asked to find
 _MIDDLING_S = 4.0  # a near box that is wholly wrong for so long does half the most harm
 _MOST_HARM = 0.8  # of anything less than a whole drive
 _WRONG_ID = 0.1  # of a wholly wrong box: an id misleads a tracker, but no detector
-_ON_EGO = 0.02  # the same for a box on the ego vehicle, which no model is asked to find
 _UNMENDED = 0.3  # the same for a finding without a fix to measure
 _NEAR_M = 20.0  # the range at which `prioritize="near"` halves a priority
 _MOVING_MPS, _STANDING = 1.0, 0.2  # `prioritize="moving"` leaves this share to what is much slower

@@ -8,7 +8,7 @@ from ...scene import NONE, TrackedScene, once_per_scene
 from ..label_tracks import SIZE
 from .detections import blur_of, usual_errors
 from .motion import half_turns_out
-from .timeline import Timeline
+from .timeline import FIRMNESS, Timeline
 
 # The series are x, y and z in metres, and twice the heading as a point on a circle, which has no front.
 _CHANNELS = [0, 0, Z, YAW, YAW]  # each one's column in `usual_errors`
@@ -20,7 +20,6 @@ _WANDER = np.array([[3.0], [3.0], [0.15], [0.15], [0.15]])  # from a straight li
 _STANDING_WANDER = np.array([[0.1], [0.1], [0.1], [0.03], [0.03]])
 _STANDING_M = 0.6  # most predictions on something that stands lie so near their middle
 _OUTLIER = 2.0  # sigmas, at which a prediction counts half
-_FIRMNESS = 1e3  # on all weights, against the smoother's own pull toward zero
 
 _USUAL_FIT = 0.6  # of a box drawn from faint predictions, where one on nothing costs 1
 _MISSED_FRAME = 0.2  # the cost, on that scale, of a box in a frame where the detector looked in vain
@@ -91,11 +90,11 @@ def _path(
     if not standing:
         trend[:Z] = [np.interp(line.time_s, line.time_s[slot[[0, -1]]], ends) for ends in seen[:Z, [0, -1]]]
     seen -= trend[:, slot]
-    step_weight = _FIRMNESS / ((_STANDING_WANDER if standing else _WANDER) ** 2 * line.dt_s)
-    kink_weight = _FIRMNESS / ((_ACCELERATION * line.shorter_s * line.longer_s) ** 2 + _SHAKE**2)
+    step_weight = FIRMNESS / ((_STANDING_WANDER if standing else _WANDER) ** 2 * line.dt_s)
+    kink_weight = FIRMNESS / ((_ACCELERATION * line.shorter_s * line.longer_s) ** 2 + _SHAKE**2)
     weight, pull, trust = np.zeros_like(trend), np.zeros_like(trend), np.ones(len(rows))
     for _ in range(1 if human.all() else 3):
-        weight[:, slot] = _FIRMNESS * precision * trust
+        weight[:, slot] = FIRMNESS * precision * trust
         pull[:, slot] = weight[:, slot] * seen
         path = line.smooth(weight, pull, step_weight, kink_weight)
         # A prediction that is turned or far off is no guide in any respect.

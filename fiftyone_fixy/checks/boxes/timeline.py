@@ -14,6 +14,7 @@ Series = TypeVar("Series", NDArrayFloat, NDArrayComplex)
 
 _SHORTEST_STEP_S = 1e-3
 _ANCHOR = 1e-4  # a faint pull toward zero, so that a series without readings has a solution
+FIRMNESS = 1e3  # a factor on all weights, for a series that this pull must not move
 
 
 class Timeline:

@@ -8,14 +8,15 @@ from ...scene import NONE, TrackedScene
 from ...tracking import Calibration
 from ..boxes.motion import LEAST_JITTER, Motion, label_motion
 from ..boxes.readings import ACROSS, ALONG
+from ..boxes.timeline import FIRMNESS
 from ..check import Stage, fact
 from ..drafts import Edits
 from ..registry import register
 from .screen import Fault, Screen
 
 _FEWEST_OBJECTS, _FEWEST_BOXES = 4, 5
+_LEAST_SHAKE_M = 0.12  # about twice that of boxes that are drawn anew in each frame
 _KINK_PER_ERROR = 6**0.5  # where each box errs on its own
-_FIRMNESS = 1e3  # on all weights, against the smoother's own pull toward zero
 
 
 @register
@@ -24,8 +25,9 @@ class ShakyDrive(Screen):
     stage = Stage.SCENE
     rule = Rule(
         [
-            # Boxes that are drawn anew in each frame shake by about half of where this starts.
-            fact("shake", "sideways shake of a usual object", "m", PriorCurve((0.12, 0), (0.25, 7))),
+            fact(
+                "shake", "sideways shake of a usual object", "m", PriorCurve((_LEAST_SHAKE_M, 0), (0.25, 7))
+            ),
             # If the detections shake along, it is the sensor that does.
             fact("off_detector", "offset from the detector, in shakes", "", PriorCurve((0.4, -9), (0.9, 0))),
         ],
@@ -42,7 +44,7 @@ class ShakyDrive(Screen):
             return []
         # Sideways, since uneven timestamps make a box shake along its path.
         shake_m = float(np.median(motion.roughness()[ACROSS, long])) / _KINK_PER_ERROR
-        if shake_m < LEAST_JITTER[ACROSS]:
+        if shake_m < _LEAST_SHAKE_M:
             return []
         matched = boxes.rows[scene.partner[boxes.rows] != NONE]
         apart_m = np.hypot(*(scene.shape[matched, :Z] - scene.shape[scene.partner[matched], :Z]).T)
@@ -57,7 +59,7 @@ def _steadied(motion: Motion, shake_m: float) -> NDArrayFloat:
     """(n, 7) the labels, each moved onto the smooth path that lies nearest to its track."""
     boxes, line = motion.tracks.boxes, motion.line
     world = boxes.scene.world[boxes.rows]
-    start, weight = world[line.first, :Z].T, np.full((2, len(boxes)), _FIRMNESS / shake_m**2)
-    kink_weight = _FIRMNESS / (motion.natural[ALONG] + LEAST_JITTER[ALONG]) ** 2
+    start, weight = world[line.first, :Z].T, np.full((2, len(boxes)), FIRMNESS / shake_m**2)
+    kink_weight = FIRMNESS / (motion.natural[ALONG] + LEAST_JITTER[ALONG]) ** 2
     world[:, :Z] = (start + line.smooth(weight, weight * (world[:, :Z].T - start), 0.0, kink_weight)).T
     return boxes.scene.to_sensor(world, boxes.frame)
