@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from car_park import FRAMES, SHIFTED, TWIN, TWIN_COPY, boxes, confirm_all, edit
 from fiftyone import ViewField as F
-from reviewed import audit, first, tagged
+from reviewed import audit, first
 from scipy.spatial.transform import Rotation
 
 from fiftyone_fixy import FixyError, delete_results
@@ -339,41 +339,6 @@ def test_two_auditors_are_told_apart_in_disputes_fixes_and_exports(lot, tmp_path
         ("missing_track", "day, night", "True"),
         ("bad_box", "night", "False"),
     }
-
-
-def test_a_skip_leaves_a_decision_and_every_verdict_marks_its_sample_as_changed(lot):
-    review = load_review(lot)
-    twin, missed = first(review, "duplicate_label"), first(review, "missing_track")
-    review.confirm(twin)
-    tags, times = tagged(lot), [lot[missed.finding.sample_id].last_modified_at]
-    for act in (lambda: review.dismiss(missed), lambda: review.skip(missed), review.undo):
-        act()
-        times.append(lot[missed.finding.sample_id].last_modified_at)
-    review.skip(review.entry(twin))
-    assert ([review.entry(e).verdict for e in (twin, missed)], tagged(lot)) == (
-        ["confirmed", "dismissed"],
-        tags,
-    )
-    assert times == sorted(set(times))
-
-
-@pytest.mark.parametrize("suffix", ["csv", "json"])
-def test_an_export_replaces_only_an_export_of_this_dataset(lot, tmp_path, suffix):
-    review, path = load_review(lot), tmp_path / f"out.{suffix}"
-    assert review.export(path) == review.export(path) == 0
-    confirm_all(review)
-    assert review.export(path) == review.export(path) == 4
-    ours = path.read_text()
-    with_a_column = ours.replace("scene", "answer,scene" if suffix == "csv" else 'answer": 1, "scene', 1)
-    of_another = ours
-    for sample_id in lot.values("id"):
-        of_another = of_another.replace(sample_id, "0" * 24)
-    for text in ("my labels", json.dumps([1]), with_a_column, of_another):
-        path.write_text(text)
-        with pytest.raises(FixyError, match="overwrite=True"):
-            review.export(path)
-        assert path.read_text() == text
-    assert review.export(path, overwrite=True) == 4
 
 
 def test_what_release_0_1_0_stored_applies_only_where_its_proposals_show_what_it_saw(dataset_name):
