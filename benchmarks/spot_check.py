@@ -14,12 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fiftyone_fixy.acceptance.spot_check.betting import Urn, draw_order
+from fiftyone_fixy.acceptance.spot_check.population import list_members
 from fiftyone_fixy.engine import Settings, fit
 from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.formats.kitti import read_sequences
 from fiftyone_fixy.geometry import NDArrayFloat, NDArrayInt
-from fiftyone_fixy.review.spot_check.betting import Urn, draw_order
-from fiftyone_fixy.review.spot_check.population import list_members
 from fiftyone_fixy.scene import Scene
 
 THRESHOLD = 0.05

@@ -115,7 +115,7 @@ def gate(
 
 
 def apply_gate(results: Any, fail_above: float, allow: int | None) -> None:
-    from ..review.gate import check_gate
+    from ..acceptance.gate import check_gate
 
     if not (report := check_gate(results, fail_above, allow or 0)):
         warn(report)

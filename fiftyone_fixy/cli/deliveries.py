@@ -28,7 +28,7 @@ def spot_check(
     """Show the spot check's decision. Exit with status 3 unless it accepts. Judging is done in the panel."""
     samples = load_samples(dataset)
 
-    from ..review.spot_check import load_spot_check, start_spot_check
+    from ..acceptance.spot_check import load_spot_check, start_spot_check
 
     if threshold is None and (again or seed):
         raise FixyError("--again and --seed start a spot check, which needs --threshold")
@@ -50,7 +50,7 @@ def report(
     """Write a report for the vendor: the decision, the rates, and each confirmed finding."""
     samples = load_samples(dataset)
 
-    from ..review import write_report
+    from ..acceptance.report import write_report
 
     say(f"Wrote {output}, with {write_report(samples, output, key, overwrite):,} confirmed findings.")
 
@@ -74,8 +74,8 @@ def rework(
     """Load a redelivery, and show what it fixed, what is still wrong and what it broke."""
     samples = load_samples(dataset)
 
+    from ..acceptance.rework import compare_deliveries, load_redelivery
     from ..app.arguments import split_pairs
-    from ..review import compare_deliveries, load_redelivery
 
     if source is None:
         result = compare_deliveries(samples, key)

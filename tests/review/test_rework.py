@@ -8,10 +8,10 @@ from car_park import FRAMES, MISSED, SHIFTED, SPLIT, TWIN, boxes, confirm_all, s
 from reviewed import audit, first
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.acceptance import rework
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.dataset.deliveries import archive
 from fiftyone_fixy.dataset.reading.guess import guess_layout
-from fiftyone_fixy.review import rework
 
 
 def second_delivery():

@@ -10,11 +10,11 @@ from reviewed import SCRIPT, audit, users_data
 
 import fiftyone_fixy as fixy
 from app_driver import Panel
+from fiftyone_fixy.acceptance.report import report_text
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.dataset.review import spot_checks
 from fiftyone_fixy.dataset.review.fields import human_work
 from fiftyone_fixy.review import create_workspace
-from fiftyone_fixy.review.report import report_text
 
 FAULTY = {SHIFTED, SPLIT, SPLIT_END, TWIN_COPY, None}
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fiftyone_fixy.review.spot_check.betting import Urn, draw_order
+from fiftyone_fixy.acceptance.spot_check.betting import Urn, draw_order
 
 OBJECTS, CHECKS = 400, 200
 FAULTY = np.arange(OBJECTS) < 40

@@ -10,6 +10,8 @@ import fiftyone as fo
 import fiftyone.operators as foo
 from fiftyone.operators.executor import ExecutionContext
 
+from ...acceptance.report import report_text
+from ...acceptance.spot_check.drawing import ID_PREFIX
 from ...dataset.review import views
 from ...dataset.review.counts import count_by_attributes, groupable_fields
 from ...dataset.review.findings import findings_showing_in
@@ -18,8 +20,6 @@ from ...errors import FixyError
 from ...review import Entry, Review
 from ...review.outlines import Plain
 from ...review.picture import Picture
-from ...review.report import report_text
-from ...review.spot_check.drawing import ID_PREFIX
 from ...scene import Finding
 from ..sight import usual_run
 from . import packing, spot_checks

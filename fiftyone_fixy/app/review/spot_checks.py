@@ -2,11 +2,11 @@
 
 from dataclasses import asdict, replace
 
+from ...acceptance.spot_check import SpotCheck, latest_spot_check, start_spot_check
+from ...acceptance.spot_check.decision import UNDECIDED
 from ...errors import FixyError
 from ...review import Review
 from ...review.outlines import Plain
-from ...review.spot_check import SpotCheck, latest_spot_check, start_spot_check
-from ...review.spot_check.decision import UNDECIDED
 from ...review.verdicts import CONFIRMED, SKIPPED
 from ...scene import Finding
 from . import packing

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...dataset.review.spot_checks import Draw
-from ..verdicts import CONFIRMED, DISMISSED, UNREVIEWED, Entry
+from ...review.verdicts import CONFIRMED, DISMISSED, UNREVIEWED, Entry
 from .betting import CONFIDENCE, Urn
 
 ACCEPT, REJECT, UNDECIDED = "accept", "reject", "undecided"

@@ -16,10 +16,10 @@ from ...dataset.runs import load_view, serialize_stages
 from ...dataset.stamps import data_stamp, is_stamped
 from ...errors import FixyError
 from ...phrases import some_of
+from ...review.review import Review
 from ...run.runs import load_results
 from ...scene import Finding
 from ..gate import reporting_settings
-from ..review import Review
 from .betting import draw_order
 from .population import Member, list_members
 

@@ -23,14 +23,14 @@ from ..dataset.review.ledger import Ledger
 from ..dataset.source_copy import LABEL_FIELD
 from ..errors import FixyError
 from ..formats import FORMATS
+from ..review.matching import match_finding
+from ..review.review import Review, load_review
+from ..review.verdicts import CONFIRMED, SKIPPED, UNREVIEWED, Entry
 from ..run.compute import compute_fixy
 from ..run.options import repeat_options
 from ..run.results import Results
 from ..run.runs import load_results
 from ..scene import Finding
-from .matching import match_finding
-from .review import Review, load_review
-from .verdicts import CONFIRMED, SKIPPED, UNREVIEWED, Entry
 
 LIKELY = 0.5  # from this score up, a finding that nobody has decided counts as a mistake
 OUTCOMES = ("fixed", "still_wrong", "newly_broken")

@@ -17,11 +17,11 @@ from markupsafe import escape
 from ..dataset.review.counts import count_boxes
 from ..dataset.review.labels import LABELLER
 from ..errors import FixyError
-from .handoff import Row, check_replaceable, entry_rows, write_file
-from .review import Review, load_review
+from ..review.handoff import Row, check_replaceable, entry_rows, write_file
+from ..review.review import Review, load_review
+from ..review.verdicts import Entry
 from .rework import compare_deliveries
 from .spot_check import latest_spot_check
-from .verdicts import Entry
 
 PICTURE_DPI = 80
 MAX_RATE_ROWS = 50

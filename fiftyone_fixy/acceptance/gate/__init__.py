@@ -14,9 +14,9 @@ from ...dataset.names import RunFields
 from ...dataset.reading import read_scene
 from ...dataset.stamps import count_unset, data_stamp, is_stamped
 from ...errors import FixyError
+from ...review.tagging import undismissed
 from ...run.results import Results
 from ...tracking.coverage import covered_frames
-from ..tagging import undismissed
 from .coverage import Coverage
 from .density import Density
 

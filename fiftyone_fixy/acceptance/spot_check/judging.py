@@ -19,8 +19,8 @@ from ...dataset.review.origins import source_frames
 from ...dataset.review.spot_checks import Draw, digest_labels, list_draws, on_current_track, save_draw
 from ...dataset.review.verdicts import Verdict, add_verdict, new_id, read_verdicts
 from ...errors import FixyError
-from ..review import Review, check_note, load_review
-from ..verdicts import CONFIRMED, DISMISSED, DISPUTED, SKIPPED, UNREVIEWED, Entry, oldest_first
+from ...review.review import Review, check_note, load_review
+from ...review.verdicts import CONFIRMED, DISMISSED, DISPUTED, SKIPPED, UNREVIEWED, Entry, oldest_first
 from .decision import UNDECIDED, Decision, decide, urn_of
 from .drawing import make_draw
 
