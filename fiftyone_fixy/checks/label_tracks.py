@@ -3,11 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
-from ..geometry import HEIGHT, LENGTH, NDArrayBool, NDArrayFloat
+from ..geometry import SIZE, NDArrayBool, NDArrayFloat
 from ..loa import Groups
 from ..scene import NONE, TrackedScene, once_per_scene
-
-SIZE = slice(LENGTH, HEIGHT + 1)
 
 _BARELY = 0.5  # plain predictions with a label, for each without one
 _GLIMPSE_S = 2.0  # its labels cover less than this of plain sightings, and leave more

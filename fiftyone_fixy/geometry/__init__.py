@@ -4,6 +4,7 @@ from .arrays import Column, NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayIn
 from .boxes import (
     HEIGHT,
     LENGTH,
+    SIZE,
     WIDTH,
     YAW,
     X,

@@ -11,6 +11,7 @@ import shapely
 from .arrays import NDArrayBool, NDArrayComplex, NDArrayFloat
 
 X, Y, Z, LENGTH, WIDTH, HEIGHT, YAW = range(7)
+SIZE = slice(LENGTH, HEIGHT + 1)
 
 
 def wrap_angle(angle: NDArrayFloat, period: float = 2 * np.pi) -> NDArrayFloat:
