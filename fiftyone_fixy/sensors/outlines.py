@@ -120,7 +120,7 @@ def _left_behind(
     """
     outward, pairs = (
         np.array([-local.real, -local.imag, local.real, local.imag, -out_m]),
-        pair.max(initial=0) + 1,
+        pair.max(initial=-1) + 1,
     )
     reach, held = np.full((5, pairs), -np.inf), np.full((5, len(labels)), -np.inf)
     for side in range(5):

@@ -164,3 +164,14 @@ def test_a_stamp_tells_a_replaced_cloud_and_an_absent_one(tmp_path):
     write_pcd(tmp_path / "a.pcd", POINTS + 1)
     os.utime(tmp_path / "a.pcd", (1, 1))
     assert cloud_stamp(path) not in (first, 0)
+
+
+def test_numpy_arrays_are_read_by_row_column_or_name(tmp_path):
+    points, path = np.random.default_rng(0).normal(size=(50, 5)).astype("f4"), tmp_path / "sweep.npy"
+    for array in (points, points.T, np.rec.fromarrays(points.T[::-1], names="ring,intensity,z,y,x")):
+        np.save(path, array)
+        np.testing.assert_array_equal(read_cloud(path).with_intensity(), points[:, :4])
+    for array in (points.ravel(), points[:, :2], np.array([{"points": points}])):
+        np.save(path, array)
+        with pytest.raises(FixyError, match=r"sweep\.npy"):
+            read_cloud(path)

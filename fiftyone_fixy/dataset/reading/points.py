@@ -7,9 +7,8 @@ import numpy as np
 
 from ...errors import FixyError
 from ...geometry import NDArrayFloat
-from ...sensors import read_cloud
+from ...sensors import LidarCount, read_cloud
 
-UNREADABLE_CLOUDS = "point clouds that could not be read"
 OFF_CENTRE_M = 50.0
 
 
@@ -29,7 +28,7 @@ class SceneClouds:
         try:
             cloud = read_cloud(self.filepaths[frame])
         except FixyError as error:
-            self.counts[UNREADABLE_CLOUDS] += 1
+            self.counts[LidarCount.UNREADABLE.value] += 1
             self.faults.append(str(error))
             cloud = None
         if cloud is None:

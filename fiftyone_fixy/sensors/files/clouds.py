@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -19,8 +20,9 @@ from .pcd import parse_pcd
 from .ply import parse_ply
 from .records import WANTED, Columns
 
-CLOUD_SUFFIXES = (".pcd", ".ply", ".bin")
+CLOUD_SUFFIXES = (".pcd", ".ply", ".bin", ".npy")
 SCENE_SUFFIX = ".fo3d"
+MOST_CHANNELS = 32  # numbers for one point; an array with longer rows has a point in each column
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Cloud:
 
 
 def read_cloud(path: str | os.PathLike[str], floats_per_point: int | None = None) -> Cloud | None:
-    """A .pcd, .ply or .bin file, or the clouds of a .fo3d scene as FiftyOne's viewer places them.
+    """A .pcd, .ply, .bin or .npy file, or the clouds of a .fo3d scene as FiftyOne's viewer places them.
 
     None where the file is absent, of another kind or without points. A damaged one is a FixyError.
     A .bin sweep has no header: `floats_per_point` defaults to nuScenes' 5 for .pcd.bin, else KITTI's 4.
@@ -105,7 +107,7 @@ def _naming(path: Path) -> Iterator[None]:
         yield
     except FixyError:
         raise
-    except (OSError, ValueError, TypeError, AttributeError, struct.error) as error:
+    except (OSError, EOFError, ValueError, TypeError, AttributeError, struct.error) as error:
         raise FixyError(f"Cannot read the point cloud {path}: {error}") from error
 
 
@@ -121,6 +123,8 @@ def _read_file(path: Path, floats_per_point: int | None = None, even_a_mesh: boo
             columns, is_mesh = parse_ply(content)
             if is_mesh and not even_a_mesh:
                 return None
+        elif suffix == ".npy":
+            columns = _parse_array(content)
         else:
             usual = 5 if path.name.lower().endswith(".pcd.bin") else 4
             columns = _parse_sweep(content, floats_per_point or usual)
@@ -136,6 +140,17 @@ def _parse_sweep(content: bytes, floats_per_point: int) -> Columns:
     if len(content) % (4 * floats_per_point):
         raise ValueError(f"its {len(content)} bytes are not whole points of {floats_per_point} floats")
     return dict(zip(WANTED, np.frombuffer(content, "<f4").reshape(-1, floats_per_point).T, strict=False))
+
+
+def _parse_array(content: bytes) -> Columns:
+    array = np.load(BytesIO(content), allow_pickle=False)
+    if set("xyz") <= set(names := array.dtype.names or ()):
+        return {name: array[name].ravel() for name in WANTED if name in names}
+    if array.ndim != 2 or array.dtype.kind not in "fiu" or array.shape[1] < 3:
+        raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not a row of x, y, z for a point")
+    if 3 <= len(array) <= MOST_CHANNELS < array.shape[1]:  # as nuScenes' devkit keeps them
+        array = array.T
+    return dict(zip(WANTED, array.T, strict=False))
 
 
 def _asset(node: dict[str, Any]) -> str | None:

@@ -12,6 +12,7 @@ from ...checks.label_tracks import label_tracks
 from ...geometry import NDArrayFloat, NDArrayInt
 from ...loa import Groups
 from ...scene import TrackedScene
+from ...sensors import LidarCount
 from ...sensors.objects import TRAITS_VERSION
 from ...sensors.outlines import OUTLINE
 from ..witness import Sightings, Statement, Witness, register_witness
@@ -24,9 +25,6 @@ from .survey import Look, survey
 # Where most of this many tracks are empty air, the clouds are in another frame or of another drive.
 FEWEST_TO_TELL, MOST_EMPTY = 5, 0.6
 SPARSEST_SHARE, PLENTY_OF_POINTS = 0.1, 10.0  # of labels; and as many points as any team would label
-CLOUDS_READ = "point clouds read"
-NO_ORIGIN = "scenes in which the lidar's place is unknown, so no rays were traced"
-MISMATCHED = "scenes whose point clouds do not match their labels, so were not used"
 
 
 @dataclass(frozen=True)
@@ -64,10 +62,14 @@ class Lidar(Witness):
                 sighted[look.frame] = judge.sight(scene, look, self.norms)
             looks.append(look._replace(candidates=None))
         tally = scene.remembered.pop(PointTally)
-        rays, counts = _rays(scene, looks), Counter({CLOUDS_READ: tally.clouds if tally else len(looks)})
+        rays, counts = (
+            _rays(scene, looks),
+            Counter({LidarCount.READ.value: tally.clouds if tally else len(looks)}),
+        )
         if _mismatched(scene, rays):
-            return Statement(counts=counts + Counter([MISMATCHED]))
-        counts[NO_ORIGIN] = int(bool(looks) and not any(look.from_sensor for look in looks))
+            return Statement(counts=counts + Counter([LidarCount.MISMATCHED.value]))
+        counts[LidarCount.NO_ORIGIN.value] = int(bool(looks) and not any(look.from_sensor for look in looks))
+        counts[(LidarCount.SEARCHED if judge else LidarCount.UNSEARCHED).value] = int(bool(looks))
 
         before, _, _ = skipped_boxes(scene)
         in_gaps, seen = np.zeros((len(scene), 2)), ~np.isnan(rays[len(scene) :, 0])
