@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import FixyError
 from ..geometry import NDArrayBool, NDArrayFloat, within_area
@@ -11,6 +11,14 @@ from ..tracking.calibration import fold
 
 TASKS = ("labels", "predictions")
 PRIORITIES = ("near", "moving")
+
+
+class Dismissal(NamedTuple):
+    """A finding on a whole drive or on whole frames that an auditor has denied."""
+
+    scene: str
+    kind: str
+    span_s: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class Settings:
     use_lidar: bool = True
     min_score: float = 0.05
     guideline: Any = None  # None or a Guideline; a file's path is read
+    dismissed: Sequence[Dismissal] = ()  # from the verdicts: these drives and frames are audited as they are
 
     def __post_init__(self) -> None:
         for name in ("classes", "prioritize"):

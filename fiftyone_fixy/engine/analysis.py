@@ -1,31 +1,23 @@
 """One scene on its way through the engine. Fitting and scoring take the same steps."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from ..checks import Norms, Scorer, Settings, Signal
-from ..geometry import NDArrayInt
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
-from ..scene import NONE, Scene, TrackedScene
+from ..scene import NONE, Boxes, Frames, Scene, Source, TrackedScene
 from ..tracking import Calibration, associate
 from .spec import resolve_spec
-
-
-class Mending(NamedTuple):
-    """A step from a scene to a copy with some of its boxes put right."""
-
-    before: "Analysis"
-    former: NDArrayInt  # each box's row before, or NONE
-    whole: bool = False  # all the labels were wrong
 
 
 class Analysis:
     def __init__(self, scene: Scene, calibration: Calibration, settings: Settings) -> None:
         self.given, self.calibration, self.settings = scene, calibration, settings
-        self.mendings: tuple[Mending, ...] = ()
+        self.ruined = False  # one cause spoils the whole drive, so nothing else is sought or learned in it
         self.counts: Counter[str] = Counter()
         self.sighted: dict[str, Analysis] = {}  # by witness: the labels with what it found by itself
         if not settings.use_lidar:
@@ -35,6 +27,18 @@ class Analysis:
         if settings.max_range_m is not None and not self.scene.has_viewpoint:
             self.counts["scenes in which the sensor's place is unknown, so max_range_m could not apply"] += 1
         self._candidates: dict[str, Groups] = {}
+
+    @classmethod
+    def without_boxes(cls, calibration: Calibration, settings: Settings, sources: Sequence[Source]) -> Self:
+        """A scene from which learning gives the priors."""
+        frames = Frames(
+            np.array([""], object), np.zeros(1), np.ones((1, len(sources)), bool), np.ones(1, bool)
+        )
+        rows, flags = np.zeros(0, int), np.zeros(0, bool)
+        boxes = Boxes(
+            rows, rows, np.zeros((0, 7)), rows, np.zeros(0), rows, np.zeros(0, object), flags, flags
+        )
+        return cls(Scene("", tuple(sources), (), frames, boxes), calibration, settings)
 
     def measure(self, norms: Norms) -> None:
         norms.add_columns(self.scene)

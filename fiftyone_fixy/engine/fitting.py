@@ -52,11 +52,13 @@ def fit(scenes: Sequence[Scene], settings: Settings) -> Fit:
     scorers = spec.scorers(settings.task)
     given = with_few_clouds(scenes) if settings.use_lidar else scenes
     calibration, analyses = screen_all(given, settings)
-    norms = Norms.learn([analysis.scene for analysis in analyses], calibration)
-    learned = learn_witnesses(analyses, norms)
-    fitted, notes = train(scorers, analyses, norms), _notes(norms, settings)
+    sound = [analysis for analysis in analyses if not analysis.ruined]
+    sound = sound or [Analysis.without_boxes(calibration, settings, scenes[0].sources)]
+    norms = Norms.learn([analysis.scene for analysis in sound], calibration)
+    learned = learn_witnesses(sound, norms)
+    fitted, notes = train(scorers, sound, norms), _notes(norms, settings)
     model = Model(settings.task, spec.name, norms, fitted, notes, folded_map(settings.class_map), scorers)
-    model = replace(model, witnesses=learned, sighting_rules=train_on_sightings(scorers, analyses, norms))
+    model = replace(model, witnesses=learned, sighting_rules=train_on_sightings(scorers, sound, norms))
     done = {
         id(scene): (scene, analysis)
         for scene, seen, analysis in zip(scenes, given, analyses, strict=True)

@@ -8,29 +8,40 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, get_type_hints
 
-import numpy as np
 from typing_extensions import Self
 
+from ..aside import write_text
 from ..checks import Check, Norms, Scorer, Settings, registered
 from ..checks.screening import settle_blame
 from ..errors import FixyError
 from ..geometry import NDArrayFloat
 from ..loa import FittedRule, Rule
 from ..loa.features import id_from_name
-from ..scene import Boxes, Frames, Scene, Source
+from ..scene import Finding, Scene, Source
 from ..tracking.calibrating import recalibrate
 from ..tracking.calibration import Calibration, fold, folded_map
 from ..witnesses import registered_witnesses
 from .analysis import Analysis
 from .codec import decode, encode
 from .hearing import sighting_norms, sighting_scorers
+from .lessons import Lessons
 from .migration import from_version_1
 from .spec import resolve_spec
 from .training import FittedScorer, train
 
-MODEL_VERSION = 2
+MODEL_VERSION = 3  # version 2 has no lessons
 _FORMAT = "fixy-model"
-_STORED = ("task", "spec_name", "norms", "fitted", "remarks", "class_map", "witnesses", "sighting_rules")
+_STORED = (
+    "task",
+    "spec_name",
+    "norms",
+    "fitted",
+    "remarks",
+    "class_map",
+    "witnesses",
+    "sighting_rules",
+    "lessons",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +58,7 @@ class Model:
     scorers: tuple[type[Scorer], ...] = ()
     witnesses: dict[str, Any] = field(default_factory=dict)  # what each learned, by its name
     sighting_rules: dict[str, dict[str, FittedScorer]] = field(default_factory=dict)  # each one's `fitted`
+    lessons: Lessons = field(default_factory=Lessons)  # what verdicts taught
 
     def __repr__(self) -> str:
         return f"<Model for task={self.task!r}, spec {self.spec_name!r}>"
@@ -54,7 +66,11 @@ class Model:
     @property
     def notes(self) -> list[str]:
         """What fitting inferred or lacked, as sentences."""
-        return [*self.norms.calibration.notes(), *self.remarks]
+        return [*self.norms.calibration.notes(), *self.remarks, *self.lessons.notes()]
+
+    def taught(self, origin: str, verdicts: Sequence[tuple[Finding, bool]]) -> Self:
+        """The same, having learned whether each finding was confirmed. See `Lessons.taught`."""
+        return replace(self, lessons=self.lessons.taught(origin, verdicts))
 
     def adapted(self, scenes: Sequence[Scene]) -> Self:
         """For other data: the same, but with its detectors' scale and alignment where those differ."""
@@ -87,7 +103,9 @@ class Model:
     def for_sightings(self, witness: str) -> Self:
         """The model for the scene of what that witness found by itself."""
         norms, scorers = sighting_norms(self.norms, witness), sighting_scorers(self.scorers)
-        return replace(self, norms=norms, fitted=self.sighting_rules[witness], scorers=scorers)
+        return replace(
+            self, norms=norms, fitted=self.sighting_rules[witness], scorers=scorers, lessons=Lessons()
+        )
 
     def for_run(self, settings: Settings, sources: Sequence[Source]) -> Self:
         """The same for today's checks and features: what it lacks starts from priors, and a note says so.
@@ -97,7 +115,9 @@ class Model:
         self._refuse_others(settings, sources)
         spec = resolve_spec(settings.spec)
         scorers = spec.scorers(self.task)
-        priors = train(scorers, [_without_boxes(self.norms.calibration, settings, sources)], self.norms)
+        priors = train(
+            scorers, [Analysis.without_boxes(self.norms.calibration, settings, sources)], self.norms
+        )
         fitted, lacking = dict(priors), list[str]()
         for scorer in scorers:
             fitted[scorer.name], new = _merged(self.fitted.get(scorer.name), priors[scorer.name], scorer)
@@ -177,13 +197,13 @@ class Model:
             raise FixyError(f"{name} is corrupt, or not a Fixy model ({error}). Fit it again.") from error
 
     def save(self, path: str | PathLike[str]) -> None:
-        Path(path).write_text(self.to_json())
+        write_text(path, self.to_json())
 
 
 def load_model(path: str | PathLike[str]) -> Model:
     """Opens a model that `Model.save` wrote."""
     try:
-        return Model.from_json(Path(path).read_bytes(), f"The model {str(path)!r}")
+        return Model.from_json(Path(path).expanduser().read_bytes(), f"The model {str(path)!r}")
     except OSError as error:
         raise FixyError(f"Cannot read the model {str(path)!r}: {error.strerror}") from error
 
@@ -192,18 +212,10 @@ def _digest(state: dict[str, Any]) -> str:
     return sha256(json.dumps(state, sort_keys=True).encode()).hexdigest()
 
 
-def _without_boxes(calibration: Calibration, settings: Settings, sources: Sequence[Source]) -> Analysis:
-    """A scene from which learning gives the priors."""
-    frames = Frames(np.array([""], object), np.zeros(1), np.ones((1, len(sources)), bool), np.ones(1, bool))
-    rows, flags = np.zeros(0, int), np.zeros(0, bool)
-    boxes = Boxes(rows, rows, np.zeros((0, 7)), rows, np.zeros(0), rows, np.zeros(0, object), flags, flags)
-    return Analysis(Scene("", tuple(sources), (), frames, boxes), calibration, settings)
-
-
 def _read_norms(stored: dict[str, Any]) -> tuple[Norms, list[str]]:
     """The norms, and which of them had to start from priors."""
     calibration, lacking = decode(stored["calibration"], Calibration), []
-    blank = _without_boxes(calibration, Settings(), [Source("labels", human=True)])
+    blank = Analysis.without_boxes(calibration, Settings(), [Source("labels", human=True)])
     norms = Norms.learn([blank.scene], calibration)
     for part, hint in get_type_hints(Norms).items():
         try:

@@ -7,14 +7,14 @@ from hashlib import blake2b
 
 import numpy as np
 
-from ..checks import Draft, Edits
+from ..checks import Check, Draft, Edits
 from ..checks.broken_rule import BrokenRule, keeping_to
-from ..geometry import YAW, NDArrayFloat, NDArrayInt, NDArrayObject, ground_position, wrap_angle
+from ..checks.screening import Screen
+from ..geometry import YAW, NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject, ground_position, wrap_angle
 from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis
 from .harm import weight
 
-_AS_DRAFTED = (BrokenRule.kind, "bad_scene", "bad_frame")  # the last two move labels, and draw none
 _HIGHEST_SCORE = 1 - 1e-9
 _FRAME_ROWS = re.compile(r"\b([Ff]rames? )(\d+(?:-\d+)?)\b")
 
@@ -58,18 +58,21 @@ class Recorder:
         self.own_scores = np.full(len(self.scene), np.nan)
         self.track_names = _track_names(self.scene)
         frames = self.scene.scene.frames
+        self._bad_frame = analysis.given.frames.in_view & ~frames.in_view
         self._numbers = range(len(frames)) if frames.number is None else frames.number.tolist()
 
-    def add(self, kind: str, draft: Draft, score: float, evidence: tuple[Evidence, ...]) -> bool:
+    def add(self, check: Check, draft: Draft, score: float, evidence: tuple[Evidence, ...]) -> bool:
         """Whether any of the draft could be reported."""
-        scene, frames = self.scene, self.scene.scene.frames
-        settings = self.analysis.settings
-        if settings.guideline and settings.task == "labels" and kind not in _AS_DRAFTED:
+        scene, frames, kind = self.scene, self.scene.scene.frames, check.kind
+        settings, wide = self.analysis.settings, isinstance(check, Screen)
+        if settings.guideline and settings.task == "labels" and not (wide or kind == BrokenRule.kind):
             if (kept := keeping_to(settings.guideline, scene, draft)) is None:
                 return False
             draft = kept
-        rows = draft.rows[self.usable[draft.rows]]
-        shown = frames.in_view[draft.frame] & settings.declares(draft.shape, scene.has_viewpoint)
+        viewed = self.analysis.given if wide else scene.scene  # the others leave bad frames alone
+        usable, in_view = viewed.boxes.usable if wide else self.usable, viewed.frames.in_view
+        rows = draft.rows[usable[draft.rows]]
+        shown = in_view[draft.frame] & settings.declares(draft.shape, scene.has_viewpoint)
         shown &= np.isin(draft.frame, scene.frame[rows]) | ~np.isin(draft.frame, scene.frame[draft.rows])
         if not (len(rows) and shown.any() and settings.audits(draft.label)):
             return False
@@ -97,14 +100,18 @@ class Recorder:
             frames=(self._numbers[span.min()], self._numbers[span.max()]),
             priority=score * weight(scene, draft, rows[0], self.analysis.settings),
             evidence=evidence,
-            proposals=tuple(proposal for edits in draft.edits for proposal in self._proposals(edits)),
+            proposals=tuple(
+                proposal for edits in draft.edits for proposal in self._proposals(edits, usable, in_view)
+            ),
         )
         self.findings.append((finding, rows))
         return True
 
     def keep_box_scores(self, rows: NDArrayInt, scores: NDArrayFloat) -> None:
         """For boxes that have a score of their own, whatever finding they are in."""
-        self.own_scores[rows] = scores * self.usable[rows]
+        self.own_scores[rows] = np.where(
+            self._bad_frame[self.scene.frame[rows]], np.nan, scores * self.usable[rows]
+        )
 
     def result(self) -> SceneResult:
         ranked = sorted(self.findings, key=lambda pair: -pair[0].score)
@@ -127,9 +134,9 @@ class Recorder:
             )
         ]
 
-    def _proposals(self, edits: Edits) -> list[Proposal]:
+    def _proposals(self, edits: Edits, usable: NDArrayBool, in_view: NDArrayBool) -> list[Proposal]:
         frames = self.scene.scene.frames
-        kept = frames.in_view[edits.frame] if edits.target is None else self.usable[edits.target]
+        kept = in_view[edits.frame] if edits.target is None else usable[edits.target]
         targets = [None] * len(kept) if edits.target is None else self._refs(edits.target)
         identity = None if edits.identity_from == NONE else self._refs(np.array([edits.identity_from]))[0]
         shapes = np.column_stack([edits.shape[:, :YAW], wrap_angle(edits.shape[:, YAW])]).tolist()

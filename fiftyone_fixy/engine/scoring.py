@@ -16,7 +16,7 @@ from .hearing import hear, with_held_clouds, witnesses
 from .joining import joined
 from .model import Model
 from .records import Recorder
-from .screening import merged, screen
+from .screening import screen
 
 _SETTLED = 0.5
 """A finding this likely leaves no room for another on its symptoms."""
@@ -31,6 +31,8 @@ def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | No
     analysis, model = _analyse(scene, model, settings or Settings(task=model.task))
     for check, rule, fitted in model.rules(analysis.settings):
         if isinstance(check, Check) and kind in (check.kind, check.name):
+            if analysis.ruined and not isinstance(check, Screen):
+                raise FixyError(f"The scene {scene.name!r} has a bad_scene finding, which ends its audit")
             return FactorGraph(rule, fitted, analysis.candidates(check))
     names = ", ".join(check.name for check in model.scorers if issubclass(check, Check))
     raise FixyError(f"This run has no rule {kind!r}, only {names}")
@@ -39,6 +41,8 @@ def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | No
 def _analyse(scene: Scene, model: Model, settings: Settings) -> tuple[Analysis, Model]:
     model = model if model.scorers else model.for_run(settings, scene.sources)
     analysis = screen(with_held_clouds(scene), model.norms.calibration, settings)
+    if analysis.ruined:
+        return analysis, model
     for witness in witnesses(settings, model.norms, model.witnesses):
         if witness.attends(analysis.scene):
             hear(analysis, witness)
@@ -56,21 +60,12 @@ def _add_signals(analysis: Analysis, model: Model) -> None:
 
 
 def report(analysis: Analysis, model: Model) -> SceneResult:
-    """With what screening found on the way to this scene, and for the boxes as they are stored."""
-    result = _run_checks(analysis, model, Check)
-    for mending in reversed(analysis.mendings):
-        mending.before.measure(model.norms)
-        result = merged(_run_checks(mending.before, model, Screen), result, mending)
-    return result
-
-
-def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneResult:
     """Runs the checks in turn. What one finding explains counts for less, or nothing, with later ones."""
     scene, settings = analysis.scene, analysis.settings
     recorder = Recorder(analysis)
     any_cause, absence = np.zeros((2, len(scene)))
     for check, rule, fitted in model.rules(settings):
-        if not isinstance(check, chosen):
+        if not isinstance(check, Screen if analysis.ruined else Check):
             continue
         explained = absence if Stage.MISSING <= check.stage < Stage.OTHER else any_cause
         least = 0.0 if rule.equal_weights or isinstance(check, Screen) else settings.min_score
@@ -85,7 +80,7 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
             draft = check.draft(candidates.one(position))
             if rule.equal_weights:  # such a score is an order already, and no chance to be weighed
                 draft = replace(draft, harm=1.0)
-            if recorder.add(check.kind, draft, score, evidence()):
+            if recorder.add(check, draft, score, evidence()):
                 claimed[draft.explains] = score
                 excused[draft.explains if draft.excuses is None else draft.excuses] = score
         if not rule.equal_weights:
@@ -96,7 +91,7 @@ def _run_checks(analysis: Analysis, model: Model, chosen: type[Check]) -> SceneR
     for name in sorted(analysis.sighted.keys() & model.sighting_rules):
         found = report(analysis.sighted[name], model.for_sightings(name)).findings
         result = joined(result, name, found, analysis)
-    return result
+    return model.lessons.applied(result)
 
 
 def _ranked(

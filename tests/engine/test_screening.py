@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from street import Street, findings
 
 from fiftyone_fixy.demo import simulate_drives
-from fiftyone_fixy.engine import Settings, fit, score_scene
+from fiftyone_fixy.engine import Dismissal, Settings, fit, score_scene
 from fiftyone_fixy.engine.screening import screen_all
 from fiftyone_fixy.evaluation.damage import Repair
 from fiftyone_fixy.formats import FORMATS
@@ -83,15 +84,47 @@ def test_one_finding_names_the_cause_and_undoes_it(words, detector):
     assert undone(clean, ruined, wide) > 0.8
 
 
-@pytest.mark.parametrize("ruin", [late(2), moved(mirror=True)])
-def test_other_mistakes_in_a_ruined_drive_are_still_found(ruin):
-    clean = drives()[0]
-    labels = clean.boxes.take(clean.human)
+def with_a_missed_object(drive):
+    labels = drive.boxes.take(drive.human)
     nearest = labels.identity[np.hypot(*labels.shape[:, :2].T).argmin()]
-    careless = without(lambda scene: scene.boxes.identity == nearest)(clean)
+    return without(lambda scene: scene.boxes.identity == nearest)(drive)
+
+
+@pytest.mark.parametrize("ruin", [late(2), moved(mirror=True), moved(heading_rad=np.pi)])
+def test_a_ruined_drive_is_audited_once_its_finding_is_dismissed(ruin):
+    careless = with_a_missed_object(drives()[0])
     (missed,) = [finding for finding in likely(careless) if finding.kind == "missing_track"]
-    (again,) = [finding for finding in likely(ruin(careless)) if finding.kind == "missing_track"]
+    (wide,) = score_scene(ruin(careless), model(), Settings()).findings
+    assert wide.kind == "bad_scene"
+
+    denied = Settings(dismissed=[Dismissal(wide.scene, wide.kind, wide.span_s)])
+    found = score_scene(ruin(careless), model(), denied).findings
+    assert [finding.reason for finding in found if finding.kind == "bad_scene"] == [wide.reason]
+    again = max((finding for finding in found if finding.kind == "missing_track"), key=lambda f: f.score)
     assert set(again.boxes) & set(missed.boxes)
+
+
+@pytest.mark.parametrize("ruin", [emptied([20]), moved([20], shift_m=(1.5, 1, 0))])
+def test_bad_frames_hide_no_other_mistake_and_take_no_other_fix(ruin):
+    found = likely(ruin(with_a_missed_object(drives()[0])))
+    assert {"bad_frame", "missing_track"} <= {finding.kind for finding in found}
+    others = [p.sample_id for finding in found if finding.kind != "bad_frame" for p in finding.proposals]
+    assert drives()[0].frames.sample_id[20] not in others
+
+
+def test_where_every_drive_has_its_sides_in_another_order_the_fix_only_lays_them_down():
+    clean = [labels_only(drive) for drive in drives()]
+    ruined = list(map(moved(swap_height=True), clean))
+    fitted = fit(ruined, Settings())
+    assert not fitted.model.norms.label_tracks.any()
+    (finding,) = fitted.score(ruined[0]).findings
+    assert undone(clean[0], ruined[0], finding) == pytest.approx(1)
+
+
+def test_there_is_no_fix_where_two_corrections_explain_a_drive_as_well():
+    """Parked cars that are wider than long have their sides swapped, or else their fronts on a side."""
+    (finding,) = findings(moved(swap_sides=True)(Street(detectors=()).park(10).scene()))
+    assert (finding.kind, finding.proposals) == ("bad_scene", ())
 
 
 def test_another_drives_labels_are_one_finding_without_a_fix():
@@ -110,7 +143,7 @@ def test_a_detector_that_is_wrong_in_one_drive_is_only_counted(change):
 
 
 @pytest.mark.parametrize(
-    ("ruin", "findings", "note"),
+    ("ruin", "count", "note"),
     [
         (moved(heading_rad=np.pi), 2, None),
         (moved(heading_rad=np.pi, labels=False), 0, "headed in reverse. They were moved"),
@@ -118,11 +151,11 @@ def test_a_detector_that_is_wrong_in_one_drive_is_only_counted(change):
         (late(2, labels=False), 0, "2 frames late"),
     ],
 )
-def test_a_disagreement_throughout_is_settled_by_physics_or_left_open(ruin, findings, note):
+def test_a_disagreement_throughout_is_settled_by_physics_or_left_open(ruin, count, note):
     scenes = [ruin(drive) for drive in drives()[:2]]
     fitted = fit(scenes, Settings())
     found = [finding for scene in scenes for finding in fitted.score(scene).findings if finding.score >= 0.5]
-    assert sum(finding.kind in WIDE for finding in found) == findings and len(found) <= findings + 4
+    assert sum(finding.kind in WIDE for finding in found) == count and len(found) <= count + 4
     assert [note in text for text in fitted.model.notes if "misaligned" in text] == [True] * bool(note)
 
 
@@ -163,7 +196,10 @@ def test_real_sound_drives_give_none_and_the_reversed_episode_one(real_data):
     nuscenes = read("nuscenes", "nuscenes-mini", results=real_data / "nuscenes-mini/results/megvii.json")
     for scenes in (kitti, nuscenes, read("argoverse", "argoverse2"), read("supervisely", "lyft-supervisely")):
         for given_as in (scenes, [labels_only(scene) for scene in scenes]):
-            assert not any(analysis.mendings for analysis in screen_all(given_as, Settings())[1])
+            assert not any(
+                analysis.ruined or not analysis.scene.scene.frames.in_view.all()
+                for analysis in screen_all(given_as, Settings())[1]
+            )
     (episode,) = read("supervisely", "lyft-supervisely", annotation="annotation-before-fix.json")
     (wide,) = [f for f in fit([episode], Settings()).score(episode).findings if f.kind in WIDE]
     assert wide.score > 0.99 and "headed in reverse" in wide.reason

@@ -77,14 +77,14 @@ def _fault(scene: TrackedScene, lost: NDArrayInt, beside: NDArrayInt) -> Fault |
         f"The labels of {frames_phrase(lost)} are lost: "
         f"{len(edits)} objects that are labelled just before or after have no label there."
     )
-    # Its first and last frame belong to it, even where nothing can be proposed for them.
-    near = Observations(scene, beside[[0, -1]])
-    shown = [*(edit for edit in edits), Edits("add", lost[[0, -1]], near.shape, near.label)]
+    # Each of its frames belongs to it, even where nothing can be proposed there.
+    near = Observations(scene, beside[np.zeros_like(lost)])
+    shown = [*edits, Edits("add", lost, near.shape, near.label)]
     frame, shape, label = (
         np.concatenate([getattr(edit, name) for edit in shown]) for name in ("frame", "shape", "label")
     )
-    error_m = np.append(np.ones(len(frame) - 2), [-np.inf, -np.inf])
-    return Fault(reason, facts, beside, frame, shape, label.astype(object), error_m, tuple(edits), lost)
+    error_m = np.append(np.ones(len(frame) - len(lost)), np.full(len(lost), -np.inf))
+    return Fault(reason, facts, beside, frame, shape, label.astype(object), error_m, tuple(edits))
 
 
 def _boxes_between(

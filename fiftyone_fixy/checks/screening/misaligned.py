@@ -16,14 +16,15 @@ from ..check import Stage, fact
 from ..drafts import Edits, frames_phrase
 from ..label_tracks import label_tracks
 from ..registry import register
-from .mending import retimed
 from .physics import CONVINCING, EMPTY_BOXES, TELLS, Physics, log_odds, net_votes
+from .retiming import retimed
 from .screen import Fault, Screen
 
 _SAMPLED_BOXES = 300
 _LENIENCY = 1.5  # one drive strays further from the labels by chance than a whole dataset does
 _FEWEST_OBJECTS = 4  # fewer may each be drawn wrongly
 _BETTER_FIT = 0.05  # a change in an object's fit that is more than noise
+_MENDED_FIT = 0.4  # a usual label that fits its detection no better, once corrected, has another fault too
 _SHOWS_LAG_M = 0.1  # how far an object must move during a lag, to be evidence of it
 _HARMED = 0.05  # a correction that loses this share of its gain elsewhere is not for the whole drive
 _COPIED_M = 0.005  # a detector this near to the labels is their source, and no witness
@@ -68,9 +69,9 @@ class MisalignedDrive(Screen):
             faults[0].facts["vouched"] = vouching
             return faults[:1]
         # A detector that was trained on reversed labels agrees with them, but the traffic does not.
-        correction = Alignment(heading_rad=np.pi) if vouching else physics.correction()
-        if correction and log_odds(tells := physics.tells(correction)) > CONVINCING:
-            return [_fault(tracks, correction, tells)]
+        found_alone = physics.weigh(Alignment(heading_rad=np.pi)) if vouching else physics.diagnose()
+        if log_odds(found_alone.tells) > CONVINCING:
+            return [_fault(tracks, *found_alone)]
         if not vouching and (empty := physics.empty_share()) > 0:
             reason = f"{empty:.0%} of this drive's near labels hold no points. {_ELSEWHERE}"
             return cls.likely(scene, [_beyond_repair(tracks, reason, {"empty": empty})])
@@ -143,7 +144,8 @@ def _against_detector(
     if correction.unrelated:
         return _unrelated(tracks, calibration)
     labels = FramedBoxes(tracks.boxes.shape, tracks.boxes.frame)
-    gain = labels.moved(correction).fit_to(found) - labels.fit_to(found)
+    after = labels.moved(correction).fit_to(found)
+    gain = after - labels.fit_to(found)
     if not replace(correction, lag_frames=0):
         # What stands still shows no lag. It only meets the detector's luck in another frame.
         gain *= abs(correction.lag_frames) * _step_m(tracks) > _SHOWS_LAG_M
@@ -157,7 +159,8 @@ def _against_detector(
     if better < _FEWEST_OBJECTS * max(worse, 1) or within.mean() < least_share:
         return None
     tells = Physics(tracks, calibration.profile).tells(correction)
-    return _fault(tracks, correction, tells | {"detected": better - worse}, whole)
+    sure = bool(np.median(after[within & (after > 0)]) > _MENDED_FIT)
+    return _fault(tracks, correction, tells | {"detected": better - worse}, sure, whole)
 
 
 def _unrelated(tracks: Groups, calibration: Calibration) -> Fault | None:
@@ -172,11 +175,12 @@ def _unrelated(tracks: Groups, calibration: Calibration) -> Fault | None:
 
 
 def _beyond_repair(tracks: Groups, reason: str, facts: dict[str, float]) -> Fault:
-    fault = Fault.on(tracks.boxes, np.full(len(tracks.boxes), _UNMATCHED_M), reason, facts)
-    return replace(fault, lost=np.arange(len(tracks.boxes.scene.frame_time_s)))
+    return Fault.on(tracks.boxes, np.full(len(tracks.boxes), _UNMATCHED_M), reason, facts)
 
 
-def _fault(tracks: Groups, correction: Alignment, facts: dict[str, float], whole: bool = True) -> Fault:
+def _fault(
+    tracks: Groups, correction: Alignment, facts: dict[str, float], sure: bool, whole: bool = True
+) -> Fault:
     boxes, shape = tracks.boxes, correction.apply(tracks.boxes.shape)
     if correction.lag_frames:
         covered = boxes.scene.labelled.copy()
@@ -194,10 +198,11 @@ def _fault(tracks: Groups, correction: Alignment, facts: dict[str, float], whole
     if not tells:
         reason += " The detector was sound on other drives; beyond that, which of the two is wrong is open."
     error_m = box_offset_m(boxes.shape, shape) + abs(correction.lag_frames) * _step_m(tracks)
-    # The frames at one end get boxes that are only extrapolated, which are not worth auditing.
-    frames = np.unique(boxes.frame)
-    guessed = frames[~np.isin(frames + correction.lag_frames, np.arange(len(boxes.scene.frame_time_s)))]
-    return replace(Fault.on(boxes, error_m, reason, facts, *edits), lost=guessed)
+    if not sure:
+        return Fault.on(
+            boxes, error_m, f"{reason} That may not be the whole cause, so there is no fix.", facts
+        )
+    return Fault.on(boxes, error_m, reason, facts, *edits)
 
 
 def _step_m(tracks: Groups) -> NDArrayFloat:

@@ -1,8 +1,9 @@
 """Whether a drive's labels make more sense after a correction, going by no detector."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ..label_tracks import SIZE
 
 CONVINCING = 3.0  # log odds that overturn the presumption that a drive's labels are right
 
+_CLEAR_LEAD = 0.5  # log odds by which a correction must beat its rivals to be offered as the fix
 _MOVING_MPS, _MOVED_M = 2.0, 4.0  # faster than a poor estimate of the ego's motion drifts
 _ALONG_RAD, _TURNED_RAD = 0.35, 0.06  # a heading near enough to the way of travel; a change that shows
 _DIVERSE = 0.9  # the length of the mean of unit headings, below which traffic is not all one way
@@ -64,6 +66,12 @@ def net_votes(votes: NDArrayFloat) -> float:
     return float(signs.sum() * abs(signs.sum()) / max(np.abs(signs).sum(), 1))
 
 
+class Diagnosis(NamedTuple):
+    correction: Alignment
+    tells: dict[str, float]
+    sure: bool  # no other correction explains the drive about as well
+
+
 class Physics:
     """Of some tracks of labels. `profile` is what sound drives are like, if that is known."""
 
@@ -74,8 +82,8 @@ class Physics:
         travelled_m = np.abs(self.scene.world_from_frame[:, :2, 3]).max(initial=0)
         self.anchored = self.scene.scene.frames.world_from_frame is not None and travelled_m > _MOVED_M
 
-    def tells(self, correction: Alignment) -> dict[str, float]:
-        """Those that the correction bears on, and that have something to say."""
+    def tells(self, correction: Alignment, alone: bool = False) -> dict[str, float]:
+        """Those that the correction bears on, and that have something to say. `alone` asks no other drive."""
         after = self.drawn.moved(correction)
         after = after._replace(frame=after.frame.clip(0, len(self.scene.frame_time_s) - 1))
         changed = (np.abs(after.shape - self.drawn.shape).max(axis=0, initial=0) > 1e-6).tolist()
@@ -86,23 +94,43 @@ class Physics:
             "proportions": (any(changed[SIZE]), self._proportions),
             "points": (displaced and bool(self._clouds), self._points),
             "blank": (bool(correction.lag_frames), lambda _: self._filling_blanks(correction.lag_frames)),
-            "ground": (changed[Z] or changed[HEIGHT], self._ground),
-            "sizes": (any(changed[SIZE]), self._sizes),
+            "ground": ((changed[Z] or changed[HEIGHT]) and (not alone or bool(self._clouds)), self._ground),
+            "sizes": (any(changed[SIZE]) and not alone, self._sizes),
         }
         measured = {id: tell(after) for id, (bears, tell) in asked.items() if bears}
         return {id: value for id, value in measured.items() if abs(value) > 0}
 
-    def correction(self) -> Alignment:
-        """The change that these tells alone call for, one aspect at a time."""
-        best, odds = Alignment(), 0.0
-        for options in self._options():
-            tried = [replace(best, **option) for option in options(best)]
-            scores = [log_odds(self.tells(option)) for option in tried]
-            if max(scores, default=0) > odds + CONVINCING:
-                odds, best = max(scores), tried[int(np.argmax(scores))]
-        return best
+    def weigh(self, correction: Alignment, alone: bool = False) -> Diagnosis:
+        return Diagnosis(correction, self.tells(correction, alone), sure=True)
 
-    def _options(self) -> Iterator[Callable[[Alignment], list[dict]]]:
+    def diagnose(self) -> Diagnosis:
+        """The change that these tells alone call for, one aspect at a time."""
+        found = self._improved(Diagnosis(Alignment(), {}, sure=True), self._gross_options(), alone=True)
+        if found.correction.swap_sides:
+            # The outline may be right, with its front on a side. Only traffic tells.
+            turned = (replace(found.correction, heading_rad=turn) for turn in _QUARTER_TURNS[1:])
+            lead = log_odds(found.tells) - max(log_odds(self.tells(rival, alone=True)) for rival in turned)
+            found = found._replace(sure=found.sure and lead > _CLEAR_LEAD)
+        compared = self.tells(found.correction) if found.correction else {}
+        # Other drives that speak against what this one shows by itself have the same fault.
+        if log_odds(compared) < log_odds(found.tells):
+            return self._improved(found, [self._to_ground], alone=True)
+        return self._improved(found._replace(tells=compared), [self._to_usual_size, self._to_ground])
+
+    def _improved(
+        self, found: Diagnosis, aspects: Iterable[Callable[[Alignment], list[dict]]], alone: bool = False
+    ) -> Diagnosis:
+        for options in aspects:
+            tried = [
+                self.weigh(replace(found.correction, **option), alone) for option in options(found.correction)
+            ]
+            tried.sort(key=lambda option: -log_odds(option.tells))
+            odds = [*(log_odds(option.tells) for option in tried), -np.inf]
+            if odds[0] > log_odds(found.tells) + CONVINCING:
+                found = tried[0]._replace(sure=found.sure and odds[0] - odds[1] > _CLEAR_LEAD)
+        return found
+
+    def _gross_options(self) -> Iterator[Callable[[Alignment], list[dict]]]:
         yield lambda _: [{"mirror": True}, *({"lag_frames": lag} for lag in _LAGS_TRIED), *self._to_points()]
         turns = [{"heading_rad": turn} for turn in _QUARTER_TURNS]
         yield lambda _: [
@@ -111,8 +139,6 @@ class Physics:
             {"negate_heading": True, "heading_rad": -np.pi / 2},
         ]
         yield lambda _: [{"swap_sides": True}, {"swap_height": True}]
-        yield self._to_usual_size
-        yield self._to_ground
 
     def _to_points(self) -> list[dict]:
         """Quarter turns about the sensor, and the nearby shift at which boxes hold the most points."""

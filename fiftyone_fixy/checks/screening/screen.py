@@ -1,7 +1,7 @@
 """What the checks of whole frames and drives share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
@@ -30,7 +30,11 @@ class Fault:
     label: NDArrayObject  # (n,) ...its class...
     error_m: NDArrayFloat  # (n,) ...and how wrong that is
     edits: tuple[Edits, ...] = ()
-    lost: NDArrayInt = field(default_factory=lambda: np.zeros(0, int))  # frames that count as not labelled
+
+    @property
+    def frames(self) -> NDArrayInt:
+        """Those that it spoils."""
+        return np.unique(np.concatenate([self.frame, *(edits.frame for edits in self.edits)]))
 
     @classmethod
     def on(
@@ -80,14 +84,14 @@ def merged_if_many(faults: list[Fault], what: str) -> list[Fault]:
     """`what` is a clause that says what happened in each place."""
     if len(faults) <= _MOST_LISTED:
         return faults
-    rows, frame, shape, label, error_m, lost = (
+    rows, frame, shape, label, error_m = (
         np.concatenate([getattr(fault, name) for fault in faults])
-        for name in ("rows", "frame", "shape", "label", "error_m", "lost")
+        for name in ("rows", "frame", "shape", "label", "error_m")
     )
     reason = f"In {len(faults)} places within {frames_phrase(frame)}, {what}."
     facts = {id: float(np.median([fault.facts[id] for fault in faults])) for id in faults[0].facts}
     edits = tuple(edits for fault in faults for edits in fault.edits)
-    return [Fault(reason, facts, np.unique(rows), frame, shape, label, error_m, edits, lost)]
+    return [Fault(reason, facts, np.unique(rows), frame, shape, label, error_m, edits)]
 
 
 def runs_of(frames: NDArrayInt, step: int = 1) -> list[NDArrayInt]:

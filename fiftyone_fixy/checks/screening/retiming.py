@@ -1,13 +1,9 @@
-"""Edits that move whole tracks in time, and a scene as it would be after edits."""
-
-from collections.abc import Iterable
-from dataclasses import replace
+"""Edits that move whole tracks in time."""
 
 import numpy as np
 
-from ...geometry import LENGTH, NDArrayBool, NDArrayFloat, NDArrayInt
+from ...geometry import LENGTH, NDArrayBool, NDArrayFloat
 from ...loa import Groups, Observations
-from ...scene import NONE, Boxes, Scene
 from ..drafts import Edits
 
 
@@ -41,22 +37,3 @@ def retimed(tracks: Groups, shape: NDArrayFloat, lag: int, covered: NDArrayBool)
         label = Observations(boxes.scene, boxes.rows[own]).label
         edits.append(Edits("add", boxes.frame[own] - lag, shape[own], label, identity_from=model))
     return edits
-
-
-def apply_edits(scene: Scene, edits: Iterable[Edits]) -> tuple[Scene, NDArrayInt]:
-    """The scene with its boxes moved, deleted and added, and each one's former row, or NONE.
-
-    Added boxes are stored nowhere, so they are out of view: evidence that is never reported.
-    """
-    boxes, added = replace(scene.boxes, shape=scene.boxes.shape.copy()), []
-    kept = np.ones(len(boxes), bool)
-    for edit in edits:
-        if edit.action == "add":
-            copies = boxes.take(np.full(len(edit.frame), edit.identity_from))
-            added.append(replace(copies, frame=edit.frame, shape=edit.shape, in_view=copies.in_view & False))
-        else:
-            boxes.shape[edit.target], kept[edit.target] = edit.shape, edit.action == "change"
-    boxes = Boxes.concatenate([boxes.take(kept), *added])
-    former = np.pad(np.flatnonzero(kept), (0, len(boxes) - kept.sum()), constant_values=NONE)
-    order = np.lexsort((boxes.source, boxes.frame))
-    return replace(scene, boxes=boxes.take(order)), former[order]
