@@ -6,7 +6,7 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
-from ..errors import FixyError
+from ..errors import FixyError, pass_option
 from ..extensions import ASSERTIONS, extension_names, load_extension
 from .agreement import sensor_agreement
 from .builtin import appear, flicker, multibox
@@ -33,7 +33,9 @@ def resolve(given: Any, with_camera: bool) -> list[Assertion]:
     """Takes a name, an assertion, a function, or lists of these. None is the built-in ones that apply."""
     assertions = _flatten(usual_names(with_camera) if given is None else given, None)
     if not with_camera and (needy := [a.name for a in assertions if a.needs_camera]):
-        raise FixyError(f"{needy[0]} needs a camera: pass camera_field, or camera to a Monitor")
+        raise FixyError(
+            f"{needy[0]} needs a camera: ", pass_option("camera_field"), ", or camera to a Monitor"
+        )
     return assertions
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..errors import FixyError
+from ..errors import FixyError, Message
 from . import auditing, deliveries, exporting, guidelines, importing, starting
 from .terminal import warn
 
@@ -38,5 +38,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         cli(arguments, prog_name="fixy")
     except (FixyError, OSError) as error:
-        warn(f"Error: {error}")
+        warn(Message("Error: ", getattr(error, "message", str(error))))
         sys.exit(1)

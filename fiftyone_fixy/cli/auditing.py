@@ -1,17 +1,19 @@
 """`fixy audit`, `fixy gate`, `fixy findings` and `fixy evaluate`."""
 
 import sys
-from contextlib import closing, nullcontext
+from contextlib import ExitStack
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
 
+from ..aside import write_text, written_aside
 from ..errors import FixyError
+from ..options import AuditOptions, FitOptions
 from .datasets import load_samples
-from .options import Dataset, Key, Strings, View, Where, ranking, to_arguments, with_shared_options
-from .terminal import progress_bar, say, show_findings, wants_progress, warn
+from .options import Dataset, Key, Strings, View, Where, given, with_flags, with_guesses
+from .terminal import say, show_findings, take_steps, wants_progress, warn
 
 GATE_FAILED = 3  # the exit status; 1 is bad input and 2 a wrong command line
 TABLE_ROWS = 20
@@ -22,16 +24,10 @@ def gating(description: str, **more: Any) -> Any:
     return Option(help=description, rich_help_panel="Gate", **more)
 
 
-def running(description: str, **more: Any) -> Any:
-    return Option(help=description, rich_help_panel="Running", **more)
-
-
-@with_shared_options
+@with_flags(AuditOptions)
 def audit(
     dataset: Dataset,
     key: Key = "fixy",
-    task: Annotated[str | None, Option(metavar="labels|predictions", help="Whose mistakes to find.")] = None,
-    spec: Annotated[str | None, Option(help="The ranking: default, paper or an installed one.")] = None,
     top: Annotated[int, Option(min=0, help="How many findings to print.")] = 10,
     view: View = None,
     where: Where = None,
@@ -39,16 +35,8 @@ def audit(
         float | None, gating("Exit with status 3 if findings score this or more.", min=0, max=1)
     ] = None,
     allow: Annotated[int | None, gating("How many such findings still pass. 0 if left out.", min=0)] = None,
-    model: Annotated[Path | None, running("Use this saved model.", exists=True, dir_okay=False)] = None,
-    save_model: Annotated[Path | None, running("Save the model here.", dir_okay=False)] = None,
-    changed_only: Annotated[
-        bool,
-        Option("--changed-only", help="Repeat the run on scenes that changed.", rich_help_panel="Running"),
-    ] = False,
-    num_workers: Annotated[int | None, running("Local processes.", min=1)] = None,
-    dask: Annotated[str | None, running("Run on this Dask scheduler.", metavar="ADDRESS")] = None,
-    min_score: Annotated[float | None, ranking("The lowest score to keep.", min=0, max=1)] = None,
-    **options: Any,
+    save_model: Annotated[Path | None, Option(help="Save the model here.", dir_okay=False)] = None,
+    **flags: Any,
 ) -> None:
     """Find the likely mistakes in a dataset, and store them in it."""
     if allow is not None and fail_above is None:
@@ -56,28 +44,24 @@ def audit(
     check_folders(save_model)
     samples = load_samples(dataset, view, where)
 
-    from ..app.arguments import FIELDS, READING, earlier_arguments
     from ..dataset.runs import find_run
-    from ..engine import Settings
+    from ..run.options import ASSERTIONS_TASK, earlier_answers
     from ..run.runs import load_results
 
-    if fail_above is not None and (run := find_run(samples, key)) and run.task == "assertions":
+    if fail_above is not None and (run := find_run(samples, key)) and run.task == ASSERTIONS_TASK:
         say(f"The key {key!r} holds a run of assertions, which is judged as it is stored.")
         return apply_gate(load_results(samples, key), fail_above, allow)
-    earlier = earlier_arguments(samples, key)
-    kept = earlier if changed_only else (*FIELDS, *READING, "task", "guideline")
-    defaults = {name: value for name, value in earlier.items() if name in kept}
-    if options["fps"] is not None or options["time_unit"] is not None:  # either replaces the other
-        defaults |= {"fps": None, "time_unit": None}
-    arguments = to_arguments(
-        samples, options | {"task": task, "spec": spec, "min_score": min_score}, defaults
-    )
+    described, answers = AuditOptions.described(), given(flags) | {"key": key}
+    earlier = earlier_answers(samples, key)
+    kept = {n: value for n, value in earlier.items() if flags["changed_only"] or described[n].carries_over}
+    if answers.keys() & {"fps", "time_unit"}:  # either replaces the other
+        kept |= {"fps": None, "time_unit": None}
+    options = with_guesses(samples, AuditOptions, kept | answers)
     if fail_above is not None:  # the gate counts stored findings
-        arguments["min_score"] = min(arguments.get("min_score", Settings.min_score), fail_above)
-    running = {"model": model, "changed_only": changed_only, "num_workers": num_workers, "dask": dask}
-    results = run_audit(samples, top, key=key, **running, **arguments)
+        options["min_score"] = min(options["min_score"], fail_above)
+    results = run_audit(samples, top, **options)
     if save_model and results.model:
-        results.model.save(save_model)
+        write_text(save_model, results.model.to_json())
     if fail_above is not None:
         apply_gate(results, fail_above, allow)
 
@@ -85,15 +69,11 @@ def audit(
 def run_audit(samples: Any, top: int, **arguments: Any) -> Any:
     from ..run.audit import Audit
 
-    with progress_bar("Listing the scenes") as advance:
-        run = Audit(samples, **arguments)
-        with closing(iter(run)) as steps:
-            for step in steps:
-                advance(step.fraction, step.label)
-    say(run.results.summary)
+    results = take_steps(lambda: Audit(samples, **arguments))
+    say(results.summary)
     if top:
-        show_findings(run.results.top(top))
-    return run.results
+        show_findings(results.top(top))
+    return results
 
 
 def gate(
@@ -168,11 +148,13 @@ def findings(
         if top is None and (total := len(chosen)) > TABLE_ROWS:
             say(f"The first {TABLE_ROWS} of {total:,}. --top shows more.")
         return
-    with output.open("w", encoding="utf-8", newline="") if output else nullcontext(sys.stdout) as file:
+    with ExitStack() as stack:
+        draft = output and stack.enter_context(written_aside(output))
+        file = stack.enter_context(draft.open("w", encoding="utf-8", newline="")) if draft else sys.stdout
         write_findings(dataset_of(samples), results.layout, chosen[:top] if top else chosen, file, style)
 
 
-@with_shared_options
+@with_flags(FitOptions, without=["task", "camera_model"])
 def evaluate(
     dataset: Dataset,
     seed: Annotated[int, Option(min=0, help="Chooses the errors.")] = 0,
@@ -190,7 +172,7 @@ def evaluate(
     json: Annotated[Path | None, Option(dir_okay=False, help="Write the report to this file.")] = None,
     view: View = None,
     where: Where = None,
-    **options: Any,
+    **flags: Any,
 ) -> None:
     """Plant errors in a copy of the labels, and measure how well they are found."""
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
@@ -201,13 +183,13 @@ def evaluate(
     from ..run.evaluate import evaluate
 
     own = {"kinds": kind, "smooth": smooth, "without": without, "max_boxes": max_boxes}
-    arguments = to_arguments(samples, options | own, {})
+    arguments = with_guesses(samples, FitOptions, given(flags)) | given(own)
     report = evaluate(
         samples, seed=seed, rate=rate, plantings=plantings, progress=wants_progress(), **arguments
     )
     say(report)
     if json:
-        json.write_text(report.to_json(), encoding="utf-8")
+        write_text(json, report.to_json())
     if plot:
         report.plot(plot)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import FixyError
+from ..options import split_pairs
 from ..phrases import some_of
 from ..store.mongod import embed, find_mongod
 
@@ -42,8 +43,6 @@ def load_samples(name: str, view: str | None = None, where: Sequence[str] | None
 
 def match_values(samples: Any, conditions: Sequence[str]) -> Any:
     import fiftyone as fo
-
-    from ..app.arguments import split_pairs
 
     parsers = {fo.StringField: str, fo.IntField: int, fo.FloatField: float}
     wanted = defaultdict(list)

@@ -2,16 +2,21 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from ..aside import write_text
 from ..errors import FixyError
+from ..options import FitOptions
 from .auditing import check_folders
 from .datasets import load_samples
-from .options import Dataset, Fps, PoseField, SceneField, TimeField, View, Where, field
+from .options import Dataset, View, Where, given, with_flags
+
+_UNUSED = [name for name, each in FitOptions.described().items() if each.group == "reporting"]
 
 
+@with_flags(FitOptions, without=["pred_field", *_UNUSED])
 def guideline(
     dataset: Dataset,
     output: Annotated[
@@ -19,11 +24,7 @@ def guideline(
     ] = None,
     view: View = None,
     where: Where = None,
-    label_field: Annotated[str | None, field("The trusted labels.")] = None,
-    scene_field: SceneField = None,
-    time_field: TimeField = None,
-    pose_field: PoseField = None,
-    fps: Fps = None,
+    **flags: Any,
 ) -> None:
     """Draft the labelling rules, as YAML, from labels that you trust."""
     check_folders(output)
@@ -31,15 +32,13 @@ def guideline(
         raise FixyError(f"{output} exists, and may hold your edits. Choose another name")
     samples = load_samples(dataset, view, where)
 
-    from ..app.arguments import from_text, guess_fields
     from ..run.guidelines import draft_guideline
+    from ..run.options import guess_fields
 
-    given = {"label_field": label_field, "scene_field": scene_field, "time_field": time_field}
-    given = {name: value for name, value in (given | {"pose_field": pose_field}).items() if value is not None}
-    arguments = from_text(guess_fields(samples, given) | given)
-    del arguments["pred_field"]
-    text = draft_guideline(samples, fps=fps, **arguments)
+    answers = guess_fields(samples, given(flags)) | given(flags)
+    options = FitOptions.from_text(answers | {"pred_field": []})
+    text = draft_guideline(samples, **options.model_dump(include=answers.keys() - {"pred_field"}))
     if output:
-        output.write_text(text, encoding="utf-8")
+        write_text(output, text)
     else:
         sys.stdout.write(text)

@@ -1,15 +1,61 @@
-"""The options that `audit` and `evaluate` share. They bear the names of `compute_fixy`'s arguments."""
+"""Flags that several commands share, and those that derive from the models of options."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ..options import AuditOptions, Options
 from .terminal import say
 
+Command = Callable[..., None]
+
+_PANELS = {
+    "fields": "Fields (guessed if left out; '' for none)",
+    "reading": "Reading (inferred if left out)",
+    "reporting": "What to report",
+    "running": "Running",
+}
+
+
+def flag_for(name: str, model: type[Options] = AuditOptions) -> Any:
+    """The annotation of a command's parameter. Its value is None where the flag is left out."""
+    own = model.described()[name]
+    help, metavar, kind = own.help, own.metavar, own.type
+    if own.choices and kind is not bool:
+        metavar = "|".join(own.choices)
+    if kind is list:
+        help, metavar, kind = f"{help} Repeat for several.", metavar or "NAME", list[str]
+    default = str(own.default) if own.default and own.group in ("reading", "reporting") else False
+    shown = {"metavar": metavar, "show_default": default, "rich_help_panel": _PANELS[own.group]}
+    return Annotated[kind | None, Option(own.flag, help=help, **shown)]
+
+
+def with_flags(model: type[Options], without: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Lets Typer see the model's options in place of the command's `**options`."""
+
+    def add_flags(command: Command) -> Command:
+        parameters = inspect.signature(command).parameters
+        *own, rest = parameters.values()
+        flags = [
+            inspect.Parameter(name, rest.KEYWORD_ONLY, default=None, annotation=flag_for(name, model))
+            for group in _PANELS
+            for name, each in model.described().items()
+            if each.group == group and name not in (*parameters, *without)
+        ]
+        command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        return command
+
+    return add_flags
+
+
+def field(description: str) -> Any:
+    return Option(help=description, rich_help_panel=_PANELS["fields"])
+
+
 Dataset = Annotated[str, Argument(help="The dataset's name.")]
-Key = Annotated[str, Option(help="Names the run and prefixes its fields.")]
+Key = Annotated[str, Option(help=AuditOptions.described()["key"].help)]
 View = Annotated[str | None, Option(help="Only this saved view.", rich_help_panel="Samples")]
 Where = Annotated[
     list[str] | None,
@@ -17,62 +63,24 @@ Where = Annotated[
 ]
 Strings = list[str] | None
 
-
-def field(description: str, *names: str, **more: Any) -> Any:
-    return Option(
-        *names, help=description, rich_help_panel="Fields (guessed if left out; '' for none)", **more
-    )
-
-
-def ranking(description: str, *names: str, **more: Any) -> Any:
-    return Option(*names, help=description, rich_help_panel="What to report", **more)
+SceneField: Any = flag_for("scene_field")
+TimeField: Any = flag_for("time_field")
+PoseField: Any = flag_for("pose_field")
+Fps: Any = flag_for("fps")
 
 
-SceneField = Annotated[str | None, field("Says which drive a frame is from.")]
-TimeField = Annotated[str | None, field("Timestamps or frame numbers.")]
-PoseField = Annotated[str | None, field("From the boxes' frame to the world.")]
-Fps = Annotated[float | None, field("Frames a second, if the time field counts frames.")]
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Those that were not left out."""
+    return {name: value for name, value in flags.items() if value is not None}
 
 
-def _shared(
-    label_field: Annotated[str | None, field("The human labels.")] = None,
-    pred_field: Annotated[Strings, field("A detector's boxes. Repeat for several.", metavar="NAME")] = None,
-    scene_field: SceneField = None,
-    time_field: TimeField = None,
-    pose_field: PoseField = None,
-    time_unit: Annotated[str | None, field("Of the timestamps.", metavar="s|ms|us|ns")] = None,
-    fps: Fps = None,
-    id_attr: Annotated[str | None, field("The box attribute that holds track ids.")] = None,
-    ignore_attr: Annotated[str | None, field("Boxes with this attribute set are left out.")] = None,
-    group_slice: Annotated[str | None, field("The 3D slice of a grouped dataset.")] = None,
-    sensor_frame: Annotated[str | None, field("The boxes' frame among the static transforms.")] = None,
-    in_world: Annotated[bool | None, field("The boxes' coordinates.", "--in-world/--in-sensor")] = None,
-    guideline: Annotated[str | None, ranking("The labelling rules, as YAML.", metavar="FILE")] = None,
-    max_range_m: Annotated[float | None, ranking("Nothing further from the sensor.")] = None,
-    region: Annotated[str | None, ranking("Nothing outside this polygon.", metavar="'X,Y X,Y X,Y'")] = None,
-    classes: Annotated[
-        Strings, ranking("Only this label class. Repeat for several.", "--class", metavar="NAME")
-    ] = None,
-    class_map: Annotated[Strings, ranking("Classes that correspond.", metavar="PREDICTED=LABEL")] = None,
-    prioritize: Annotated[Strings, ranking("Put these objects first.", metavar="near|moving")] = None,
-    use_lidar: Annotated[bool | None, ranking("Count the points in boxes.", "--lidar/--no-lidar")] = None,
-) -> None: ...
+def with_guesses(samples: Any, model: type[Options], answers: dict[str, Any]) -> dict[str, Any]:
+    """Python's keywords, from the answers and else a guess at the fields, which it prints."""
+    from ..run.options import FIELDS, guess_fields
 
-
-def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Lets Typer see the options above in place of the command's `**options`."""
-    *own, _ = inspect.signature(command).parameters.values()
-    shared = inspect.signature(_shared).parameters.values()
-    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    return command
-
-
-def to_arguments(samples: Any, options: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
-    """`compute_fixy`'s arguments: the options given, then the defaults, then a guess at the fields."""
-    from ..app.arguments import FIELDS, from_text, guess_fields
-
-    arguments = defaults | {name: value for name, value in options.items() if value is not None}
-    arguments = from_text(guess_fields(samples, arguments) | arguments)
-    shown = {name: arguments[name] for name in FIELDS} | {"pred_field": ", ".join(arguments["pred_field"])}
+    if not answers.keys() >= set(FIELDS):
+        answers = guess_fields(samples, answers) | answers
+    options = dict(model.from_text(answers))
+    shown = {name: options[name] for name in FIELDS} | {"pred_field": ", ".join(options["pred_field"])}
     say("; ".join(f"{name}: {value or 'none'}" for name, value in shown.items()))
-    return arguments
+    return options

@@ -1,10 +1,11 @@
 """Printing. Users' text is never read as markup or as a terminal's control codes."""
 
 import re
+import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
@@ -12,16 +13,35 @@ from rich.progress import Progress
 from rich.table import Column, Table
 from rich.text import Text
 
+from ..errors import Job, Mention, worded
+from ..options import AuditOptions
+
 if TYPE_CHECKING:
     from ..scene import Finding
 
 CONTROL_CODES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 PIPE_WIDTH = 1000  # wide enough that a finding is one line, for grep
 WIDE_TERMINAL = 140
+_COMMANDS = {"compute_fixy": "fixy audit", "mend_labels": "fixy mend", "check_gate": "fixy gate"}
+
+
+def as_flag(part: Mention | Job) -> str | None:
+    """The command line's spelling of what a message names."""
+    if isinstance(part, Job):
+        return _COMMANDS.get(part.name)
+    known = AuditOptions.described().get(part.name)
+    on, _, off = (known.flag if known else f"--{part.name.replace('_', '-')}").partition("/")
+    if part.value is False:
+        return f"{'pass ' * part.asks}{off or on.replace('--', '--no-', 1)}"
+    if part.value is ... or part.value is True:
+        return f"{'pass ' * part.asks}{on}"
+    values = part.value if isinstance(part.value, list | tuple) else [part.value]
+    texts = ["" if value is None else str(value) for value in values or [None]]
+    return "pass " * part.asks + " ".join(f"{on} {shlex.quote(text)}" for text in texts)
 
 
 def printable(text: object) -> str:
-    return CONTROL_CODES.sub(lambda code: repr(code[0])[1:-1], str(text))
+    return CONTROL_CODES.sub(lambda code: repr(code[0])[1:-1], worded(text, as_flag))
 
 
 def say(text: object) -> None:
@@ -37,12 +57,18 @@ def wants_progress() -> bool | None:
     return None if sys.stdout.isatty() else False
 
 
-@contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float, str], None]]:
-    """Gives a function that takes the fraction done and a label."""
+def take_steps(plan_job: Callable[[], Iterable[Any]]) -> Any:
+    """Plans a job and takes its steps under a progress bar. Returns what they return."""
     with Progress(transient=True, disable=wants_progress() is False) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda fraction, label: bar.update(task, total=1, completed=fraction, description=label)
+        task = bar.add_task("Listing the scenes", total=None)
+        steps: Any = iter(plan_job())
+        with closing(steps):
+            while True:
+                try:
+                    step = next(steps)
+                except StopIteration as end:
+                    return end.value
+                bar.update(task, total=1, completed=step.fraction, description=step.label)
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:

@@ -11,7 +11,7 @@ from pymongo.collection import Collection
 
 from ..assertions import Add, Change, Drop
 from ..assertions.scenes import CheckedScene, SceneEdit
-from ..errors import FixyError
+from ..errors import FixyError, Mention, pass_option
 from .fields import declare
 from .names import MARK, RunFields
 from .reading import StoredScene, fetch_frames
@@ -56,17 +56,20 @@ class CorrectedField:
             return
         mark = (existing.info or {}).get(CORRECTED_MARK)
         if not isinstance(mark, dict) or mark.get("name") != self.leaf or self.name == self._source.field:
-            raise FixyError(f"out_field={self.name!r} is a field of your own. Choose a new name")
+            raise FixyError(Mention("out_field", self.name), " is a field of your own. Choose a new name")
         check_version("corrected field", mark.get("version"), VERSION)
         if mark.get("source") != self._source.field:
             raise FixyError(
-                f"out_field={self.name!r} holds corrections of {mark.get('source')!r}. Choose a new name"
+                Mention("out_field", self.name),
+                f" holds corrections of {mark.get('source')!r}. Choose a new name",
             )
         if existing.read_only:
-            raise FixyError(f"The field {self.name!r} is read-only. Choose another out_field")
+            raise FixyError(f"The field {self.name!r} is read-only. Choose another name")
         if not overwrite:
             raise FixyError(
-                f"{self.name!r} holds earlier corrections. Pass overwrite=True, or another out_field"
+                f"{self.name!r} holds earlier corrections. ",
+                pass_option("overwrite", True),
+                ", or choose another name",
             )
 
     def declare(self) -> None:

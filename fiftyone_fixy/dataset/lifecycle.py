@@ -11,7 +11,7 @@ import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
 from pymongo.errors import ConnectionFailure, OperationFailure
 
-from ..errors import FixyError
+from ..errors import FixyError, Mention
 from . import fields, queue_view, runs
 from .claims import Claim, hold_claim
 from .names import RunFields
@@ -37,7 +37,7 @@ class OpenRun:
         self.claim = claim
         self._samples, self._dataset = samples, runs.refresh(samples._root_dataset)
         self._view = _view_digest(samples)
-        earlier = runs.find_run(self._dataset, record.key)
+        self.earlier = earlier = runs.find_run(self._dataset, record.key)
         unfinished, extra = {self._view}, record.extra_fields
         if earlier is not None:
             _check_same_job(earlier, record)
@@ -134,6 +134,9 @@ def _check_same_job(earlier: RunRecord, record: RunRecord) -> None:
     for name in now:
         if before[name] != now[name]:
             raise FixyError(
-                f"The key {record.key!r} holds a run with {name}={before[name]!r}, and this one has "
-                f"{name}={now[name]!r}. Choose another key, or delete those results first"
+                f"The key {record.key!r} holds a run with ",
+                Mention(name, before[name]),
+                ", and this one has ",
+                Mention(name, now[name]),
+                ". Choose another key, or delete those results first",
             )

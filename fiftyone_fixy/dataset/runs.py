@@ -12,14 +12,14 @@ from bson import json_util
 from fiftyone.core.collections import SampleCollection
 from gridfs import GridFS
 
-from ..errors import FixyError
+from ..errors import FixyError, Job
 from . import fields
 from .names import MARK, RunFields
 from .queue_view import delete_queue_view
 from .reading.values import Document
 from .records import check_version
 
-RUN_VERSION = 2  # version 1 has no guideline among its settings
+RUN_VERSION = 3  # among the settings, version 2 has no map_region or camera_model, and version 1 no guideline
 METHOD = "fixy"
 
 
@@ -95,8 +95,8 @@ def load_run(samples: SampleCollection, key: str) -> RunRecord:
     if (record := find_run(samples, key)) is None:
         keys = list_runs(samples)
         raise FixyError(
-            f"The dataset has no Fixy run with the key {key!r}. "
-            + (f"Its keys are {keys}" if keys else "Run compute_fixy first")
+            f"The dataset has no Fixy run with the key {key!r}. ",
+            *([f"Its keys are {keys}"] if keys else ["Run ", Job("compute_fixy"), " first"]),
         )
     return record
 

@@ -4,7 +4,9 @@ A stamp is a digest of all that they depend on, written with them. Times of chan
 a tag or a verdict moves them, and a raw edit does not.
 """
 
+import json
 import re
+from collections import Counter
 from hashlib import blake2b
 
 import bson
@@ -13,6 +15,7 @@ from bson import ObjectId
 from pymongo.collection import Collection
 
 from ..geometry import NDArrayBool
+from ..scene.counts import AuditCount
 from .names import RunFields
 from .reading import StoredScene
 
@@ -44,6 +47,24 @@ def data_stamp(stored: StoredScene) -> str:
     track_ids = [values for _, values in stored.ids.values()]
     digest.update(bson.encode({"names": names, "tracks": track_ids}))
     return digest.hexdigest()
+
+
+def with_counts(stamp: str, counts: Counter[str]) -> str:
+    """The stamp as it is written: followed by what the gate must know of that scene's audit."""
+    return stamp + json.dumps({each.name: int(counts[each]) for each in AuditCount if counts[each]})
+
+
+def stamped_counts(collection: Collection, stored: StoredScene, key: str) -> Counter[AuditCount] | None:
+    """The highest of each among the samples in view. None if a release before 0.3 scored any of them."""
+    frames, counts = stored.scene.frames, Counter[AuditCount]()
+    shown = {"_id": {"$in": list(map(ObjectId, set(frames.sample_id[frames.in_view])))}}
+    for stamp in stored.plan.samples(collection).distinct(RunFields(key).stamp, shown):
+        _, brace, rest = (stamp or "").partition("{")
+        if not brace:
+            return None
+        written = json.loads(brace + rest)
+        counts |= Counter({each: written.get(each.name, 0) for each in AuditCount})
+    return counts
 
 
 def is_stamped(collection: Collection, stored: StoredScene, key: str, stamp: str) -> bool:

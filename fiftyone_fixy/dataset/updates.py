@@ -10,7 +10,7 @@ from pymongo import UpdateOne, WriteConcern
 from pymongo.collection import Collection
 from pymongo.errors import BulkWriteError, DocumentTooLarge
 
-from ..errors import FixyError
+from ..errors import FixyError, Mention
 
 Attributes = Mapping[str, Any]
 LabelValues = tuple[Any, Attributes]  # a label's stored id, and what to set on it
@@ -70,7 +70,9 @@ def write_updates(collection: Collection, updates: Sequence[UpdateOne]) -> int:
         sample_id, cause = failures[0]["op"]["q"]["_id"], failures[0]["errmsg"]
         raise FixyError(f"The database refused the results for sample {sample_id}: {cause}") from None
     except DocumentTooLarge:
-        raise FixyError("One sample's results pass MongoDB's limit of 16 MB. Raise min_score") from None
+        raise FixyError(
+            "One sample's results pass MongoDB's limit of 16 MB. Raise ", Mention("min_score")
+        ) from None
 
 
 def _merge_list(stored: str, entries: Sequence[LabelValues], clear: Sequence[str]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..aside import written_aside
 from ..errors import FixyError
 from .measures import ALL_KINDS, PER_CLASS, Figures
 
@@ -128,7 +129,8 @@ class EvaluationReport:
         figure.legend(loc="outside lower center", ncols=4, frameon=False)
         if path is not None:
             try:
-                figure.savefig(path)
+                with written_aside(path) as draft:
+                    figure.savefig(draft)
             except ValueError as error:
                 raise FixyError(f"Cannot save the plot as {path}: {error}") from error
         return figure

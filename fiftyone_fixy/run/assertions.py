@@ -14,23 +14,23 @@ from ..dataset.lifecycle import OpenRun
 from ..dataset.names import RunFields
 from ..dataset.reading.target import find_target, plan_target
 from ..dataset.runs import RunRecord, dataset_of, list_records
-from ..errors import FixyError
+from ..errors import FixyError, Job, Mention, pass_option
+from ..options import AssertionOptions, RunOptions
+from ..options.text import as_json
 from .driver import Driver, Scoring
-from .options import split_reading
+from .options import ASSERTIONS_TASK, layout_of, takes
 from .progress import Progress, Step, logger
-from .results import ASSERTIONS_TASK, Results
+from .results import FOR_ASSERTIONS, Results
 from .runs import load_results
 from .scoring import Tally
 
 
+@takes(AssertionOptions, RunOptions)
 def run_assertions(
     samples: SampleCollection,
     field: str = "predictions",
     assertions: Any = None,
     *,
-    scene_field: str | None = None,
-    time_field: str | None = None,
-    pose_field: str | None = None,
     key: str = "assertions",
     progress: Progress = None,
     **options: Any,
@@ -46,20 +46,11 @@ def run_assertions(
         samples: a dataset, or a view that chooses what is reported and written
         field: 3D or 2D detections, or classifications; on samples, or on a video's frames
         assertions: names, functions or `Assertion`s. By default the built-in ones that apply.
-        scene_field: says which sequence a sample belongs to; not for videos
-        time_field: a sample's time, or its frame number with `fps`; not for videos
-        pose_field: the transform from 3D boxes' frame to the world
-        key: names the run and prefixes its fields
         progress: True, False, None for FiftyOne's default, or a function that is given the progress bar
-        **options: `min_confidence`, under which labels count as absent; `camera_field`, a camera slice's 2D
-            detections for `sensor_agreement`, and `camera_slice` where several hold it; `input_fields`, to
-            add to each frame's `input`. Also, as for `compute_fixy`: `changed_only`, `num_workers`, `dask`,
-            `time_unit`, `fps`, `group_slice`, `sensor_frame`, `in_world` and `ignore_attr`.
 
     Raises:
         FixyError: with the cause, before anything is written. An assertion that raises is only reported.
     """
-    options |= {"scene_field": scene_field, "time_field": time_field, "pose_field": pose_field}
     return AssertionRun(samples, field, assertions, key=key, **options).run(progress)
 
 
@@ -67,7 +58,8 @@ class AssertionPlan:
     """What asserting and correcting both start from. Making one checks the input, and writes nothing."""
 
     def __init__(self, samples: SampleCollection, field: str, assertions: Any, **options: Any) -> None:
-        layout, self.options = split_reading(options)
+        asked = AssertionOptions(**options)
+        layout, self.options = layout_of(asked), {n: as_json(getattr(asked, n)) for n in FOR_ASSERTIONS}
         self.target = find_target(samples, field, layout.group_slice)
         if assertions is None and not self.target.contents.dimensions:
             raise FixyError(
@@ -81,7 +73,10 @@ class AssertionPlan:
         timed = all(check.before_s or check.after_s for check in self.assertions)
         if timed and not any(scene.sequential for scene in self.plan.scenes):
             raise FixyError(
-                f"{', '.join(self.names)} can only follow frames in order: pass scene_field and time_field"
+                f"{', '.join(self.names)} can only follow frames in order: ",
+                pass_option("scene_field"),
+                " and ",
+                Mention("time_field"),
             )
         decoders = {name: self.target.input_field(name).to_python for name in self.options["input_fields"]}
         self.score = partial(check_scene, assertions=self.assertions, decoders=decoders)
@@ -97,12 +92,10 @@ class AssertionRun(Driver):
         assertions: Any = None,
         *,
         key: str = "assertions",
-        changed_only: bool = False,
-        num_workers: int | None = None,
-        dask: Any = None,
         **options: Any,
     ) -> None:
-        super().__init__(samples, key, changed_only, num_workers, dask)
+        running = {name: options.pop(name) for name in RunOptions.model_fields if name in options}
+        super().__init__(samples, RunOptions(key=key, **running))
         self._asked = asked = AssertionPlan(samples, field, assertions, **options)
         severities = [RunFields(key).severity(name) for name in asked.names]
         severities += [f"frames.{name}" for name in severities if asked.target.contents.in_video]
@@ -156,7 +149,7 @@ def assertion_keys(samples: SampleCollection) -> list[str]:
 def load_assertions(samples: SampleCollection, key: str) -> RunRecord:
     record = load_results(samples, key).record
     if record.task != ASSERTIONS_TASK:
-        raise FixyError(f"The key {key!r} holds a run of compute_fixy. Name a run of run_assertions")
+        raise FixyError(f"The key {key!r} holds an audit. Name a run of ", Job("run_assertions"))
     return record
 
 

@@ -20,6 +20,7 @@ from ..dataset.queries import pin_view, widen_key_frames
 from ..dataset.reading import Plan, ScenePlan, StoredScene
 from ..dataset.runs import RunRecord
 from ..dataset.writing import write_scene
+from ..options import RunOptions
 from .progress import Progress, Step, logger, run_steps
 from .results import Results
 from .scoring import SceneJob, Scorer, Tally
@@ -47,12 +48,10 @@ class Driver(ABC):
 
     results: Results
 
-    def __init__(
-        self, samples: SampleCollection, key: str, changed_only: bool, num_workers: int | None, dask: Any
-    ) -> None:
+    def __init__(self, samples: SampleCollection, options: RunOptions) -> None:
         self._started = time.perf_counter()
-        self._samples, self._key, self._changed_only = samples, RunFields(key).key, changed_only
-        self._workers = Workers(num_workers, dask)
+        self._samples, self._key = samples, RunFields(options.key).key
+        self._changed_only, self._workers = options.changed_only, Workers(options.num_workers, options.dask)
 
     def _adopt(self, plan: Plan, record: RunRecord, own_code: bool) -> None:
         """Ends a subclass's `__init__`."""

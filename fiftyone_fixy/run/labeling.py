@@ -14,7 +14,7 @@ from ..dataset.names import RunFields
 from ..dataset.reading.target import Target, find_target
 from ..dataset.rounds import Rounds, confidences_by_sample, firing_rates
 from ..dataset.runs import dataset_of, find_run
-from ..errors import FixyError
+from ..errors import FixyError, Job
 from ..geometry import NDArrayFloat
 from .assertions import load_assertions
 
@@ -84,7 +84,7 @@ def select_for_labeling(
             target = find_target(samples, run.label_fields[0], group_slice)
         elif strategy not in FALLBACKS:
             raise FixyError(
-                f"There is no run of assertions with the key {assertions_key!r}. Call run_assertions"
+                f"There is no run of assertions with the key {assertions_key!r}. Run ", Job("run_assertions")
             )
         fields = [RunFields(assertions_key).severity(name) for name in names]
         measured = firing_rates(target, fields) if target else []

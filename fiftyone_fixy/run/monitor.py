@@ -16,9 +16,8 @@ from ..dataset.reading.boxes import FieldReader
 from ..dataset.reading.cameras import pinhole_camera
 from ..dataset.reading.documents import labels_of
 from ..dataset.reading.rig import Rig
-from ..dataset.reading.shapes import is_2d
+from ..dataset.reading.shapes import in_image
 from ..dataset.reading.target import LIST_NAMES
-from ..dataset.reading.values import Document
 from ..errors import FixyError
 from ..geometry import SE3, PinholeCamera
 from .progress import logger
@@ -162,7 +161,7 @@ def _outputs(output: Any, contents: Contents, ignore_attr: str | None) -> Output
             f"not {type(output).__name__}"
         )
     labels = labels_of({"output": output.to_dict()}, "output", LIST_NAMES[kind]) or []
-    dimensions = 0 if kind is not fo.Detections else 2 if labels and all(map(_in_image, labels)) else 3
+    dimensions = 0 if kind is not fo.Detections else 2 if labels and all(map(in_image, labels)) else 3
     reader = FieldReader(replace(contents, dimensions=dimensions), ignore_attr)
     reader.add([labels])
     read = reader.finish()
@@ -174,9 +173,3 @@ def _outputs(output: Any, contents: Contents, ignore_attr: str | None) -> Output
         {name: values[rows] for name, values in read.attributes.items()},
         read.ignored[rows],
     )
-
-
-def _in_image(label: Document) -> bool:
-    """KITTI's image boxes also carry a place and size in the camera's axes, but no cuboid's rotation."""
-    turned = label.get("rotation") or label.get("quaternion")
-    return is_2d(label) or bool(label.get("bounding_box") and not turned)

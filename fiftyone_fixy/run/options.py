@@ -1,37 +1,47 @@
-"""From keyword arguments to the reader's layout and the engine's settings, and back."""
+"""From options to the reader's layout, the engine's settings and a run's record, and back."""
 
-import json
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import fields
-from difflib import get_close_matches
-from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from fiftyone.core.collections import SampleCollection
 
 from ..dataset.reading import Contents, Layout
+from ..dataset.reading.guess import guess_layout
+from ..dataset.runs import find_run
 from ..engine import Settings
 from ..errors import FixyError
+from ..options import AuditOptions, FitOptions, Options
+from ..options.text import as_json
 
-PredFields = str | Sequence[str] | None
+PredFields = str | list[str] | tuple[str, ...] | None
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-_LAYOUT = [field.name for field in fields(Layout) if field.name not in ("label_field", "pred_fields")]
-_SETTINGS = [field.name for field in fields(Settings)]
-FOR_ASSERTIONS = ("min_confidence", "camera_field", "camera_slice", "input_fields")
+ASSERTIONS_TASK = "assertions"
+FIELDS = ("label_field", "pred_field", "scene_field", "time_field", "pose_field")
+
+_LAYOUT = [field.name for field in fields(Layout) if field.name != "pred_fields"]
+_SETTINGS = [name for name in FitOptions.model_fields if name not in (*_LAYOUT, "pred_field")]
 _CODE = ("spec", "bundler")
+
+
+def layout_of(options: Options) -> Layout:
+    given = dict(options)
+    return Layout(pred_fields=given.get("pred_field", ()), **{n: given[n] for n in _LAYOUT if n in given})
+
+
+def settings_of(options: FitOptions) -> Settings:
+    known = {field.name for field in fields(Settings)}
+    return Settings(**{name: getattr(options, name) for name in _SETTINGS if name in known})
 
 
 def split_options(
     pred_field: PredFields, label_field: str | None, keywords: Mapping[str, Any]
 ) -> tuple[Layout, Settings]:
-    _check_names(keywords, _LAYOUT + _SETTINGS)
-    reading = {name: keywords[name] for name in _LAYOUT if name in keywords}
-    layout = Layout(label_field, pred_field or (), **reading)
-    settings = Settings(**{name: keywords[name] for name in _SETTINGS if name in keywords})
-    if not layout.sources:
-        raise FixyError("There is nothing to audit: pred_field and label_field are both None")
-    if settings.task == "predictions" and not layout.pred_fields:
-        raise FixyError('task="predictions" ranks the mistakes of a model, so it needs a pred_field')
-    return layout, settings
+    options = FitOptions(pred_field=pred_field, label_field=label_field, **keywords)
+    return layout_of(options), settings_of(options)
 
 
 def contents_for(settings: Settings) -> Contents:
@@ -39,33 +49,14 @@ def contents_for(settings: Settings) -> Contents:
     return Contents(attributes=settings.guideline.attribute_names if settings.guideline else ())
 
 
-def split_reading(keywords: Mapping[str, Any]) -> tuple[Layout, dict[str, Any]]:
-    """For assertions: the layout, and their own options for reading as plain JSON."""
-    own: dict[str, Any] = {name: keywords.get(name) for name in FOR_ASSERTIONS}
-    _check_names(keywords, [*own, *(name for name in _LAYOUT if name not in ("id_attr", "scene_expression"))])
-    inputs, floor = own["input_fields"] or (), own["min_confidence"]
-    own["input_fields"] = [inputs] if isinstance(inputs, str) else list(inputs)
-    own["min_confidence"] = float(floor) if isinstance(floor, Real) else floor
-    return Layout(**{name: value for name, value in keywords.items() if name not in own}), own
-
-
-def _check_names(keywords: Mapping[str, Any], known: list[str]) -> None:
-    for name in keywords:
-        if name not in known:
-            close = get_close_matches(name, known, n=1)
-            raise FixyError(
-                f"There is no option {name!r}" + (f". Did you mean {close[0]!r}?" if close else "")
-            )
-
-
-def describe_settings(settings: Settings) -> dict[str, Any]:
+def stored_settings(options: FitOptions, settings: Settings) -> dict[str, Any]:
     """As plain JSON. The user's own code cannot be stored, so it is only named."""
-    values = {name: getattr(settings, name) for name in _SETTINGS}
+    values = {name: getattr(settings, name, getattr(options, name)) for name in _SETTINGS}
     for name in own_code(settings):
         values[name] = {"own": getattr(values[name], "name", type(values[name]).__name__)}
     if guideline := settings.guideline:
         values["guideline"] = {"path": guideline.path, "text": guideline.text}
-    return json.loads(json.dumps(values, default=_plain))
+    return as_json(values)
 
 
 def own_code(settings: Settings) -> list[str]:
@@ -73,25 +64,63 @@ def own_code(settings: Settings) -> list[str]:
     return [name for name in _CODE if not isinstance(getattr(settings, name), str | None)]
 
 
-def repeat_options(
+def stored_options(
     layout: Layout, settings: Mapping[str, Any], overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The keywords that repeat a stored run."""
+    """The keywords of a stored run, exactly as it had them."""
     for name in _CODE:
         if isinstance(settings.get(name), dict) and name not in overrides:
             raise FixyError(
                 f"The run used your own {name} ({settings[name]['own']}). Pass it again as {name}="
             )
+    return {**_reading(layout), **settings, **overrides}
+
+
+def repeat_options(
+    layout: Layout, settings: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The keywords that repeat a stored run, with any edits to its guideline since."""
     if (guideline := settings.get("guideline")) and Path(guideline["path"]).is_file():
-        settings = {**settings, "guideline": guideline["path"]}  # with any edits since
-    reading = {name: getattr(layout, name) for name in _LAYOUT}
-    sources = {"pred_field": layout.pred_fields, "label_field": layout.label_field}
-    return {**sources, **reading, **settings, **overrides}
+        settings = {**settings, "guideline": guideline["path"]}
+    return stored_options(layout, settings, overrides)
 
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    return sorted(value) if isinstance(value, set | frozenset) else list(value)
+def earlier_answers(samples: SampleCollection, key: str) -> dict[str, Any]:
+    """The options of the audit under this key as text, to prefill a form or a command. Empty without one."""
+    run = find_run(samples, key)
+    if run is None or run.task == ASSERTIONS_TASK:
+        return {}
+    return AuditOptions.as_text(_reading(Layout.from_dict(run.layout)) | run.settings)
+
+
+def guess_fields(samples: SampleCollection, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The likely fields. One that is chosen as labels is not guessed as predictions, nor the reverse."""
+    guess = guess_layout(samples)
+    return {name: getattr(guess, name) for name in FIELDS[2:]} | {
+        "label_field": None if guess.label_field in chosen.get("pred_field", ()) else guess.label_field,
+        "pred_field": [field for field in guess.pred_fields if field != chosen.get("label_field")],
+    }
+
+
+def takes(*models: type[Options]) -> Callable[[Function], Function]:
+    """Spells out a function's `**options` in its signature and its help."""
+
+    def spell_out(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *own, rest = signature.parameters.values()
+        options = {name: each for model in models for name, each in model.described().items()}
+        more = [
+            inspect.Parameter(name, rest.KEYWORD_ONLY, default=each.default)
+            for name, each in options.items()
+            if name not in signature.parameters
+        ]
+        function.__signature__ = signature.replace(parameters=[*own, *more])  # type: ignore[attr-defined]
+        lines = [f"    {name}: {each.help}" for name, each in options.items()]
+        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Options:", *lines])
+        return function
+
+    return spell_out
+
+
+def _reading(layout: Layout) -> dict[str, Any]:
+    return {"pred_field": list(layout.pred_fields), **{name: getattr(layout, name) for name in _LAYOUT}}

@@ -17,15 +17,16 @@ from ..dataset.reading.planning import plan_one_scene, plan_scenes
 from ..dataset.reading.target import find_target, plan_target
 from ..dataset.runs import RunRecord, load_model_json, load_view
 from ..engine import Model, Settings, compile_graph
-from ..errors import FixyError
+from ..errors import FixyError, Job
 from ..loa import FactorGraph
+from ..options import AssertionOptions, ReadingOptions
 from ..scene import Finding
 from .findings import Findings
 from .learning import read_pieces
-from .options import FOR_ASSERTIONS, contents_for, repeat_options, split_options
+from .options import ASSERTIONS_TASK, contents_for, repeat_options, split_options
 from .summary import Summary
 
-ASSERTIONS_TASK = "assertions"
+FOR_ASSERTIONS = [n for n in AssertionOptions.model_fields if n not in ReadingOptions.model_fields]
 
 _GROUPINGS = {"class": "label", "scene": "scene", "kind": "kind"}
 
@@ -81,13 +82,19 @@ class Results:
 
         After relabeling, `changed_only=True` keeps the model and redoes only the scenes that changed.
         """
+        progress = overrides.pop("progress", None)
+        return self.repeat(**overrides).run(progress)
+
+    def repeat(self, **overrides: Any) -> Any:
+        """`rerun` as an `Audit`, whose steps the caller takes."""
         if self.task == ASSERTIONS_TASK:
-            raise FixyError(f"The key {self.key!r} holds a run of assertions. Repeat it with run_assertions")
+            raise FixyError(
+                f"The key {self.key!r} holds assertions. Repeat them with ", Job("run_assertions")
+            )
         options = repeat_options(self.layout, self.record.settings, overrides)
-        if self.record.given_model and not overrides.get("changed_only"):
-            options.setdefault("model", self.model)
-        progress, view = options.pop("progress", None), load_view(self.samples, self.key)
-        return self._driver(view, **{"key": self.key, **options}).run(progress)
+        if "model" in overrides and overrides["model"] is None and not overrides.get("changed_only"):
+            options["relearn"] = True
+        return self._driver(load_view(self.samples, self.key), **{"key": self.key, **options})
 
     def graph(self, scene: str, kind: str, **overrides: Any) -> FactorGraph:
         """The factor graph of one kind's rule over a scene as it is now. Pass your own `spec` again."""

@@ -8,7 +8,7 @@ from ..dataset.names import RunFields
 from ..dataset.review.fields import count_verdicts, delete_review
 from ..dataset.review.spot_checks import delete_draws
 from ..dataset.runs import dataset_of, has_fields, list_runs, load_run
-from ..errors import FixyError
+from ..errors import FixyError, Mention, pass_option
 from .audit import Audit
 from .results import Results
 
@@ -22,7 +22,9 @@ def load_results(samples: SampleCollection, key: str = "fixy", allow_incomplete:
     if not record.complete and not allow_incomplete:
         raise FixyError(
             f"The run {key!r} is incomplete: it is still going, or was stopped part-way. Run it again on the "
-            "same view or the whole dataset; changed_only=True keeps what was done"
+            "same view or the whole dataset; ",
+            Mention("changed_only", True),
+            " keeps what was done",
         )
     if not has_fields(samples, [names.findings, names.queue_score]) and record.complete:
         raise FixyError(
@@ -48,8 +50,10 @@ def delete_results(samples: SampleCollection, key: str = "fixy", verdicts: str |
         held = count_verdicts(dataset, key)
         if held and verdicts is None:
             raise FixyError(
-                f"The run {key!r} holds auditors' verdicts ({held:,}). "
-                'Pass verdicts="keep" to leave them for a later run, or verdicts="delete"'
+                f"The run {key!r} holds auditors' verdicts ({held:,}). ",
+                pass_option("verdicts", "keep"),
+                " to leave them for a later run, or ",
+                pass_option("verdicts", "delete"),
             )
         if not held or verdicts == "delete":
             _delete_verdicts(dataset, key)

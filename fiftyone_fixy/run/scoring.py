@@ -9,7 +9,7 @@ from .. import __version__
 from ..dataset.claims import Claim
 from ..dataset.connection import Address
 from ..dataset.reading import ScenePlan, StoredScene, read_scene
-from ..dataset.stamps import is_stamped, scene_stamp
+from ..dataset.stamps import is_stamped, scene_stamp, with_counts
 from ..errors import FixyError
 from ..scene import Scene, SceneResult
 
@@ -73,7 +73,9 @@ class SceneJob:
             with _SCORING:
                 result = self.score(stored.scene)
             self.claim.check(collection.database)
-            skipped = self.write(collection, stored, result, stamp)
+            skipped = self.write(
+                collection, stored, result, with_counts(stamp, stored.counts + result.counts)
+            )
             if not skipped:
                 break
         assert stored is not None

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..errors import Message
 from ..phrases import counted
 
 
@@ -23,12 +24,17 @@ class Summary:
         return {name: dict(v) if isinstance(v, dict) else v for name, v in vars(self).items()}
 
     def __str__(self) -> str:
+        return str(self.message)
+
+    @property
+    def message(self) -> Message:
         kinds = sorted(self.findings.items(), key=lambda item: (-item[1], item[0]))
         by_kind = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
         boxes, samples = counted(self.boxes, "box", "boxes"), counted(self.samples, "sample")
         scored = f"Scored {boxes} in {samples} of {counted(self.scenes, 'scene')} in {self.seconds:.1f} s."
         found = counted(sum(self.findings.values()), "finding") + (f": {by_kind}." if kinds else ".")
-        return "\n- ".join([f"{scored}\n{found}", *self.notes, *count_notes(sorted(self.counts.items()))])
+        counts = count_notes(sorted(self.counts.items()))
+        return Message.joined("\n- ", [f"{scored}\n{found}", *self.notes, *counts])
 
 
 def count_notes(counts: Iterable[tuple[str, int]]) -> list[str]:

@@ -6,14 +6,13 @@ from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from numbers import Integral
 from typing import Any, TypeVar
 
 from joblib import cpu_count
 from joblib.externals import loky
 
 from ..dataset.reading import Plan
-from ..errors import FixyError
+from ..errors import FixyError, Mention
 from .learning import read_pieces
 from .scoring import Tally
 
@@ -59,8 +58,9 @@ class Pool:
                 yield from (future.result() for future in done)
         except self.deaths as error:
             raise FixyError(
-                "A worker died, perhaps for lack of memory, so the run is incomplete. "
-                "Run again with changed_only=True to finish it"
+                "A worker died, perhaps for lack of memory, so the run is incomplete. Run again with ",
+                Mention("changed_only", True),
+                " to finish it",
             ) from error
         finally:
             if not isinstance(self.executor, loky.ProcessPoolExecutor):  # which ends its own
@@ -76,16 +76,10 @@ class Workers:
     dask: Any = None
 
     def __post_init__(self) -> None:
-        if self.num_workers is not None and (
-            not isinstance(self.num_workers, Integral) or self.num_workers < 1
-        ):
-            raise FixyError(f"num_workers must be 1 or more, or None, not {self.num_workers!r}")
         if self.dask is None:
             return
-        if self.num_workers is not None:
-            raise FixyError("Pass num_workers for local processes or dask for a cluster, not both")
         if not isinstance(self.dask, str | _distributed().Client) or not self.dask:
-            raise FixyError(f"dask must be a distributed.Client or a scheduler's address, not {self.dask!r}")
+            raise FixyError(Mention("dask"), f" must be a Client or a scheduler's address, not {self.dask!r}")
 
     @contextmanager
     def start(self, plan: Plan, own_code: bool) -> Iterator[Pool]:

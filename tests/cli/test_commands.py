@@ -98,6 +98,21 @@ def test_options_reach_the_run_and_changed_only_repeats_them(run, small_demo, tm
     assert record.settings["classes"] is None
 
 
+def test_a_given_model_stays_until_the_user_asks_to_learn_afresh(run, small_demo, tmp_path):
+    def is_given_after(*options):
+        run("audit", small_demo.name, *options)
+        return fixy.load_results(small_demo).record.given_model
+
+    assert not is_given_after("--save-model", tmp_path / "model.json")
+    assert is_given_after("--model", tmp_path / "model.json")
+    assert is_given_after()
+    assert fixy.compute_fixy(small_demo, progress=False, **FIELDS).record.given_model
+    assert "--relearn" in run("audit", small_demo.name, "--class-map", "car=truck", status=1).err
+    with pytest.raises(fixy.FixyError, match="relearn"):  # a view's clone has no model
+        fixy.compute_fixy(small_demo.limit(99).clone(f"{small_demo.name}-copy"), **FIELDS)
+    assert not is_given_after("--relearn")
+
+
 def test_a_second_audit_reads_the_dataset_as_the_first_did(run, small_demo):
     def layout_after(*options):
         run("audit", small_demo.name, *options)
@@ -138,14 +153,14 @@ def test_user_errors_are_one_message(run, small_demo, tmp_path):
     name = small_demo.name
     cases = {
         "no dataset '[red]x'. Datasets: ": ["audit", "[red]x"],
-        "'nowhere'": ["audit", name, "--label-field", "nowhere"],
+        "--label-field nowhere": ["audit", name, "--label-field", "nowhere"],
         "no saved view 'v'": ["audit", name, "--view", "v"],
         "NAME=VALUE": ["audit", name, "--where", "scene"],
         "type int, not 'x'": ["audit", name, "--where", "frame=x"],
         "'pose' is not one": ["audit", name, "--where", "pose=x"],
         "no samples": ["audit", name, "--where", "scene=x", "--fail-above", 0.5],
-        "corners in metres": ["audit", name, "--region", "1 2 3"],
-        "task must be": ["audit", name, "--task", "x"],
+        "--region takes corners": ["audit", name, "--region", "1 2 3"],
+        "--task must be": ["audit", name, "--task", "x"],
         "No installed package offers 'mine'": ["audit", name, "--spec", "mine"],
         "--fail-above": ["audit", name, "--allow", 1],
         "there is no folder": ["audit", name, "--save-model", tmp_path / "no" / "model.json"],

@@ -95,6 +95,16 @@ def test_a_view_of_camera_images_is_refused(dataset_name):
         plan(dataset.select_group_slices("camera"))
 
 
+def test_a_cameras_boxes_are_refused_as_a_source(dataset_name):
+    samples = with_cameras(frames())
+    for sample in samples:
+        sample["on_images"] = detections(box(**FLAT)) if sample["group"]["name"] == "camera" else None
+    dataset = store(dataset_name, samples, slices={"camera": "image", "lidar": "3d"})
+    for options in ({"label_field": "on_images"}, {"pred_fields": "on_images"}):
+        with pytest.raises(FixyError, match="'on_images' has boxes in the slice 'camera'"):
+            plan(dataset, **options)
+
+
 def test_two_slices_with_boxes_need_a_choice(dataset_name):
     samples = with_cameras(frames(), "front") + with_cameras(frames(), "rear")
     dataset = store(dataset_name, samples, slices={"camera": "image", "front": "point-cloud", "rear": "3d"})

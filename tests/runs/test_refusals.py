@@ -36,7 +36,7 @@ def shared(database):
         ({"max_range": 5}, "Did you mean 'max_range_m'"),
         ({"key": "a.b"}, "cannot prefix"),
         ({"key": "$x"}, "cannot prefix"),
-        ({"key": None}, "cannot prefix"),
+        ({"key": None}, "key must be"),
         ({"key": "taken_queue"}, "would overwrite 'taken_queue_score'"),
         ({"key": "taken", "task": "predictions"}, "holds a run with task='labels'"),
         ({"key": "taken", "pred_field": None}, "holds a run with pred_field"),

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from numbers import Real
 from typing import Any
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, pass_option
 from ...geometry import NDArrayBool, NDArrayFloat
 from ...scene import Source
 
@@ -44,7 +44,7 @@ class Layout:
         self._check_names()
         self._check_clock()
         if self.in_world not in (None, True, False):
-            raise FixyError(f"in_world must be True, False or None, not {self.in_world!r}")
+            raise FixyError(Mention("in_world"), f" must be True, False or None, not {self.in_world!r}")
 
     @property
     def sources(self) -> tuple[Source, ...]:
@@ -72,19 +72,28 @@ class Layout:
         fields = [source.field for source in self.sources]
         if twice := [field for field in fields if fields.count(field) > 1]:
             raise FixyError(
-                f"The field {twice[0]!r} is given twice in label_field and pred_field. "
-                "To check labels on their own, pass pred_field=None."
+                f"The field {twice[0]!r} is given twice as labels or predictions. "
+                "To check labels on their own, ",
+                pass_option("pred_field", None),
+                ".",
             )
 
     def _check_clock(self) -> None:
         if self.time_unit not in (None, *TIME_UNITS):
-            raise FixyError(f"time_unit must be one of {TIME_UNITS}, not {self.time_unit!r}")
+            raise FixyError(Mention("time_unit"), f" must be one of {TIME_UNITS}, not {self.time_unit!r}")
         if self.fps is None:
             return
         if not isinstance(self.fps, Real) or not 0 < float(self.fps) < math.inf:
-            raise FixyError(f"fps must be a positive number of frames a second, not {self.fps!r}")
+            raise FixyError(
+                Mention("fps"), f" must be a positive number of frames a second, not {self.fps!r}"
+            )
         if self.time_unit:
-            raise FixyError("Pass time_unit for timestamps or fps for frame numbers, not both")
+            raise FixyError(
+                pass_option("time_unit"),
+                " for timestamps or ",
+                Mention("fps"),
+                " for frame numbers, not both",
+            )
         object.__setattr__(self, "fps", float(self.fps))
 
 
@@ -104,10 +113,10 @@ class Contents:
 
     def __post_init__(self) -> None:
         for name in self.attributes:
-            _check_name("Each of the attributes", name, _ATTRIBUTE)
+            _check_name("attributes", name, _ATTRIBUTE)
         floor = self.min_confidence
         if floor is not None and not (isinstance(floor, Real) and math.isfinite(floor)):
-            raise FixyError(f"min_confidence must be a number or None, not {floor!r}")
+            raise FixyError(Mention("min_confidence"), f" must be a number or None, not {floor!r}")
 
     def is_weak(self, confidence: NDArrayFloat) -> NDArrayBool:
         return confidence < (-math.inf if self.min_confidence is None else self.min_confidence)
@@ -123,4 +132,4 @@ class Contents:
 def _check_name(argument: str, name: Any, pattern: re.Pattern[str]) -> None:
     if not isinstance(name, str) or not pattern.fullmatch(name):
         kind = "a field" if pattern is _FIELD_PATH else "an attribute"
-        raise FixyError(f"{argument} must be the name of {kind}, not {name!r}")
+        raise FixyError(Mention(argument), f" must be the name of {kind}, not {name!r}")

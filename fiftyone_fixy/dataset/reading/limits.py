@@ -1,5 +1,6 @@
 """The sizes past which a scene is refused, far above those of any real drive."""
 
+from ...errors import Message, pass_option
 from .plan import ScenePlan
 
 MAX_SCENE_FRAMES = 200_000
@@ -8,7 +9,9 @@ MAX_FRAME_BOXES = 10_000
 
 
 def too_long(name: str, limit: int, what: str) -> str:
-    return f"Scene {name!r} is past the limit of {limit:,} {what}. Pass a scene_field that splits it."
+    return Message(
+        f"Scene {name!r} is past the limit of {limit:,} {what}. ", pass_option("scene_field"), " to split it."
+    )
 
 
 def excess(scene: ScenePlan) -> str | None:

@@ -12,7 +12,7 @@ import numpy as np
 from bson import ObjectId, json_util
 from pymongo.collection import Collection
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, pass_option
 from ...geometry import NDArrayFloat
 from . import limits
 from .layout import TICKS_PER_SECOND, Contents, Layout
@@ -134,8 +134,13 @@ class Listing:
             if self.layout.has_scenes and self.strict:
                 raise FixyError(
                     f"In scene {name!r}, {len(rows)} samples share {len(set(ticks))} values of "
-                    f"{self.layout.time_field!r}. Pass a scene_field that tells the drives apart, "
-                    "or a finer time_field, such as frame numbers with fps."
+                    f"{self.layout.time_field!r}. ",
+                    pass_option("scene_field"),
+                    " to tell the drives apart, or a finer ",
+                    Mention("time_field"),
+                    ", such as frame numbers with ",
+                    Mention("fps"),
+                    ".",
                 )
             for number, start in enumerate(range(0, len(rows), BATCH_FRAMES), 1):
                 yield self._batch(f"frames {number}", rows[start : start + BATCH_FRAMES])

@@ -5,7 +5,7 @@ import re
 import fiftyone as fo
 import numpy as np
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, Message, pass_option
 from .layout import Layout
 from .plan import ScenePlan
 from .schema import holds_time
@@ -40,19 +40,22 @@ def check_not_swapped(layout: Layout, boxes: dict[str, list[Document]]) -> list[
         """1 for a detector's output, -1 for labels, and 0 for neither or both."""
         return bool(best_named([field], PREDICTION_NAMES)) - bool(best_named([field], LABEL_NAMES))
 
-    labels, notes = layout.label_field, []
+    labels, notes = layout.label_field, list[str]()
     for predictions in layout.pred_fields:
         if not (labels and boxes[labels] and boxes[predictions]):
             continue
-        given = f"label_field={labels!r} and pred_field={predictions!r}"
+        given = Message(Mention("label_field", labels), " and ", Mention("pred_field", predictions))
         by_names = named_like(labels) - named_like(predictions)
         if by_names == 2 and not scored(predictions):
             raise FixyError(
-                f"{given} look swapped: {labels!r} is named like a detector's output, and {predictions!r} "
-                'like labels. Swap them. To rank a detector\'s own mistakes, also pass task="predictions".'
+                given,
+                f" look swapped: {labels!r} is named like a detector's output, and {predictions!r} "
+                "like labels. Swap them. To rank a detector's own mistakes, also ",
+                pass_option("task", "predictions"),
+                ".",
             )
         if scored(labels) and (by_names == 2 or (by_names >= 0 and not scored(predictions))):
-            notes.append(f"{given} may be swapped, going by their names and confidences.")
+            notes.append(Message(given, " may be swapped, going by their names and confidences."))
     return notes
 
 
@@ -68,6 +71,9 @@ def check_scene_field(dataset: fo.Dataset, layout: Layout, scenes: list[ScenePla
         counts_frames = 0 < step_s <= _LONGEST_FRAME_STEP_S and not (within < 2 * step_s).any()
     if counts_frames:
         raise FixyError(
-            f"scene_field={field!r} holds each frame's number or time, so no object could be followed. "
-            "Pass the field that names each drive, or scene_field=None for a single drive."
+            Mention("scene_field", field),
+            " holds each frame's number or time, so no object could be followed. "
+            "Choose the field that names each drive, or ",
+            pass_option("scene_field", None),
+            " for a single drive.",
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import fiftyone as fo
 from bson import ObjectId
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, Message, pass_option
 from .layout import Contents, Layout
 from .limits import excess
 from .listing import NO_SCENE, NO_TIME, Listing
@@ -100,8 +100,10 @@ def _check_frames(plan: Plan, whole_dataset_name: str | None) -> None:
     for argument, lacking in (("scene_field", NO_SCENE), ("time_field", NO_TIME)):
         if plan.counts[lacking] == plan.n_samples:
             raise FixyError(
-                f"{argument}={getattr(layout, argument)!r} is empty on every sample. "
-                f"Pass another field, or {argument}=None to check each frame on its own."
+                Mention(argument, getattr(layout, argument)),
+                " is empty on every sample. Choose another field, or ",
+                pass_option(argument, None),
+                " to check each frame on its own.",
             )
     for scene in plan.scenes:
         if problem := excess(scene):
@@ -112,8 +114,15 @@ def _order_notes(plan: Plan) -> list[str]:
     layout = plan.layout
     if not any(scene.sequential for scene in plan.scenes):
         given = {"scene_field": layout.has_scenes, "time_field": layout.time_field}
-        if lacking := " and ".join(argument for argument, value in given.items() if not value):
-            return [f"Only the per-frame checks ran. Pass {lacking} to follow objects across frames."]
+        if lacking := [pass_option(argument) for argument, value in given.items() if not value]:
+            advice = Message.joined(" and ", lacking)
+            return [Message("Only the per-frame checks ran. ", advice, " to follow objects across frames.")]
     elif not layout.has_scenes:
-        return [f"No scene_field: long pauses in {layout.time_field!r} were taken to separate the drives."]
+        return [
+            Message(
+                "No ",
+                Mention("scene_field"),
+                f": long pauses in {layout.time_field!r} were taken to separate the drives.",
+            )
+        ]
     return []

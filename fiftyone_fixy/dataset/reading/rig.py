@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import FixyError
+from ...errors import FixyError, pass_option
 from ...geometry import SE3, NDArrayFloat
 from .poses import WORLD_NAMES, Link, Route, Transforms, between, compose, parse_link, routes_from
 from .values import Document, dig, numbers
@@ -151,8 +151,9 @@ class Rig:
         likely = [name for name in mounted if LIDAR_NAME.search(name)] or mounted or [vehicle]
         if len(likely) > 1:
             raise FixyError(
-                f"The poses in {self.pose_field!r} place {vehicle!r}, which carries {sorted(likely)}. "
-                "Pass sensor_frame to say which of these frames the boxes are in."
+                f"The poses in {self.pose_field!r} place {vehicle!r}, which carries {sorted(likely)}. ",
+                pass_option("sensor_frame"),
+                " to say which of these frames the boxes are in.",
             )
         return likely[0]
 

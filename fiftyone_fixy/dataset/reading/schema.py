@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import fiftyone as fo
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, pass_option
 from ..names import MARK
 from .layout import Layout
 from .poses import parse_link
@@ -66,7 +66,13 @@ def original_boxes(dataset: fo.Dataset) -> list[str]:
 
 def check_fields(dataset: fo.Dataset, layout: Layout, boxes_3d: bool) -> None:
     if boxes_3d and not layout.sources:
-        raise FixyError("There are no boxes to read: pass label_field, pred_field or both")
+        raise FixyError(
+            "There are no boxes to read: ",
+            pass_option("label_field"),
+            ", ",
+            Mention("pred_field"),
+            " or both",
+        )
     for source in layout.sources:
         argument = "label_field" if source.human else "pred_field"
         _check(dataset, argument, source.field, holds_boxes if boxes_3d else lambda _: True, "Detections")
@@ -74,7 +80,9 @@ def check_fields(dataset: fo.Dataset, layout: Layout, boxes_3d: bool) -> None:
     _check(dataset, "time_field", layout.time_field, holds_scene, "timestamps or frame numbers")
     _check(dataset, "pose_field", layout.pose_field, holds_pose, "StaticTransforms or 4x4 matrices")
     if layout.fps and not layout.time_field:
-        raise FixyError("fps needs time_field, the field that holds the frame numbers")
+        raise FixyError(
+            Mention("fps"), " needs ", Mention("time_field"), ", the field that holds the frame numbers"
+        )
 
 
 def choose_slice(view: fo.DatasetView, layout: Layout, boxes_3d: bool) -> str | None:
@@ -82,11 +90,15 @@ def choose_slice(view: fo.DatasetView, layout: Layout, boxes_3d: bool) -> str | 
     dataset = view._dataset
     if not dataset.group_field:
         if layout.group_slice is not None:
-            raise FixyError(f"group_slice={layout.group_slice!r} was given, but the dataset is not grouped")
+            raise FixyError(
+                Mention("group_slice", layout.group_slice), " was given, but the dataset is not grouped"
+            )
         return None
     if layout.group_slice is not None:
         if layout.group_slice not in dataset.group_slices:
-            raise FixyError(f"group_slice must be one of {dataset.group_slices}, not {layout.group_slice!r}")
+            raise FixyError(
+                Mention("group_slice"), f" must be one of {dataset.group_slices}, not {layout.group_slice!r}"
+            )
         return layout.group_slice
     offered = _slices_in(view)
     if not boxes_3d:
@@ -100,7 +112,9 @@ def choose_slice(view: fo.DatasetView, layout: Layout, boxes_3d: bool) -> str | 
         return view.group_slice
     slices = [name for name in slices if LIDAR_NAME.search(name)] or slices
     if len(slices) > 1:
-        raise FixyError(f"The slices {slices} all hold boxes. Pass group_slice to choose one.")
+        raise FixyError(
+            f"The slices {slices} all hold boxes. ", pass_option("group_slice"), " to choose one."
+        )
     return slices[0]
 
 
@@ -155,7 +169,9 @@ def _check(
     )
     others = fields_that(dataset, holds_time if argument == "time_field" else suits)
     advice = f"Fields that could serve: {', '.join(others)}." if others else f"No field holds {wanted}."
-    raise FixyError(f"{argument}={path!r}: {problem}. {advice} Pass {argument}=None to do without.")
+    raise FixyError(
+        Mention(argument, path), f": {problem}. {advice} ", pass_option(argument, None), " to do without."
+    )
 
 
 def _embeds(field: fo.Field | None, kind: type) -> bool:

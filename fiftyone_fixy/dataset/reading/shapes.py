@@ -90,6 +90,12 @@ def is_2d(detection: Document) -> bool:
     return not detection.get("location") and not detection.get("dimensions")
 
 
+def in_image(detection: Document) -> bool:
+    """KITTI's image boxes also carry a place and size in the camera's axes, but no cuboid's rotation."""
+    turned = detection.get("rotation") or detection.get("quaternion")
+    return is_2d(detection) or bool(detection.get("bounding_box") and not turned)
+
+
 def is_quaternion(quaternions: NDArrayFloat) -> NDArrayBool:
     largest = np.abs(quaternions).max(axis=1)
     return (largest > 1e-6) & (largest < 1e6)

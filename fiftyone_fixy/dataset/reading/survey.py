@@ -6,7 +6,7 @@ import numpy as np
 from bson import ObjectId
 from pymongo.collection import Collection
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, Message, pass_option
 from ...geometry import HEIGHT, NDArrayBool, NDArrayFloat, Y, Z, ground_position, transform_boxes
 from .boxes import box_paths
 from .documents import fetch_by_id, labels_of
@@ -15,7 +15,7 @@ from .mixups import check_not_swapped
 from .plan import ScenePlan
 from .rig import Rig
 from .scenes import BEYOND_LIDAR_M
-from .shapes import is_2d, read_shapes
+from .shapes import in_image, is_2d, read_shapes
 from .values import Document, attribute, column, dig, vectors
 
 PAIRS = 16
@@ -73,15 +73,26 @@ def survey(
     poses = rig.poses(documents)
     if rig.pose_field and np.isnan(poses).all() and any(dig(d, rig.pose_field) for d in documents):
         raise FixyError(
-            f"pose_field={rig.pose_field!r} holds no rigid transforms. "
-            "It must hold StaticTransforms or 4x4 matrices, from the boxes' frame to the world."
+            Mention("pose_field", rig.pose_field),
+            " holds no rigid transforms. "
+            "It must hold StaticTransforms or 4x4 matrices, from the boxes' frame to the world.",
         )
     in_world = layout.in_world
     if in_world is None and (in_world := _in_world(glimpses, poses)):
-        notes.append("The boxes appear to be in world coordinates. Pass in_world=False if they are not.")
+        notes.append(
+            Message(
+                "The boxes appear to be in world coordinates. ",
+                pass_option("in_world", False),
+                " if they are not.",
+            )
+        )
     if not rig.pose_field and not in_world and any(scene.sequential for scene in scenes):
         notes.append(
-            "No poses: motion was measured relative to the sensor. Pass pose_field if there are any."
+            Message(
+                "No poses: motion was measured relative to the sensor. ",
+                pass_option("pose_field"),
+                " if there are any.",
+            )
         )
     return replace(layout, in_world=in_world, sensor_frame=rig.sensor_frame), notes
 
@@ -134,22 +145,43 @@ def _check_boxes(collection: Collection, scenes: list[ScenePlan]) -> list[str]:
         frames = _spread(scenes, [scene.box_counts[:, n] > 0 for scene in scenes], PAIRS)
         boxes = [box for d in _fetch(collection, frames) for box in labels_of(d, source.field) or ()]
         seen[source.field] = boxes
+        named = Mention("label_field" if source.human else "pred_field", source.field)
+        _check_slice(collection, scenes[0].rig, named, boxes)
         if not boxes:
             notes.append(f"The field {source.field!r} holds no boxes in these scenes.")
             continue
-        argument = "label_field" if source.human else "pred_field"
-        _check_3d(collection, f"{argument}={source.field!r}", source.field, boxes)
+        _check_3d(collection, named, source.field, boxes)
         if layout.id_attr and not has_id_attr:
             has_id_attr = any(value is not None for value in attribute(boxes, layout.id_attr))
             has_id_attr = has_id_attr or _any_box(collection, source.field, {layout.id_attr: {"$ne": None}})
     if layout.id_attr and not has_id_attr:
         raise FixyError(
-            f"id_attr={layout.id_attr!r}: no box has that attribute. Pass id_attr=None to infer ids."
+            Mention("id_attr", layout.id_attr),
+            ": no box has that attribute. ",
+            pass_option("id_attr", None),
+            " to infer ids.",
         )
     return notes + check_not_swapped(layout, seen)
 
 
-def _check_3d(collection: Collection, named: str, field: str, boxes: list[Document]) -> None:
+def _check_slice(collection: Collection, rig: Rig, named: Mention, boxes: list[Document]) -> None:
+    """A camera's boxes are in another slice than the 3D ones, so they would pass for no labels at all."""
+    if not rig.group_field:
+        return
+    if boxes and rig.group_slice in rig.cameras and all(map(in_image, boxes)):
+        raise FixyError(named, f" holds 2D boxes in the slice {rig.group_slice!r}. Fixy needs 3D boxes.")
+    name, boxed = f"{rig.group_field}.name", {f"{named.value}.detections.0": {"$exists": True}}
+    if boxes or collection.find_one(boxed | {name: rig.group_slice}, ["_id"]):
+        return
+    if elsewhere := collection.find_one(boxed, [name]):
+        raise FixyError(
+            named,
+            f" has boxes in the slice {dig(elsewhere, name)!r}, and none in {rig.group_slice!r}, "
+            "which is audited. Choose a field of 3D boxes in that slice.",
+        )
+
+
+def _check_3d(collection: Collection, named: Mention, field: str, boxes: list[Document]) -> None:
     shapes, usable = read_shapes(boxes)
     sized = {
         "location.2": {"$type": "number"},
@@ -160,19 +192,21 @@ def _check_3d(collection: Collection, named: str, field: str, boxes: list[Docume
     if not usable.any() and not _any_box(collection, field, sized):
         problem = "only 2D boxes" if all(map(is_2d, boxes)) else "no usable 3D boxes"
         raise FixyError(
-            f"{named} holds {problem}. Each box needs a 3D location and positive dimensions, "
-            "and its rotation, if any, must be three angles."
+            named,
+            f" holds {problem}. Each box needs a 3D location and positive dimensions, "
+            "and its rotation, if any, must be three angles.",
         )
     if usable.any() and (height := np.median(shapes[usable, HEIGHT])) > MAX_USUAL_HEIGHT_M:
         raise FixyError(
-            f"{named} holds boxes that are usually {height:.0f} high. Fixy needs sizes in metres."
+            named, f" holds boxes that are usually {height:.0f} high. Fixy needs sizes in metres."
         )
     angles = vectors(column(boxes, "rotation"), 3, absent=0)[usable]
     about_y = (np.abs(angles[:, 1]) > 0.2) & (angles[:, 0] == 0) & (angles[:, 2] == 0)
     if 2 * about_y.sum() > len(about_y) and np.ptp(shapes[usable, Z]) > 2 * np.ptp(shapes[usable, Y]):
         raise FixyError(
-            f"{named} holds boxes that turn about the y axis, as in a camera's coordinates. "
-            "Fixy needs coordinates in which z points up."
+            named,
+            " holds boxes that turn about the y axis, as in a camera's coordinates. "
+            "Fixy needs coordinates in which z points up.",
         )
 
 
@@ -187,8 +221,9 @@ def _settle_sensor(rig: Rig, glimpses: _Glimpses, notes: list[str]) -> Rig:
     frames = next(filter(None, map(rig.frames, glimpses.documents)), None)
     if frames and rig.sensor_frame is not None and rig.sensor_frame not in frames:
         raise FixyError(
-            f"sensor_frame={rig.sensor_frame!r}: no transforms lead from it to {rig.pose_field!r}. "
-            f"Frames that do: {[name for name in frames if name]}."
+            Mention("sensor_frame", rig.sensor_frame),
+            f": no transforms lead from it to {rig.pose_field!r}. "
+            f"Frames that do: {[name for name in frames if name]}.",
         )
     if not frames or len(frames) == 1 or rig.sensor_frame is not None:
         return rig
@@ -196,7 +231,11 @@ def _settle_sensor(rig: Rig, glimpses: _Glimpses, notes: list[str]) -> Rig:
     shares = [glimpses.still_share(option.poses(glimpses.documents)) for option in (suggested, other)]
     rig = other if _clearly_stiller(shares[1], shares[0]) else suggested
     notes.append(
-        f"Took the boxes to be in the frame {rig.sensor_frame!r}. Pass sensor_frame if they are not."
+        Message(
+            f"Took the boxes to be in the frame {rig.sensor_frame!r}. ",
+            pass_option("sensor_frame"),
+            " if they are not.",
+        )
     )
     return rig
 

@@ -7,7 +7,7 @@ import fiftyone as fo
 from fiftyone.core.collections import SampleCollection
 from pymongo.collection import Collection
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, pass_option
 from ..names import MARK
 from .cameras import check_calibration
 from .layout import FRAMES, Contents, Layout
@@ -84,16 +84,20 @@ def _find_camera(lidar: Target, field: str, group_slice: str | None) -> Target:
     dataset = lidar.dataset
     images = slices_of(dataset, "image")
     if lidar.contents.dimensions != 3 or not images:
-        raise FixyError("camera_field needs 3D boxes in a grouped dataset that also has a slice of images")
+        raise FixyError(
+            Mention("camera_field"), " needs 3D boxes in a grouped dataset that also has a slice of images"
+        )
     if group_slice is None:
         known = images if field in dataset.get_field_schema() else []
         holding = [name for name in known if Target(dataset, field, name, Contents()).holds("_id")]
         if len(holding) > 1:
-            raise FixyError(f"The slices {holding} all hold {field!r}. Pass camera_slice to choose one")
+            raise FixyError(
+                f"The slices {holding} all hold {field!r}. ", pass_option("camera_slice"), " to choose one"
+            )
         group_slice = (holding or images)[0]
     camera = find_target(dataset, field, group_slice, "camera_field")
     if camera.contents.dimensions != 2:
-        raise FixyError(f"camera_field={field!r} must hold 2D detections")
+        raise FixyError(Mention("camera_field", field), " must hold 2D detections")
     return camera
 
 
@@ -122,8 +126,9 @@ def find_target(
     kind = _label_type(dataset.get_field(field)) if isinstance(field, str) else None
     if kind is None:
         raise FixyError(
-            f"{argument}={field!r} is not a field of detections or classifications. "
-            + (f"Fields that could serve: {', '.join(offered)}." if offered else "The dataset has none.")
+            Mention(argument, field),
+            " is not a field of detections or classifications. "
+            + (f"Fields that could serve: {', '.join(offered)}." if offered else "The dataset has none."),
         )
     Layout(pred_fields=field)  # refuses names that a query would misread
 
@@ -134,7 +139,7 @@ def find_target(
     target = next((each for each in targets if each.holds("_id")), None)
     if target is None:
         where = f" in the slice {group_slice!r}" if group_slice else ""
-        raise FixyError(f"{argument}={field!r} holds no labels{where}")
+        raise FixyError(Mention(argument, field), f" holds no labels{where}")
     if kind is not fo.Detections:
         return target
     media = (dataset.group_media_types or {}).get(target.group_slice, dataset.media_type)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, pass_option
 from ...geometry import NDArrayFloat, NDArrayInt
 from .layout import TICKS_PER_SECOND, Layout
 
@@ -91,14 +91,19 @@ def infer_unit(layout: Layout, example: Any, ticks: list[NDArrayFloat]) -> tuple
     field = layout.time_field
     if isinstance(example, datetime):
         if layout.fps:
-            raise FixyError(f"fps is for frame numbers, but time_field={field!r} holds dates")
+            raise FixyError(
+                Mention("fps"), " is for frame numbers, but ", Mention("time_field", field), " holds dates"
+            )
         return "s", []
     if layout.fps:
         return None, []
     if not isinstance(example, int | float):
         raise FixyError(
-            f"{field!r} puts the frames in order but does not say how far apart they are. "
-            "Pass fps, or a time_field of numbers or dates."
+            f"{field!r} puts the frames in order but does not say how far apart they are. ",
+            pass_option("fps"),
+            ", or a ",
+            Mention("time_field"),
+            " of numbers or dates.",
         )
     if layout.time_unit:
         return layout.time_unit, []
@@ -111,8 +116,12 @@ def infer_unit(layout: Layout, example: Any, ticks: list[NDArrayFloat]) -> tuple
     step = float(np.median(steps))
     if not as_date and _could_count_frames(field or "", example, step):
         raise FixyError(
-            f"time_field={field!r} goes up in steps of {step:g}, so it may hold frame numbers or times. "
-            "Pass fps for frame numbers, or time_unit for times."
+            Mention("time_field", field),
+            f" goes up in steps of {step:g}, so it may hold frame numbers or times. ",
+            pass_option("fps"),
+            " for frame numbers, or ",
+            Mention("time_unit"),
+            " for times.",
         )
     units = [
         unit
@@ -121,8 +130,12 @@ def infer_unit(layout: Layout, example: Any, ticks: list[NDArrayFloat]) -> tuple
     ]
     if len(units) != 1:
         raise FixyError(
-            f"time_field={field!r} goes up in steps of {step:g}, which does not settle its unit. "
-            f"Pass time_unit, one of {tuple(TICKS_PER_SECOND)}, or fps if it holds frame numbers."
+            Mention("time_field", field),
+            f" goes up in steps of {step:g}, which does not settle its unit. ",
+            pass_option("time_unit"),
+            f", one of {tuple(TICKS_PER_SECOND)}, or ",
+            Mention("fps"),
+            " if it holds frame numbers.",
         )
     rate = TICKS_PER_SECOND[units[0]] / step
     return units[0], [f"Read {field!r} as {_UNIT_NAMES[units[0]]}, which gives {rate:.3g} frames a second."]

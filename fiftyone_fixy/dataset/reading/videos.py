@@ -9,7 +9,7 @@ import fiftyone as fo
 import numpy as np
 from fiftyone.core.view import make_optimized_select_view
 
-from ...errors import FixyError
+from ...errors import FixyError, pass_option
 from .layout import Contents, Layout
 from .listing import frame_columns, plan_columns
 from .plan import Pipeline, Plan, ScenePlan, Video, ViewStages
@@ -37,8 +37,8 @@ def plan_videos(view: fo.DatasetView, layout: Layout, contents: Contents) -> Pla
         rate = fps or dig(video, "metadata.frame_rate")
         if not rate or not 0 < rate < math.inf:
             raise FixyError(
-                f"The frame rate of {video['filepath']!r} is not known. "
-                "Call dataset.compute_metadata(), or pass fps"
+                f"The frame rate of {video['filepath']!r} is not known. Call dataset.compute_metadata(), or ",
+                pass_option("fps"),
             )
         rows = list(frames.find({"_sample_id": video["_id"]}, columns, sort=[("frame_number", 1)]))
         stages, shown = ViewStages(edits), None
