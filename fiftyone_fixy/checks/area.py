@@ -1,5 +1,6 @@
 """Where the labellers were asked to label, learned from where they did."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import comb
@@ -9,7 +10,10 @@ from typing_extensions import Self
 
 from ..geometry import NDArrayBool, NDArrayFloat, ground_position, half_angle, wrap_angle
 from ..scene import NONE, TrackedScene
+from ..scene.counts import AuditCount
+from ..tracking.census import SURE_RANK
 from .label_tracks import label_tracks
+from .settings import Settings
 
 _STRAY_SHARE = 0.003  # of labels that lie outside all the same
 _SLACK_M = 1.5
@@ -18,6 +22,8 @@ _CONFIDENT_RANK = 0.35
 _UNLABELLED_SHARE = 0.8  # of the objects beyond a limit, for it to bind
 _CHANCE_ODDS = 500  # against just those outside being the ones missed, were objects missed at random
 _MARKING_OBJECTS = 3  # that must come near a limit to show where it is
+_UNMAPPED = "scenes without poses, or not named in map_region, so it could not apply"
+_OFF_THE_MAP = "scenes wholly outside map_region"
 _SIDES = ("range", "bearing", "+x", "-x", "+y", "-y")
 
 
@@ -102,6 +108,21 @@ class LabelledArea:
         return (
             [f"Labelling stops {where}: objects detected there are not reported as missing."] if where else []
         )
+
+
+def keep_to_what_is_asked(scene: TrackedScene, settings: Settings) -> Counter[str]:
+    """Adds the limits that the user stated to those that were inferred, and counts what the latter hide."""
+    on_the_map = settings.on_the_map(scene.scene, scene.frame, scene.shape)
+    asked = settings.asks_for(scene.shape, scene.has_viewpoint) & on_the_map
+    audited = np.array([settings.audits(name) for name in scene.classes] + [settings.classes is None])
+    bare = scene.leads & scene.usable & scene.labelled[scene.frame] & (scene.partner == NONE)
+    hidden = bare & ~(scene.rank < SURE_RANK) & audited[scene.columns["meant_class"]] & asked
+    counts: Counter[str] = Counter()
+    counts[AuditCount.SET_ASIDE] = int((hidden & scene.columns["unlabelled_area"]).sum())
+    counts[_UNMAPPED] = int(not all(region.applies_to(scene.scene) for region in settings.map_regions))
+    counts[_OFF_THE_MAP] = int(len(scene) > 0 and not on_the_map.any())
+    scene.columns["unlabelled_area"] |= ~asked
+    return +counts
 
 
 def _facing(bearing: NDArrayFloat) -> tuple[float, bool]:

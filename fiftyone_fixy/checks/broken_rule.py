@@ -9,6 +9,7 @@ from ..geometry import NDArrayBool
 from ..guideline import Guideline
 from ..loa import Groups, Observations, PriorCurve, Rule
 from ..scene import Finding, TrackedScene
+from ..scene.counts import AuditCount
 from .breaches import Breach, breaches, points_in
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits, frames_phrase
@@ -17,8 +18,7 @@ from .lidar import COUNTED, COUNTED_IN_GAP
 from .registry import register
 from .surroundings import view_quality
 
-UNCOUNTED = "labels with neither a point cloud nor a count, so min_points could not apply"
-UNRANGED = "labels in scenes where the sensor's place is unknown, so range_m could not apply"
+UNCOUNTED, UNRANGED = AuditCount.UNCOUNTED, AuditCount.UNRANGED
 _CLAUSE = "; the guideline "
 
 

@@ -6,15 +6,14 @@ import numpy as np
 
 from ..geometry import NDArrayFloat
 from ..loa import Groups, LogScore, Observations, Rule
-from ..scene import NO_IDENTITY, NONE, TrackedScene
+from ..scene import NONE, TrackedScene
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits
 from .label_tracks import label_tracks
-from .links import LabelLinks
+from .links import PRIOR_JITTER, LabelLinks
 from .registry import register
 
 _MOTION, _SIZE, _DETECTOR = range(3)
-_PRIOR_JITTER = np.array([0.08, 0.03])  # of a label's centre in metres, and of its log size
 _SUREST_REUSE = 4.0  # log odds, before the rate of switches
 _JITTER_QUANTILE, _JITTER_SPREADS = 0.7, (3.8, 1.5)  # that quantile of a kink and of a step, in sigmas
 _PRIOR_STEPS = 10  # what the prior jitter is worth
@@ -69,7 +68,7 @@ class IdSwitch(Check):
 
     def learn(self, scenes: Sequence[TrackedScene]) -> NDArrayFloat:
         """The labels' jitter in position and in size."""
-        wobbles = [np.tile(_PRIOR_JITTER, (_PRIOR_STEPS, 1))]
+        wobbles = [np.tile(PRIOR_JITTER, (_PRIOR_STEPS, 1))]
         for scene in scenes:
             tracks = label_tracks(scene, usable_only=True)
             boxes, inner = tracks.boxes, tracks.group[2:] == tracks.group[:-2]
@@ -111,7 +110,7 @@ class IdSwitch(Check):
         )
         after_a_gap = reused & (labels.frame[head] - labels.frame[tail] > 1)
 
-        rows, given = labels.rows, scene.scene.boxes.identity[labels.rows] != NO_IDENTITY
+        rows, given = labels.rows, scene.columns["tracked_by_id"][labels.rows]
         links = Groups.of(scene, np.concatenate([rows[tail], rows[head]]), np.tile(np.arange(len(tail)), 2))
         before, after = labels.tails.take(tail), labels.heads.take(head)
         usual_frames = labels.tracks.count.mean() if len(rows) else 1
@@ -159,6 +158,8 @@ class IdSwitch(Check):
                 f"This {label} changes id at frame {frame}: one track ends and, {wait_s:.1f} s later and "
                 f"{step_m:.1f} m on, another takes up its path."
             )
+        if (drawn := scene.class_name(head)) != label:
+            reason += f" Its class changes with the id, from {label} to {drawn}."
         tangled = len(strayed) or len(earlier)
         explains = np.concatenate([old, new]) if tangled else np.array([tail, head])
         clarity = -1.0 * scene.frame[rows] + 0.5 * (rows == head)

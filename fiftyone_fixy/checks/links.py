@@ -10,6 +10,8 @@ from ..tracking.motion import UNKNOWN_VARIANCE, Ends, link_evidence
 from .label_tracks import label_tracks
 from .spread import log_student
 
+PRIOR_JITTER = np.array([0.08, 0.03])  # of a label's centre in metres, and of its log size
+
 _LONGEST_BREAK_S = 1.5  # after longer out of sight, a new id is no mistake
 _LEAST_JITTER_M = 0.05
 _LOOK_BACK_S = 0.3  # for a label's velocity

@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..errors import FixyError
-from ..geometry import NDArrayBool, NDArrayFloat, within_area
-from ..guideline import load_guideline
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, within_area
+from ..guideline import MapRegion, load_guideline
+from ..scene import Scene
 from ..tracking.calibration import fold
 
 TASKS = ("labels", "predictions")
@@ -36,6 +40,7 @@ class Settings:
     use_lidar: bool = True
     min_score: float = 0.05
     guideline: Any = None  # None or a Guideline; a file's path is read
+    map_region: Any = None  # where the team labels, in the poses' coordinates; kept as GeoJSON
     dismissed: Sequence[Dismissal] = ()  # from the verdicts: these drives and frames are audited as they are
 
     def __post_init__(self) -> None:
@@ -44,6 +49,8 @@ class Settings:
                 object.__setattr__(self, name, (value,))
         if self.guideline is not None:
             object.__setattr__(self, "guideline", load_guideline(self.guideline))
+        if self.map_region is not None:
+            object.__setattr__(self, "map_region", MapRegion(self.map_region).stored)
         if self.task not in TASKS:
             raise FixyError(f"task must be one of {TASKS}, not {self.task!r}")
         if unknown := set(self.prioritize) - set(PRIORITIES):
@@ -66,3 +73,14 @@ class Settings:
         """Which of those the guideline would have labelled, too."""
         declared = self.declares(shape, has_viewpoint)
         return declared & self.guideline.covers(shape, has_viewpoint) if self.guideline else declared
+
+    @cached_property
+    def map_regions(self) -> list[MapRegion]:
+        """The option's and the guideline's."""
+        own = self.map_region and MapRegion(self.map_region)
+        return [region for region in (own, self.guideline and self.guideline.map_region) if region]
+
+    def on_the_map(self, scene: Scene, frame: NDArrayInt, shape: NDArrayFloat) -> NDArrayBool:
+        """Which of these (n, 7) boxes lie in every map region."""
+        inside = [region.covers(scene, frame, shape) for region in self.map_regions]
+        return np.logical_and.reduce([np.ones(len(shape), bool), *inside])

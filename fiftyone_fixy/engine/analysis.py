@@ -8,6 +8,7 @@ import numpy as np
 from typing_extensions import Self
 
 from ..checks import Norms, Scorer, Settings, Signal
+from ..checks.area import keep_to_what_is_asked
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
 from ..scene import NONE, Boxes, Frames, Scene, Source, TrackedScene
 from ..tracking import Calibration, associate
@@ -42,9 +43,7 @@ class Analysis:
 
     def measure(self, norms: Norms) -> None:
         norms.add_columns(self.scene)
-        self.scene.columns["unlabelled_area"] |= ~self.settings.asks_for(
-            self.scene.shape, self.scene.has_viewpoint
-        )
+        self.counts |= keep_to_what_is_asked(self.scene, self.settings)
 
     def candidates(self, scorer: Scorer) -> Groups:
         if scorer.name not in self._candidates:

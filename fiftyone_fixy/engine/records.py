@@ -73,6 +73,7 @@ class Recorder:
         usable, in_view = viewed.boxes.usable if wide else self.usable, viewed.frames.in_view
         rows = draft.rows[usable[draft.rows]]
         shown = in_view[draft.frame] & settings.declares(draft.shape, scene.has_viewpoint)
+        shown &= settings.on_the_map(scene.scene, draft.frame, draft.shape)
         shown &= np.isin(draft.frame, scene.frame[rows]) | ~np.isin(draft.frame, scene.frame[draft.rows])
         if not (len(rows) and shown.any() and settings.audits(draft.label)):
             return False
@@ -140,6 +141,8 @@ class Recorder:
         targets = [None] * len(kept) if edits.target is None else self._refs(edits.target)
         identity = None if edits.identity_from == NONE else self._refs(np.array([edits.identity_from]))[0]
         shapes = np.column_stack([edits.shape[:, :YAW], wrap_angle(edits.shape[:, YAW])]).tolist()
+        if edits.target is None:
+            kept = kept & self.analysis.settings.on_the_map(self.scene.scene, edits.frame, edits.shape)
         return [
             Proposal(
                 edits.action, sample, str(label), (x, y, z), (length, width, height), yaw, target, identity

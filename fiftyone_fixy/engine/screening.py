@@ -7,6 +7,7 @@ import numpy as np
 
 from ..checks import Settings, Stage
 from ..checks.screening import Fault, Screen, retimed, settle_blame
+from ..errors import FixyError
 from ..geometry import NDArrayBool
 from ..loa import Groups
 from ..scene import Scene, TrackedScene
@@ -51,6 +52,7 @@ def screen(scene: Scene, calibration: Calibration, settings: Settings) -> Analys
 
 def screen_all(scenes: Sequence[Scene], settings: Settings) -> tuple[Calibration, list[Analysis]]:
     """Calibrates too, on the drives that are not ruined."""
+    _refuse_a_map_of_elsewhere(scenes, settings)
     calibration = calibrate(scenes, settings.class_map)
     if _screens(settings):
         calibration = settle_blame(
@@ -62,6 +64,19 @@ def screen_all(scenes: Sequence[Scene], settings: Settings) -> tuple[Calibration
         return calibration, analyses
     calibration = with_matches(calibration, sound, settings.class_map)
     return calibration, [screen(scene, calibration, settings) for scene in scenes]
+
+
+def _refuse_a_map_of_elsewhere(scenes: Sequence[Scene], settings: Settings) -> None:
+    """It would hide every finding, or none."""
+    for region in settings.map_regions:
+        if not any(scene.grounded for scene in scenes):
+            raise FixyError("map_region needs poses, or boxes in world coordinates. Without them, use region")
+        inside = (region.covers(scene, scene.boxes.frame, scene.boxes.shape).any() for scene in scenes)
+        if any(len(scene.boxes) for scene in scenes) and not any(inside):
+            raise FixyError(
+                "No box lies in map_region. Give it in the coordinates of the poses, in metres, "
+                "not as longitude and latitude"
+            )
 
 
 def _screens(settings: Settings) -> list[type[Screen]]:

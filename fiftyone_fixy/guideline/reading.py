@@ -14,14 +14,15 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from ..errors import FixyError
 from ..tracking.calibration import fold
+from .map_region import MapRegion
 from .rules import CLASS, EVERY_SIDE, SIDES, ClassRules, Guideline
 
 MAX_BYTES = 200_000  # a hundred classes take 15,000
 _OF_A_CLASS = (*SIDES, "min_points", "attributes", "constant")
-_OF_THE_FILE = ("version", "classes", "range_m", "region", *_OF_A_CLASS)
+_OF_THE_FILE = ("version", "classes", "range_m", "region", "map_region", *_OF_A_CLASS)
 _CONSTANTS = (CLASS, EVERY_SIDE, *SIDES)
 _DEEPEST_MERGE = 8
-_VERSION = 1
+_VERSIONS = (1, 2)  # 2 adds map_region
 
 
 def load_guideline(source: Any) -> Guideline:
@@ -59,14 +60,18 @@ class _Reader:
         if root is None:
             raise FixyError(f"The guideline {self._path} has no rules")
         parts = self._parts(root, _OF_THE_FILE)
-        if "version" in parts and self._number(parts["version"]) != _VERSION:
-            self._refuse(parts["version"], f"this release reads version {_VERSION}. Upgrade fiftyone-fixy")
+        if "version" in parts and self._number(parts["version"]) not in _VERSIONS:
+            self._refuse(
+                parts["version"], f"this release reads up to version {_VERSIONS[-1]}. Upgrade fiftyone-fixy"
+            )
         shared = self._rules(parts, ClassRules())
         guideline = Guideline(self._path, text, shared)
         if "classes" in parts:
             guideline = replace(guideline, classes=self._classes(parts["classes"], shared))
         if "range_m" in parts:
             guideline = replace(guideline, range_m=self._number(parts["range_m"], least=1))
+        if "map_region" in parts:
+            guideline = replace(guideline, map_region=self._map_region(parts["map_region"]))
         return replace(guideline, region=self._region(parts["region"])) if "region" in parts else guideline
 
     def _classes(self, node: Node, shared: ClassRules) -> dict[str, ClassRules]:
@@ -120,6 +125,11 @@ class _Reader:
         if len(corners) < 3 or not shapely.Polygon(corners).is_valid:
             self._refuse(node, "a region needs three corners or more, in order around it")
         return corners
+
+    def _map_region(self, node: Node) -> MapRegion:
+        if not (isinstance(node, MappingNode) and node.value):
+            return MapRegion(self._region(node))
+        return MapRegion({key.value: self._region(own or key) for key, own in self._named(node)})
 
     def _parts(self, node: Node, known: Sequence[str]) -> dict[str, Node]:
         if not isinstance(node, MappingNode):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..geometry import NDArrayBool, NDArrayFloat, within_area
 from ..tracking.calibration import fold
+from .map_region import MapRegion
 
 SIDES = ("length", "width", "height")
 CLASS, EVERY_SIDE = "class", "size"  # what may stay constant along a track, besides the sides and attributes
@@ -41,6 +42,7 @@ class Guideline:
     classes: Mapping[str, ClassRules] | None = None  # by name as written; None allows any class
     range_m: float | None = None
     region: Sequence[Sequence[float]] | None = None
+    map_region: MapRegion | None = None
 
     def allows(self, label: str) -> bool:
         return self.classes is None or fold(label) in map(fold, self.classes)

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position, transform_boxes
-from ..scene import NONE, Scene, TrackedScene
+from ..scene import NO_IDENTITY, NONE, Scene, TrackedScene
+from ..scene.counts import AuditCount
 from .bundlers import BoxBatch, Bundler, bundler_pairs, overlapping_pairs
 from .calibration import Calibration
 from .coverage import covered_frames
@@ -44,6 +45,7 @@ class _Association:
         self.scene, self.calibration, self.bundler, self.counts = scene, calibration, bundler, counts
         self.frame, self.human, self.rows = scene.boxes.frame, scene.human, np.arange(len(scene.boxes))
         self.labels = np.flatnonzero(self.human)
+        self.tracked_by_id = np.zeros(len(self.rows), bool)
         self.shape, self.rank, self.related = calibration.prepared(scene)
         self.strength = np.nan_to_num(self.rank, nan=_UNRANKED)
         self.class_index = calibration.class_index(scene)
@@ -107,6 +109,7 @@ class _Association:
             bundle=bundle,
             track=track,
             has_viewpoint=self.has_viewpoint,
+            columns={"tracked_by_id": self.tracked_by_id},
         )
 
     def _batch(self, shape: NDArrayFloat) -> BoxBatch:
@@ -167,10 +170,11 @@ class _Association:
                 identity, self.class_index[labels], self.frame[labels], self.time_s[labels], position
             )
             track[labels[given != NONE]] = labels[given[given != NONE]]
+            self.tracked_by_id = track != NONE
             if reading:
                 self.counts[reading] += 1
-            elif (given == NONE).any():
-                self.counts["labels without a track id, linked by motion"] += int((given == NONE).sum())
+            if (identity == NO_IDENTITY).any():
+                self.counts[AuditCount.WITHOUT_ID] += int((identity == NO_IDENTITY).sum())
         unlinked = labels[track[labels] == NONE]
         self._link(track, unlinked, world, boxes, drift_mps)
         return track

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from ..geometry import NDArrayComplex, NDArrayFloat, NDArrayInt
+from ..geometry import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 from ..scene import NO_IDENTITY, NONE
+from ..scene.counts import AuditCount
 from .motion import TOP_SPEED_MPS
 
 _LURCH_M, _LURCH_MPS2 = 2.0, 4.0  # a step that differs from the last by more is to another object
 _REST_STEPS = 1.5  # an id that is away for more of the usual steps has skipped a frame
+_SLIP_FRAMES = 2
+_MOSTLY_FILLED, _SEVERAL_MOVES = 0.7, 6  # for counted ids from which boxes have been deleted
 _MOVED_UP_SHARE = 0.3  # of the leaps
 _LEAPING_SHARE = 0.25  # of steps: ids that leap so often do not follow objects
 
@@ -33,19 +36,41 @@ def tracks_from_ids(
     per_class = identity * (class_code.max() + 1) + class_code
     if _numbered_per_class(identity, per_class, frame):
         key, reading = per_class, "scenes whose track ids are numbered per class"
-    if _merely_counted(key, class_code if reading else np.zeros_like(frame), frame, time_s, position):
-        return track, "scenes whose ids only count the boxes in each frame, so labels were linked by motion"
-    _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
-    # A second box under one id in one frame is no part of the track.
-    once = np.unique(inverse * (frame.max() + 1) + frame, return_index=True)[1]
-    track[rows[once]] = rows[first[inverse[once]]]
+    key = np.unique(key, return_inverse=True)[1]
+    kept = _on_the_path(key, frame, position)
+    within = class_code if reading else np.zeros_like(frame)
+    one_for_all = kept.mean() <= 0.5
+    if one_for_all or _merely_counted(*(column[kept] for column in (key, within, frame, time_s, position))):
+        return track, AuditCount.USELESS_IDS
+    _, first, inverse = np.unique(key[kept], return_index=True, return_inverse=True)
+    track[rows[kept]] = rows[kept][first[inverse]]
     return track, reading
 
 
-def _numbered_per_class(identity: NDArrayInt, per_class: NDArrayFloat, frame: NDArrayInt) -> bool:
-    """Whether one number serves objects of two classes at once."""
+def _on_the_path(key: NDArrayInt, frame: NDArrayInt, position: NDArrayComplex) -> NDArrayBool:
+    """Of several boxes under one id in one frame, only the one that continues its track."""
+    _, slot, count = np.unique(key * (frame.max() + 1) + frame, return_inverse=True, return_counts=True)
+    kept = count[slot] == 1
+    involved = np.flatnonzero(np.isin(key, key[~kept]))
+    involved = involved[np.argsort(slot[involved], kind="stable")]
+    for own in np.split(involved, np.flatnonzero(np.diff(key[involved])) + 1) if len(involved) else ():
+        frames = np.split(own, np.flatnonzero(np.diff(slot[own])) + 1)
+        start = int(np.argmin([len(boxes) for boxes in frames]))
+        for way in (frames[start:], frames[start::-1]):
+            last, step = way[0][0], 0j
+            for boxes in way:
+                chosen = boxes[np.abs(position[boxes] - position[last] - step).argmin()]
+                last, step, kept[chosen] = chosen, position[chosen] - position[last], True
+    return kept
+
+
+def _numbered_per_class(identity: NDArrayInt, per_class: NDArrayInt, frame: NDArrayInt) -> bool:
+    """Whether one number serves objects of two classes at once, for longer than a slip would."""
     frames = frame.max() + 1
-    return len(np.unique(identity * frames + frame)) < len(np.unique(per_class * frames + frame))
+    _, key, boxes = np.unique(per_class, return_inverse=True, return_counts=True)
+    lasting = boxes[key] > _SLIP_FRAMES
+    by_id, by_class = (len(np.unique((ids * frames + frame)[lasting])) for ids in (identity, per_class))
+    return by_id < by_class
 
 
 def _merely_counted(
@@ -62,8 +87,6 @@ def _merely_counted(
         return len(np.unique(frame)) > 2  # a new id for every box
     before, after = order[:-1][same], order[1:][same]
     dt = time_s[after] - time_s[before]
-    if np.mean(dt == 0) > 0.5:
-        return True  # one id for every box
     velocity = (position[after] - position[before]) / np.maximum(dt, 1e-3)
     in_a_row = before[1:] == after[:-1]
     lurch_m = np.abs(np.diff(velocity)) * dt[1:]
@@ -77,11 +100,15 @@ def _merely_counted(
     for value in np.unique(counted_within):
         within = counted_within == value
         place[within] = np.unique(key[within], return_inverse=True)[1]
-    counts_up = bool((place < sizes[np.searchsorted(groups, group)]).all())
+    needed = np.zeros(len(groups), int)
+    np.maximum.at(needed, np.searchsorted(groups, group), place + 1)
     # Such ids move up as a box comes or goes. A leap at any other time, or after a rest, is a labeller's.
-    changed, rested = groups[1:][np.diff(sizes) != 0], dt > _REST_STEPS * np.median(dt)
+    changed = groups[1:][(np.diff(sizes) != 0) | (np.diff(needed) != 0)]
+    rested = dt > _REST_STEPS * np.median(dt)
     moved_up = (np.isin(group[after], changed) | np.isin(group[before], changed)) & leaps
     moved_up &= ~(rested | np.append(False, rested[:-1] & in_a_row))
+    with_holes = sizes.sum() > _MOSTLY_FILLED * needed.sum() and moved_up.sum() >= _SEVERAL_MOVES
+    counts_up = with_holes or bool((needed <= sizes).all())
     return bool(
         leaps.mean() > _LEAPING_SHARE or (counts_up and moved_up.sum() > _MOVED_UP_SHARE * leaps.sum())
     )

@@ -60,7 +60,7 @@ def test_the_documented_example_is_read():
         ("classes: car", "line 1: expected a list"),
         ("constant:\n  class:\n  sise: 0.1", "line 3: 'sise' cannot be kept constant. Did you mean 'size'"),
         ("classes: &all {<<: *all}", "line 1: a mapping is merged into itself"),
-        ("version: 2", "Upgrade"),
+        ("version: 3", "Upgrade"),
         ("just words", "line 1: expected rules"),
         ("# nothing", "has no rules"),
     ],
