@@ -12,7 +12,9 @@ _GLIMPSE_S = 2.0  # its labels cover less than this of plain sightings, and leav
 
 
 def label_tracks(scene: TrackedScene, usable_only: bool = False) -> Groups:
-    rows = scene.by_track[(scene.human & scene.usable if usable_only else scene.human)[scene.by_track]]
+    """Less the labels of bad frames, which are no evidence about their neighbours."""
+    kept = scene.human & (scene.usable if usable_only else ~scene.columns.get("in_bad_frame", np.False_))
+    rows = scene.by_track[kept[scene.by_track]]
     return Groups.in_order(scene, rows, scene.track[rows])
 
 
