@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from ..dataset.mongod import embed, find_mongod
 from ..errors import FixyError
 from ..options import split_pairs
 from ..phrases import some_of
-from ..store.mongod import embed, find_mongod
 
 
 def provide_mongod() -> None:

@@ -6,88 +6,31 @@ from itertools import pairwise
 import fiftyone as fo
 import numpy as np
 from bson import ObjectId, encode
-from fiftyone.core.odm import create_field
 from pymongo.collection import Collection
 
 from ..assertions import Add, Change, Drop
 from ..assertions.scenes import CheckedScene, SceneEdit
-from ..errors import FixyError, Mention, pass_option
-from .fields import declare
-from .names import MARK, RunFields
+from .copies import CORRECTIONS, CopiedField
 from .reading import StoredScene, fetch_frames
 from .reading.boxes import confidences
 from .reading.documents import fetch_batches, labels_of
-from .reading.layout import FRAMES
-from .reading.schema import CORRECTED_MARK
 from .reading.shapes import SHAPE_ATTRIBUTES, Axes
 from .reading.target import Target
 from .reading.values import Document, dig
-from .records import check_version
-from .runs import refresh
 from .updates import keyed_update, write_updates
 
-VERSION = 1
 CORRECTION = "correction"
 ADDED, DROPPED, CHANGED = "added", "dropped", "changed"
 
 _NOT_INHERITED = {"_id", "confidence", "bounding_box", "mask", "mask_path", "logits", *SHAPE_ATTRIBUTES}
 
 
-class CorrectedField:
-    """Refuses, on being made, a field that it may not write."""
-
-    def __init__(self, source: Target, name: str | None, overwrite: bool) -> None:
-        self._source, self._contents, self._dataset = source, source.contents, refresh(source.dataset)
-        self._path, self._list_name = source.contents.path(source.field), source.contents.list_name
+class CorrectedField(CopiedField):
+    def __init__(self, source: Target, name: str | None) -> None:
+        self._contents, self._path = source.contents, source.contents.path(source.field)
         name = f"{self._path.replace('.', '_')}_corrected" if name is None else name
-        self.leaf = RunFields(source.contents.path(name) if isinstance(name, str) else name).key
-        self.name = FRAMES + self.leaf if source.contents.in_video else name
+        super().__init__(source.dataset, source.field, source.contents, name, CORRECTIONS)
         self.errors: dict[str, str] = {}  # by rule: why an edit could not be made
-        declared = self._dataset.get_field(source.field)
-        inner = declared.get_field(self._list_name).field if self._list_name else declared
-        # Runs' marks describe the labels before correction.
-        self._stale = {field.name for field in inner.fields if MARK in (field.info or {})}
-        self._attributes = [field for field in inner.fields if field.name not in self._stale]
-        self._check(overwrite)
-
-    def _check(self, overwrite: bool) -> None:
-        existing = self._dataset.get_field(self.name)
-        if existing is None:
-            return
-        mark = (existing.info or {}).get(CORRECTED_MARK)
-        if not isinstance(mark, dict) or mark.get("name") != self.leaf or self.name == self._source.field:
-            raise FixyError(Mention("out_field", self.name), " is a field of your own. Choose a new name")
-        check_version("corrected field", mark.get("version"), VERSION)
-        if mark.get("source") != self._source.field:
-            raise FixyError(
-                Mention("out_field", self.name),
-                f" holds corrections of {mark.get('source')!r}. Choose a new name",
-            )
-        if existing.read_only:
-            raise FixyError(f"The field {self.name!r} is read-only. Choose another name")
-        if not overwrite:
-            raise FixyError(
-                f"{self.name!r} holds earlier corrections. ",
-                pass_option("overwrite", True),
-                ", or choose another name",
-            )
-
-    def declare(self) -> None:
-        source = self._source
-        field = create_field(
-            self.leaf,
-            fo.EmbeddedDocumentField,
-            embedded_doc_type=self._dataset.get_field(source.field).document_type,
-            description=f"{source.field} after corrections",
-            info={CORRECTED_MARK: {"version": VERSION, "name": self.leaf, "source": source.field}},
-        )
-        declare(self._dataset, {self.name: field})
-        root = f"{self.name}.{self._list_name}" if self._list_name else self.name
-        rule = create_field(CORRECTION, fo.StringField, description="The rule that added or changed it")
-        attributes = {f"{root}.{each.name}": each.copy() for each in (*self._attributes, rule)}
-        for attribute in attributes.values():
-            attribute.read_only = False
-        declare(self._dataset, attributes)
 
     def write(self, collection: Collection, stored: StoredScene, result: CheckedScene, stamp: str) -> int:
         """Takes the place of `write_scene`. Returns how many frames had been edited meanwhile."""
@@ -108,9 +51,6 @@ class CorrectedField:
                 )
             skipped += write_updates(collection, updates)
         return skipped
-
-    def finish(self) -> None:
-        self._dataset._reload_docs(hard=True)
 
     def _models(
         self, collection: Collection, stored: StoredScene, result: CheckedScene
@@ -158,7 +98,7 @@ class CorrectedField:
         return [*labels.values(), *added.values()]
 
     def _copy(self, label: Document) -> Document:
-        return {name: value for name, value in label.items() if name not in self._stale} | {"_id": ObjectId()}
+        return {name: value for name, value in label.items() if name not in self.stale} | {"_id": ObjectId()}
 
     def _edited(
         self, document: Document, values: Document, edit: Add | Change, rule: str, axes: Axes

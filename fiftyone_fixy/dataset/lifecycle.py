@@ -27,6 +27,7 @@ _FIXED = {
     "pose_field": "pose_field",
     "group_slice": "group_slice",
 }
+MAX_RECORD_BYTES = 2_000_000  # every run's is in the dataset's own document, which holds 16 MB
 _SHUTDOWN_CODES = (91, 11600)
 
 
@@ -44,6 +45,11 @@ class OpenRun:
             unfinished.update(earlier.unfinished)
             extra = tuple(dict.fromkeys(earlier.extra_fields + extra))
         self.record = replace(record, unfinished=tuple(sorted(unfinished)), extra_fields=extra)
+        if len(self.record.to_json()) > MAX_RECORD_BYTES:
+            limit = (
+                f" is too large to store with the run, which holds {MAX_RECORD_BYTES:,} bytes. Simplify it"
+            )
+            raise FixyError(Mention("map_region"), limit)
         self._schema = fields.run_schema(self._dataset, record.key, record.label_fields, extra)
         runs.check_key_is_free(self._dataset, record.key)
         fields.check_free(self._dataset, record.key, self._schema)
@@ -108,7 +114,7 @@ def holding(dataset: fo.Dataset, key: str) -> Iterator[Claim]:
     """Makes the body the only writer under a key."""
     database = dataset._sample_collection.database
     try:
-        with hold_claim(database, str(dataset._doc.id), RunFields(key).key) as claim:
+        with hold_claim(database, runs.dataset_id(dataset), RunFields(key).key) as claim:
             yield claim
     except (ConnectionFailure, OperationFailure) as error:
         if isinstance(error, OperationFailure) and error.code not in _SHUTDOWN_CODES:

@@ -1,50 +1,54 @@
 """Findings as the plain, versioned records that are stored on their key frames."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from math import isfinite
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from ..errors import FixyError
-from ..scene import BoxRef, Evidence, Finding, FixBasis, Proposal
+from ..scene import Evidence, Finding, Proposal
 
 RECORD_VERSION = 2  # version 1 has no basis
 
-_TEXTS = ("id", "kind", "reason", "scene", "track", "label", "sample_id")
-_NUMBERS = ("score", "priority", "yaw", "time_s")
-_VECTORS = ("location", "dimensions", "span_s")
 # All of a record but its fix and its boxes, which are most of its size.
-LIGHT_FIELDS = ("version", *_TEXTS, *_NUMBERS, *_VECTORS, "frames", "evidence")
+LIGHT_FIELDS = (
+    "version",
+    *(f.name for f in fields(Finding) if f.name not in ("boxes", "proposals", "basis")),
+)
 
+_FINDING, _PROPOSAL = TypeAdapter(Finding), TypeAdapter(Proposal)
+
+Stored = TypeVar("Stored")
 Record = dict[str, Any]
 
 
 def to_record(finding: Finding) -> Record:
     """Plain JSON values only: BSON refuses NumPy's, and the App cannot show NaN."""
-    return {
-        "version": RECORD_VERSION,
-        **{name: getattr(finding, name) for name in _TEXTS},
-        **{name: float(getattr(finding, name)) for name in _NUMBERS},
-        **{name: _floats(getattr(finding, name)) for name in _VECTORS},
-        "frames": [int(frame) for frame in finding.frames],
-        "evidence": [[e.name, _finite(e.value), e.unit, _finite(e.contribution)] for e in finding.evidence],
-        "boxes": [list(box) for box in finding.boxes],
-        "proposals": [_proposal_row(proposal) for proposal in finding.proposals],
-        "basis": finding.basis and list(finding.basis),
-    }
+    plain = _FINDING.dump_python(finding, mode="json", fallback=lambda value: value.tolist(), warnings=False)
+    evidence = [[e.name, _finite(e.value), e.unit, _finite(e.contribution)] for e in finding.evidence]
+    return {"version": RECORD_VERSION, **plain, "evidence": evidence}
 
 
 def from_record(record: Mapping[str, Any]) -> Finding:
     """The long lists (boxes, proposals, evidence) may have been projected away."""
-    check_version("finding", record.get("version"), RECORD_VERSION)
-    values: Record = {name: record[name] for name in _TEXTS + _NUMBERS}
-    values |= {name: tuple(record[name]) for name in (*_VECTORS, "frames")}
-    return Finding(
-        **values,
-        evidence=tuple(Evidence(*row) for row in record.get("evidence", ())),
-        boxes=tuple(BoxRef(*row) for row in record.get("boxes", ())),
-        proposals=tuple(proposal_from_row(*row) for row in record.get("proposals", ())),
-        basis=FixBasis(*record["basis"]) if record.get("basis") else None,
-    )
+    finding = read_record(_FINDING, {"boxes": (), **record, "evidence": ()}, "finding", RECORD_VERSION)
+    return replace(finding, evidence=tuple(Evidence(*row) for row in record.get("evidence", ())))
+
+
+def proposal_from_row(*row: Any) -> Proposal:
+    return _PROPOSAL.validate_python(row)
+
+
+def read_record(adapter: TypeAdapter[Stored], values: Mapping[str, Any], what: str, known: int) -> Stored:
+    """`what` names it in a refusal, and `known` is the newest version that this release reads."""
+    check_version(what, values.get("version"), known)
+    try:
+        return adapter.validate_python(values)
+    except ValidationError as error:
+        part = ".".join(map(str, error.errors()[0]["loc"]))
+        raise FixyError(f"A stored {what} is damaged, in its {part}. Run again to replace it") from error
 
 
 def check_version(what: str, version: Any, known: int) -> None:
@@ -55,24 +59,6 @@ def check_version(what: str, version: Any, known: int) -> None:
             f"A newer fiftyone-fixy stored this {what} (format {version}; this release reads up to {known}). "
             "Upgrade fiftyone-fixy"
         )
-
-
-def _proposal_row(proposal: Proposal) -> list[Any]:
-    action, sample_id, label, location, dimensions, yaw, target, identity_from = proposal
-    boxes = [box and list(box) for box in (target, identity_from)]
-    return [action, sample_id, label, _floats(location), _floats(dimensions), float(yaw), *boxes]
-
-
-def proposal_from_row(
-    action: Any, sample_id: str, label: str, location: Any, size: Any, yaw: float, *boxes: Any
-) -> Proposal:
-    return Proposal(
-        action, sample_id, label, tuple(location), tuple(size), yaw, *(b and BoxRef(*b) for b in boxes)
-    )
-
-
-def _floats(values: Iterable[float]) -> list[float]:
-    return list(map(float, values))
 
 
 def _finite(value: float | None) -> float | None:

@@ -1,7 +1,7 @@
 """What is known about a run: a FiftyOne custom run, and a copy for clones of views, which drop runs."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import field
 from datetime import datetime, timezone
 from typing import Any
 
@@ -11,13 +11,15 @@ import fiftyone.core.runs as fors
 from bson import json_util
 from fiftyone.core.collections import SampleCollection
 from gridfs import GridFS
+from pydantic import TypeAdapter
+from pydantic.dataclasses import dataclass
 
 from ..errors import FixyError, Job
 from . import fields
 from .names import MARK, RunFields
 from .queue_view import delete_queue_view
 from .reading.values import Document
-from .records import check_version
+from .records import read_record
 
 RUN_VERSION = 3  # among the settings, version 2 has no map_region or camera_model, and version 1 no guideline
 METHOD = "fixy"
@@ -35,6 +37,7 @@ class RunRecord:
     unfinished: tuple[str, ...] = ()  # digests of the views on which writing began and has not ended
     finished_at: str | None = None  # ISO 8601
     summary: dict[str, Any] = field(default_factory=dict)
+    version: int = RUN_VERSION  # of the format in which it was stored
 
     @property
     def complete(self) -> bool:
@@ -42,14 +45,14 @@ class RunRecord:
 
     def to_json(self) -> str:
         """As text, since class names and counted things may hold what MongoDB bars from keys."""
-        return json.dumps({"version": RUN_VERSION, **asdict(self)})
+        return json.dumps(_RECORD.dump_python(self))
 
     @classmethod
     def from_json(cls, text: str) -> "RunRecord":
-        values = json.loads(text)
-        check_version("run", values.pop("version", None), RUN_VERSION)
-        values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
-        return cls(**values)
+        return read_record(_RECORD, json.loads(text), "run", RUN_VERSION)
+
+
+_RECORD = TypeAdapter(RunRecord)
 
 
 # Stored runs name these two classes by their import path: see `store.runs` before moving them.
@@ -171,6 +174,10 @@ def unregister(dataset: fo.Dataset, key: str) -> None:
 
 def dataset_of(samples: SampleCollection) -> fo.Dataset:
     return samples._root_dataset
+
+
+def dataset_id(samples: SampleCollection) -> str:
+    return str(samples._root_dataset._doc.id)
 
 
 def stages_for_the_app(view: fo.DatasetView) -> list[Document]:

@@ -10,14 +10,13 @@ from fiftyone.core.collections import SampleCollection
 from ..assertions import Checker
 from ..assertions.catalog import attributes_of, fingerprint, is_built_in, resolve
 from ..assertions.scenes import CHECKED, check_scene
-from ..dataset.lifecycle import OpenRun
 from ..dataset.names import RunFields
 from ..dataset.reading.target import find_target, plan_target
 from ..dataset.runs import RunRecord, dataset_of, list_records
 from ..errors import FixyError, Job, Mention, pass_option
 from ..options import AssertionOptions, RunOptions
 from ..options.text import as_json
-from .driver import Driver, Scoring
+from .driver import KeyedRun, Scoring
 from .options import ASSERTIONS_TASK, layout_of, takes
 from .progress import Progress, Step, logger
 from .results import FOR_ASSERTIONS, Results
@@ -82,7 +81,7 @@ class AssertionPlan:
         self.score = partial(check_scene, assertions=self.assertions, decoders=decoders)
 
 
-class AssertionRun(Driver):
+class AssertionRun(KeyedRun):
     """`run_assertions` as an iterable of steps."""
 
     def __init__(
@@ -109,9 +108,9 @@ class AssertionRun(Driver):
         record = RunRecord(key, ASSERTIONS_TASK, layout, settings, (asked.target.field,), tuple(severities))
         self._adopt(asked.plan, record, own_code=not all(map(is_built_in, asked.assertions)))
 
-    def _prepare(self, run: OpenRun) -> Generator[Step, None, Scoring]:
+    def _prepare(self) -> Generator[Step, None, Scoring]:
         yield Step(0.0, "Checking")
-        return Scoring(self._asked.score, recipe=repr(list(map(fingerprint, self._asked.assertions))))
+        return self._scoring(self._asked.score, repr(list(map(fingerprint, self._asked.assertions))))
 
     def _notes(self, tally: Tally) -> list[str]:
         failures = [f"The assertion {name} {error}" for name, error in errors_of(tally).items()]

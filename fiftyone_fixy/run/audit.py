@@ -5,17 +5,22 @@ import os
 from collections.abc import Generator
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from fiftyone.core.collections import SampleCollection
 
+from ..checks.registry import fatal_kinds
+from ..dataset.judged import judged_findings
 from ..dataset.lifecycle import OpenRun
 from ..dataset.reading.planning import plan_scenes
-from ..dataset.runs import RunRecord, load_model_json
-from ..engine import Model, load_model, score_scene
+from ..dataset.runs import RunRecord, dataset_id, dataset_of, load_model_json
+from ..engine import Dismissal, Model, Settings, load_model, score_scene
 from ..errors import FixyError, Mention, Message, pass_option
 from ..options import AuditOptions
-from .driver import Driver, Scoring
+from ..scene import Finding
+from .driver import KeyedRun, Scoring
 from .learning import adapt, learn
 from .options import PredFields, contents_for, layout_of, own_code, settings_of, stored_settings
 from .progress import Step
@@ -24,7 +29,18 @@ from .scoring import Tally
 _TO_RELEARN = pass_option("relearn", True), " to learn from this data instead."
 
 
-class Audit(Driver):
+def heeding(settings: Settings, judged: list[tuple[Finding, bool]]) -> Settings:
+    """With the faults of whole drives and frames that auditors have dismissed, so that these are audited."""
+    fatal = fatal_kinds()
+    denied = {Dismissal(f.scene, f.kind, f.span_s) for f, real in judged if f.kind in fatal and not real}
+    return replace(settings, dismissed=tuple(sorted(denied)))
+
+
+def _learned_nothing(model: Model, run: OpenRun) -> bool:
+    return bool(run.record.layout["label_field"]) and not model.norms.label_tracks.sum()
+
+
+class Audit(KeyedRun):
     """`compute_fixy` as an iterable of steps, for a caller that shows progress its own way.
 
     Making one checks the input and writes nothing. Iterating does the work and sets `results`;
@@ -56,30 +72,35 @@ class Audit(Driver):
         )
         self._adopt(plan, record, bool(own_code(self._settings)))
 
-    def _prepare(self, run: OpenRun) -> Generator[Step, None, Scoring]:
+    def _prepare(self) -> Generator[Step, None, Scoring]:
         layout, notes = self._plan.layout, list[str]()
-        model, learned = self._model or self._kept_model(run, notes), None
+        judged = judged_findings(dataset_of(self._samples), self._record)
+        settings = heeding(self._settings, judged)
+        kept = None if self._model else self._kept_model(self._run, notes)
+        model, learned = self._model or kept, None
         if model is None:
             yield Step(0.0, "Learning what is normal")
             # Scenes with findings are no fair sample of what is normal.
-            learned = learn(
-                self._samples, self._plan, self._settings, whole_dataset=self._on_key_frames or None
-            )
+            learned = learn(self._samples, self._plan, settings, whole_dataset=self._on_key_frames or None)
             model, notes = learned.fitted.model, notes + learned.notes
-        model = model.for_run(self._settings, layout.sources)
-        if run.record.given_model and (self._model or not self._changed_only):
-            model = adapt(model, self._plan)
+        model = model.for_run(settings, layout.sources)
+        if not (kept and self._changed_only):  # which asks for the very model that scored the other scenes
+            model = model if learned else adapt(model, self._plan)
+            model = model.taught(dataset_id(self._samples), judged)
         self._model_notes = [*notes, *model.notes]
-        if layout.label_field is None and self._settings.task == "labels":
+        if layout.label_field is None and settings.task == "labels":
             advice = pass_option("task", "predictions"), " to rank the model's mistakes."
             self._model_notes.append(Message("There are no labels to check. ", *advice))
         if self._changed_only and learned and not self._options.relearn:
             self._model_notes.append("There was no model to keep under this key, so one was learned.")
-        text = model.to_json()
-        recipe = json.dumps(json.loads(text), sort_keys=True)
-        scoring = Scoring(partial(score_scene, model=model, settings=self._settings), recipe, text)
+        self._model_json = model.to_json()
+        recipe = json.dumps(json.loads(self._model_json), sort_keys=True)
+        scoring = self._scoring(partial(score_scene, model=model, settings=settings), recipe)
+        by_scene = groupby(settings.dismissed, attrgetter("scene"))
+        scoring = replace(scoring, scene_recipes={name: repr(list(own)) for name, own in by_scene})
         if learned is None:
             return scoring
+        learned.fitted.model = model
         costly = frozenset(
             p for p, stored in learned.read.items() if learned.fitted.has_read_clouds(stored.scene)
         )
@@ -101,8 +122,8 @@ class Audit(Driver):
                 raise FixyError(lost, pass_option("model"), " again, or ", *_TO_RELEARN)
             return None
         model = Model.from_json(text)
-        if not trusted:  # the labels that it took on trust in a dispute may have been mended since
-            return None if model.norms.calibration.disputed else model
+        if not trusted:  # one that took labels on trust, or had no sound drive, may do better now
+            return None if model.norms.calibration.disputed or _learned_nothing(model, run) else model
         try:
             model = model.for_run(self._settings, self._plan.layout.sources)
         except FixyError as error:

@@ -1,22 +1,25 @@
 """Weak supervision: a model's output with the assertions' corrections applied."""
 
 from collections.abc import Generator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from fiftyone.core.collections import SampleCollection
 
 from ..assertions.scenes import CHECKED
-from ..dataset.connection import Address
-from ..dataset.corrected import ADDED, CHANGED, DROPPED, CorrectedField
+from ..dataset.claims import Claim
+from ..dataset.corrected import ADDED, CHANGED, CORRECTION, DROPPED, CorrectedField
 from ..dataset.lifecycle import holding
+from ..dataset.reading.target import find_target
+from ..errors import FixyError, Message, pass_option
+from ..options import WorkerOptions
+from ..phrases import counted
 from .assertions import AssertionPlan, errors_of
-from .driver import map_scenes
-from .progress import Progress, Step, logger, run_steps
-from .scoring import SceneJob
+from .driver import Driver, Scoring
+from .progress import Progress, Step, logger
+from .scoring import Tally
 from .summary import count_notes
-from .workers import Workers
 
 USUAL_RULES = ("flicker", "appear")
 
@@ -31,9 +34,13 @@ class Corrections:
     notes: list[str]
 
     def __str__(self) -> str:
-        edits = f"{self.added:,} labels added, {self.dropped:,} dropped, {self.changed:,} changed"
+        return str(self.message)
+
+    @property
+    def message(self) -> Message:
+        edits = f"{counted(self.added, 'label')} added, {self.dropped:,} dropped, {self.changed:,} changed"
         failures = [f"The rule {name} {error}" for name, error in self.errors.items()]
-        return "\n- ".join([f"Wrote {self.field}: {edits}.", *failures, *self.notes])
+        return Message.joined("\n- ", [f"Wrote {self.field}: {edits}.", *failures, *self.notes])
 
 
 def correct_predictions(
@@ -59,17 +66,25 @@ def correct_predictions(
         progress: True, False, None for FiftyOne's default, or a function that is given the progress bar
         **options: `run_assertions`' arguments for reading. Boxes under `min_confidence` are not copied.
     """
-    run = CorrectionRun(samples, field, out_field, rules, overwrite=overwrite, **options)
-    corrections = run_steps(iter(run), run.n_samples, progress)
+    corrections = CorrectionRun(samples, field, out_field, rules, overwrite=overwrite, **options).run(
+        progress
+    )
     if corrections.errors:
-        logger.warning("%s", corrections)
-    elif progress is not False:
-        logger.info("%s", corrections)
+        logger.warning(
+            "Rules failed: %s", ", ".join(f"{n} {error}" for n, error in corrections.errors.items())
+        )
     return corrections
 
 
-class CorrectionRun:
-    """`correct_predictions` as an iterable of steps. Making one checks the input, and writes nothing."""
+def check_out_field(samples: SampleCollection, field: str, out_field: str | None) -> bool:
+    """Refuses a field that corrections may not go to. Returns whether it holds earlier ones."""
+    return CorrectedField(find_target(samples, field, None), out_field).exists
+
+
+class CorrectionRun(Driver[Corrections]):
+    """`correct_predictions` as an iterable of steps."""
+
+    _done_as = "Corrected"
 
     def __init__(
         self,
@@ -81,19 +96,28 @@ class CorrectionRun:
         overwrite: bool = False,
         **options: Any,
     ) -> None:
-        self._asked = AssertionPlan(samples, field, rules, **options)
-        self._field = CorrectedField(self._asked.target, out_field, overwrite)
-        self.n_samples = self._asked.plan.n_samples
-
-    def __iter__(self) -> Generator[Step, None, Corrections]:
-        plan, field = self._asked.plan.pooled(), self._field
         # FiftyOne validates each edited label, so the work stays in this process.
-        with holding(self._asked.target.dataset, field.leaf) as claim, Workers(1).start(plan, True) as pool:
-            field.declare()
-            job = SceneJob(Address.of_fiftyone(), claim, self._asked.score, field.write)
-            tally = yield from map_scenes(pool, (partial(job.run, s) for s in plan.scenes), len(plan.scenes))
-            field.finish()
-        errors, counts = field.errors | errors_of(tally), plan.counts + tally.counts
+        super().__init__(samples, WorkerOptions(num_workers=1))
+        self._field = CorrectedField(find_target(samples, field, options.get("group_slice")), out_field)
+        if self._field.exists and not overwrite:
+            earlier = f"{self._field.name!r} holds earlier corrections. "
+            raise FixyError(earlier, pass_option("overwrite", True), ", or choose another name")
+        self._asked = AssertionPlan(samples, field, rules, **options)
+        self._plan = self._asked.plan.pooled()
+
+    def _holding(self) -> AbstractContextManager[Claim]:
+        return holding(self._field.dataset, self._field.leaf)
+
+    def _prepare(self) -> Generator[Step, None, Scoring]:
+        yield Step(0.0, "Checking")
+        return Scoring(self._asked.score, self._field.write)
+
+    def _begin(self) -> None:
+        self._field.declare({CORRECTION: "The rule that added or changed it"})
+
+    def _finish(self, tally: Tally) -> Corrections:
+        self._field.finish()
+        errors, counts = self._field.errors | errors_of(tally), self._plan.counts + tally.counts
         added, dropped, changed, _ = (counts.pop(kind, 0) for kind in (ADDED, DROPPED, CHANGED, CHECKED))
-        notes = plan.notes + count_notes(counts.items())
-        return Corrections(field.name, added, dropped, changed, errors, notes)
+        notes = self._plan.notes + count_notes(counts.items())
+        return Corrections(self._field.name, added, dropped, changed, errors, notes)

@@ -33,8 +33,7 @@ def layout_of(options: Options) -> Layout:
 
 
 def settings_of(options: FitOptions) -> Settings:
-    known = {field.name for field in fields(Settings)}
-    return Settings(**{name: getattr(options, name) for name in _SETTINGS if name in known})
+    return Settings(**{name: getattr(options, name) for name in _SETTINGS if hasattr(Settings, name)})
 
 
 def split_options(

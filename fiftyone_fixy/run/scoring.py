@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from .. import __version__
@@ -51,6 +51,7 @@ class SceneJob:
     score: Scorer
     write: Callable[..., int]  # as `write_scene` with its key given
     recipe: str = ""  # a digest of all that the results depend on, apart from the scene
+    scene_recipes: Mapping[str, str] = field(default_factory=dict)  # by name, what else a scene's depend on
     changed_only: bool = False
 
     def check_worker(self, piece: ScenePlan, version: str) -> None:
@@ -67,7 +68,7 @@ class SceneJob:
                 stored = read_scene(collection, piece)
             if not stored.scene.frames.in_view.any():
                 return Tally(counts=stored.counts)
-            stamp = scene_stamp(stored, self.recipe)
+            stamp = self.recipe and scene_stamp(stored, self.recipe + self.scene_recipes.get(piece.name, ""))
             if self.changed_only and not attempt and is_stamped(collection, stored, key, stamp):
                 return Tally(counts=Counter({UNCHANGED: 1}))
             with _SCORING:

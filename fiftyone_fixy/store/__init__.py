@@ -1,1 +1,1 @@
-"""The database server, and the import paths that datasets have stored. Neither may move."""
+"""Import paths that stored runs and scripts name, and which therefore may not move."""

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from fiftyone_fixy.store.mongod import find_mongod
+from fiftyone_fixy.dataset.mongod import find_mongod
 
-PROVIDE = ["fiftyone_fixy.store.mongod"]
+PROVIDE = ["fiftyone_fixy.dataset.mongod"]
 
 
 @pytest.fixture
@@ -31,7 +31,9 @@ def machine(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", [PROVIDE, ["fiftyone_fixy.cli", "audit", "any"]])
+@pytest.mark.parametrize(
+    "command", [PROVIDE, ["fiftyone_fixy.store.mongod"], ["fiftyone_fixy.cli", "audit", "any"]]
+)
 def test_the_message_says_what_to_install(machine, command):
     done = machine(command)
     assert done.returncode == 1

@@ -20,6 +20,26 @@ def move_a_label(view):
     sample.save()
 
 
+def test_dismissing_a_drives_fault_has_only_that_drive_audited(dataset):
+    spoilt = scene(dataset, 1)
+    turned = [
+        [[0, 0, r[2] + 3.14159] for r in own] for own in spoilt.values("ground_truth.detections.rotation")
+    ]
+    spoilt.set_values("ground_truth.detections.rotation", turned)
+    results = audit(dataset)
+    (fault,) = results.findings.where(scenes="drive-001")
+    assert fault.kind == "bad_scene"
+    others = list(results.findings.where(scenes="drive-002"))
+
+    review = fixy.load_review(dataset)
+    review.dismiss(others[0])
+    review.dismiss(fault)
+    results = results.rerun(changed_only=True, progress=False)
+    assert results.summary.scenes <= 1 and len(results.findings.where(scenes="drive-001")) > 1
+    assert list(results.findings.where(scenes="drive-002")) == others
+    assert not results.model.lessons.examples and results.rerun(progress=False).model.lessons.examples
+
+
 def test_a_view_replaces_its_own_results_and_leaves_the_rest(dataset):
     findings = list(audit(dataset).findings)
     others = [document for document in documents(dataset) if document["scene"] != "drive-000"]
