@@ -22,6 +22,7 @@ from .camera import camera_feature
 from .check import Check, Stage, fact
 from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions
+from .key_frames import in_picture, with_points
 from .label_tracks import SIZE, barely_labelled, label_tracks
 from .registry import register
 
@@ -60,27 +61,57 @@ class LabelEnd(Check):
         [
             fact(
                 "share_detected_just_beyond",
-                "share plainly detected just beyond",
+                "share of the next second in which it is plainly detected",
                 "",
                 _curve((0, -1.5), (0.9, 3)),
             ),
             fact(
                 "plausibility_just_beyond",
-                "plausibility just beyond",
+                "plausibility of the next two detections",
                 "log odds",
                 _curve((-4, -0.5), (4, 0.5)),
             ),
-            fact("change_in_plausibility", "change in plausibility", "log odds", _curve()),
-            fact("change_in_the_very_next_frame", "change in the very next frame", "log odds", _curve()),
-            fact("fit_to_the_tracks_path", "fit to the track's path", "IoU", _curve((0, -0.5), (0.6, 0.5))),
-            fact("detector_lost_it_too", "detector lost it too, 0 to 1", "", _curve((0, 0), (1, -2))),
+            fact("change_in_plausibility", "change in plausibility across the end", "log odds", _curve()),
+            fact(
+                "change_in_the_very_next_frame",
+                "change in plausibility in the very next frame",
+                "log odds",
+                _curve(),
+            ),
+            fact(
+                "fit_to_the_tracks_path",
+                "overlap of the next detection with its path",
+                "IoU",
+                _curve((0, -0.5), (0.6, 0.5)),
+            ),
+            fact(
+                "detector_lost_it_too",
+                "share of its detections that stop with it",
+                "",
+                _curve((0, 0), (1, -2)),
+            ),
             fact("range", "range", "m", _curve()),
-            fact("distance_from_the_edge", "distance from the edge", "m", _curve((-1, -3), (2, 0))),
+            fact(
+                "distance_from_the_edge",
+                "distance from the edge of the labelled area",
+                "m",
+                _curve((-1, -3), (2, 0)),
+            ),
             fact("occlusion", "share hidden", "", _curve()),
-            fact("time_left_in_the_scene", "time left in the scene, capped", "s", _curve()),
-            fact("sightings_beyond", "plain sightings just beyond", "frames", PriorCurve((0, -2), (0.15, 0))),
+            fact("time_left_in_the_scene", "the scene goes on for at least", "s", _curve()),
+            fact(
+                "sightings_beyond",
+                "plainly detected in the next second in",
+                "frames",
+                PriorCurve((0, -2), (0.15, 0)),
+            ),
             # A frame or two is a matter of taste. A long, plain continuation speaks for itself.
-            fact("frames_detected_beyond", "plain sightings beyond", "frames", PriorCurve(*_BY_SIGHTINGS)),
+            fact(
+                "frames_detected_beyond",
+                "plainly detected beyond its labels in",
+                "frames",
+                PriorCurve(*_BY_SIGHTINGS),
+            ),
             # An object that is still in the picture may be past where labelling stops.
             camera_feature(-1, 0, source="predictions"),
         ]
@@ -179,8 +210,11 @@ class LabelEnd(Check):
             shape = draw(scene, np.union1d(rows, [anchor, end["inner"]]), frame, scene.shape[anchor, SIZE])
             clarity = -_CLARITY_PER_S * np.abs(scene.frame_time_s[frame] - scene.time_s[anchor])
             plausibility = scene.columns["plausibility"][rows].clip(_UNSEEN, _PLAIN)
-            clarity[np.searchsorted(frame, scene.frame[rows])] += plausibility - _UNSEEN
-            sign = f"the {scene.scene.seen_by} sees it in {counted(len(rows), 'more frame')}"
+            clarity[np.searchsorted(frame, scene.frame[rows])] += (
+                plausibility - _UNSEEN + with_points(scene, rows)
+            )
+            clarity += in_picture(scene, frame, shape)
+            sign = f"the detector sees it in {counted(len(rows), 'more frame')}"
             sign += f" ({frames_phrase(scene.frame[rows])})"
         else:
             rows, frame, clarity = np.array([anchor]), np.array([end["next_frame"]]), np.zeros(1)

@@ -1,10 +1,15 @@
 """Frames left out in the middle of a labelled track: one gap, or a run of them where the label flickers."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import expit
+from typing_extensions import Self
 
 from ..geometry import YAW, Column, NDArrayFloat, NDArrayInt, wrap_angle
 from ..loa import Groups, PriorCurve, Rule
+from ..loa.scores import Curve
 from ..phrases import counted
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
@@ -13,8 +18,9 @@ from .camera import camera_feature
 from .check import Check, Stage, fact
 from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions, is_ignored
+from .key_frames import in_picture, with_points
 from .label_tracks import SIZE, label_tracks
-from .lidar import RAYS, RAYS_IN_GAP, lidar_feature, measured, solidity
+from .lidar import FULLEST_IN_GAP, RAYS, RAYS_IN_GAP, measured
 from .registry import register
 from .surroundings import Horizon
 
@@ -22,7 +28,11 @@ _STRAIGHT_S = 1.2  # over a longer gap, the labels' own path strays further than
 _FLICKER_S = 3.0  # gaps this brief, and no further apart, have one cause
 _FLICKERS = 3  # with so many gaps in a row, the labels between them show that it could be labelled
 _RIM_M = 1.5  # so near the edge of the labelled area, an object may have been outside
+_FULLEST = 20.0  # the clarity of the frame with the most points, where nothing else shows the object
 _LEADING_IN = 2  # labels on either side that give the path its direction
+_POINT_BANDS = np.array([0.0, 3, 10, 30])
+_PRIOR_SKIPPING, _PRIOR_FRAMES = np.array([0.4, 0.15, 0.02, 0]), 10  # most teams leave hidden objects out
+_AMPLE_POINTS = 20  # a box across a gap is roughly placed, so rays that pass it do not outweigh so many hits
 _OUTSIDE = "share_outside_the_labelled_area"
 
 
@@ -74,18 +84,46 @@ def _runs(scene: TrackedScene, before: NDArrayInt, after: NDArrayInt) -> NDArray
     return np.cumsum(np.append(False, ~joined))[: len(before)]
 
 
-def _solidity(gaps: Groups) -> NDArrayFloat:
-    """By the predictions in each gap where they were traced, else by the path across it."""
+def _rays(gaps: Groups, missed: Groups) -> NDArrayFloat:
+    """(gaps, 2) in the mean frame: by its predictions where they were traced, else by the path across it."""
     found = np.where(gaps.boxes.is_human[:, None], np.nan, measured(gaps, RAYS))
-    by_path = gaps.starts[~gaps.any(~np.isnan(found[:, 0]))]
-    found[by_path] = measured(gaps, RAYS_IN_GAP)[by_path]
-    return np.where(gaps.mean(found[:, 0]) < 1, 0.0, solidity(gaps, found))
+    return np.where(
+        np.isnan(by_detector := gaps.mean(found)), missed.mean(measured(missed, RAYS_IN_GAP)), by_detector
+    )
+
+
+@dataclass(frozen=True)
+class Skipping:
+    """Within its tracks, how often this team leaves out a box that the lidar hardly hits."""
+
+    shares: NDArrayFloat  # for each of _POINT_BANDS, beyond the share of plain boxes that it leaves out
+
+    @classmethod
+    def learn(cls, scenes: Sequence[TrackedScene]) -> Self:
+        labelled, skipped = np.zeros((2, len(_POINT_BANDS)))
+        for scene in (scene for scene in scenes if RAYS in scene.columns):
+            # Few clouds are read, and those of gaps by design, so a track's labels share what those show.
+            tracks, before = label_tracks(scene, usable_only=True), skipped_boxes(scene)[0]
+            hits = measured(tracks, RAYS)[:, 0]
+            weight = (tracks.count / tracks.sum(~np.isnan(hits)).clip(1))[tracks.group]
+            labelled += _by_band(hits, weight)
+            skipped += _by_band(scene.columns[RAYS_IN_GAP][before, 0], 1.0 * scene.usable[before])
+        shares = (skipped + _PRIOR_FRAMES * _PRIOR_SKIPPING) / (skipped + labelled + _PRIOR_FRAMES)
+        return cls(np.maximum.accumulate((shares - shares[-1]).clip(0)[::-1])[::-1])
+
+    def share(self, hits: NDArrayFloat) -> NDArrayFloat:
+        return np.interp(hits, _POINT_BANDS, self.shares)
+
+
+def _by_band(hits: NDArrayFloat, weight: NDArrayFloat) -> NDArrayFloat:
+    return np.nan_to_num(weight) @ Curve(_POINT_BANDS, _POINT_BANDS).basis(hits)
 
 
 @register
 class LabelGap(Check):
     name, kind = "label_gap", "missing_label"
     stage = Stage.MISSING
+    learned: Skipping
     rule = Rule(
         [
             fact("share_sighted", "share plainly detected", "", PriorCurve((0, 0), (0.1, 1), (0.6, 4))),
@@ -96,12 +134,23 @@ class LabelGap(Check):
             fact("share_hidden", "share hidden and undetected", "", PriorCurve((0.2, 0), (1, -2))),
             fact(_OUTSIDE, "share outside the labelled area", "", PriorCurve((0, 0), (0.7, -7))),
             fact("share_ignored", "share in ignored regions", "", PriorCurve((0, 0), (0.5, -9))),
-            # Labellers often leave out a box that holds no points, and that is no mistake.
-            lidar_feature(PriorCurve((0, -4), (0.001, -2), (0.186, -2), (0.3, 0), (0.6, 2)), _solidity),
+            fact(
+                "usually_skipped",
+                "share of boxes with as few points that this team leaves out",
+                "",
+                PriorCurve((0.005, 0), (0.02, -2), (0.08, -3.5), (0.3, -4.5)),
+            ),
+            fact("points", "lidar points on it", "", PriorCurve((0, -1), (10, 0), (30, 1.5))),
+            fact(
+                "rays_passing", "share of lidar rays that pass through", "", PriorCurve((0.6, 0), (0.9, -2))
+            ),
             camera_feature(-2, 2, source="predictions"),
         ],
         bias=2.0,  # a gap is a mistake unless the object was out of sight
     )
+
+    def learn(self, scenes: Sequence[TrackedScene]) -> Skipping:
+        return Skipping.learn(scenes)
 
     def candidates(self, scene: TrackedScene) -> Groups:
         before, after, frame = _missed_frames(scene)
@@ -133,6 +182,7 @@ class LabelGap(Check):
         count = missed.sum(np.diff(before, prepend=NONE) != 0)
         excusable = np.where(count < _FLICKERS, 1.0, np.nan)
         ignored = share(is_ignored(scene, frame, shape))
+        hits, passing = _rays(gaps, missed).T
         return gaps.knowing(
             suspect=(scene.usable[opening] | scene.usable[closing]) & (ignored < 1),
             missed=np.column_stack([missed.starts, missed.starts + missed.count]),
@@ -143,6 +193,9 @@ class LabelGap(Check):
             share_hidden=share(hidden) * (1 - share(sighting)) * excusable,
             share_outside_the_labelled_area=share(outside * scene.has_viewpoint) * excusable,
             share_ignored=ignored,
+            usually_skipped=self.learned.share(hits),
+            points=hits,
+            rays_passing=passing / (hits + passing + 1) * np.where(hits < _AMPLE_POINTS, 1, np.nan),
         )
 
     def draft(self, gap: Groups) -> Draft:
@@ -160,7 +213,11 @@ class LabelGap(Check):
 
         clarity = -np.abs(frame - frame.mean()) / len(frame)
         clarity[np.searchsorted(frame, scene.frame[found])] += 1 + expit(scene.columns["plausibility"][found])
-        seen = f"; the {scene.scene.seen_by} sees it in {len(found)} of them" if len(found) else ""
+        clarity[np.searchsorted(frame, scene.frame[found])] += with_points(scene, found)
+        if FULLEST_IN_GAP in scene.columns:
+            clarity += np.isin(frame, scene.columns[FULLEST_IN_GAP][labels]) * (1 if len(found) else _FULLEST)
+        clarity += in_picture(scene, frame, shape)
+        seen = f"; the detector sees it in {len(found)} of them" if len(found) else ""
         missing = f"no label for {counted(len(frame), 'frame')}"
         reason = (
             f"This {label} has {missing} ({frames_phrase(frame)}) in the middle of its track"

@@ -16,8 +16,9 @@ from .chains import chain_features, over_time
 from .check import Check, Stage, fact
 from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions
+from .key_frames import in_picture, with_points
 from .label_tracks import SIZE, barely_labelled
-from .lidar import lidar_feature
+from .lidar import LIDAR, chance_column, lidar_feature
 from .plausibility import sureness
 from .registry import register
 from .spread import Spread
@@ -96,6 +97,12 @@ class MissingTrack(Check):
             ),
             # Empty air is decisive, but points may be a hedge, and they are why a detector fired.
             lidar_feature(PriorCurve((0.02, -14), (0.1, -7), (0.3, 0))),
+            fact(
+                "lidar_likeness",
+                "likeness of its points to labelled objects",
+                "",
+                PriorCurve((0.3, 0), (0.8, 1)),
+            ),
             camera_feature(-3, 2),
         ],
         bias=2.0,
@@ -140,6 +147,9 @@ class MissingTrack(Check):
             suspect=unlabelled_here,
             target=np.where(telling, target, np.nan),
             share_inside_another_label=inside,
+            lidar_likeness=chains.mean(
+                scene.columns.get(chance_column(LIDAR), np.full(len(scene), np.nan))[rows]
+            ),
             sure_frames=over_time(chains, chains.sum(sure)),
             plain_frames=over_time(chains, chains.sum(np.tanh(chains.boxes["plausibility"] / 2).clip(0))),
         )
@@ -159,7 +169,7 @@ class MissingTrack(Check):
             label, size = scene.class_name(stub[0]), np.median(scene.shape[stub, SIZE], axis=0)
         sure, fainter = boxes.confidence[~np.isnan(boxes.confidence)], chain.count - len(rows)
         reason = (
-            f"No label on a {label} that the {scene.scene.seen_by} sees in {counted(len(rows), 'frame')} "
+            f"No label on a {label} that the detector sees in {counted(len(rows), 'frame')} "
             f"({frames_phrase(boxes.frame)}){range_phrase(scene, boxes.shape)}"
             + (f", with mean confidence {sure.mean():.2f}." if len(sure) else ".")
             + (f" There are faint or stray sightings in {fainter} more." if fainter else "")
@@ -175,6 +185,7 @@ class MissingTrack(Check):
         # At either end of its chain, an object is on its way into or out of sight.
         inward = np.minimum(np.arange(len(rows)), np.arange(len(rows))[::-1]) / len(rows)
         clarity = 3 * weight + view_quality(scene, rows) + 4 * inward.clip(max=0.25)
+        clarity += in_picture(scene, boxes.frame, boxes.shape) + with_points(scene, rows)
         return Draft.on(boxes, reason, proposed, label=label, clarity=clarity, explains=chain.boxes.rows)
 
     def _label(self, boxes: Observations, weight: NDArrayFloat, size: NDArrayFloat) -> tuple[str, int]:

@@ -28,10 +28,10 @@ def detector_agreement(boxes: Observations) -> NDArrayFloat:
     """The share of the other detectors that see the same object; NaN with a single detector."""
     scene = boxes.scene
     sources = scene.scene.sources
-    known = scene.scene.frames.known[:, [not source.human for source in sources]].sum(axis=1)[boxes.frame]
+    known = scene.scene.frames.known[:, [s.stored and not s.human for s in sources]].sum(axis=1)[boxes.frame]
     if known.max(initial=0) < 2:
         return np.full(len(boxes), np.nan)
-    rows = np.flatnonzero(~scene.human)
+    rows = np.flatnonzero(~(scene.human | scene.sensed))
     pairs = np.unique(scene.leader[rows] * len(sources) + scene.scene.boxes.source[rows])
     seeing = np.bincount(pairs // len(sources), minlength=len(scene))[scene.leader[boxes.rows]]
     return np.where(known > 1, (seeing - 1) / np.maximum(known - 1, 1), np.nan)

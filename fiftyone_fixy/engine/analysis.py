@@ -20,7 +20,6 @@ class Analysis:
         self.given, self.calibration, self.settings = scene, calibration, settings
         self.ruined = False  # one cause spoils the whole drive, so nothing else is sought or learned in it
         self.counts: Counter[str] = Counter()
-        self.sighted: dict[str, Analysis] = {}  # by witness: the labels with what it found by itself
         if not settings.use_lidar:
             scene = replace(scene, load_points=None)
         bundler = settings.bundler or resolve_spec(settings.spec).bundler

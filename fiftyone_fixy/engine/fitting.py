@@ -10,12 +10,12 @@ from ..errors import FixyError
 from ..scene import Scene, SceneResult
 from ..tracking.calibration import fold, folded_map
 from .analysis import Analysis
-from .hearing import learn_witnesses, train_on_sightings, with_few_clouds
 from .model import Model
-from .scoring import report, score_scene
+from .scoring import run_checks, score_scene
 from .screening import screen_all
 from .spec import resolve_spec
 from .training import train
+from .witnesses import learn_witnesses, with_few_clouds
 
 FIT_BOXES = 150_000
 """About as many boxes as are worth learning from."""
@@ -40,7 +40,7 @@ class Fit:
     def score(self, scene: Scene) -> SceneResult:
         """The same as `score_scene`."""
         if known := self._analyses.pop(id(scene), None):
-            return report(known[1], self.model)
+            return run_checks(known[1], self.model)
         return score_scene(scene, self.model, self._settings)
 
 
@@ -58,7 +58,7 @@ def fit(scenes: Sequence[Scene], settings: Settings) -> Fit:
     learned = learn_witnesses(sound, norms)
     fitted, notes = train(scorers, sound, norms), _notes(norms, settings)
     model = Model(settings.task, spec.name, norms, fitted, notes, folded_map(settings.class_map), scorers)
-    model = replace(model, witnesses=learned, sighting_rules=train_on_sightings(scorers, sound, norms))
+    model = replace(model, witnesses=learned)
     done = {
         id(scene): (scene, analysis)
         for scene, seen, analysis in zip(scenes, given, analyses, strict=True)

@@ -1,6 +1,7 @@
 """Models that earlier releases saved, as this one would have saved them."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,21 @@ _SHOWN_OTHERWISE = {
 }
 
 
-def from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+def migrated(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    steps = (_from_version_1, _from_version_2)
+    return reduce(lambda state, step: step(state), steps[version - 1 :], stored)
+
+
+def _from_version_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 has no lessons. Its rules for a witness's own sightings are unused, and two names changed."""
+    witnesses = stored.get("witnesses", {})
+    for name, old, new in (("lidar", "judge", "classifier"), ("camera", "eyesight", "profiles")):
+        if name in witnesses:
+            witnesses[name][new] = witnesses[name].pop(old)
+    return stored
+
+
+def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     """Version 1 tagged every value with its Python class, and knew features by their wording."""
     old = {part: _untagged(value) for part, value in stored.items()}
     old["fitted"] = {

@@ -23,13 +23,12 @@ from ..tracking.calibration import Calibration, fold, folded_map
 from ..witnesses import registered_witnesses
 from .analysis import Analysis
 from .codec import decode, encode
-from .hearing import sighting_norms, sighting_scorers
 from .lessons import Lessons
-from .migration import from_version_1
+from .migration import migrated
 from .spec import resolve_spec
 from .training import FittedScorer, train
 
-MODEL_VERSION = 3  # version 2 has no lessons
+MODEL_VERSION = 3
 _FORMAT = "fixy-model"
 _STORED = (
     "task",
@@ -39,7 +38,6 @@ _STORED = (
     "remarks",
     "class_map",
     "witnesses",
-    "sighting_rules",
     "lessons",
 )
 
@@ -57,7 +55,6 @@ class Model:
     # The code for `fitted`, which so reaches workers that never registered it. `for_run` sets it.
     scorers: tuple[type[Scorer], ...] = ()
     witnesses: dict[str, Any] = field(default_factory=dict)  # what each learned, by its name
-    sighting_rules: dict[str, dict[str, FittedScorer]] = field(default_factory=dict)  # each one's `fitted`
     lessons: Lessons = field(default_factory=Lessons)  # what verdicts taught
 
     def __repr__(self) -> str:
@@ -100,13 +97,6 @@ class Model:
             scorer = build(settings, self.norms, self.fitted[build.name].state)
             yield scorer, spec.rule_for(scorer), self.fitted[build.name].rule
 
-    def for_sightings(self, witness: str) -> Self:
-        """The model for the scene of what that witness found by itself."""
-        norms, scorers = sighting_norms(self.norms, witness), sighting_scorers(self.scorers)
-        return replace(
-            self, norms=norms, fitted=self.sighting_rules[witness], scorers=scorers, lessons=Lessons()
-        )
-
     def for_run(self, settings: Settings, sources: Sequence[Source]) -> Self:
         """The same for today's checks and features: what it lacks starts from priors, and a note says so.
 
@@ -144,12 +134,8 @@ class Model:
             notes.append(f"These features count for nothing, as no example tells by them: {', '.join(idle)}.")
         if gone:
             notes.append(f"This run has no use for what the model learned for: {', '.join(gone)}.")
-        sighting_rules = {
-            name: {s.name: _merged(own.get(s.name), priors[s.name], s)[0] for s in sighting_scorers(scorers)}
-            for name, own in self.sighting_rules.items()
-        }
         remarks = tuple(dict.fromkeys([*self.remarks, *notes]))
-        return replace(self, fitted=fitted, scorers=scorers, sighting_rules=sighting_rules, remarks=remarks)
+        return replace(self, fitted=fitted, scorers=scorers, remarks=remarks)
 
     def _refuse_others(self, settings: Settings, sources: Sequence[Source]) -> None:
         if settings.task != self.task:
@@ -184,7 +170,7 @@ class Model:
                 )
             if stored["sha256"] != _digest(stored["model"]):
                 raise ValueError("its checksum does not match")
-            state = from_version_1(stored["model"]) if stored["version"] == 1 else stored["model"]
+            state = migrated(stored["model"], stored["version"])
             norms, lacking = _read_norms(state["norms"])
             types = get_type_hints(cls)
             parts = {part: decode(state[part], types[part]) for part in (state.keys() & _STORED) - {"norms"}}

@@ -37,7 +37,10 @@ def _renumbered(reason: str, numbers: Sequence[int]) -> str:
 
 def _track_names(scene: TrackedScene) -> NDArrayObject:
     """By scene, first frame and place in it, so that relabeling one object leaves the others' names alone."""
-    _, first, number = np.unique(scene.track, return_index=True, return_inverse=True)
+    # A witness's sightings are stored nowhere, so they neither open a track of stored boxes nor shift one.
+    rows = np.argsort(scene.sensed, kind="stable")
+    _, first, number = np.unique(scene.track[rows], return_index=True, return_inverse=True)
+    first, number = rows[first], number[np.argsort(rows)]
     order = np.argsort(first)
     frame = scene.frame[first[order]]
     place = np.arange(len(frame)) - np.searchsorted(frame, frame)
@@ -91,7 +94,7 @@ class Recorder:
             scene=scene.scene.name,
             track=self.track_names[rows[0]],
             label=draft.label,
-            boxes=tuple(self._refs(rows)),
+            boxes=tuple(self._refs(rows[~scene.sensed[rows]])),
             sample_id=frames.sample_id[frame],
             location=(x, y, z),
             dimensions=(length, width, height),
@@ -120,9 +123,8 @@ class Recorder:
         for position, (finding, rows) in reversed(list(enumerate(ranked))):
             score[rows], highest[rows] = finding.score, position
         score = np.where(np.isnan(self.own_scores), score, self.own_scores)
-        return SceneResult(
-            [finding for finding, _ in ranked], score, self.track_names, highest, self.analysis.counts
-        )
+        columns = (column[~self.scene.sensed] for column in (score, self.track_names, highest))
+        return SceneResult([finding for finding, _ in ranked], *columns, self.analysis.counts)
 
     def _refs(self, rows: NDArrayInt) -> list[BoxRef]:
         scene = self.scene.scene

@@ -6,29 +6,49 @@ from functools import partial
 
 import numpy as np
 
-from ..checks import Check, Settings, Signal, Stage
+from ..checks import Check, Edits, Settings, Signal, Stage
 from ..checks.screening import Screen
 from ..errors import FixyError
+from ..geometry import NDArrayInt, pairs_by_frame
 from ..loa import FactorGraph, FittedRule, Groups, Rule
-from ..scene import Evidence, Scene, SceneResult
+from ..scene import Evidence, Scene, SceneResult, TrackedScene
+from ..tracking.bundlers import affinity
 from .analysis import Analysis, by_box, rate
-from .hearing import hear, with_held_clouds, witnesses
-from .joining import joined
 from .model import Model
 from .records import Recorder
 from .screening import screen
+from .witnesses import ask_witnesses, with_held_clouds
 
 _SETTLED = 0.5
 """A finding this likely leaves no room for another on its symptoms."""
+_TOUCHING = 0.15  # affinity of two boxes
+
+
+def audit_scene(scene: Scene, model: Model, settings: Settings) -> tuple[Analysis, SceneResult]:
+    """The method, for a scene that has been read. `fit` takes the same steps, and learns at each."""
+    model = model if model.scorers else model.for_run(settings, scene.sources)
+
+    # Tracks, and the widest causes first: a fault of the whole drive ends its audit.
+    analysis = screen(with_held_clouds(scene), model.norms.calibration, settings)
+    if not analysis.ruined:
+        # Lidar and cameras measure the boxes, and add the objects that they find by themselves.
+        ask_witnesses(analysis, model.norms, model.witnesses)
+        # What the checks build on, such as how far each prediction is to be believed.
+        add_signals(analysis, model)
+
+    # Checks, from cause to symptom, with one entry for each cause.
+    return analysis, run_checks(analysis, model)
 
 
 def score_scene(scene: Scene, model: Model, settings: Settings) -> SceneResult:
-    return report(*_analyse(scene, model, settings))
+    return audit_scene(scene, model, settings)[1]
 
 
 def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | None = None) -> FactorGraph:
     """The factor graph of one kind's rule over the scene's candidates, to inspect and explain."""
-    analysis, model = _analyse(scene, model, settings or Settings(task=model.task))
+    settings = settings or Settings(task=model.task)
+    model = model if model.scorers else model.for_run(settings, scene.sources)
+    analysis, _ = audit_scene(scene, model, settings)
     for check, rule, fitted in model.rules(analysis.settings):
         if isinstance(check, Check) and kind in (check.kind, check.name):
             if analysis.ruined and not isinstance(check, Screen):
@@ -38,31 +58,17 @@ def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | No
     raise FixyError(f"This run has no rule {kind!r}, only {names}")
 
 
-def _analyse(scene: Scene, model: Model, settings: Settings) -> tuple[Analysis, Model]:
-    model = model if model.scorers else model.for_run(settings, scene.sources)
-    analysis = screen(with_held_clouds(scene), model.norms.calibration, settings)
-    if analysis.ruined:
-        return analysis, model
-    for witness in witnesses(settings, model.norms, model.witnesses):
-        if witness.attends(analysis.scene):
-            hear(analysis, witness)
-    _add_signals(analysis, model)
-    for name in analysis.sighted.keys() & model.sighting_rules:
-        _add_signals(analysis.sighted[name], model.for_sightings(name))
-    return analysis, model
-
-
-def _add_signals(analysis: Analysis, model: Model) -> None:
+def add_signals(analysis: Analysis, model: Model) -> None:
     analysis.measure(model.norms)
     for signal, _, fitted in model.rules(analysis.settings):
         if isinstance(signal, Signal):
             analysis.add_signal(signal, fitted)
 
 
-def report(analysis: Analysis, model: Model) -> SceneResult:
+def run_checks(analysis: Analysis, model: Model) -> SceneResult:
     """Runs the checks in turn. What one finding explains counts for less, or nothing, with later ones."""
     scene, settings = analysis.scene, analysis.settings
-    recorder = Recorder(analysis)
+    recorder, has_sightings = Recorder(analysis), scene.sensed.any()
     any_cause, absence = np.zeros((2, len(scene)))
     for check, rule, fitted in model.rules(settings):
         if not isinstance(check, Screen if analysis.ruined else Check):
@@ -83,15 +89,21 @@ def report(analysis: Analysis, model: Model) -> SceneResult:
             if recorder.add(check, draft, score, evidence()):
                 claimed[draft.explains] = score
                 excused[draft.explains if draft.excuses is None else draft.excuses] = score
+                for edits in draft.edits if has_sightings else ():
+                    # A fix accounts for the sightings under its boxes, and one that adds them reports them.
+                    under = _sightings_under(scene, edits)
+                    excused[under] = np.maximum(excused[under], 1 if edits.action == "add" else score)
         if not rule.equal_weights:
             any_cause, absence = np.maximum(any_cause, claimed), np.maximum(absence, excused)
         if check.per_box:
             recorder.keep_box_scores(candidates.boxes.rows, candidates.boxes[check.name])
-    result = recorder.result()
-    for name in sorted(analysis.sighted.keys() & model.sighting_rules):
-        found = report(analysis.sighted[name], model.for_sightings(name)).findings
-        result = joined(result, name, found, analysis)
-    return model.lessons.applied(result)
+    return model.lessons.applied(recorder.result())
+
+
+def _sightings_under(scene: TrackedScene, edits: Edits) -> NDArrayInt:
+    rows = np.flatnonzero(scene.sensed & (edits.action != "delete"))
+    box, slot = pairs_by_frame(edits.frame, scene.frame[rows])
+    return rows[slot[affinity(edits.shape[box], scene.shape[rows[slot]]) > _TOUCHING]]
 
 
 def _ranked(

@@ -23,6 +23,7 @@ class Source:
 
     field: str
     human: bool
+    stored: bool = True  # False for what a witness, such as the lidar, finds during an audit
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,6 @@ class Scene:
     sensor_origin: NDArrayFloat | None = None  # (3,) where rays start, in the boxes' frame; None if unknown
     cameras: tuple[CameraStream, ...] = ()
     inputs: Sequence[Mapping[str, Any]] = ()  # by frame, what assertions are shown of its sample
-    seen_by: str = "detector"  # what findings call the source of the boxes that are not labels
 
     @property
     def human(self) -> NDArrayBool:

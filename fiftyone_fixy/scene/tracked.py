@@ -48,19 +48,22 @@ class TrackedScene:
     time_s: NDArrayFloat = field(init=False)
     step_s: float = field(init=False)  # the usual time between frames
     label_step_s: float = field(init=False)  # and between labelled frames
-    leads: NDArrayBool = field(init=False)  # bool: a prediction that stands for its bundle
+    sensed: NDArrayBool = field(init=False)  # bool: a witness's own sighting, on no label and stored nowhere
+    leads: NDArrayBool = field(init=False)  # bool: a detector's box that stands for its bundle
     usable: NDArrayBool = field(init=False)  # bool: may be learned from and reported
     by_track: NDArrayInt = field(init=False)  # all rows, track by track
     remembered: dict[Any, Any] = field(init=False, default_factory=dict)  # by `once_per_scene`
 
     def __post_init__(self) -> None:
         boxes = self.scene.boxes
+        sensed = ~np.array([source.stored for source in self.scene.sources], bool)[boxes.source]
         vars(self).update(
+            sensed=sensed,
             frame=boxes.frame,
             time_s=self.frame_time_s[boxes.frame],
             step_s=_usual_step_s(self.frame_time_s),
             label_step_s=_usual_step_s(self.frame_time_s[self.labelled | ~self.labelled.any()]),
-            leads=~self.human & (self.leader == np.arange(len(self))),
+            leads=~(self.human | sensed) & (self.leader == np.arange(len(self))),
             usable=boxes.usable,
             by_track=np.argsort(self.track, kind="stable"),
         )

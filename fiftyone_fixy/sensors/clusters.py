@@ -7,6 +7,7 @@ from scipy.ndimage import label
 
 from ..geometry import LENGTH, WIDTH, YAW, X, expand_ranges, ground_position
 from ..geometry.arrays import NDArrayComplex, NDArrayFloat, NDArrayInt
+from .interior import outside_m
 from .sweep import BODY_M, CLEARANCE_M, Sweep
 
 CELL_M = 0.16  # near the sensor
@@ -43,8 +44,7 @@ class Columns:
         box, slot = expand_ranges(start, stop - start)
         column = order[slot]
         local = (self.position[column] - ground_position(boxes)[box]) * np.exp(-1j * boxes[:, YAW])[box]
-        half = boxes[:, [LENGTH, WIDTH]].T / 2
-        out_m = np.maximum(np.abs(local.real) - half[0, box], np.abs(local.imag) - half[1, box])
+        out_m = outside_m(local, boxes[box])
         near = np.flatnonzero(out_m < margin_m)
         return box[near], column[near], local[near], out_m[near]
 

@@ -10,6 +10,7 @@ from .completion import ClassSizes, class_costs, grown_centre
 from .sweep import Sweep
 
 TRAITS_VERSION = 1  # goes up when they change, since stored classifiers then no longer fit
+POINTS_TRAIT = 1  # the column that counts them
 LABEL_SKIN_M = 0.2
 HEADINGS = np.radians(np.arange(0, 90, 7.5))
 MARGIN_M = 0.1  # boxes are drawn about this far outside the points

@@ -14,7 +14,7 @@ from ..scene import TrackedScene
 
 
 class Sightings(NamedTuple):
-    """Objects that a witness found by itself. They are tracked and checked as a detector's boxes are."""
+    """Objects that a witness found by itself. They are tracked, and checked for missing labels."""
 
     looked: NDArrayBool  # (f,) the frames that it searched
     frame: NDArrayInt  # (m,)
@@ -22,7 +22,8 @@ class Sightings(NamedTuple):
     class_index: NDArrayInt  # (m,) position in TrackedScene.classes
     confidence: NDArrayFloat  # (m,) the chance that it is something that people label
     # Once they are tracked: from their chains and each box's place among these, a better shape and class.
-    settle: Callable[[Groups, NDArrayInt], tuple[NDArrayFloat, NDArrayInt]] | None = None
+    refine: Callable[[Groups, NDArrayInt], tuple[NDArrayFloat, NDArrayInt]] | None = None
+    columns: Mapping[str, NDArrayFloat] | None = None  # a row for each, as in Statement
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class Statement:
 class Witness:
     name: str
     """What a model stores it under, and findings call it."""
-    hears_sightings = False
-    """Whether it also measures what other witnesses found by themselves. It is then heard after them."""
+    measures_sightings = False
+    """Whether it also measures what other witnesses found by themselves. It is then asked after them."""
     learned: Any = None
     """What `learn` gave. Annotate it with your dataclass, and a saved model reads it back as one."""
 
@@ -68,4 +69,4 @@ def register_witness(witness: W) -> W:
 
 
 def registered_witnesses() -> list[type[Witness]]:
-    return sorted(_REGISTERED.values(), key=lambda witness: witness.hears_sightings)
+    return sorted(_REGISTERED.values(), key=lambda witness: witness.measures_sightings)

@@ -121,7 +121,7 @@ def test_frames_that_it_never_ran_on_are_no_evidence(left_empty):
     labelled = street(detectors=()).add(*SPOT, label="vehicle", labelled=range(6, 12))
     table = detect(street(), frames=range(6))
     scene = filmed(labelled, coco=replace(table, known=table.known | left_empty))
-    assert audit(scene)[1].witnesses["camera"].eyesight
+    assert audit(scene)[1].witnesses["camera"].profiles
     (stray,) = [f for f in found(scene) if f.kind == "spurious_label" and round(f.location[0]) == SPOT[0]]
     assert not any("camera" in evidence.name for evidence in stray.evidence)
 

@@ -94,7 +94,7 @@ def test_nothing_is_reported_where_nobody_labels():
     scenes = [without(scene, scene.boxes.shape[:, 0] < 4) for scene in map(drive, (1, 2, 3))]
     fitted = fit(scenes, Settings())
     found = [f for scene in scenes for f in fitted.score(scene).findings if f.kind == "missing_track"]
-    assert fitted.model.witnesses["lidar"].judge is not None
+    assert fitted.model.witnesses["lidar"].classifier is not None
     assert all(finding.location[0] > 2 for finding in found)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...errors import FixyError
 from ...geometry import NDArrayFloat
-from ...sensors import LidarCount, read_cloud
+from ...scene.counts import AuditCount
+from ...sensors import cloud_files, read_cloud
 
 OFF_CENTRE_M = 50.0
 
@@ -26,9 +27,11 @@ class SceneClouds:
         if frame in self._lacking:
             return None
         try:
-            cloud = read_cloud(self.filepaths[frame])
+            cloud = read_cloud(path := self.filepaths[frame])
+            if cloud is None and cloud_files(path):
+                raise FixyError(f"Cannot read the point cloud {path}: it holds no points")
         except FixyError as error:
-            self.counts[LidarCount.UNREADABLE.value] += 1
+            self.counts[AuditCount.UNREADABLE_CLOUDS] += 1
             self.faults.append(str(error))
             cloud = None
         if cloud is None:

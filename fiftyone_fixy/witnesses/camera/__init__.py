@@ -9,8 +9,8 @@ import numpy as np
 from ...checks.camera import CALLED, SEEN
 from ...scene import TrackedScene
 from ..witness import Statement, Witness, register_witness
-from .eyesight import Eyesight
 from .matching import Matches, detector_fields, match
+from .profile import DetectorProfile
 
 CHECKED = "boxes checked against {}"
 COPIED = "scenes in which {} holds the 3D boxes' own projections, so was not used"
@@ -19,13 +19,13 @@ UNUSED = "scenes in which {} agrees with too few labels, so was not used"
 
 @dataclass(frozen=True)
 class CameraHabits:
-    eyesight: dict[str, Eyesight]  # by "slice.field", for those that proved useful
+    profiles: dict[str, DetectorProfile]  # by "slice.field", for those that proved useful
 
 
 @register_witness
 class CameraWitness(Witness):
     name = "camera"
-    hears_sightings = True
+    measures_sightings = True
     learned: CameraHabits
 
     def attends(self, scene: TrackedScene) -> bool:
@@ -38,8 +38,8 @@ class CameraWitness(Witness):
             for name, matches in scene.remembered[match]:
                 if matches:
                     examples.setdefault(name, []).append((scene, matches))
-        learned = {name: Eyesight.learn(own, self.norms.class_count) for name, own in examples.items()}
-        return CameraHabits({name: eyesight for name, eyesight in learned.items() if eyesight})
+        learned = {name: DetectorProfile.learn(own, self.norms.class_count) for name, own in examples.items()}
+        return CameraHabits({name: profile for name, profile in learned.items() if profile})
 
     def observe(self, scene: TrackedScene) -> Statement:
         """Each box is judged by the camera and detector that are likeliest to see it."""
@@ -49,18 +49,18 @@ class CameraWitness(Witness):
             scene.human, scene.class_index, self.norms.calibration.usual_label[scene.class_index]
         )
         for name, matches in scene.remembered.pop(match, None) or _views(scene):
-            eyesight = self.learned.eyesight.get(name)
-            if not (matches and eyesight and eyesight.holds(scene, matches)):
+            profile = self.learned.profiles.get(name)
+            if not (matches and profile and profile.holds(scene, matches)):
                 counts[(UNUSED if matches else COPIED).format(name)] = 1
                 continue
-            rows, call = matches.rows, eyesight.calls(matches.calls)
-            if_real = eyesight.chance_of_seeing(matches.view, meant[rows])
-            best = if_real > np.fmax(seen[rows, 1], eyesight.on_empty_place)
-            sighting = np.column_stack([call >= 0, if_real, np.full(len(rows), eyesight.on_empty_place)])
+            rows, call = matches.rows, profile.calls(matches.calls)
+            if_real = profile.chance_of_seeing(matches.view, meant[rows])
+            best = if_real > np.fmax(seen[rows, 1], profile.on_empty_place)
+            sighting = np.column_stack([call >= 0, if_real, np.full(len(rows), profile.on_empty_place)])
             seen[rows[best]] = sighting[best]
             counts[CHECKED.format(name)] = int(best.sum())
             named = (call >= 0) & (best | np.isnan(called[rows, 0]))
-            called[rows[named]] = np.log(eyesight.names_by_class.T[call[named]])
+            called[rows[named]] = np.log(profile.names_by_class.T[call[named]])
         return Statement({} if np.isnan(seen).all() else {SEEN: seen, CALLED: called}, counts=+counts)
 
 

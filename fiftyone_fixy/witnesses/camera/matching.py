@@ -48,7 +48,7 @@ class _Outlines(NamedTuple):
 
 def detector_fields(scene: TrackedScene, camera: CameraStream) -> list[str]:
     """Boxes without confidences were drawn with the labels, and those named like a source are its own."""
-    sources = {source.field for source in scene.scene.sources}
+    sources = {source.field for source in scene.scene.sources if source.stored}
     return [
         field
         for field, table in camera.detections.items()
@@ -60,7 +60,7 @@ def match(scene: TrackedScene, camera: CameraStream, table: ImageDetections) -> 
     """None if the 2D boxes are merely the 3D ones, projected."""
     kept = np.flatnonzero(~table.ignored)
     found, confidence = _Outlines(table.frame, table.corners_px).take(kept), table.confidence[kept]
-    rows = np.flatnonzero((scene.human | scene.leads) & table.known[scene.frame])
+    rows = np.flatnonzero((scene.human | scene.leads | scene.sensed) & table.known[scene.frame])
     drawn = _Outlines(scene.frame[rows], camera.project(scene.frame[rows], scene.shape[rows], _LEAST_INSIDE))
     # A detector that was run on some frames only may have left empty lists on the rest.
     in_picture = ~np.isnan(drawn.corners_px[:, 0])
@@ -77,9 +77,11 @@ def match(scene: TrackedScene, camera: CameraStream, table: ImageDetections) -> 
         drawn.take(human), scene.partner[rows[human]], found, sureness, owner
     )
     owner[box[box != NONE]] = rows[box != NONE]
-    box[~human], contested[~human] = _assign(
-        drawn.take(~human), scene.partner[rows[~human]], found, sureness, owner
-    )
+    # A detector and the lidar may have found the same object, so each has its own turn.
+    for others in (scene.leads[rows], scene.sensed[rows]):
+        box[others], contested[others] = _assign(
+            drawn.take(others), scene.partner[rows[others]], found, sureness, owner
+        )
     size_px = np.array([lens.size_px if lens else (0, 0) for lens in camera.calibration])[drawn.frame]
     mirrored = drawn.corners_px[:, [2, 1, 0, 3]]
     mirrored[:, ::2] = size_px[:, :1] - mirrored[:, ::2]

@@ -4,24 +4,14 @@ import numpy as np
 
 from ...checks.label_gap import skipped_boxes
 from ...checks.lidar import COUNTED, COUNTED_IN_GAP
-from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, NDArrayFloat, NDArrayInt
+from ...geometry import NDArrayFloat, NDArrayInt
 from ...scene import TrackedScene
+from ...sensors import count_points
 from ...sensors.objects import Candidates
 
 
-def count_points(points: NDArrayFloat, boxes: NDArrayFloat) -> NDArrayInt:
-    """How many of the (n, 3) points lie in each of the (m, 7) boxes, those of the ground included."""
-    x, counts = np.ascontiguousarray(points[:, 0]), np.zeros(len(boxes), int)
-    for number, box in enumerate(boxes):
-        near = points[np.abs(x - float(box[0])) <= np.hypot(box[LENGTH], box[WIDTH]) / 2, :3] - box[:3]
-        turned = (near[:, 0] + 1j * near[:, 1]) * np.exp(-1j * box[YAW])
-        local = np.column_stack([turned.real, turned.imag, near[:, 2]])
-        counts[number] = (np.abs(local) <= box[LENGTH : HEIGHT + 1] / 2).all(axis=1).sum()
-    return counts
-
-
 class PointTally:
-    """Filled by a survey, which then reads every labelled frame's cloud."""
+    """Filled by `measure_clouds`, which then reads every labelled frame's cloud."""
 
     def __init__(self, scene: TrackedScene, least: int) -> None:
         self._boxes, self._least, self._before = len(scene), least, skipped_boxes(scene)[0]

@@ -54,7 +54,7 @@ class _Examples(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Eyesight:
+class DetectorProfile:
     names: tuple[str, ...]  # its classes that stand for something labelled
     least_confidence: float
     on_empty_place: float  # the chance of a 2D box there

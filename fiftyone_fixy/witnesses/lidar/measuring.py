@@ -23,7 +23,7 @@ FARTHEST_M = 200.0
 ORIGIN_TRIES = 3  # clouds
 
 
-class Look(NamedTuple):
+class Measurements(NamedTuple):
     """What one cloud showed. Boxes are in the coordinates of its frame."""
 
     frame: int
@@ -37,7 +37,7 @@ class Look(NamedTuple):
 
 
 def cloud_count(scene: Scene) -> int:
-    """About how many clouds a survey reads."""
+    """About how many clouds `measure_clouds` reads."""
     stamps, time_s = scene.frames.cloud_stamp, scene.frames.time_s
     if scene.load_points is None or not scene.human.any():
         return 0
@@ -67,9 +67,9 @@ def choose_frames(scene: TrackedScene) -> tuple[NDArrayBool, NDArrayBool]:
     return steady, chosen
 
 
-def survey(
+def measure_clouds(
     scene: TrackedScene, classes: ClassSizes | None, labelled_m: float, tally: PointTally | None
-) -> Iterator[Look]:
+) -> Iterator[Measurements]:
     """Objects are sought as far as `labelled_m`, and only if there are classes to give them."""
     load, origin, tries = scene.scene.load_points, scene.scene.sensor_origin, ORIGIN_TRIES
     assert load is not None
@@ -108,6 +108,8 @@ def survey(
                     shape=candidates.shape + offset, part=candidates.part + offset
                 )
                 candidates = tally.large_enough(points, candidates) if tally else candidates
-        yield Look(frame, centre, origin is not None, rows, rays, rows[human[rows]], outlines, candidates)
+        yield Measurements(
+            frame, centre, origin is not None, rows, rays, rows[human[rows]], outlines, candidates
+        )
     if isinstance(load, HeldClouds):
         load.release()

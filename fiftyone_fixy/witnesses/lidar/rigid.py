@@ -17,7 +17,7 @@ LARGEST = np.array([[2.0], [1.3], [1.3]])  # times the usual; more is something 
 ROW_M = 15.0  # objects this near to each other are parked the same way
 
 
-def settled(
+def rigid_boxes(
     chains: Groups, part: NDArrayFloat, sensor: NDArrayComplex, classes: ClassSizes
 ) -> tuple[NDArrayFloat, NDArrayInt]:
     """Each box's (m, 7) shape and its row in `classes`, from the (m, 7) part of it that was seen."""
