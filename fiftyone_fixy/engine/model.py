@@ -126,10 +126,13 @@ class Model:
             )
         notes = _from_priors(lacking)
         if idle := [
-            f"{feature.name!r} in {check.name}"
-            for check in scorers
-            for feature in spec.added.get(getattr(check, "kind", ""), ())
-            if feature.learns and fitted[check.name].rule.ignores(feature.id)
+            f"{feature.name!r} in {kind}"
+            for kind, features in spec.added.items()
+            for feature in features
+            if feature.learns
+            and all(
+                fitted[s.name].rule.ignores(feature.id) for s in scorers if getattr(s, "kind", "") == kind
+            )
         ]:
             notes.append(f"These features count for nothing, as no example tells by them: {', '.join(idle)}.")
         if gone:
