@@ -11,7 +11,7 @@ from typing_extensions import Self
 from ..geometry import NDArrayBool, NDArrayFloat, ground_position, half_angle, wrap_angle
 from ..scene import NONE, TrackedScene
 from ..scene.counts import AuditCount
-from ..tracking.census import SURE_RANK
+from ..tracking.label_statistics import SURE_RANK
 from .label_tracks import label_tracks
 from .settings import Settings
 

@@ -97,7 +97,7 @@ class ClassModel:
         belongs = typical = labelled
         for _ in range(_ROUNDS):
             model = cls._estimate(traits, labelled, belongs, typical, prior_votes)
-            belongs = softmax(sum(model.evidence(traits).values()), axis=1)
+            belongs = softmax(model.log_chances(traits), axis=1)
             typical = belongs * (_SIZE_DEGREES + 3) / (_SIZE_DEGREES + model.misfit(traits.log_size))
         return model
 
@@ -154,20 +154,28 @@ class ClassModel:
         """(n, c) log densities, but for a constant."""
         return log_size_density(self.misfit(log_size), np.linalg.slogdet(self.covariance)[1])
 
-    def evidence(self, traits: ClassTraits) -> dict[str, NDArrayFloat]:
-        """(n, c) log likelihoods, which add up to the log chance that each class is the true one."""
+    def log_chances(self, traits: ClassTraits) -> NDArrayFloat:
+        """(n, c) that each class is the true one, but for a constant."""
+        return self.by_size(traits) + self.by_detector(traits) + self.by_pace(traits) + self.by_use(traits)
+
+    def by_size(self, traits: ClassTraits) -> NDArrayFloat:
         own = np.arange(len(traits.given)), traits.given
         size = self.size_likelihood(traits.log_size)
         # A class with a track or two has no known size: it may be like any other.
         doubt = 1 / (1 + (self.tracks[traits.given] / 2) ** 3)
         like_any = size[:, self.tracks > 0].max(axis=1, initial=0) - 1
         size[own] = np.logaddexp(np.log1p(-doubt.clip(max=0.99)) + size[own], np.log(doubt) + like_any)
+        return size
+
+    def by_detector(self, traits: ClassTraits) -> NDArrayFloat:
+        return traits.opinions[:, None] * traits.votes @ np.log(self.votes).T
+
+    def by_pace(self, traits: ClassTraits) -> NDArrayFloat:
+        return _PACE_WORTH * traits.paces @ np.log(self.paces).T
+
+    def by_use(self, traits: ClassTraits) -> NDArrayFloat:
+        """How common each class is, and how often it is given the labelled one's name."""
         with np.errstate(divide="ignore"):
             prior = np.log(self.tracks * self.labelled_as[:, traits.given].T)
-        prior[own] = np.log(self.tracks[traits.given] + 0.5)
-        return {
-            "size": size,
-            "detectors_class": traits.opinions[:, None] * traits.votes @ np.log(self.votes).T,
-            "speed": _PACE_WORTH * traits.paces @ np.log(self.paces).T,
-            "how_often_the_two_are_confused": prior,
-        }
+        prior[np.arange(len(traits.given)), traits.given] = np.log(self.tracks[traits.given] + 0.5)
+        return prior

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..geometry import HEIGHT, NDArrayFloat, NDArrayInt, Z, footprint_iou
+from ..geometry import NDArrayFloat, NDArrayInt, footprint_iou
 from ..loa import Groups, PriorCurve, Rule
+from ..phrases import counted
 from ..scene import NONE, TrackedScene, once_per_scene
-from ..tracking.bundlers import overlapping_pairs
+from ..tracking.bundlers import are_stacked, overlapping_pairs
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits, frames_phrase
 from .registry import register
 
 _LEAST_IOU = 0.15  # neighbours in a crowd or a car park overlap this much
-_STACKED = 0.4  # of two heights together: centres further apart lie one above the other
 _TWIN_SHARE = 0.7  # of the other track overlapped: all of it is the twin
 _USUAL = "usual_for_these_classes"
 
@@ -31,8 +31,7 @@ def _overlaps(scene: TrackedScene) -> Groups:
     lesser = (merit[first] < merit[second]) | ((merit[first] == merit[second]) & (first > second))
     i, j = i[lesser & (alike > _LEAST_IOU)], j[lesser & (alike > _LEAST_IOU)]
     own, other = scene.shape[i], scene.shape[j]
-    stacked = np.abs(own[:, Z] - other[:, Z]) > (own[:, HEIGHT] + other[:, HEIGHT]) * _STACKED
-    iou = footprint_iou(own, other) * ~stacked
+    iou = footprint_iou(own, other) * ~are_stacked(own, other)
     i, j, iou = (column[iou > _LEAST_IOU] for column in (i, j, iou))
     key = scene.track[i] * len(scene) + scene.track[j]
     pairs, order = Groups.of(scene, i, key), np.lexsort((i, key))
@@ -58,11 +57,26 @@ class DuplicateLabel(Check):
     learned: NDArrayFloat
     rule = Rule(
         [
-            fact("overlap", "overlap", "IoU", PriorCurve((0.15, 0), (0.3, 4), (0.5, 7), (0.8, 10))),
-            fact("share_of_the_track", "share of its track", "", PriorCurve((0, -2.5), (0.3, -1), (0.9, 1))),
+            fact(
+                "overlap",
+                "overlap with the other label",
+                "IoU",
+                PriorCurve((0.15, 0), (0.3, 4), (0.5, 7), (0.8, 10)),
+            ),
+            fact(
+                "share_of_the_track",
+                "share of its track that overlaps",
+                "",
+                PriorCurve((0, -2.5), (0.3, -1), (0.9, 1)),
+            ),
             fact("both_detected", "share of frames with both detected", "", PriorCurve((0.1, 0), (0.7, -4))),
             # Riders overlap their bicycles, and trailers their tractors.
-            fact(_USUAL, "overlap rate of the classes", "", PriorCurve((0, -1), (0.05, -2), (0.25, -10))),
+            fact(
+                _USUAL,
+                "share of objects of these classes that overlap",
+                "",
+                PriorCurve((0, -1), (0.05, -2), (0.25, -10)),
+            ),
         ]
     )
 
@@ -86,15 +100,20 @@ class DuplicateLabel(Check):
 
     def draft(self, pair: Groups) -> Draft:
         scene, rows, boxes, other = pair.boxes.scene, pair.boxes.rows, pair.boxes, int(pair["other"])
-        label = str(pair.label)
+        own, twin = scene.labels_of(rows[0]), scene.labels_of(other)
+        seen, twin_seen = (np.count_nonzero(scene.partner[track] != NONE) for track in (own, twin))
+        if len(own) < len(twin):
+            which = f"has the shorter track ({len(own):,} against {counted(len(twin), 'frame')})"
+        else:
+            which = "fits the detector less often" if seen < twin_seen else "comes later in the labels"
         reason = (
-            f"This {label} overlaps another label ({scene.class_name(other)}) "
-            f"in {frames_phrase(boxes.frame)}, with a mean IoU of {pair['overlap']:.2f}."
+            f"This {pair.label} overlaps another label ({scene.class_name(other)}) "
+            f"in {frames_phrase(boxes.frame)}, with a mean IoU of {pair['overlap']:.2f}. "
+            f"The fix deletes this one, which {which}, and keeps the other."
         )
 
         # Whichever of the two the detector did not match looks spurious, and that has the same cause.
-        twin = scene.labels_of(other)
         whole = np.isin(scene.frame[twin], boxes.frame).mean() > _TWIN_SHARE
-        explains = np.append(scene.labels_of(rows[0]), twin if whole else twin[:0])
+        explains = np.append(own, twin if whole else twin[:0])
         middle = -np.abs(np.arange(len(rows)) - len(rows) / 2)
         return Draft.on(boxes, reason, Edits.delete(boxes), clarity=middle, explains=explains)

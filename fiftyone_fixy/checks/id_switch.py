@@ -1,10 +1,11 @@
 """One object under two ids, two under one, or two that trade: the labels link up better another way."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from ..geometry import NDArrayFloat
+from ..geometry import NDArrayFloat, NDArrayInt, sum_by
 from ..loa import Groups, LogScore, Observations, Rule
 from ..scene import NONE, TrackedScene
 from .check import Check, Stage, fact
@@ -13,16 +14,30 @@ from .label_tracks import label_tracks
 from .links import PRIOR_JITTER, LabelLinks
 from .registry import register
 
-_MOTION, _SIZE, _DETECTOR = range(3)
 _SUREST_REUSE = 4.0  # log odds, before the rate of switches
-_JITTER_QUANTILE, _JITTER_SPREADS = 0.7, (3.8, 1.5)  # that quantile of a kink and of a step, in sigmas
+_JITTER_QUANTILE, _JITTER_SPREADS = 0.7, (3.8, 1.5)  # that quantile of a bend and of a step, in sigmas
 _PRIOR_STEPS = 10  # what the prior jitter is worth
 _ONE_SIDED = -2.0  # log odds of an id that passes on, against two that trade or one that breaks
 
 
-def _gain(witness: int) -> Callable[[Groups], NDArrayFloat]:
-    """How much better the labels would link up the other way, by one witness."""
-    return lambda links: links["gain"][:, witness]
+def _gain(links: Groups, judge: Callable[[NDArrayInt, NDArrayInt], NDArrayFloat]) -> NDArrayFloat:
+    """How much better the labels link up the other way: the links that are made, less those that are cut."""
+    candidate, link = np.nonzero(links["made"])
+    log_odds = judge(links["tails"][candidate, link], links["heads"][candidate, link])
+    return sum_by(candidate, links["made"][candidate, link] * log_odds, len(links))
+
+
+def _by_motion(links: Groups) -> NDArrayFloat:
+    by_id = np.repeat(links["reused"], np.count_nonzero(links["made"], axis=1))
+    return _gain(links, partial(links.learned.by_motion, by_id=by_id))
+
+
+def _by_size(links: Groups) -> NDArrayFloat:
+    return _gain(links, links.learned.by_size)
+
+
+def _by_detector(links: Groups) -> NDArrayFloat:
+    return _gain(links, links.learned.by_detector)
 
 
 def _rarity(links: Groups) -> NDArrayFloat:
@@ -32,7 +47,7 @@ def _rarity(links: Groups) -> NDArrayFloat:
 
 def _recycled(links: Groups) -> NDArrayFloat:
     """Some teams recycle ids by design, so an auditor is never sure to confirm it."""
-    evidence = links["gain"].sum(axis=1) + _rarity(links)
+    evidence = _by_motion(links) + _by_size(links) + _by_detector(links) + _rarity(links)
     return np.where(links["reused"], np.minimum(_SUREST_REUSE - evidence, 0), np.nan)
 
 
@@ -58,9 +73,9 @@ class IdSwitch(Check):
     learned: NDArrayFloat
     rule = Rule(
         [
-            fact("motion", "distance from the path that it takes up", "m", LogScore(_gain(_MOTION))),
-            fact("size", "change in size from that track", "%", LogScore(_gain(_SIZE))),
-            fact("detectors_track", "the detector links the two (1 or 0)", "", LogScore(_gain(_DETECTOR))),
+            fact("motion", "distance from the path that it takes up", "m", LogScore(_by_motion)),
+            fact("size", "change in size from that track", "%", LogScore(_by_size)),
+            fact("detectors_track", "detector's tracks that link the two", "", LogScore(_by_detector)),
             fact("rarity_of_a_switch_in_any_one_frame", "usual track length", "frames", LogScore(_rarity)),
             fact("unused_s", "its id was free for", "s", LogScore(_recycled)),
         ]
@@ -84,48 +99,38 @@ class IdSwitch(Check):
         labels = LabelLinks(scene, self.learned)
         linked = scene.scene.sequential and len(labels.rows) and scene.labelled.sum() > 1
         tail, head = labels.crossings() if linked else np.zeros((2, 0), int)
-        goes_on, came = labels.continues[tail], labels.continued[head]
-        # The gain from linking the two, less the links that this breaks, plus one between the leftovers.
-        direct = labels.evidence(tail, head)
-        gain = direct.copy()
-        gain[goes_on] -= labels.evidence(tail[goes_on], tail[goes_on] + 1)
-        gain[came] -= labels.evidence(head[came] - 1, head[came])
-        both = goes_on & came
-        both[both] = labels.frame[head[both] - 1] < labels.frame[tail[both] + 1]
-        other_way = labels.evidence(head[both] - 1, tail[both] + 1)
-        traded = np.zeros(len(tail), bool)
-        traded[both] = other_way.sum(axis=1) > 0
-        gain[traded] += other_way[traded[both]]
-
         # An id may also be used again, for an object that has nothing to do with any other track.
         broken = labels.breaks()
-        own, reused = (
-            labels.evidence(broken, broken + 1, by_id=True),
-            np.arange(len(tail) + len(broken)) >= len(tail),
-        )
+        reused = np.arange(len(tail) + len(broken)) >= len(tail)
         tail, head = np.append(tail, broken), np.append(head, broken + 1)
-        direct, gain = np.vstack([direct, own]), np.vstack([gain, -own])
-        traded, one_sided = (
-            np.append(flags, np.zeros(len(broken), bool)) for flags in (traded, (goes_on | came) & ~traded)
-        )
         after_a_gap = reused & (labels.frame[head] - labels.frame[tail] > 1)
+
+        # Linking the two cuts the links that they have now, and may leave two others to be linked.
+        goes_on, came = labels.continues[tail] & ~reused, labels.continued[head] & ~reused
+        traded = goes_on & came
+        traded[traded] = labels.frame[head[traded] - 1] < labels.frame[tail[traded] + 1]
+        traded[traded] = labels.evidence(head[traded] - 1, tail[traded] + 1) > 0
+        one_object = labels.by_motion(tail, head, reused) + labels.by_size(tail, head)
+        one_object = one_object + labels.by_detector(tail, head) > 0
 
         rows, given = labels.rows, scene.columns["tracked_by_id"][labels.rows]
         links = Groups.of(scene, np.concatenate([rows[tail], rows[head]]), np.tile(np.arange(len(tail)), 2))
         before, after = labels.tails.take(tail), labels.heads.take(head)
         usual_frames = labels.tracks.count.mean() if len(rows) else 1
-        return links.knowing(
-            suspect=((direct.sum(axis=1) > 0) != reused) & given[tail] & given[head],
-            gain=gain,
+        return links.judged_by(labels).knowing(
+            suspect=(one_object != reused) & given[tail] & given[head],
+            tails=np.column_stack([tail, tail, head - 1, head - 1]),
+            heads=np.column_stack([head, tail + 1, head, tail + 1]),
+            made=np.column_stack([np.where(reused, -1, 1), -1 * goes_on, -1 * came, traded]),
             traded=traded,
-            one_sided=one_sided,
+            one_sided=(goes_on | came) & ~traded,
             reused=reused,
             unused_s=np.where(reused, links.duration_s, np.nan),
             motion=np.abs(
                 after.position - before.position - before.velocity * (after.time_s - before.time_s)
             ),
             size=100 * np.abs(np.expm1(after.log_size - before.log_size)).max(axis=1),
-            detectors_track=1.0 * (direct[:, _DETECTOR] > 0),
+            detectors_track=1.0 * (labels.by_detector(tail, head) > 0),
             rarity_of_a_switch_in_any_one_frame=np.where(after_a_gap, 1.0, usual_frames),
         )
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import NDArrayFloat, NDArrayInt, ground_position, nearby_pairs
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position, nearby_pairs
 from ..scene import NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS
 from ..tracking.linking import gap_cost, reachable_pairs
@@ -53,29 +53,32 @@ class LabelLinks:
             log_size=boxes.log_size[np.clip(slot + direction * np.arange(3)[:, None], first, last)].mean(0),
         )
 
-    def evidence(self, tail: NDArrayInt, head: NDArrayInt, by_id: bool = False) -> NDArrayFloat:
-        """(pairs, 3) log odds that the head continues the tail: by motion, by size and by the detector.
+    def evidence(self, tail: NDArrayInt, head: NDArrayInt) -> NDArrayFloat:
+        """Log odds that each head continues its tail."""
+        return self.by_motion(tail, head) + self.by_size(tail, head) + self.by_detector(tail, head)
 
-        Where the two share an id, a gap between them is the vendor's doing, and counts for nothing here.
-        """
-        before, after = self.tails.take(tail), self.heads.take(head)
-        skipped = self.frame[head] - self.frame[tail] - 1
-        motion = link_evidence(before, after, self.drift_mps) - gap_cost(skipped) * (not by_id)
-        # A size carried over is as telling as the labels are steady; one drawn anew says little.
-        resized = after.log_size - before.log_size
+    def by_motion(
+        self, tail: NDArrayInt, head: NDArrayInt, by_id: NDArrayBool | bool = False
+    ) -> NDArrayFloat:
+        """Where the two share an id, a gap between them is the vendor's doing, and counts for nothing."""
+        gap = np.where(by_id, 0, gap_cost(self.frame[head] - self.frame[tail] - 1))
+        motion = link_evidence(self.tails.take(tail), self.heads.take(head), self.drift_mps) - gap
+        return np.maximum(motion, np.where(by_id, _WILDEST_LEAP, _WILDEST_STEP))
+
+    def by_size(self, tail: NDArrayInt, head: NDArrayInt) -> NDArrayFloat:
+        """A size carried over says as much as the labels are steady; one drawn anew says little."""
+        resized = self.heads.log_size[head] - self.tails.log_size[tail]
         carried, drawn = (
             log_student(resized, np.array(s)).sum(axis=1)
             for s in (self.jitter[1] + _LEAST_SIZE_JITTER, _REDRAWN_SPREAD)
         )
-        size = np.logaddexp(carried - drawn + np.log(_CARRIED_SHARE), np.log1p(-_CARRIED_SHARE)).clip(
-            max=_SUREST_SIZE
-        )
+        size = np.logaddexp(carried - drawn + np.log(_CARRIED_SHARE), np.log1p(-_CARRIED_SHARE))
+        return size.clip(max=_SUREST_SIZE)
+
+    def by_detector(self, tail: NDArrayInt, head: NDArrayInt) -> NDArrayFloat:
         seen = self.scene.partner[self.rows[tail]], self.scene.partner[self.rows[head]]
         one_chain = self.scene.chain[seen[0]] == self.scene.chain[seen[1]]
-        detector = np.where(
-            (seen[0] != NONE) & (seen[1] != NONE), np.where(one_chain, _ONE_CHAIN, _TWO_CHAINS), 0.0
-        )
-        return np.column_stack([motion.clip(_WILDEST_LEAP if by_id else _WILDEST_STEP), size, detector])
+        return ((seen[0] != NONE) & (seen[1] != NONE)) * np.where(one_chain, _ONE_CHAIN, _TWO_CHAINS)
 
     def crossings(self) -> tuple[NDArrayInt, NDArrayInt]:
         """Pairs of a tail and another track's head that it may lead to."""

@@ -123,7 +123,7 @@ class OpenTrack(Check):
             # A tool can hold a box or let it coast. One that steers was drawn by somebody who saw the object.
             fact("steered", "departs from a steady course by", "m", PriorCurve((0.1, 0), (0.4, -2), (1, -4))),
             # What never moved may be hidden, but it has not left.
-            fact("travelled", "travels", "m", PriorCurve((0.5, -4), (2, 0))),
+            fact("travelled", "distance that it travels", "m", PriorCurve((0.5, -4), (2, 0))),
             fact("share_outside", "share outside the labelled area", "", PriorCurve((0.2, 0), (0.8, 2.5))),
             lidar_feature(ON_NOTHING),
             camera_feature(-2, 2, sign=-1),

@@ -69,7 +69,7 @@ def _owners(strays: Groups) -> NDArrayInt:
     links, number = LabelLinks(scene, PRIOR_JITTER), np.full(len(scene), NONE)
     number[strays.boxes.rows] = strays.group
     tail, head = links.crossings()
-    merit = np.tile(links.evidence(tail, head).sum(axis=1), 2)
+    merit = np.tile(links.evidence(tail, head), 2)
     own, other = links.rows[np.append(tail, head)], links.rows[np.append(head, tail)]
     wanted = np.flatnonzero((number[own] != NONE) & by_id[other] & (merit > 0))
     taken: dict[int, set[int]] = {}

@@ -107,6 +107,7 @@ class SpuriousLabel(Check):
     def candidates(self, scene: TrackedScene) -> Groups:
         tracks, ground = label_tracks(scene), self.norms.standing
         share, classes = np.maximum(detected_share(tracks), 1.0 * runs_beside(tracks)), tracks.class_index
+        share = np.maximum(share, tracks.mean(1.0 * tracks.boxes["part_of_a_prediction"]))
         suspect = share < _CONFIRMED_SHARE
         inside = share_inside_labels(tracks, suspect)
         boxes = tracks.boxes

@@ -6,7 +6,7 @@ from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Z, aligned_iou, expand_ranges
 from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..loa import Groups
 from ..scene import NONE, TrackedScene
-from ..tracking.bundlers import overlapping_pairs
+from ..tracking.bundlers import are_stacked, overlapping_pairs
 
 _BEARINGS = 360
 _RAYS = (-0.7, 0.0, 0.7)  # across a box, as shares of its half width
@@ -79,7 +79,8 @@ def share_inside_labels(tracks: Groups, among: NDArrayBool) -> NDArrayFloat:
     i, j, _ = overlapping_pairs(
         scene.shape, scene.frame, rows[among[tracks.group]], np.flatnonzero(scene.human)
     )
-    i, j = i[scene.track[i] != scene.track[j]], j[scene.track[i] != scene.track[j]]
+    rival = (scene.track[i] != scene.track[j]) & ~are_stacked(scene.shape[i], scene.shape[j])
+    i, j = i[rival], j[rival]
     iou = aligned_iou(scene.shape[j], scene.shape[i])
     own, other = (scene.shape[side, LENGTH] * scene.shape[side, WIDTH] for side in (i, j))
     share = np.zeros(len(scene))

@@ -12,7 +12,7 @@ from typing_extensions import Self
 
 from ..aside import write_text
 from ..checks import Check, Norms, Scorer, Settings, registered
-from ..checks.screening import settle_blame
+from ..checks.screening import assign_blame
 from ..errors import FixyError
 from ..geometry import NDArrayFloat
 from ..loa import FittedRule, Rule
@@ -73,7 +73,7 @@ class Model:
         """For other data: the same, but with its detectors' scale and alignment where those differ."""
         calibration, notes = recalibrate(self.norms.calibration, scenes)
         if self.task == "labels":
-            calibration = settle_blame(calibration, scenes, trusted=self.norms.calibration)
+            calibration = assign_blame(calibration, scenes, trusted=self.norms.calibration)
         names = {name for scene in scenes for name in scene.classes if fold(name) not in calibration.classes}
         if names:
             notes.append(

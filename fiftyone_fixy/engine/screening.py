@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..checks import Settings, Stage
-from ..checks.screening import Fault, Screen, retimed, settle_blame
+from ..checks.screening import Fault, Screen, assign_blame, retimed
 from ..errors import FixyError
 from ..geometry import NDArrayBool
 from ..loa import Groups
@@ -55,7 +55,7 @@ def screen_all(scenes: Sequence[Scene], settings: Settings) -> tuple[Calibration
     _refuse_a_map_of_elsewhere(scenes, settings)
     calibration = calibrate(scenes, settings.class_map)
     if _screens(settings):
-        calibration = settle_blame(
+        calibration = assign_blame(
             calibration, scenes if settings.use_lidar else [replace(s, load_points=None) for s in scenes]
         )
     analyses = [screen(scene, calibration, settings) for scene in scenes]

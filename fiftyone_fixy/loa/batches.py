@@ -99,6 +99,7 @@ class Groups:
     starts: NDArrayInt  # of each group, in `boxes`
     facts: Mapping[str, Column] = field(default_factory=dict)  # what a check measured, for each group
     single: bool = False  # there is one group, and reductions give plain values
+    learned: Any = None  # what the check knows of the data, for its rule to judge the facts by
 
     @classmethod
     def of(cls, scene: TrackedScene, rows: NDArrayInt, key: NDArrayInt) -> Self:
@@ -127,13 +128,19 @@ class Groups:
     def knowing(self, **facts: Column) -> Self:
         return replace(self, facts={**self.facts, **facts})
 
+    def judged_by(self, learned: Any) -> Self:
+        return replace(self, learned=learned)
+
     def where(self, kept_boxes: NDArrayBool) -> tuple[Self, NDArrayInt]:
         """The groups cut down to some boxes, and the former position of each group that is left."""
         group = self.group[kept_boxes]
         opens = np.diff(group, prepend=-1) != 0
         facts = {name: values[group[opens]] for name, values in self.facts.items()}
         boxes = Observations(self.boxes.scene, self.boxes.rows[kept_boxes])
-        return type(self)(boxes, np.cumsum(opens) - 1, np.flatnonzero(opens), facts), group[opens]
+        kept = replace(
+            self, boxes=boxes, group=np.cumsum(opens) - 1, starts=np.flatnonzero(opens), facts=facts
+        )
+        return kept, group[opens]
 
     def rows_of(self, position: int) -> NDArrayInt:
         stop = self.starts[position + 1] if position + 1 < len(self) else len(self.group)
@@ -143,7 +150,12 @@ class Groups:
         rows = self.rows_of(position)
         facts = {name: values[position : position + 1] for name, values in self.facts.items()}
         return type(self)(
-            Observations(self.boxes.scene, rows), np.zeros(len(rows), int), np.zeros(1, int), facts, True
+            Observations(self.boxes.scene, rows),
+            np.zeros(len(rows), int),
+            np.zeros(1, int),
+            facts,
+            True,
+            self.learned,
         )
 
     def _each(self, values: Column) -> Column:

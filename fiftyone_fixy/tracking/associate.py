@@ -5,18 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position, transform_boxes
+from ..geometry import LENGTH, NDArrayBool, NDArrayFloat, NDArrayInt, ground_position, transform_boxes
 from ..scene import NO_IDENTITY, NONE, Scene, TrackedScene
 from ..scene.counts import AuditCount
-from .bundlers import BoxBatch, Bundler, bundler_pairs, overlapping_pairs
+from .articulated import cut_like, parts_of_wholes
+from .bundlers import BoxBatch, Bundler, are_stacked, bundler_pairs, overlapping_pairs
 from .calibration import Calibration
 from .coverage import covered_frames
 from .ego import DRIFT_MPS, estimate_poses
 from .identities import tracks_from_ids
-from .joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, settle_shared_frames
+from .joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, match_misplaced
 from .linking import link_boxes
 from .motion import Ends
 from .pairing import best_of_each, follow_to_root, greedy_pairs
+from .sequences import is_shuffled
 
 # Affinities from which two boxes show one object:
 _SAME_DETECTION = 0.45  # one detector's, of one class, which its own suppression has let through
@@ -34,8 +36,20 @@ def associate(
 ) -> TrackedScene:
     """Bundles and tracks one scene. What had to be inferred is added to `counts`."""
     counts = Counter() if counts is None else counts
+    if scene.sequential and _lacks_order(scene):
+        scene = replace(scene, sequential=False)
+        counts["scenes whose frames do not follow one another, so each was audited by itself"] += 1
     scene = replace(scene, frames=replace(scene.frames, known=covered_frames(scene, counts)))
     return _Association(scene, calibration, bundler, counts).result()
+
+
+def _lacks_order(scene: Scene) -> bool:
+    """Labels may be at fault themselves, so the surer predictions must agree."""
+    boxes, human = scene.boxes, scene.human
+    known = boxes.confidence[~human & np.isfinite(boxes.confidence)]
+    sure = ~human & ~(boxes.confidence < (np.median(known) if len(known) else 0))
+    sources = [rows for rows in map(np.flatnonzero, (human, sure)) if len(rows)]
+    return bool(sources) and all(is_shuffled(scene, rows) for rows in sources)
 
 
 class _Association:
@@ -59,6 +73,7 @@ class _Association:
 
     def result(self) -> TrackedScene:
         leader = self._leaders()
+        part_of_a_prediction = self._cut_like_the_labels(leader)
         leads = ~self.human & (leader == self.rows)
         partner = self._partners(leads)
         poses, drift_mps = self._poses(
@@ -84,7 +99,7 @@ class _Association:
             adopt_beyond_ends(
                 adopted, free(), self.labels, either, boxes, self.frame, self.frame_time_s, drift_mps
             )
-        beside = settle_shared_frames(adopted, partner, self.labels, label_track, world, self.frame)
+        beside = match_misplaced(adopted, partner, self.labels, label_track, world, self.frame)
         on_label = np.where(partner != NONE, partner, beside)
         bundle = np.where(leads & (on_label != NONE), on_label, self.rows)[leader]
         track = np.where(self.human, label_track, np.where(adopted != NONE, adopted, chain))[leader]
@@ -109,7 +124,7 @@ class _Association:
             bundle=bundle,
             track=track,
             has_viewpoint=self.has_viewpoint,
-            columns={"tracked_by_id": self.tracked_by_id},
+            columns={"tracked_by_id": self.tracked_by_id, "part_of_a_prediction": part_of_a_prediction},
         )
 
     def _batch(self, shape: NDArrayFloat) -> BoxBatch:
@@ -132,6 +147,7 @@ class _Association:
             source = self.scene.boxes.source
             alone = (source[i] == source[j]) & (self.class_index[i] == self.class_index[j])
             stronger &= alike > np.where(alone, _SAME_DETECTION, _SAME_PREDICTION)
+            stronger &= ~are_stacked(self.shape[i], self.shape[j])
         stronger &= self.related[i] == self.related[j]
         i, j, alike = i[stronger], j[stronger], alike[stronger]
         best = best_of_each(i, alike)
@@ -139,10 +155,30 @@ class _Association:
         parent[i[best]] = j[best]
         return follow_to_root(parent)
 
+    def _cut_like_the_labels(self, leader: NDArrayInt) -> NDArrayBool:
+        """Where a vehicle is one box or several, the labels decide. Marks those that share one prediction."""
+        shared = np.zeros(len(leader), bool)
+        if self.bundler:
+            return shared
+        found = np.flatnonzero(self.related & (leader == self.rows))
+        label, part = parts_of_wholes(self.shape, self.frame, self.labels, found)
+        main, parent = best_of_each(label, self.strength[part]), leader.copy()
+        parent[part] = part[main][np.searchsorted(label[main], label)]
+        parent[part[main]] = part[main]
+        leader[:] = follow_to_root(parent)
+        self.shape[part[main]] = cut_like(self.shape[part[main]], self.shape[label[main]])
+
+        whole, label = parts_of_wholes(self.shape, self.frame, np.setdiff1d(found, part), self.labels)
+        main, shared[label] = best_of_each(whole, self.shape[label, LENGTH]), True
+        self.shape[whole[main]] = cut_like(self.shape[whole[main]], self.shape[label[main]])
+        return shared
+
     def _partners(self, leads: NDArrayBool) -> NDArrayInt:
         i, j, alike = self._pairs(self.labels, np.flatnonzero(leads & self.related), _SAME_OBJECT)
         agree = self.calibration.stands_for[self.class_index[j], self.class_index[i]]
-        chosen = greedy_pairs(i, j, alike + _TIE_BREAK * (agree + self.strength[j]))
+        # A label may be drawn too high, but what is level with it comes first.
+        stacked = are_stacked(self.shape[i], self.shape[j])
+        chosen = greedy_pairs(i, j, alike + _TIE_BREAK * (agree + self.strength[j]) - stacked)
         partner = np.full(len(leads), NONE)
         partner[i[chosen]], partner[j[chosen]] = j[chosen], i[chosen]
         return partner

@@ -9,6 +9,8 @@ from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObje
 
 _PADDING_M = 0.4  # about a detector's error on a person
 _FURTHEST_CENTRES_M = 4.5  # of two boxes on one object
+_LONGEST_M = 40.0  # a tram
+_STACKED = 0.4  # of two heights together: centres further apart lie one above the other
 
 
 class BoxBatch(NamedTuple):
@@ -106,6 +108,11 @@ def affinity(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
     return aligned_iou(first + padding, second + padding) * one_level
 
 
+def are_stacked(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayBool:
+    """Whether one of two boxes that overlap on the ground lies above the other, as on a shelf or a lorry."""
+    return np.abs(first[:, Z] - second[:, Z]) > _STACKED * (first[:, HEIGHT] + second[:, HEIGHT])
+
+
 def overlapping_pairs(
     shape: NDArrayFloat, frame: NDArrayInt, first: NDArrayInt, second: NDArrayInt
 ) -> tuple[NDArrayInt, NDArrayInt, NDArrayFloat]:
@@ -113,6 +120,14 @@ def overlapping_pairs(
     position = ground_position(shape)
     i, j = nearby_pairs(position[first], frame[first], position[second], frame[second], _FURTHEST_CENTRES_M)
     i, j = first[i], second[j]
+    for own, others, order in ((first, second, 1), (second, first, -1)):
+        # The ends of a long vehicle lie further from its centre.
+        if len(long := own[shape[own, LENGTH] > 2 * _FURTHEST_CENTRES_M]):
+            a, b = nearby_pairs(position[long], frame[long], position[others], frame[others], _LONGEST_M / 2)
+            a, b = long[a], others[b]
+            apart_m, longer = np.abs(position[a] - position[b]), shape[a, LENGTH] - shape[b, LENGTH]
+            new = (apart_m > _FURTHEST_CENTRES_M) & (apart_m < shape[a, LENGTH] / 2) & (longer > 0)
+            i, j = (np.append(rows, more[new]) for rows, more in zip((i, j), (a, b)[::order], strict=True))
     reach = (shape[i, LENGTH] + shape[j, LENGTH]) / 2 + 2 * _PADDING_M
     near = (i != j) & (np.abs(position[i] - position[j]) < reach)
     i, j = i[near], j[near]

@@ -10,7 +10,7 @@ from ..geometry import LENGTH, NDArrayFloat, Y
 from ..scene import Scene
 from .alignment import Alignment
 from .calibration import MOST_CLASSES, Calibration, ClassMap, DetectorCalibration, fold, folded_map, listed
-from .census import SURE_RANK, LabelProfile
+from .label_statistics import SURE_RANK, LabelProfile
 from .registration import FEWEST_BOXES, LONGEST_LAG_FRAMES, FramedBoxes, estimate_alignment
 
 _QUANTILES = 1 - np.geomspace(1, 1e-3, 200)  # finest among the surest, where ranks matter most
@@ -28,7 +28,7 @@ _SCALE_SLACK = 0.1  # of the range of confidences, and the share of boxes that m
 
 
 def calibrate(scenes: Sequence[Scene], class_map: ClassMap | None = None) -> Calibration:
-    """Takes any misalignment throughout for the detector's, until `settle_blame` has found out."""
+    """Takes any misalignment throughout for the detector's, until `assign_blame` has found out."""
     spelling: dict[str, str] = {}
     boxes: Counter[str] = Counter()
     for human in (True, False):
@@ -91,13 +91,13 @@ def with_matches(
 ) -> Calibration:
     """With the class matches, the noise and the labels' profile learned anew from these scenes."""
     stride = max(sum(len(scene.boxes) for scene in scenes) // _MATCHING_BOXES, 1)
-    censuses = [calibration.census(scene, stride) for scene in scenes]
+    statistics = [calibration.label_statistics(scene, stride) for scene in scenes]
     slot = {name: number for number, name in enumerate(calibration.classes)}
     votes, labels = np.zeros((len(slot) + 1, len(slot) + 1)), np.zeros(len(slot) + 1)
-    for census in censuses:
-        for name, count in census.counts.labels.items():
+    for drive in statistics:
+        for name, count in drive.counts.labels.items():
             labels[slot.get(name, -1)] += count
-        for (predicted, label), count in census.matches.items():
+        for (predicted, label), count in drive.matches.items():
             votes[slot.get(predicted, -1), slot.get(label, -1)] += count
     # A class is meant if this is what the detector mostly calls it, and it does so regularly.
     meant = (votes >= _MOSTLY * votes.max(axis=0)) & (
@@ -110,13 +110,13 @@ def with_matches(
         row, columns = slot[predicted], [slot[name] for name in names]
         stands_for[row] = np.isin(np.arange(len(labels)), columns)
         usual_label[row] = columns[0] if columns else row
-    errors_m = np.concatenate([np.full(_PRIOR_MATCHES, _PRIOR_NOISE_M), *(c.errors_m for c in censuses)])
+    errors_m = np.concatenate([np.full(_PRIOR_MATCHES, _PRIOR_NOISE_M), *(c.errors_m for c in statistics)])
     return replace(
         calibration,
         stands_for=stands_for,
         usual_label=usual_label,
         noise_m=max(float(np.median(errors_m)), _LEAST_NOISE_M),
-        profile=LabelProfile.of(censuses),
+        profile=LabelProfile.of(statistics),
     )
 
 

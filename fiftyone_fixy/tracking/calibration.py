@@ -9,7 +9,7 @@ import numpy as np
 from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..scene import Scene
 from .alignment import Alignment
-from .census import Census, LabelProfile
+from .label_statistics import LabelProfile, LabelStatistics
 
 ClassMap = Mapping[str, str | Sequence[str]]
 
@@ -131,12 +131,14 @@ class Calibration:
         sources = enumerate(scene.sources)
         return np.array([0 if s.human else self.detector(scene, n).alignment.lag_frames for n, s in sources])
 
-    def census(self, scene: Scene, stride: int = 1) -> Census:
+    def label_statistics(self, scene: Scene, stride: int = 1) -> LabelStatistics:
         """Of every `stride`th labelled frame."""
         names = np.array([fold(name) for name in scene.classes], object)[scene.boxes.class_code]
         frame = (scene.boxes.frame - self.lags(scene)[scene.boxes.source]).clip(0, len(scene.frames) - 1)
         timely = replace(scene.boxes, frame=frame)
-        return Census.take(replace(scene, boxes=timely), names, self.prepared(scene), stride)
+        return LabelStatistics.take(replace(scene, boxes=timely), names, self.prepared(scene), stride)
+
+    census = label_statistics
 
     def aligned(self, field: str, alignment: Alignment, disputed: bool = False) -> "Calibration":
         """The same, but for how one detector is aligned."""

@@ -132,7 +132,7 @@ def adopt_beyond_ends(
     adopted[rows[~human]] = owner[track[~human]]
 
 
-def settle_shared_frames(
+def match_misplaced(
     adopted: NDArrayInt,
     partner: NDArrayInt,
     labels: NDArrayInt,
@@ -167,3 +167,6 @@ def settle_shared_frames(
     partner[rows[nearest]], partner[label[nearest]] = label[nearest], rows[nearest]
     adopted[rows[~touching & (partner[rows] == NONE)]] = NONE
     return beside
+
+
+settle_shared_frames = match_misplaced

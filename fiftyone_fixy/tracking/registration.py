@@ -58,7 +58,8 @@ class FramedBoxes(NamedTuple):
         own, other = ground_position(self.shape), ground_position(others.shape)
         i, j = nearby_pairs(own, self.frame, other, others.frame, within_m)
         apart_m = np.abs(own[i] - other[j])
-        best = best_of_each(i, -apart_m)
+        # Of boxes that lie one above the other, the one at its own level.
+        best = best_of_each(i, -np.hypot(apart_m, self.shape[i, Z] - others.shape[j, Z]))
         return i[best], j[best], apart_m[best]
 
     def fit_to(self, others: "FramedBoxes") -> NDArrayFloat:

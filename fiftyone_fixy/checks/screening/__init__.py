@@ -1,8 +1,8 @@
 """Checks for one cause that spoils whole frames or drives. They run first."""
 
 from . import lost_frames, misaligned, shaky, shifted_frames  # noqa: F401  (they register themselves)
-from .blame import settle_blame
+from .blame import assign_blame
 from .retiming import retimed
 from .screen import Fault, Screen
 
-__all__ = ["Fault", "Screen", "retimed", "settle_blame"]
+__all__ = ["Fault", "Screen", "assign_blame", "retimed"]

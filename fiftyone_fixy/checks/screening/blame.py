@@ -9,7 +9,7 @@ from ...scene import Scene
 from ...tracking import Calibration, associate
 from ...tracking.alignment import Alignment
 from ...tracking.calibrating import ALIGNING_BOXES, comparable
-from ...tracking.census import LabelProfile
+from ...tracking.label_statistics import LabelProfile
 from ...tracking.registration import FEWEST_BOXES, estimate_alignment
 from ..label_tracks import label_tracks
 from .physics import EMPTY_BOXES, Physics, log_odds
@@ -19,7 +19,7 @@ _DRIVES_ASKED = 8  # the fullest
 _FITS_BETTER = 0.15  # in mean fit, for a drive to show that the detector can agree with labels as it is
 
 
-def settle_blame(
+def assign_blame(
     calibration: Calibration, scenes: Sequence[Scene], trusted: Calibration | None = None
 ) -> Calibration:
     """Takes back each alignment that would only move a detector onto wrong labels.
@@ -67,7 +67,7 @@ def _against_labels(
             if correction.unrelated:
                 odds += float(np.nan_to_num(EMPTY_BOXES.curve.at(np.array(physics.empty_share()))))
             else:
-                odds += log_odds(physics.tells(correction))
+                odds += log_odds(physics.cues(correction))
     return odds
 
 

@@ -10,13 +10,13 @@ from ...loa import Groups, PriorCurve, Rule
 from ...scene import NONE, TrackedScene
 from ...tracking import Calibration
 from ...tracking.alignment import Alignment
-from ...tracking.census import SURE_RANK
+from ...tracking.label_statistics import SURE_RANK
 from ...tracking.registration import FramedBoxes, estimate_alignment
 from ..check import Stage, fact
 from ..drafts import Edits, frames_phrase
 from ..label_tracks import label_tracks
 from ..registry import register
-from .physics import CONVINCING, EMPTY_BOXES, TELLS, Physics, log_odds, net_votes
+from .physics import CONVINCING, CUES, EMPTY_BOXES, Physics, log_odds, net_votes
 from .retiming import retimed
 from .screen import Fault, Screen
 
@@ -39,7 +39,7 @@ _RULE = Rule(
         fact("unmatched", "objects that match no detection", "", PriorCurve((3, 4), (10, 6))),
         fact("vouched", "detectors that fit the labels as they are", "", PriorCurve((0, 0), (1, -20))),
         fact("empty", "share of boxes without points", "", EMPTY_BOXES),
-        *(fact(id, *tell) for id, tell in TELLS.items()),
+        *(fact(id, *cue) for id, cue in CUES.items()),
     ],
     bias=-CONVINCING,
 )
@@ -70,7 +70,7 @@ class MisalignedDrive(Screen):
             return faults[:1]
         # A detector that was trained on reversed labels agrees with them, but the traffic does not.
         found_alone = physics.weigh(Alignment(heading_rad=np.pi)) if vouching else physics.diagnose()
-        if log_odds(found_alone.tells) > CONVINCING:
+        if log_odds(found_alone.cues) > CONVINCING:
             return [_fault(tracks, *found_alone)]
         if not vouching and (empty := physics.empty_share()) > 0:
             reason = f"{empty:.0%} of this drive's near labels hold no points. {_ELSEWHERE}"
@@ -158,9 +158,9 @@ def _against_detector(
     better, worse = (int((sign * by_object > _BETTER_FIT).sum()) for sign in (1, -1))
     if better < _FEWEST_OBJECTS * max(worse, 1) or within.mean() < least_share:
         return None
-    tells = Physics(tracks, calibration.profile).tells(correction)
+    cues = Physics(tracks, calibration.profile).cues(correction)
     sure = bool(np.median(after[within & (after > 0)]) > _MENDED_FIT)
-    return _fault(tracks, correction, tells | {"detected": better - worse}, sure, whole)
+    return _fault(tracks, correction, cues | {"detected": better - worse}, sure, whole)
 
 
 def _unrelated(tracks: Groups, calibration: Calibration) -> Fault | None:
@@ -189,13 +189,13 @@ def _fault(
     else:
         edits = [Edits.change(boxes, shape)]
     where = "This drive's labels" if whole else f"The labels of {frames_phrase(boxes.frame)}"
-    tells = {id: value for id, value in facts.items() if id in TELLS and log_odds({id: value}) >= 1}
+    cues = {id: value for id, value in facts.items() if id in CUES and log_odds({id: value}) >= 1}
     grounds = (
         [f"{facts['detected']:.0f} objects would fit the detector better"] if "detected" in facts else []
     )
-    grounds += [_phrase(id, value) for id, value in tells.items()]
+    grounds += [_phrase(id, value) for id, value in cues.items()]
     reason = f"{where} are {correction.faults()}. If that is undone, {', and '.join(grounds)}."
-    if not tells:
+    if not cues:
         reason += " The detector was sound on other drives; beyond that, which of the two is wrong is open."
     error_m = box_offset_m(boxes.shape, shape) + abs(correction.lag_frames) * _step_m(tracks)
     if not sure:
@@ -213,7 +213,7 @@ def _step_m(tracks: Groups) -> NDArrayFloat:
 
 
 def _phrase(id: str, value: float) -> str:
-    words, unit, _ = TELLS[id]
+    words, unit, _ = CUES[id]
     return f"they {words} {value:.2g} {unit}" if unit else f"{value:.0f} {words.replace(' that ', ' ', 1)}"
 
 

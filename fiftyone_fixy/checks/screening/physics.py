@@ -11,7 +11,7 @@ from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, X, Y, Z, expand_ranges, grou
 from ...geometry.arrays import NDArrayComplex, NDArrayFloat, NDArrayInt
 from ...loa import Groups, PriorCurve
 from ...tracking.alignment import Alignment
-from ...tracking.census import LEVEL_GROUND_M, LabelProfile, floor_m, ground_under_sensor_m
+from ...tracking.label_statistics import LEVEL_GROUND_M, LabelProfile, floor_m, ground_under_sensor_m
 from ...tracking.registration import FramedBoxes
 from ..label_tracks import SIZE
 
@@ -41,8 +41,8 @@ def _either_way(*points: tuple[float, float]) -> PriorCurve:
     return PriorCurve(*((-value, -odds) for value, odds in points[::-1]), *points)
 
 
-# Each tell's wording, unit and log odds. Above zero, the corrected labels make more sense.
-TELLS = {
+# Each cue's wording, unit and log odds. Above zero, the corrected labels make more sense.
+CUES = {
     "travel": ("objects that would head the way they move", "", _either_way((1, 0.7), (3, 3.3), (15, 15))),
     "stillness": ("parked objects that would stand stiller", "", _either_way((1, 0.5), (10, 7))),
     "proportions": ("vehicles that would be longer than wide", "", _either_way((1, 0.7), (8, 6))),
@@ -56,8 +56,8 @@ TELLS = {
 EMPTY_BOXES = PriorCurve((0.2, -9), (0.5, 0), (0.8, 6))  # by the share of near objects without points
 
 
-def log_odds(tells: dict[str, float]) -> float:
-    return float(sum(TELLS[id][2].curve.at(np.array(value)) for id, value in tells.items()))
+def log_odds(cues: dict[str, float]) -> float:
+    return float(sum(CUES[id][2].curve.at(np.array(value)) for id, value in cues.items()))
 
 
 def net_votes(votes: NDArrayFloat) -> float:
@@ -68,7 +68,7 @@ def net_votes(votes: NDArrayFloat) -> float:
 
 class Diagnosis(NamedTuple):
     correction: Alignment
-    tells: dict[str, float]
+    cues: dict[str, float]
     sure: bool  # no other correction explains the drive about as well
 
 
@@ -82,7 +82,7 @@ class Physics:
         travelled_m = np.abs(self.scene.world_from_frame[:, :2, 3]).max(initial=0)
         self.anchored = self.scene.scene.frames.world_from_frame is not None and travelled_m > _MOVED_M
 
-    def tells(self, correction: Alignment, alone: bool = False) -> dict[str, float]:
+    def cues(self, correction: Alignment, alone: bool = False) -> dict[str, float]:
         """Those that the correction bears on, and that have something to say. `alone` asks no other drive."""
         after = self.drawn.moved(correction)
         after = after._replace(frame=after.frame.clip(0, len(self.scene.frame_time_s) - 1))
@@ -97,25 +97,25 @@ class Physics:
             "ground": ((changed[Z] or changed[HEIGHT]) and (not alone or bool(self._clouds)), self._ground),
             "sizes": (any(changed[SIZE]) and not alone, self._sizes),
         }
-        measured = {id: tell(after) for id, (bears, tell) in asked.items() if bears}
+        measured = {id: cue(after) for id, (bears, cue) in asked.items() if bears}
         return {id: value for id, value in measured.items() if abs(value) > 0}
 
     def weigh(self, correction: Alignment, alone: bool = False) -> Diagnosis:
-        return Diagnosis(correction, self.tells(correction, alone), sure=True)
+        return Diagnosis(correction, self.cues(correction, alone), sure=True)
 
     def diagnose(self) -> Diagnosis:
-        """The change that these tells alone call for, one aspect at a time."""
+        """The change that these cues alone call for, one aspect at a time."""
         found = self._improved(Diagnosis(Alignment(), {}, sure=True), self._gross_options(), alone=True)
         if found.correction.swap_sides:
             # The outline may be right, with its front on a side. Only traffic tells.
             turned = (replace(found.correction, heading_rad=turn) for turn in _QUARTER_TURNS[1:])
-            lead = log_odds(found.tells) - max(log_odds(self.tells(rival, alone=True)) for rival in turned)
+            lead = log_odds(found.cues) - max(log_odds(self.cues(rival, alone=True)) for rival in turned)
             found = found._replace(sure=found.sure and lead > _CLEAR_LEAD)
-        compared = self.tells(found.correction) if found.correction else {}
+        compared = self.cues(found.correction) if found.correction else {}
         # Other drives that speak against what this one shows by itself have the same fault.
-        if log_odds(compared) < log_odds(found.tells):
+        if log_odds(compared) < log_odds(found.cues):
             return self._improved(found, [self._to_ground], alone=True)
-        return self._improved(found._replace(tells=compared), [self._to_usual_size, self._to_ground])
+        return self._improved(found._replace(cues=compared), [self._to_usual_size, self._to_ground])
 
     def _improved(
         self, found: Diagnosis, aspects: Iterable[Callable[[Alignment], list[dict]]], alone: bool = False
@@ -124,9 +124,9 @@ class Physics:
             tried = [
                 self.weigh(replace(found.correction, **option), alone) for option in options(found.correction)
             ]
-            tried.sort(key=lambda option: -log_odds(option.tells))
-            odds = [*(log_odds(option.tells) for option in tried), -np.inf]
-            if odds[0] > log_odds(found.tells) + CONVINCING:
+            tried.sort(key=lambda option: -log_odds(option.cues))
+            odds = [*(log_odds(option.cues) for option in tried), -np.inf]
+            if odds[0] > log_odds(found.cues) + CONVINCING:
                 found = tried[0]._replace(sure=found.sure and odds[0] - odds[1] > _CLEAR_LEAD)
         return found
 

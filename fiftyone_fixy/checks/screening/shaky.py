@@ -29,7 +29,12 @@ class ShakyDrive(Screen):
                 "shake", "sideways shake of a usual object", "m", PriorCurve((_LEAST_SHAKE_M, 0), (0.25, 7))
             ),
             # If the detections shake along, it is the sensor that does.
-            fact("off_detector", "offset from the detector, in shakes", "", PriorCurve((0.4, -9), (0.9, 0))),
+            fact(
+                "off_detector",
+                "offset from the detector, as a multiple of that",
+                "",
+                PriorCurve((0.4, -9), (0.9, 0)),
+            ),
         ],
         bias=-3.0,
     )

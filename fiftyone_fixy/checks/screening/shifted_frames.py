@@ -6,7 +6,7 @@ from ...geometry import YAW, NDArrayFloat, NDArrayInt, box_offset_m, wrap_angle
 from ...loa import Groups, PriorCurve, Rule
 from ...scene import TrackedScene
 from ...tracking import Calibration
-from ...tracking.census import SURE_RANK
+from ...tracking.label_statistics import SURE_RANK
 from ...tracking.registration import FramedBoxes
 from ..check import Stage, fact
 from ..drafts import Edits, frames_phrase
@@ -31,7 +31,10 @@ class ShiftedFrames(Screen):
                 "strays", "objects that leave their path together", "", PriorCurve((1, 0), (3, 4), (8, 6.5))
             ),
             fact(
-                "offset", "by, as a multiple of what is usual", "", PriorCurve((0.7, -6), (1, -1.5), (2.5, 1))
+                "offset",
+                "their offset, as a multiple of the usual one",
+                "",
+                PriorCurve((0.7, -6), (1, -1.5), (2.5, 1)),
             ),
             # A jolt of the sensor, or a wrong timestamp, moves the detections too.
             fact(
