@@ -15,6 +15,7 @@ from rich.text import Text
 
 from ..errors import Job, Mention, worded
 from ..options import AuditOptions
+from ..options.text import class_map_as_text
 
 if TYPE_CHECKING:
     from ..scene import Finding
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 CONTROL_CODES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 PIPE_WIDTH = 1000  # wide enough that a finding is one line, for grep
 WIDE_TERMINAL = 140
+_FLAGS = {"scene_map": "--scene", "kinds": "--kind"}
 _COMMANDS = {"compute_fixy": "fixy audit", "mend_labels": "fixy mend", "check_gate": "fixy gate"}
 
 
@@ -30,12 +32,14 @@ def as_flag(part: Mention | Job) -> str | None:
     if isinstance(part, Job):
         return _COMMANDS.get(part.name)
     known = AuditOptions.described().get(part.name)
-    on, _, off = (known.flag if known else f"--{part.name.replace('_', '-')}").partition("/")
+    flag = known.flag if known else _FLAGS.get(part.name, f"--{part.name.replace('_', '-')}")
+    on, _, off = flag.partition("/")
     if part.value is False:
         return f"{'pass ' * part.asks}{off or on.replace('--', '--no-', 1)}"
     if part.value is ... or part.value is True:
         return f"{'pass ' * part.asks}{on}"
-    values = part.value if isinstance(part.value, list | tuple) else [part.value]
+    given = class_map_as_text(part.value) if isinstance(part.value, dict) else part.value
+    values = given if isinstance(given, list | tuple) else [given]
     texts = ["" if value is None else str(value) for value in values or [None]]
     return "pass " * part.asks + " ".join(f"{on} {shlex.quote(text)}" for text in texts)
 

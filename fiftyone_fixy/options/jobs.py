@@ -4,7 +4,7 @@ import json
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import BeforeValidator, FiniteFloat, model_validator
 from typing_extensions import Self
 
 from ..errors import FixyError, Mention, pass_option
@@ -161,8 +161,8 @@ class FitOptions(ReadingOptions):
         title="Where the team labels, on the map",
         metavar="FILE|'X,Y X,Y X,Y'",
         help="A region in world coordinates: corners, GeoJSON or its file, or these by scene.",
-        expects="corners, a shapely geometry or GeoJSON, or these by scene",
         empty="learn it; or a GeoJSON file",
+        parse=text.parse_map_region,
         unparse=json.dumps,
         carries_over=True,
     )
@@ -207,8 +207,6 @@ class FitOptions(ReadingOptions):
     )
     bundler: Any = option(None, "python", "Bundler", "A `Bundler` of your own, to match boxes in a frame.")
     scene_expression: str | None = option(None, "python", "Scene key", "Set from a view's dynamic groups.")
-
-    _read_map_region = field_validator("map_region", mode="before")(text.read_map_region)
 
     @model_validator(mode="after")
     def _something_to_audit(self) -> Self:
@@ -255,7 +253,7 @@ class AuditOptions(RunOptions, FitOptions):
 class AssertionOptions(ReadingOptions):
     """What assertions read, whether they flag or correct."""
 
-    min_confidence: float | None = _reporting(
+    min_confidence: FiniteFloat | None = _reporting(
         None, title="Lowest confidence", help="Less confident labels count as absent.", empty="any"
     )
     camera_field: str | None = _field(

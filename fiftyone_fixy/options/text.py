@@ -1,15 +1,15 @@
 """Options that a form or a command writes as text."""
 
-import json
-import os
+import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ..errors import FixyError, Mention, Part
 from ..extensions import SPECS, load_extension
 
 BUILT_IN_SPECS = ("default", "paper")
+
+_CORNERS = re.compile(r"[-+\d.eE,\s]+")
 
 
 def split_pairs(option: Part, pairs: Sequence[str]) -> list[tuple[str, str]]:
@@ -35,33 +35,9 @@ def region_as_text(corners: Sequence[Sequence[float]]) -> str:
     return " ".join(f"{x},{y}" for x, y in corners)
 
 
-def read_map_region(given: Any) -> Any:
-    """As plain JSON. Text is JSON, corners, or the path of a JSON file."""
-    if not isinstance(given, str | os.PathLike):
-        return as_json(given)
-    text = os.fspath(given).strip()
-    is_json = text.startswith(("{", "["))
-    if not is_json and "," in text and not os.path.isfile(os.path.expanduser(text)):
-        return parse_region(text, "map_region")
-    try:
-        return json.loads(text if is_json else Path(text).expanduser().read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise FixyError(Mention("map_region"), f" cannot be read as GeoJSON: {error}") from None
-
-
-def as_json(value: Any) -> Any:
-    """Arrays, shapely's geometries and any collections become plain lists and dicts."""
-    value = getattr(value, "__geo_interface__", value)
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {str(name): as_json(item) for name, item in value.items()}
-    if isinstance(value, str | int | float | None):
-        return value
-    try:
-        return [as_json(item) for item in value]
-    except TypeError:
-        raise ValueError(f"{type(value).__name__} cannot be stored") from None
+def parse_map_region(text: Any) -> Any:
+    """Corners. A file's path and GeoJSON pass through, for the engine to read."""
+    return parse_region(text, "map_region") if isinstance(text, str) and _CORNERS.fullmatch(text) else text
 
 
 def parse_class_map(pairs: Any) -> Any:

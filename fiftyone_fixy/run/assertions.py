@@ -15,7 +15,6 @@ from ..dataset.reading.target import find_target, plan_target
 from ..dataset.runs import RunRecord, dataset_of, list_records
 from ..errors import FixyError, Job, Mention, pass_option
 from ..options import AssertionOptions, RunOptions
-from ..options.text import as_json
 from .driver import KeyedRun, Scoring
 from .options import ASSERTIONS_TASK, layout_of, takes
 from .progress import Progress, Step, logger
@@ -58,7 +57,7 @@ class AssertionPlan:
 
     def __init__(self, samples: SampleCollection, field: str, assertions: Any, **options: Any) -> None:
         asked = AssertionOptions(**options)
-        layout, self.options = layout_of(asked), {n: as_json(getattr(asked, n)) for n in FOR_ASSERTIONS}
+        layout, self.options = layout_of(asked), asked.model_dump(mode="json", include={*FOR_ASSERTIONS})
         self.target = find_target(samples, field, layout.group_slice)
         if assertions is None and not self.target.contents.dimensions:
             raise FixyError(

@@ -1,6 +1,7 @@
 """From options to the reader's layout, the engine's settings and a run's record, and back."""
 
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -14,7 +15,6 @@ from ..dataset.runs import find_run
 from ..engine import Settings
 from ..errors import FixyError
 from ..options import AuditOptions, FitOptions, Options
-from ..options.text import as_json
 
 PredFields = str | list[str] | tuple[str, ...] | None
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,7 +55,7 @@ def stored_settings(options: FitOptions, settings: Settings) -> dict[str, Any]:
         values[name] = {"own": getattr(values[name], "name", type(values[name]).__name__)}
     if guideline := settings.guideline:
         values["guideline"] = {"path": guideline.path, "text": guideline.text}
-    return as_json(values)
+    return json.loads(json.dumps(values))
 
 
 def own_code(settings: Settings) -> list[str]:

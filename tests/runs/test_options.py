@@ -7,14 +7,12 @@ from dataclasses import fields
 
 import numpy as np
 import pytest
-import shapely
 
 from fiftyone_fixy.cli.terminal import as_flag
 from fiftyone_fixy.dataset.reading import Layout
 from fiftyone_fixy.engine import Settings
 from fiftyone_fixy.errors import FixyError, Job, Mention, Message, pass_option, worded
 from fiftyone_fixy.options import AuditOptions
-from fiftyone_fixy.options.text import as_json
 
 SQUARE = [[0, 0], [9, 0], [9, 9], [0, 9]]
 
@@ -36,7 +34,7 @@ def test_values_survive_storage_and_text():
     options = AuditOptions(
         pred_field="a",
         region=np.array(SQUARE, np.float32),
-        map_region={"北": shapely.Polygon(SQUARE)},
+        map_region={"北": SQUARE},
         classes={"van", "car"},
         class_map={"Car": "car", "Big": ["van", "bus"]},
         prioritize="near",
@@ -45,7 +43,7 @@ def test_values_survive_storage_and_text():
         use_lidar=np.False_,
         ignore_attr=None,
     )
-    text = AuditOptions.as_text(json.loads(json.dumps(as_json(dict(options)))))
+    text = AuditOptions.as_text(json.loads(json.dumps(dict(options))))
     assert AuditOptions.from_text(text) == options
     assert options.classes == ("car", "van")
 
@@ -56,11 +54,9 @@ def test_empty_answers_mean_none_or_the_default():
     assert options == AuditOptions(pred_field=None, in_world=False, ignore_attr=None)
 
 
-def test_a_map_region_is_read_from_its_file(tmp_path):
-    path = tmp_path / "a,b.geojson"
-    path.write_text(shapely.to_geojson(shapely.Polygon(SQUARE)), encoding="utf-8-sig")
-    assert AuditOptions(map_region=path).map_region["type"] == "Polygon"
-    assert AuditOptions(map_region="0,0 9,0 9,9 0,9").map_region == SQUARE
+def test_a_map_region_is_corners_or_else_left_to_the_engine():
+    assert AuditOptions.from_text({"map_region": "0,0 9,0 9,9 0,9"}).map_region == SQUARE
+    assert AuditOptions.from_text({"map_region": "1,2.geojson"}).map_region == "1,2.geojson"
 
 
 @pytest.mark.parametrize(
@@ -71,8 +67,6 @@ def test_a_map_region_is_read_from_its_file(tmp_path):
         {"max_range_m": float("nan")},
         {"prioritize": ["far"]},
         {"region": [1, 2, 3]},
-        {"map_region": "no/such.geojson"},
-        {"map_region": object()},
         {"pred_field": 3},
         {"num_workers": 1.5},
         {"relearn": True, "model": "m.json"},
