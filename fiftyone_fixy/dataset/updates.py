@@ -34,24 +34,22 @@ def keyed_update(
         clear: attributes to remove first from each label that is named
         last_modified_at: as it was read; a document that was edited since is left alone
     """
-    match: dict[str, Any] = {"_id": document_id}
-    if last_modified_at is not None:
-        match["last_modified_at"] = last_modified_at
     # Without $literal, a string that starts with $ would be read as a path.
-    changes: dict[str, Any] = {
-        name: "$$REMOVE" if value is None else {"$literal": value} for name, value in (values or {}).items()
-    }
+    changes: dict[str, Any] = {n: {"$literal": v} for n, v in (values or {}).items() if v is not None}
+    as_read = [] if last_modified_at is None else [{"$eq": ["$last_modified_at", last_modified_at]}]
     for path, entries in (labels or {}).items():
         if entries:
-            match[path] = {"$type": "array"}
-            changes[path] = _merge_list(f"${path}", entries, clear)
+            as_read.append({"$isArray": f"${path}"})
+            _put(changes, path, _merge_list(f"${path}", entries, clear))
     for path, (label_id, attributes) in (single or {}).items():
-        match[f"{path}._id"] = label_id
-        changes[path] = _merge(f"${path}", {"$literal": attributes}, clear)
+        as_read.append({"$eq": [f"${path}._id", {"$literal": label_id}]})
+        _put(changes, path, _merge(f"${path}", {"$literal": attributes}, clear))
     changes["last_modified_at"] = datetime.now(timezone.utc)
-    # Encoded now, so that the objects can go. Without the hint, the server would try the index on
-    # last_modified_at for each update, which doubles its time.
-    return UpdateOne(match, [{"$set": RawBSONDocument(bson.encode(changes))}], hint="_id_")
+    changed = _merge("$$ROOT", changes, [name for name, value in (values or {}).items() if value is None])
+    # The conditions stay out of the filter: the server finds a document by its id alone without planning,
+    # which saves a quarter of its time. Encoded now, so that the objects can go.
+    document = RawBSONDocument(bson.encode({"$cond": [{"$and": as_read}, changed, "$$ROOT"]}))
+    return UpdateOne({"_id": document_id}, [{"$replaceWith": document}])
 
 
 def write_updates(collection: Collection, updates: Sequence[UpdateOne]) -> int:
@@ -63,7 +61,7 @@ def write_updates(collection: Collection, updates: Sequence[UpdateOne]) -> int:
         write_concern=WriteConcern(**collection.write_concern.document | {"j": True})
     )
     try:
-        return len(updates) - durable.bulk_write(list(updates), ordered=False).matched_count
+        return len(updates) - durable.bulk_write(list(updates), ordered=False).modified_count
     except BulkWriteError as error:
         if not (failures := error.details["writeErrors"]):
             raise
@@ -73,6 +71,15 @@ def write_updates(collection: Collection, updates: Sequence[UpdateOne]) -> int:
         raise FixyError(
             "One sample's results pass MongoDB's limit of 16 MB. Raise ", Mention("min_score")
         ) from None
+
+
+def _put(changes: dict[str, Any], path: str, value: Any) -> None:
+    """Sets a dotted path, keeping what else its parents hold."""
+    *parents, name = path.split(".")
+    for depth, parent in enumerate(parents, 1):
+        stored = "$" + ".".join(parents[:depth])
+        changes = changes.setdefault(parent, {"$mergeObjects": [stored, {}]})["$mergeObjects"][1]
+    changes[name] = value
 
 
 def _merge_list(stored: str, entries: Sequence[LabelValues], clear: Sequence[str]) -> dict[str, Any]:

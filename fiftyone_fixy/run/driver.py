@@ -109,7 +109,7 @@ class Driver(ABC, Generic[Outcome]):
 
     def _map(self, pool: Pool, job: SceneJob, scoring: Scoring) -> Generator[Step, None, Tally]:
         here, pieces, tally = replace(job, score=scoring.score_here or job.score), [], Tally()
-        for piece in self._plan.scenes:
+        for piece in sorted(self._plan.scenes, key=lambda piece: -piece.n_boxes):  # or a long one ends alone
             if piece in scoring.stays_here and not pool.shares_memory:
                 tally += here.run(piece, scoring.read.pop(piece))
             else:
