@@ -34,7 +34,6 @@ def test_values_survive_storage_and_text():
     options = AuditOptions(
         pred_field="a",
         region=np.array(SQUARE, np.float32),
-        map_region={"北": SQUARE},
         classes={"van", "car"},
         class_map={"Car": "car", "Big": ["van", "bus"]},
         prioritize="near",
