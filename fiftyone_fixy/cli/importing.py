@@ -2,14 +2,12 @@
 
 import inspect
 import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 from typer.core import TyperGroup
 
-from ..errors import FixyError
 from .datasets import connect
 from .terminal import say, wants_progress
 
@@ -42,13 +40,7 @@ def _command(command_name: str, format: Any) -> Any:
     metavars = {list: "NAME", dict: "OURS=YOURS", ResultPaths: "[FIELD=]PATH"}  # of options that may repeat
 
     def run(**given: Any) -> None:
-        from ..app.arguments import split_pairs  # loads FiftyOne, which --help need not wait for
-
-        for name, value in given.items():
-            if helps[name].kind is dict:
-                given[name] = dict(split_pairs(helps[name].flag, value or ()))
-            elif helps[name].kind is ResultPaths:
-                given[name] = parse_results(value)
+        given = {**format.from_text(given), "name": given["name"]}
         connect()
         count, name = len(format.run_import(**given, progress=wants_progress())), given["name"]
         say(f"Imported {count:,} frames as {name!r}. Next: fixy audit {shlex.quote(name)}")
@@ -71,14 +63,3 @@ def _command(command_name: str, format: Any) -> Any:
     single = typer.Typer(add_completion=False)
     single.command(command_name, help=inspect.getdoc(format.read))(run)
     return typer.main.get_command(single)
-
-
-def parse_results(values: list[str] | None) -> list[str] | dict[str, str]:
-    """Paths, or paths by field. A path that exists is a path, even with an equals sign in it."""
-    from ..app.arguments import split_pairs
-
-    values = values or []
-    named = dict(split_pairs("--results", [v for v in values if "=" in v and not Path(v).exists()]))
-    if named and len(named) < len(values):
-        raise FixyError("Give each of the results a field of its own, as FIELD=PATH, or give none a field")
-    return named or values

@@ -3,13 +3,16 @@
 import re
 from typing import Any
 
-_LONGEST_NAME = 80  # leaves room for prefixes and suffixes within the usual 255 bytes
+_LONGEST_NAME_BYTES = 200  # leaves room for prefixes and suffixes within the usual 255
+# Separators, hidden files, and what Windows forbids or strips.
+_UNFIT = r'[\x00-\x1f\x7f<>:"/\\|?*]+|^[.\s]+|[.\s]+$|(?i:^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)))'
 _FORMULA_START = r"[\s']*[=+\-@]"  # with any apostrophes before it, so that escaping can be undone
 
 
 def file_name(text: str) -> str:
-    """The user's text as one part of a path, on any system."""
-    return re.sub(r"[^\w-]+", "_", text, flags=re.ASCII)[:_LONGEST_NAME] or "_"
+    """The user's text, in any script, as one part of a path on any system."""
+    cut = text.encode(errors="replace")[:_LONGEST_NAME_BYTES].decode(errors="ignore")
+    return re.sub(_UNFIT, "_", cut) or "_"
 
 
 def as_spreadsheet_text(value: Any) -> Any:

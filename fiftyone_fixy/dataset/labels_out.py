@@ -1,10 +1,10 @@
-"""Any dataset's labels for an export: whole cuboids with every attribute, scene by scene."""
+"""Any dataset's labels for an export, scene by scene."""
 
 import logging
-import math
-from collections.abc import Container, Hashable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from datetime import date
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
@@ -12,62 +12,46 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..errors import FixyError
-from ..geometry import SE3, NDArrayFloat, PinholeCamera
-from ..scene.findings import Vector
-from ..sensors import cloud_files
+from ..geometry import SE3, PinholeCamera
+from ..sensors import Cloud, cloud_files, read_cloud
+from .collector import collector_paused
+from .cuboids import Cuboid, cuboids_of, poses_of, upright_boxes
 from .reading import Layout, ScenePlan, StoredScene, fetch_frames, read_scene
 from .reading.documents import labels_of, visible_ids
-from .reading.identities import track_key
-from .reading.shapes import SHAPE_ATTRIBUTES, read_cuboids, undo_kitti_zoo
-from .reading.values import Document, dig, numbers
-from .source_copy import SOURCE_COPY_FIELD
+from .reading.shapes import undo_kitti_zoo
+from .reading.values import Document, dig
+from .source_copy import SOURCE_COPY_FIELD, is_copy_of
 
 if TYPE_CHECKING:
     from fiftyone.core.collections import SampleCollection
 
+__all__ = ["Cuboid", "LabelledFrame", "LabelledScene", "read_labels"]
+
 logger = logging.getLogger(__name__)
-
-_NOT_ATTRIBUTES = {*SHAPE_ATTRIBUTES, "label", "confidence", "original_id", "source_id", "index", "instance"}
-_NOT_ATTRIBUTES |= {"attributes", "tags", "bounding_box", "mask", "mask_path"}
-
-
-@dataclass(frozen=True, eq=False)
-class Cuboid:
-    label: str
-    centre: Vector
-    size: Vector  # along its own x, y and z
-    angles: Vector  # FiftyOne's: about its own x, then y, then z
-    track: Hashable  # None without one
-    original_id: str | None
-    source_id: str | None
-    confidence: float | None
-    attributes: Mapping[str, Any]  # JSON values
-
-    @property
-    def turn(self) -> Rotation:
-        return Rotation.from_euler("XYZ", self.angles)
-
-    @property
-    def pose(self) -> SE3:
-        return SE3.from_rotation(self.turn.as_matrix(), self.centre)
-
-    @property
-    def upright(self) -> NDArrayFloat:
-        """(7,) for formats that have no roll or pitch."""
-        stored = {"location": list(self.centre), "dimensions": list(self.size), "rotation": list(self.angles)}
-        return np.asarray(read_cuboids([stored])[0])
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledFrame:
     number: int  # the source's, or else its position in the scene
-    time_s: float
-    stamp: float  # its time as stored, in any unit
-    file: str | None  # the source's name for it
-    cloud: Path | None
-    world_from_frame: SE3 | None
     boxes: list[Cuboid] | None  # None where it is not labelled
-    source_copy: str | None
+    time_s: float = np.nan
+    stamp: float = np.nan  # its time as stored, in any unit
+    world_from_frame: SE3 | None = None
+    sample_id: str = ""
+    filepath: str = ""
+    source_file: str | None = None
+    source_copy: str | None = None
+    points: Callable[[], Cloud | None] = lambda: None  # in the boxes' coordinates
+
+    @cached_property
+    def cloud(self) -> Path | None:
+        clouds = cloud_files(self.filepath)
+        return clouds[0] if len(clouds) == 1 else None
+
+    @property
+    def file(self) -> str | None:
+        """The source's name for it."""
+        return self.source_file or (self.cloud.name if self.cloud else None)
 
     @property
     def file_name(self) -> str | None:
@@ -78,36 +62,25 @@ class LabelledFrame:
 @dataclass(frozen=True)
 class LabelledScene:
     name: str
-    frames: list[LabelledFrame]  # those in view
+    frames: list[LabelledFrame]
     cameras: list[PinholeCamera]
+    moved_out_of_world: bool = False  # the dataset stores these boxes in world coordinates
+    beyond_view: bool = False  # it has frames or boxes that the view hides
+    unlabelled: list[LabelledFrame] = field(default_factory=list)  # those taken out of `frames`
 
 
-def cuboid_of(box: Document, id_attr: str | None = "index", computed: Container[str] = ()) -> Cuboid | None:
-    """None for a box without a 3D shape. The `computed` attributes are left out."""
-    centre, size = numbers(box.get("location")), numbers(box.get("dimensions"))
-    angles = numbers(box.get("rotation") or [0, 0, 0])
-    if box.get("quaternion"):  # overrides the angles, as in the viewer
-        turn = numbers(box["quaternion"])
-        sound = len(turn) == 4 and np.linalg.norm(turn) > 0
-        angles = Rotation.from_quat(turn).as_euler("XYZ") if sound else turn[:0]
-    shape = [tuple(part.tolist()) for part in (centre, size, angles)]
-    if not all(len(part) == 3 and all(map(math.isfinite, part)) for part in shape):
-        return None
-    values = {name: dig(entry, "value") for name, entry in (box.get("attributes") or {}).items()} | box
-    attributes = {
-        name: plain
-        for name, value in values.items()
-        if not (name in _NOT_ATTRIBUTES or name in computed or name == id_attr or name.startswith("_"))
-        if (plain := _plain(value)) is not None
-    }
-    track = track_key(values.get(id_attr)) if id_attr else None
-    ids = [None if box.get(name) is None else str(box[name]) for name in ("original_id", "source_id")]
-    label, confidence = str(box.get("label") or "unnamed"), _plain(box.get("confidence"))
-    return Cuboid(label, shape[0], shape[1], shape[2], track, ids[0], ids[1], confidence, attributes)
+def read_labels(
+    samples: "SampleCollection",
+    given: Mapping[str, Any],
+    own_format: str | None = None,
+    keep_world: bool = False,
+    report: Callable[[float], None] = lambda share: None,
+) -> Iterator[LabelledScene]:
+    """What a dataset or view holds. Fields that are not `given` are those of an audit, or else guessed.
 
-
-def read_labels(samples: "SampleCollection", given: Mapping[str, Any]) -> Iterator[LabelledScene]:
-    """What a dataset or view holds. Fields that are not `given` are those of an audit, or else guessed."""
+    A scene that was imported from `own_format` comes whole and as stored, whatever the view hides.
+    The others' boxes are in the sensor's frame, unless they `keep_world` coordinates.
+    """
     from .reading.listing import REPEATED_FRAMES
     from .reading.planning import plan_scenes
     from .runs import computed_attributes
@@ -115,16 +88,64 @@ def read_labels(samples: "SampleCollection", given: Mapping[str, Any]) -> Iterat
     plan, dataset = plan_scenes(samples, _layout(samples, given)), samples._root_dataset
     if repeated := plan.counts[REPEATED_FRAMES]:
         raise FixyError(f"{repeated} frames have the scene and time of another. Leave them out with a view.")
-    computed = computed_attributes(dataset)
+    reader = _Reader(dataset._sample_collection, computed_attributes(dataset), own_format, keep_world)
+    done, total = 0, sum(map(len, plan.scenes))
     for piece in plan.scenes:
-        stored = read_scene(dataset._sample_collection, piece)
-        named = list(_frames(dataset._sample_collection, piece, stored, computed))
+        with collector_paused():
+            scenes = reader.read(piece)
+        yield from scenes
+        report((done := done + len(piece)) / total)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    collection: Any
+    computed: set[str]
+    own_format: str | None
+    keep_world: bool
+
+    def read(self, piece: ScenePlan) -> list[LabelledScene]:
+        stored, layout = read_scene(self.collection, piece), piece.layout
+        paths = [layout.label_field, "filepath", "source_file", SOURCE_COPY_FIELD]
+        paths += [layout.scene_field, layout.time_field]
+
+        def fetch(rows: Any) -> dict[Any, Document]:
+            found = fetch_frames(self.collection, piece.take(rows), filter(None, paths))
+            return {sample["_id"]: sample for _, sample in found}
+
+        samples, visible = fetch(piece.in_view), visible_ids(self.collection, piece)
+        copies = {_text(sample.get(SOURCE_COPY_FIELD)) for sample in samples.values()}
+        own = any(is_copy_of(copy, self.own_format) for copy in copies)
+        hidden = ~piece.in_view & piece.sequential
+        beyond_view = own and bool(hidden.any() or not stored.scene.boxes.in_view.all())
+        if own:
+            samples, visible = samples | fetch(hidden), None
+        moves = stored.stored_from_scene is not None and not (own or self.keep_world)
+        rows = {row: samples[each] for row, each in enumerate(stored.sample_ids) if each in samples}
+        frames = list(_frames(stored, rows, self._boxes(stored, rows, visible, moves), moves))
         lenses = (next(filter(None, camera.calibration), None) for camera in stored.scene.cameras)
-        cameras = [lens for lens in lenses if lens]
+        scene = LabelledScene(piece.name, frames, list(filter(None, lenses)), moves, beyond_view)
         if piece.sequential:
-            yield LabelledScene(piece.name, [frame for _, frame in named], cameras)
-        else:
-            yield from (LabelledScene(name, [frame], cameras) for name, frame in named)
+            return [scene]
+        names = (str(dig(sample, layout.scene_field or "") or sample["_id"]) for sample in rows.values())
+        return [replace(scene, name=name, frames=[frame]) for name, frame in zip(names, frames, strict=True)]
+
+    def _boxes(
+        self, stored: StoredScene, samples: dict[int, Document], visible: Any, moves: bool
+    ) -> dict[int, list[Cuboid]]:
+        """By the row of each labelled frame."""
+        listed = {}
+        for row, sample in samples.items():
+            if (labels := labels_of(sample, stored.plan.layout.sources[0].field)) is not None:
+                shown = None if visible is None else visible.get((sample["_id"], 0))
+                listed[row] = labels if shown is None else [b for b in labels if b.get("_id") in shown]
+        read = cuboids_of(list(chain.from_iterable(listed.values())), stored.id_attr, self.computed)
+        if shapeless := read.count(None):
+            logger.warning("Scene %r: left out %d labels that have no 3D shape", stored.plan.name, shapeless)
+        remaining = iter(read)
+        boxes = {row: list(filter(None, islice(remaining, len(labels)))) for row, labels in listed.items()}
+        _to_usual_axes(boxes, stored, moves)
+        return boxes
 
 
 def _layout(samples: "SampleCollection", given: Mapping[str, Any]) -> Layout:
@@ -149,71 +170,59 @@ def _layout(samples: "SampleCollection", given: Mapping[str, Any]) -> Layout:
 
 
 def _frames(
-    collection: Any, piece: ScenePlan, stored: StoredScene, computed: set[str]
-) -> Iterator[tuple[str, LabelledFrame]]:
-    """Those in view, each with a name for it as a scene of its own."""
-    layout, frames, visible = piece.layout, stored.scene.frames, visible_ids(collection, piece)
-    field = layout.sources[0].field
-    row_of = {sample_id: row for row, sample_id in enumerate(stored.sample_ids)}
-    paths = [field, "filepath", "source_file", SOURCE_COPY_FIELD, layout.scene_field, layout.time_field]
-    rising = frames.number is not None and frames.number[0] >= 0 and (np.diff(frames.number) > 0).all()
-    numbered = frames.number is not None and (rising or not piece.sequential)
-    shapeless = 0
-    for _, sample in fetch_frames(collection, piece.take(piece.in_view), filter(None, paths)):
-        row, boxes = row_of[sample["_id"]], None
-        pose = None if frames.world_from_frame is None else SE3(frames.world_from_frame[row])
-        if (listed := labels_of(sample, field)) is not None:
-            shown = None if visible is None else visible.get((sample["_id"], 0))
-            read = [
-                cuboid_of(b, stored.id_attr, computed) for b in listed if shown is None or b["_id"] in shown
-            ]
-            boxes = [_in_sensor_axes(box, stored, pose) for box in read if box]
-            shapeless += len(read) - len(boxes)
-        clouds = cloud_files(sample.get("filepath") or "")
-        cloud = clouds[0] if len(clouds) == 1 else None
+    stored: StoredScene, samples: dict[int, Document], boxes: dict[int, list[Cuboid]], moves: bool
+) -> Iterator[LabelledFrame]:
+    piece, layout, frames = stored.plan, stored.plan.layout, stored.scene.frames
+    numbers = np.arange(len(frames)) * piece.sequential
+    if (own := frames.number) is not None:
+        rising = own[0] >= 0 and (np.diff(own) > 0).all()
+        numbers = own if rising or not piece.sequential else numbers
+    for row, sample in samples.items():
         time_s, stamp = float(frames.time_s[row]) * piece.sequential, dig(sample, layout.time_field or "")
-        position = row if piece.sequential else 0
-        yield (
-            str(dig(sample, layout.scene_field or "") or sample["_id"]),
-            LabelledFrame(
-                number=int(frames.number[row]) if frames.number is not None and numbered else position,
-                time_s=time_s,
-                stamp=stamp if isinstance(stamp, int | float) and not layout.fps else time_s,
-                file=_text(sample.get("source_file")) or (cloud.name if cloud else None),
-                cloud=cloud,
-                world_from_frame=pose,
-                boxes=boxes,
-                source_copy=_text(sample.get(SOURCE_COPY_FIELD)),
-            ),
+        yield LabelledFrame(
+            number=int(numbers[row]),
+            boxes=boxes.get(row),
+            time_s=time_s,
+            stamp=stamp if isinstance(stamp, int | float) and not layout.fps else time_s,
+            world_from_frame=None if frames.world_from_frame is None else SE3(frames.world_from_frame[row]),
+            sample_id=str(sample["_id"]),
+            filepath=sample.get("filepath") or "",
+            source_file=_text(sample.get("source_file")),
+            source_copy=_text(sample.get(SOURCE_COPY_FIELD)),
+            points=partial(_points, stored, row, sample.get("filepath") or "", moves),
         )
-    if shapeless:
-        logger.warning("Scene %r: left out %d labels that have no 3D shape", piece.name, shapeless)
 
 
-def _in_sensor_axes(box: Cuboid, stored: StoredScene, world_from_frame: SE3 | None) -> Cuboid:
+def _points(stored: StoredScene, row: int, filepath: str, moves: bool) -> Cloud | None:
+    try:
+        cloud = read_cloud(filepath)
+    except FixyError as error:
+        logger.warning("%s. Its frame is exported without points.", error)
+        return None
+    if cloud is None or stored.stored_from_scene is None or stored.scene.load_points is None:
+        return cloud
+    # Beside world boxes a cloud may be in either frame, which the audit's loader tells.
+    if (seen := stored.scene.load_points(row)) is None:
+        return None
+    return replace(cloud, points=seen if moves else SE3(stored.stored_from_scene[row]).transform_points(seen))
+
+
+def _to_usual_axes(by_row: dict[int, list[Cuboid]], stored: StoredScene, moves: bool) -> None:
+    """Changes the boxes to what the viewer draws, and with `moves` puts them in the sensor's frame."""
+    boxes = list(chain.from_iterable(by_row.values()))
     if stored.axes.legacy:
-        x, y, z = box.centre
-        box = replace(box, centre=(x, y - box.size[1] / 2, z))
+        for box in boxes:
+            box.centre = box.centre[0], box.centre[1] - box.size[1] / 2, box.centre[2]
     if stored.axes.kitti_zoo:
-        x, y, z, length, width, height, yaw = undo_kitti_zoo(box.upright[None])[0][0].tolist()
-        box = replace(box, centre=(x, y, z), size=(length, width, height), angles=(0.0, 0.0, yaw))
-    if stored.stored_from_scene is not None and world_from_frame is not None:
-        pose = world_from_frame.inverse() @ box.pose
-        angles = Rotation.from_matrix(pose.rotation).as_euler("XYZ")
-        box = replace(box, centre=tuple(pose.translation.tolist()), angles=tuple(angles.tolist()))
-    return box
+        for box, shape in zip(boxes, undo_kitti_zoo(upright_boxes(boxes))[0].tolist(), strict=True):
+            box.centre, box.size, box.angles = tuple(shape[:3]), tuple(shape[3:6]), (0.0, 0.0, shape[6])
+    if boxes and moves and stored.stored_from_scene is not None:
+        rows = np.repeat(list(by_row), list(map(len, by_row.values())))
+        poses = SE3(stored.stored_from_scene[rows]).inverse() @ poses_of(boxes)
+        angles = Rotation.from_matrix(poses.rotation).as_euler("XYZ").tolist()
+        for box, centre, turn in zip(boxes, poses.translation.tolist(), angles, strict=True):
+            box.centre, box.angles = tuple(centre), tuple(turn)
 
 
 def _text(value: Any) -> str | None:
     return value if isinstance(value, str) else None
-
-
-def _plain(value: Any) -> Any:
-    """As JSON, or None for what no label format holds."""
-    if isinstance(value, list):
-        return value if all(isinstance(item, str | int | float) for item in map(_plain, value)) else None
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if isinstance(value, str | int) else None

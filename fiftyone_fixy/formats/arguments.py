@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..dataset.source_copy import LABEL_FIELD, SOURCE_COPY_FIELD
 from ..errors import FixyError
+from ..options import split_pairs
 from ..phrases import some_of
 from .paths import PathLike
 
@@ -31,6 +32,19 @@ class Help(NamedTuple):
     text: str
     kind: Any = str  # on the command line: str, int, float, bool, list, dict, ResultPaths or None for none
     flag: str | None = None  # where it differs from the argument's name
+
+    def parsed(self, name: str, answer: Any) -> Any:
+        """Pairs and results from their list of texts. A path that exists is one, even with an equals sign."""
+        if self.kind is dict:
+            return dict(split_pairs(self.flag or name, answer))
+        if self.kind is not ResultPaths:
+            return answer
+        named = dict(split_pairs(name, [text for text in answer if "=" in text and not Path(text).exists()]))
+        if named and len(named) < len(answer):
+            raise FixyError(
+                "Give each of the results a field of its own, as FIELD=PATH, or give none a field"
+            )
+        return named or list(answer)
 
 
 Results: TypeAlias = Annotated[

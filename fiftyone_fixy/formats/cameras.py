@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from ..errors import FixyError
+from ..errors import FixyError, pass_option
 from ..geometry import SE3, NDArrayBool, NDArrayFloat, PinholeCamera
 from ..scene import CameraStream, ImageDetections
 
 CORNERS = ["left", "top", "right", "bottom"]
 _RIGID_TOLERANCE = 0.02  # allows for matrices that were written to two or three decimals
+LEAST_FOCAL_PX = 10  # under this it is in metres or in image widths, or a placeholder
 
 Shot = tuple[PinholeCamera, Path | None]  # a frame's calibration and image
 
@@ -52,7 +53,7 @@ def image_size(path: Path) -> tuple[int, int]:
             return image.size
     except (OSError, Image.DecompressionBombError) as error:
         raise FixyError(
-            f"Cannot read the image {path}: {error}. Remove it, or pass camera=False (--no-camera)."
+            f"Cannot read the image {path}: {error}. Remove it, or ", pass_option("camera", False), "."
         ) from error
 
 
@@ -63,6 +64,12 @@ def pinhole(
     intrinsics = projection[:, :3]
     if not (intrinsics[0, 0] > 0 and intrinsics[1, 1] > 0 and min(size_px) > 0):
         raise ValueError("the camera's focal length and image size must be positive")
+    if not np.allclose(intrinsics[2], [0, 0, 1]):
+        raise ValueError("the camera's matrix must be written row by row, and end in 0, 0, 1")
+    if intrinsics[0, 0] < LEAST_FOCAL_PX:
+        raise ValueError(
+            f"the camera's focal length must be in pixels, not {intrinsics[0, 0]:g}. Mend it, or import without cameras"
+        )
     if projection.shape[1] == 4:
         from_frame = SE3.from_rotation(np.eye(3), np.linalg.solve(intrinsics, projection[:, 3])) @ from_frame
     return PinholeCamera(intrinsics, size_px, from_frame, **lens)

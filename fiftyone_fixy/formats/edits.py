@@ -1,17 +1,29 @@
 """How a scene's labels differ from the files that they came from. Without those, all are additions."""
 
 import uuid
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from operator import attrgetter, itemgetter
 from typing import Any
 
-from ..dataset.labels_out import Cuboid, LabelledFrame, LabelledScene, cuboid_of
+from ..dataset.cuboids import Cuboid, cuboids_of
+from ..dataset.labels_out import LabelledFrame, LabelledScene
 from ..dataset.source_copy import SourceCopy
 
 _ROUNDING = 1e-9  # metres or radians
+_content = attrgetter("label", "centre", "size", "angles", "track", "confidence", "attributes")
 
 Place = tuple[int, str]  # a frame's number and a box's source_id
+Imported = dict[int, list[Cuboid]]  # by frame number
+
+
+def imported_boxes(source: SourceCopy) -> Imported:
+    read = iter(cuboids_of(list(chain.from_iterable(source.boxes.values()))))
+    return {frame: list(filter(None, islice(read, len(boxes)))) for frame, boxes in source.boxes.items()}
 
 
 @dataclass(frozen=True)
@@ -23,13 +35,8 @@ class SceneEdits:
     added: list[tuple[LabelledFrame, Cuboid]]
 
     @classmethod
-    def of(cls, scene: LabelledScene, source: SourceCopy | None) -> "SceneEdits":
-        before = {
-            (frame, box["source_id"]): cuboid
-            for frame, boxes in (source.boxes if source else {}).items()
-            for box in boxes
-            if (cuboid := cuboid_of(box))
-        }
+    def of(cls, scene: LabelledScene, source: SourceCopy | None, imported: Imported) -> "SceneEdits":
+        before = {(n, box.source_id or ""): box for n, boxes in imported.items() if source for box in boxes}
         after, added = {}, []
         for frame in scene.frames:
             for box in frame.boxes or ():
@@ -45,8 +52,26 @@ class SceneEdits:
         return ((frame, box) for frame in self.scene.frames for box in frame.boxes or ())
 
     def is_changed(self, place: Place) -> bool:
-        old, new = self.before[place], self.after[place]
-        return vars(replace(old, original_id=new.original_id)) != vars(new)
+        return differ(self.before[place], self.after[place])
+
+    def is_reshaped(self, place: Place) -> bool:
+        return self.before[place].shape != self.after[place].shape
+
+    def nearest_imported(self, frame: int, box: Cuboid, within: float = float("inf")) -> Cuboid | None:
+        """The imported box of this one's track that is nearest to a frame, `within` so many frames."""
+        track = self._imported_tracks.get(box.track, [])
+        at = bisect(track, frame, key=itemgetter(0))
+        near = [(abs(number - frame), other) for number, other in track[max(at - 1, 0) : at + 1]]
+        apart, nearest = min(near, key=itemgetter(0), default=(0, None))
+        return nearest if apart <= within else None
+
+    @cached_property
+    def _imported_tracks(self) -> dict[Hashable, list[tuple[int, Cuboid]]]:
+        tracks = defaultdict(list)
+        for (number, _), box in self.after.items():
+            if box.track is not None:
+                tracks[box.track].append((number, box))
+        return tracks
 
     def new_id(self, *parts: object) -> uuid.UUID:
         """The same in every export of this scene, and in no other scene."""
@@ -74,12 +99,17 @@ class SceneEdits:
             name = None
             if boxes[0].track is not None and track not in named:
                 named.add(track)
-                ((own, _),) = Counter(box.original_id or str(track) for box in boxes).most_common(1)
-                adopted = None if self.source else adopt(own)
+                # Boxes that were added to a track have its number, but not the source's id for it.
+                uses = Counter(box.original_id for box in boxes if box.original_id)
+                adopted = None if self.source else adopt(max(uses, key=uses.__getitem__, default=str(track)))
                 name = imported.get(track) or (None if adopted in taken else adopted)
             taken.add(name := name or invent(self.new_id("object", track, label)))
             ids |= dict.fromkeys(boxes, name)
         return ids
+
+
+def differ(old: Cuboid, new: Cuboid) -> bool:
+    return bool(_content(old) != _content(new))
 
 
 def attributes_of(box: Cuboid) -> dict[str, Any]:
@@ -89,7 +119,9 @@ def attributes_of(box: Cuboid) -> dict[str, Any]:
 
 def changed_attributes(old: Cuboid | None, new: Cuboid) -> dict[str, Any]:
     """The new values, with None for one that is gone."""
-    was, now = attributes_of(old) if old else {}, attributes_of(new)
+    if old is None:
+        return attributes_of(new)
+    was, now = attributes_of(old), attributes_of(new)
     return {name: now.get(name) for name in was | now if was.get(name) != now.get(name)}
 
 

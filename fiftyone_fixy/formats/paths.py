@@ -28,3 +28,11 @@ def inside(folder: Path, name: str, follow_links: bool = False) -> Path:
     if "\0" in name or not Path(settle(path)).is_relative_to(settle(folder)):
         raise FixyError(f"The delivery names {name!r}, which leads out of {folder}. Move that file into it.")
     return path
+
+
+def cloud_stem(name: str) -> str:
+    """A cloud's name without its folder and suffixes."""
+    name = name.replace("\\", "/").rpartition("/")[2]
+    for suffix in (".bin", ".pcd", ".ply", ".feather", ".npy"):
+        name = name.removesuffix(suffix)
+    return name

@@ -21,6 +21,7 @@ from ..geometry import SE3, NDArrayBool, NDArrayFloat, NDArrayObject
 from ..scene import NO_IDENTITY, Boxes, CameraStream, Frames, Scene, Source
 from ..sensors import Cloud, read_cloud
 from .arguments import members_of
+from .derived import point_count_among
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +52,14 @@ class Recording:
     sensor_origin: Sequence[float] | None = None
     cameras: Sequence[CameraStream] = ()
     source: SourceFiles | None = None
+    frame_from_cloud: SE3 | None = None  # where the clouds are not in the boxes' frame
+
+    @property
+    def kept(self) -> SourceFiles | None:
+        """Without files to keep, labels that count their points still need a copy to tell edits by."""
+        if self.source is None and LABEL_FIELD in self.fields:
+            return SourceFiles("counted", {}) if point_count_among(self.fields[LABEL_FIELD].rows) else None
+        return self.source
 
     @property
     def sample_fields(self) -> dict[str, list[Any]]:
@@ -59,6 +68,8 @@ class Recording:
     @property
     def clouds_in_place(self) -> list[Path | None]:
         """The App shows .pcd files as they are. Others are converted."""
+        if self.frame_from_cloud is not None:
+            return []
         return [
             path if path and path.suffix.lower() == ".pcd" and path.is_file() else None
             for path in self.clouds
@@ -109,6 +120,8 @@ class Recording:
             # Lyft's own download has such a file. Part of a cloud would be evidence against good labels.
             logger.warning("%s. Its frame is imported without points.", error)
             return None
+        if cloud and (mount := self.frame_from_cloud):
+            cloud = cloud.placed(mount.rotation, mount.translation)
         return cloud.with_intensity() if cloud else None
 
 

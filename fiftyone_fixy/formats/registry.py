@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
 
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 class Reader(Protocol):
-    """A delivery's recordings, one at a time."""
+    """A delivery's recordings, one at a time. It may have an `info` for the dataset."""
 
     @property
     def names(self) -> list[str]: ...
@@ -31,6 +31,9 @@ class LabelFormat:
     write: Callable[[Iterable[SceneEdits], Output], None] | None = None
     file_suffixes: tuple[str, ...] = ()  # of paths that stand for its one file, not for a folder
     aliases: tuple[str, ...] = ()  # further names for its commands
+    holds_marks: bool = False  # it writes and reads any text attribute, so findings can travel in it
+    keeps_world: bool = False  # boxes that are stored in world coordinates reach its writer so
+    point_count: str | None = None  # the attribute that its writer needs on every new box
 
     @property
     def signature(self) -> inspect.Signature:
@@ -44,6 +47,14 @@ class LabelFormat:
         """By the name of each of those arguments."""
         return {name: each.annotation.__metadata__[0] for name, each in self.signature.parameters.items()}
 
+    def from_text(self, answers: Mapping[str, Any]) -> dict[str, Any]:
+        """The importer's arguments, from a command's or a form's answers. Those that repeat are lists."""
+        arguments, helps = {}, self.helps
+        for name, value in answers.items():
+            if value is not None and value not in ("", [], ()):
+                arguments[name] = helps[name].parsed(name, value) if name in helps else value
+        return arguments
+
     def run_import(self, *args: Any, **kwargs: Any) -> Any:
         from ..dataset.ingest import Drive, check_name, ingest_scenes  # readers work without FiftyOne
 
@@ -52,8 +63,8 @@ class LabelFormat:
         storing = {name: bound.arguments.pop(name) for name in inspect.signature(_storing).parameters}
         check_name(storing["name"], storing["overwrite"], storing["force"])  # before minutes of reading
         reader = self.read(**bound.arguments)
-        drives = (Drive(r.scene, r.sample_fields, r.clouds_in_place, r.source) for r in _reported(reader))
-        return ingest_scenes(drives, count=len(reader.names), **storing)
+        drives = (Drive(r.scene, r.sample_fields, r.clouds_in_place, r.kept) for r in _reported(reader))
+        return ingest_scenes(drives, count=len(reader.names), info=getattr(reader, "info", None), **storing)
 
 
 FORMATS: dict[str, LabelFormat] = {}

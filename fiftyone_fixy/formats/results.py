@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from collections.abc import Callable, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from ..errors import FixyError
 from ..geometry import NDArrayInt
 from ..phrases import some_of
 from .arguments import ResultPaths, Table, result_fields
-from .paths import path_at
+from .paths import cloud_stem, path_at
 from .recording import BoxField, uncovered
 from .table.files import TABLE_SUFFIXES, read_table
 from .table.reading import box_field, with_typed_attributes
@@ -118,7 +118,4 @@ def _frames_of(rows: pd.DataFrame, frames: pd.DataFrame) -> tuple[NDArrayInt, st
 
 
 def _stem(name: str) -> str:
-    name = PurePath(name.replace("\\", "/")).name
-    for suffix in (".bin", ".pcd", ".ply", ".feather", ".npy"):
-        name = name.removesuffix(suffix)
-    return _comparable(name)
+    return _comparable(cloud_stem(name))

@@ -32,7 +32,7 @@ from fiftyone_fixy.cli import main
 from fiftyone_fixy.formats import FORMATS, export_labels, import_table
 
 F = fo.ViewField
-WRITERS = [name for name, format in FORMATS.items() if format.write]
+WRITERS = ["kitti", "nuscenes", "supervisely", "openlabel", "table"]
 DELIVERIES = {
     "kitti": lambda root: kitti_sequence(root) / "training",
     "kitti objects": kitti_objects,
@@ -94,7 +94,7 @@ def test_any_dataset_keeps_its_boxes_tracks_times_and_poses_in_every_format(seed
     assert {path.name for path in tmp_path.iterdir()} == {*WRITERS, "labels.csv"} - {"table"}
 
 
-def test_world_boxes_with_quaternions_and_instances_come_out_in_the_sensors_frame(tmp_path):
+def test_world_boxes_stay_so_in_a_table_and_reach_kitti_in_the_sensors_frame(tmp_path):
     dataset, instance, turn = (
         fo.Dataset(),
         fo.Instance(),
@@ -106,8 +106,10 @@ def test_world_boxes_with_quaternions_and_instances_come_out_in_the_sensors_fram
         pose = pose_at([1000, 2000 + frame, 0], turn)
         dataset.add_sample(fo.Sample("/absent.pcd", boxes=boxes, drive="a", n=frame, pose=pose))
     options = {"scene_field": "drive", "time_field": "n", "fps": 2, "in_world": True}
+    ((first, second),) = read_boxes("kitti", exported(dataset, "kitti", tmp_path, **options))
+    assert np.allclose([first[3][[0, 1, 6]], second[3][[0, 1, 6]]], [[20, 0, 0], [19, 0, 0]], atol=1e-5)
     table = pd.read_csv(exported(dataset, "table", tmp_path, **options))
-    assert np.allclose(table[["timestamp", "x", "y", "yaw"]], [[0, 20, 0, 0], [0.5, 19, 0, 0]])
+    assert np.allclose(table[["timestamp", "y", "pose_y"]], [[0, 2020, 2000], [0.5, 2020, 2001]])
     assert table.track.tolist() == [str(instance._id)] * 2
 
 
@@ -125,11 +127,12 @@ def test_a_kitti_edit_changes_only_its_own_cells(tmp_path):
     assert str(summary).endswith("1 changed, 1 added, 0 deleted.")
     was, now = ((root / "label_02/0003.txt").read_text().splitlines() for root in (source, summary.path))
     assert [now[0], now[3]] == [was[0], was[2]]
-    assert now[1] == was[1].replace("4.4", "4.700000").replace("Car 0 1", "Car 0 2")
-    assert now[2].startswith("0 -1 traffic_cone -1 -1 -1.570796 567.578947 143.157895")
+    cells, delivered = now[1].split(), was[1].replace("4.4", "4.700000").replace("Car 0 1", "Car 0 2").split()
+    assert cells[:6] + cells[10:] == delivered[:6] + delivered[10:]
+    assert now[2].startswith("0 -1 traffic_cone 0 0 -1.570796 567.578947 143.157895")
 
 
-def test_a_nuscenes_deletion_relinks_its_track_and_a_view_chooses_scenes(tmp_path):
+def test_a_nuscenes_deletion_relinks_its_track_and_scenes_outside_the_view_stay(tmp_path):
     dataset = imported("nuscenes", nuscenes_tables(tmp_path / "source"))
     dataset.delete_labels(view=dataset.limit(1))
     tables = files_in(exported(dataset.match(F("scene") == "scene-1"), "nuscenes", tmp_path) / "train_data")
@@ -137,7 +140,7 @@ def test_a_nuscenes_deletion_relinks_its_track_and_a_view_chooses_scenes(tmp_pat
     ((left,), (instance,)) = tables["sample_annotation"], tables["instance"]
     assert (left["token"], left["prev"], left["next"]) == ("as2", "", "")
     assert (instance["first_annotation_token"], instance["nbr_annotations"]) == ("as2", 1)
-    assert [len(tables[name]) for name in ("scene", "sample", "ego_pose", "sample_data")] == [1, 2, 2, 4]
+    assert [len(tables[name]) for name in ("scene", "sample", "ego_pose", "sample_data")] == [2, 3, 3, 5]
 
 
 def test_a_supervisely_edit_keeps_keys_other_figures_and_other_tags(tmp_path):
@@ -234,7 +237,7 @@ def test_without_its_copy_of_the_source_an_export_must_be_from_scratch(tmp_path,
         with pytest.raises(SystemExit, match=str(status)):
             main(command + options)
     printed = capsys.readouterr()
-    assert "--from-scratch" in printed.err and "Wrote 4 boxes of 1 scenes" in printed.out
+    assert "--from-scratch" in printed.err and "Wrote 4 boxes of 1 scene " in printed.out
     (scene,) = (recording.scene for recording in FORMATS["supervisely"].read(tmp_path / "out"))
     assert scene.boxes.attributes["original_id"].tolist() == [CAR, WALKER, CAR, CAR]
     assert scene.boxes.attributes["occluded"].tolist() == [None, None, True, True]

@@ -88,3 +88,29 @@ ingest_scenes(scenes(), {dataset_name!r}, media_dir={str(tmp_path)!r})"""
     (left,) = tmp_path.iterdir()
     import_table(TABLE, dataset_name, media_dir=tmp_path)
     assert not left.exists() and not stored.count_documents({"name": {"$regex": "^fixy-draft"}})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("renames", [0, 1, 2])
+def test_an_overwrite_that_dies_at_its_renames_leaves_the_old_dataset_or_the_new(renames, dataset_name):
+    import_table(TABLE, dataset_name)
+    code = f"""
+import os
+from pymongo.collection import Collection
+from fiftyone_fixy.dataset.ingest import ingest_scenes
+from fiftyone_fixy.demo import simulate_drive
+write = Collection.bulk_write
+def die(self, updates, **options):
+    if self.name != "datasets":
+        return write(self, updates, **options)
+    for update in updates[:{renames}]:
+        write(self, [update])
+    os.kill(os.getpid(), 9)
+Collection.bulk_write = die
+ingest_scenes([simulate_drive(frames=3, lidar=False)], {dataset_name!r}, overwrite=True)"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -9
+    import_table(TABLE, f"{dataset_name}-other")  # which also makes up for a server that stopped halfway
+    stored = fo.core.odm.get_db_conn()
+    frames = stored[stored.datasets.find_one({"name": dataset_name})["sample_collection_name"]]
+    assert frames.count_documents({}) == (3 if renames == 2 else 2)
+    assert not stored.datasets.count_documents({"name": {"$regex": "^fixy-draft"}})

@@ -126,7 +126,7 @@ def test_a_camera_is_placed_by_the_pose_at_its_own_time_and_attributes_are_named
     edit_json(tables / "sensor.json", lambda sensors: sensors[1].update(modality="camera"))
     edit_json(
         tables / "calibrated_sensor.json",
-        lambda mounts: mounts[1].update(camera_intrinsic=np.eye(3).tolist()),
+        lambda mounts: mounts[1].update(camera_intrinsic=np.diag([50, 50, 1]).tolist()),
     )
     edit_json(tables / "sample_data.json", lambda data: data[3].update(filename="a.jpg", ego_pose_token="s2"))
     edit_json(

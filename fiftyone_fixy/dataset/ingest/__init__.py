@@ -1,21 +1,23 @@
 """Making a new dataset from scenes, all or nothing, with raw inserts."""
 
 import logging
+import math
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
 import fiftyone as fo
-import fiftyone.core.utils as fou
 from bson import ObjectId
 
 from ...errors import FixyError
 from ...scene import Scene
 from ..collector import collector_paused
-from ..source_copy import SOURCE_COPY_FIELD, SourceFiles, save_copy
+from ..percent import percent_bar
+from ..source_copy import SOURCE_COPY_FIELD, SourceFiles, drop_marks, save_copy
 from .documents import LIDAR_SLICE, camera_documents, lidar_documents
 from .draft import all_or_nothing
 from .media import MediaFolder
@@ -56,13 +58,20 @@ def ingest_scenes(
     """
     with all_or_nothing(name, overwrite, force, media_dir) as draft:
         dataset, media, schema, digest = draft.dataset, MediaFolder(draft.folder), Schema(), LabelDigest()
-        with fou.ProgressBar(total=count, progress=progress, iters_str="scenes") as bar:
-            for scene in bar(scenes):
+        total, done = count or length_hint(scenes) or math.inf, 0
+        with percent_bar(progress) as report:
+
+            def report_within_scene(share: float) -> None:
+                report((done + share) / total)
+
+            for scene in scenes:
                 with collector_paused():
-                    samples = _samples(scene if isinstance(scene, Drive) else Drive(scene), media)
+                    drive = scene if isinstance(scene, Drive) else Drive(scene)
+                    samples = _samples(drive, media, report_within_scene)
                     schema.observe(samples)
                     digest.add(samples)
                     _insert(dataset, samples)
+                done += 1
         if dataset._sample_collection.find_one({}, ["_id"]) is None:
             raise FixyError("Nothing was imported: the source holds no frames")
         if not schema.has_boxes:
@@ -73,7 +82,7 @@ def ingest_scenes(
         return draft.publish()
 
 
-def _samples(drive: Drive, media: MediaFolder) -> list[dict[str, Any]]:
+def _samples(drive: Drive, media: MediaFolder, report: Callable[[float], None]) -> list[dict[str, Any]]:
     scene = media.take_images(drive.scene) if drive.temporary_images else drive.scene
     shared = [
         {"scene": scene.name, "frame": frame, "timestamp": time_s}
@@ -83,12 +92,14 @@ def _samples(drive: Drive, media: MediaFolder) -> list[dict[str, Any]]:
         for fields, value in zip(shared, values, strict=True):
             if value is not None:
                 fields[name] = value
-    lidar = lidar_documents(scene, media.write_views(scene, drive.cloud_paths))
+    lidar = lidar_documents(scene, media.write_views(scene, drive.cloud_paths, report))
     samples = [fields | document for fields, document in zip(shared, lidar, strict=True)]
     if drive.source is not None:
         path = save_copy(media.source_folder, drive.source, samples)
         for sample in samples:
             sample[SOURCE_COPY_FIELD] = str(path)
+    if proposed := drop_marks(samples):  # the copy has them, so that an export takes them out of the files
+        logger.warning("Scene %r: left out %d boxes that are still marked as proposed", scene.name, proposed)
 
     slices = {LIDAR_SLICE: dict(enumerate(samples))} if scene.cameras else {}
     for camera in scene.cameras:

@@ -14,11 +14,13 @@ import fiftyone as fo
 import fiftyone.core.odm as foo
 import fiftyone.core.utils as fou
 import psutil
+from pymongo import UpdateOne
 
 from ...errors import FixyError
 from .replacing import check_name
 
 _PREFIX = f"fixy-draft-{zlib.crc32(socket.gethostname().encode()):08x}-"  # then the process id
+_REPLACED, _FORMER_NAME = "-replaced", "fixy_former_name"
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,13 @@ class DatasetDraft:
         collection = f"samples.{draft._doc.id}"
         draft._sample_collection.rename(collection)
         replaced = fo.load_dataset(name) if fo.dataset_exists(name) else None
+        listed = _named(name) | {"sample_collection_name": collection, "persistent": self.name is not None}
+        renames = [UpdateOne({"_id": draft._doc.id}, {"$set": listed})]
         if replaced is not None:
-            replaced.name = f"{draft.name}-replaced"
-        listed = {"name": name, "slug": fou.to_slug(name), "sample_collection_name": collection}
-        foo.get_db_conn().datasets.update_one(
-            {"_id": draft._doc.id}, {"$set": listed | {"persistent": self.name is not None}}
-        )
+            retired = _named(f"{draft.name}{_REPLACED}") | {f"info.{_FORMER_NAME}": name}
+            renames.insert(0, UpdateOne({"_id": replaced._doc.id}, {"$set": retired}))
+        # One command, which the server finishes even if this process dies.
+        foo.get_db_conn().datasets.bulk_write(renames, ordered=True)
         if replaced is not None:
             replaced.delete()
         return fo.load_dataset(name)
@@ -57,9 +60,9 @@ class DatasetDraft:
 def all_or_nothing(
     name: str | None, overwrite: bool, force: bool, media_dir: str | Path | None
 ) -> Iterator[DatasetDraft]:
-    check_name(name, overwrite, force)
     parent = Path(media_dir or Path(fo.config.default_dataset_dir, "fixy")).expanduser().resolve()
     _clear_abandoned(parent)
+    check_name(name, overwrite, force)
     unique = uuid.uuid4().hex[:8]
     # FiftyOne leaves the datasets behind its patches views out of every list.
     dataset = fo.Dataset(f"{_PREFIX}{psutil.Process().pid}-{unique}", _patches=True)
@@ -85,12 +88,24 @@ def _clear_abandoned(media_dir: Path) -> None:
         owner = re.match(rf"{_PREFIX}(\d+)-", name)
         return owner is not None and not psutil.pid_exists(int(owner[1]))
 
-    names = foo.get_db_conn().datasets.distinct("name", {"name": {"$regex": f"^{_PREFIX}"}})
-    for name in filter(abandoned, names):
-        _delete(fo.load_dataset(name))
+    datasets = foo.get_db_conn().datasets
+    drafts = {
+        doc["name"]: doc for doc in datasets.find({"name": {"$regex": f"^{_PREFIX}"}}, ["name", "info"])
+    }
+    for name in sorted(filter(abandoned, drafts), reverse=True):  # a replaced dataset before its draft
+        former = drafts[name].get("info", {}).get(_FORMER_NAME)
+        if not (former and name.removesuffix(_REPLACED) in drafts):
+            _delete(fo.load_dataset(name))
+        elif not fo.dataset_exists(former):  # the server stopped between the two renames
+            back = {"$set": _named(former), "$unset": {f"info.{_FORMER_NAME}": True}}
+            datasets.update_one({"name": name}, back)
     for marker in list(media_dir.glob(f"*/{_PREFIX}*")):
         if abandoned(marker.name):
             shutil.rmtree(marker.parent, ignore_errors=True)
+
+
+def _named(name: str) -> dict[str, str]:
+    return {"name": name, "slug": fou.to_slug(name)}
 
 
 def _delete(draft: fo.Dataset) -> None:

@@ -1,8 +1,9 @@
 """The media files of a new dataset."""
 
 import json
+import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,6 @@ from PIL import Image
 
 from ...scene import Scene
 from ...sensors import write_pcd
-from ..files import file_name
 
 _CLOUD_PLACEHOLDER = "CLOUD.pcd"
 
@@ -25,10 +25,12 @@ class MediaFolder:
         self._scenes = 0
         self.source_folder = path / "source"
 
-    def write_views(self, scene: Scene, cloud_paths: Sequence[Path | None]) -> list[str]:
+    def write_views(
+        self, scene: Scene, cloud_paths: Sequence[Path | None], report: Callable[[float], None]
+    ) -> list[str]:
         """A .fo3d file for each frame. The App shows no boxes if it names a cloud that is absent."""
         # The name is the user's text: the number keeps it unique once it is made safe for a path.
-        name = f"{self._scenes}-{file_name(scene.name)}"
+        name = re.sub(r"[^\w-]+", "_", f"{self._scenes}-{scene.name[:80]}", flags=re.ASCII)
         (self._path / name).mkdir()
         self._scenes += 1
 
@@ -46,6 +48,7 @@ class MediaFolder:
                 path.write_text(empty_view)
             else:
                 path.write_text(cloud_view.replace(f'"{_CLOUD_PLACEHOLDER}"', json.dumps(str(cloud))))
+            report((frame + 1) / len(paths))
         return [str(path) for path in paths]
 
     def take_images(self, scene: Scene) -> Scene:

@@ -6,7 +6,7 @@ from typing import Any
 
 import fiftyone as fo
 
-from ...errors import FixyError
+from ...errors import FixyError, pass_option
 from ..reading.documents import labels_of
 from ..reading.values import Document
 from ..review.fields import human_work
@@ -45,13 +45,15 @@ def check_name(name: str | None, overwrite: bool, force: bool = False) -> None:
             raise FixyError(f"Cannot name a dataset {name!r}: {error}") from error
     elif not overwrite:
         raise FixyError(
-            f"A dataset named {name!r} exists. Choose another name, or replace it with overwrite=True "
-            "(--overwrite)."
+            f"A dataset named {name!r} exists. Choose another name, or ",
+            pass_option("overwrite", True),
+            " to replace it.",
         )
     elif not force and (work := _work_in(fo.load_dataset(name, reload=True))):
         raise FixyError(
-            f"Replacing {name!r} would drop people's work: {', '.join(work)}. Choose another name, "
-            "or drop it all the same: import with force=True (--force), or delete the dataset first."
+            f"Replacing {name!r} would drop people's work: {', '.join(work)}. Choose another name, or ",
+            pass_option("force", True),
+            " to drop it all the same.",
         )
 
 

@@ -1,33 +1,63 @@
 """KITTI's colour cameras, and the regions of the left image that were left unlabelled."""
 
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from ...geometry import NDArrayBool, NDArrayFloat, PinholeCamera, aligned_iou, rectangle_iou, share_covered
-from ..cameras import CORNERS, image_size, pinhole
+from ...geometry import (
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    PinholeCamera,
+    aligned_iou,
+    rectangle_iou,
+    share_covered,
+)
+from ..cameras import CORNERS, pinhole
 from ..recording import SHAPE
-from .files import KittiCalibration
+from .files import KittiCalibration, is_dont_care
 
 LEFT, RIGHT = 2, 3
 SLICES = {LEFT: "camera", RIGHT: "camera_right"}
 
 # Calibration files do not give the size. Each day of recording has its own, and its own focal length.
 _SIZE_BY_FOCAL_PX = {721.5: (1242, 375), 707.0: (1224, 370), 718.3: (1238, 374), 718.9: (1241, 376)}
+_OFF_CENTRE = 1.25  # how far an image may differ from twice its principal point
 _MATCH_IOU_2D, _MATCH_IOU_3D = 0.5, 0.25  # as KITTI's devkit, and AB3DMOT's 3D version of it, match
 
 Overlap = Callable[[NDArrayFloat, NDArrayFloat], NDArrayFloat]
 
 
-def calibrated(calibration: KittiCalibration, camera: int, images: Mapping[int, Path]) -> PinholeCamera:
-    projection = calibration.projections[camera]
-    if images:
-        size_px = image_size(next(iter(images.values())))
-    else:
-        size_px = _SIZE_BY_FOCAL_PX[min(_SIZE_BY_FOCAL_PX, key=lambda px: abs(px - projection[0, 0]))]
-    return pinhole(projection, size_px, calibration.rectified_from_lidar)
+def calibrated(calibration: KittiCalibration, camera: int, size_px: tuple[int, int]) -> PinholeCamera:
+    return pinhole(calibration.projections[camera], size_px, calibration.rectified_from_lidar)
+
+
+def likely_size(projection: NDArrayFloat, labels: pd.DataFrame | None) -> tuple[int, int]:
+    """Without an image: the size of KITTI's own, or one with the lens in its middle that holds the labels."""
+    if known := _SIZE_BY_FOCAL_PX.get(round(float(projection[0, 0]), 1)):
+        return known
+    size = 2 * projection[:2, 2]
+    if labels is not None and len(labels):
+        size = labels[["right", "bottom"]].max().to_numpy().clip(size, _OFF_CENTRE * size)
+    width, height = np.ceil(size).clip(1).astype(int).tolist()
+    return width, height
+
+
+def unlabelled_frames(labels: pd.DataFrame, size_px: tuple[int, int]) -> NDArrayInt:
+    """Those that have no box, and a DontCare region that covers the image."""
+    regions, corners = is_dont_care(labels), labels[CORNERS].to_numpy(float)
+    whole = (corners[:, :2] <= 0).all(axis=1) & (corners[:, 2:] * _OFF_CENTRE >= size_px).all(axis=1)
+    return np.setdiff1d(labels["frame"][regions & whole], labels["frame"][~regions])
+
+
+def in_image(camera: PinholeCamera | None, shapes: NDArrayFloat) -> tuple[NDArrayFloat, NDArrayFloat]:
+    """(n, 4) corners of (n, 7) boxes, NaN out of the image, and the (n,) share of each that is cut off."""
+    if camera is None:
+        return np.full((len(shapes), 4), np.nan), np.zeros(len(shapes))
+    ends, corners_px = camera.project_edges(shapes).reshape(-1, 24, 2), camera.project_boxes(shapes)
+    uncut = np.hstack([np.fmin.reduce(ends, axis=1), np.fmax.reduce(ends, axis=1)])
+    return corners_px, 1 - np.nan_to_num(share_covered(uncut, corners_px))
 
 
 def ignored_3d(

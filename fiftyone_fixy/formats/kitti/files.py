@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from ...errors import FixyError
 from ...geometry import SE3, NDArrayBool, NDArrayFloat
-from ..cameras import CORNERS
+from ..cameras import CORNERS, LEAST_FOCAL_PX, rigid
+from ..json_files import reading
 from ..recording import MAX_FRAMES
 
 _NUMBERS = ["frame", "identity", "truncated", "occluded", "alpha", *CORNERS]
@@ -21,12 +22,13 @@ EARTH_RADIUS_M = 6378137.0
 # The tracking benchmark's name for each matrix, the object benchmark's, and its columns.
 _MATRICES = [("P2", "P2", 4), ("P3", "P3", 4), ("R_rect", "R0_rect", 3), ("Tr_velo_cam", "Tr_velo_to_cam", 4)]
 _MATRICES += [("Tr_imu_velo", "Tr_imu_to_velo", 4)]
+_ROUGHLY_DOWN = np.cos(np.radians(45))
 
 Row = tuple[int, list[str]]  # a line's number and its cells
 
 
 class KittiCalibration(NamedTuple):
-    projections: dict[int, NDArrayFloat]  # (3, 4) by camera, from the rectified frame that labels are in
+    projections: dict[int, NDArrayFloat]  # (3, 4) by real camera, from the labels' rectified frame
     rectified_from_lidar: SE3
     lidar_from_imu: SE3 | None
 
@@ -69,31 +71,45 @@ def read_calibration(path: Path, with_imu: bool = False) -> KittiCalibration:
         _check_counts(path, [row], 3 * columns)
         matrix = np.eye(4)
         matrix[:3, :columns] = _numbers(path, [row], 3 * columns).reshape(3, columns)
-        scale = np.linalg.det(matrix)
-        if scale > 0 if name.startswith("P") else abs(scale - 1) < 0.01:
+        if not name.startswith("P"):
+            with reading(f"{path}, line {row[0]}: {name} is not a valid transform"):
+                matrices[name] = rigid(matrix).matrix
+        elif min(matrix[0, 0], matrix[1, 1]) >= LEAST_FOCAL_PX:  # else it stands in for a lacking camera
             matrices[name] = matrix
-        elif name != "P3":  # converters fill in zeros for a camera that they lack
-            raise FixyError(f"{path}, line {row[0]}: {name} is not a valid transform")
+    rectified_from_lidar = SE3(matrices["R_rect"] @ matrices["Tr_velo_cam"])
+    if -rectified_from_lidar.rotation[1, 2] < _ROUGHLY_DOWN:
+        raise FixyError(
+            f"{path}: this calibration cannot be right, as it does not turn the lidar's z into the camera's "
+            "-y, which is up in KITTI's labels. For a camera that looks along the lidar's x, Tr_velo_cam is "
+            "0 -1 0 0 0 0 -1 0 1 0 0 0. Import boxes that are in the lidar's own axes as a table."
+        )
     return KittiCalibration(
         {camera: matrices[f"P{camera}"][:3] for camera in (2, 3) if f"P{camera}" in matrices},
-        SE3(matrices["R_rect"] @ matrices["Tr_velo_cam"]),
+        rectified_from_lidar,
         SE3(matrices["Tr_imu_velo"]) if with_imu else None,
     )
 
 
-def read_imu_poses(path: Path) -> SE3:
-    """From the IMU to east, north and up, in metres from where the drive began."""
+def read_oxts(*paths: Path) -> tuple[SE3, NDArrayFloat]:
+    """From the IMU to east, north and up, in metres from where the drive began; and its (n,) speeds."""
+    readings = np.vstack(list(map(_imu_readings, paths)))
+    latitude, longitude = np.radians(readings[:, :2].T)
+    scale_m = EARTH_RADIUS_M * np.cos(latitude[0])  # Mercator, true to scale at the start
+    place = np.column_stack([scale_m * longitude, scale_m * np.arctanh(np.sin(latitude)), readings[:, 2]])
+    turns = Rotation.from_euler("xyz", readings[:, 3:6]).as_matrix()
+    return SE3.from_rotation(turns, place - place[0]), np.hypot(readings[:, 6], readings[:, 7])
+
+
+def _imu_readings(path: Path) -> NDArrayFloat:
+    """(n, 8): latitude, longitude, altitude, roll, pitch, yaw, and the speeds north and east."""
     rows = _data_rows(path)
     if not rows:
         raise FixyError(f"{path} is empty")
     _check_counts(path, rows, OXTS_VALUES)
-    readings = _numbers(path, [(line, cells[:6]) for line, cells in rows], 6)
+    readings = _numbers(path, [(line, cells[:8]) for line, cells in rows], 8)
     if (off_earth := np.abs(readings[:, 0]) >= 90).any():
         raise FixyError(f"{path}, line {rows[off_earth.argmax()][0]}: the first value is not a latitude")
-    latitude, longitude = np.radians(readings[:, :2].T)
-    scale_m = EARTH_RADIUS_M * np.cos(latitude[0])  # Mercator, true to scale at the start
-    place = np.column_stack([scale_m * longitude, scale_m * np.arctanh(np.sin(latitude)), readings[:, 2]])
-    return SE3.from_rotation(Rotation.from_euler("xyz", readings[:, 3:]).as_matrix(), place - place[0])
+    return readings
 
 
 def split_lines(path: Path) -> Iterator[Row]:

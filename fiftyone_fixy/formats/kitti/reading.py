@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ...dataset.source_copy import SourceFiles
-from ...errors import FixyError
-from ...geometry import SE3, PinholeCamera
+from ...errors import FixyError, Mention, pass_option
+from ...geometry import SE3, NDArrayFloat, PinholeCamera
 from ...scene import CameraStream
 from ..arguments import (
     IMAGE_LABEL_FIELD,
@@ -24,16 +25,20 @@ from ..arguments import (
     choose,
     result_fields,
 )
-from ..cameras import CORNERS, camera_stream, image_detections
+from ..cameras import CORNERS, camera_stream, image_detections, image_size
+from ..clock import check_fps
+from ..json_files import reading
 from ..paths import PathLike, folder_at
 from ..recording import MAX_FRAMES, SIZE, BoxField, Recording, uncovered
 from ..results import ResultSets
-from .cameras import LEFT, SLICES, calibrated, ignored_2d, ignored_3d
-from .files import KittiCalibration, is_dont_care, read_calibration, read_imu_poses, read_objects
+from .cameras import LEFT, SLICES, calibrated, ignored_2d, ignored_3d, likely_size, unlabelled_frames
+from .files import KittiCalibration, is_dont_care, read_calibration, read_objects, read_oxts
 
 logger = logging.getLogger(__name__)
 
 FPS = 10
+_CLOCK_SLACK = 0.15  # KITTI's own drives come out at 9.6 to 10
+_MOVING_MPS, _LEAST_TRIP_M = 1.0, 3.0
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _CLOUD_SUFFIXES = (".bin", ".pcd", ".ply")
 
@@ -50,8 +55,12 @@ def read_sequences(
     camera_results: Annotated[
         ResultPaths, Help("Folders of 2D results on the left image.", ResultPaths)
     ] = (),
+    fps: Annotated[
+        float | None, Help("Frames a second. Default: by the speeds in oxts, or 10.", float)
+    ] = None,
 ) -> "Sequences":
     """KITTI tracking or object labels, calibration, poses, lidar, images and result folders."""
+    check_fps(fps)
     folder = folder_at(root)
     if not (folder / "calib").is_dir() and (folder / "training").is_dir():
         folder /= "training"
@@ -71,7 +80,8 @@ def read_sequences(
     )
     tracking = (folder / "label_02").is_dir() or not of_objects
     camera = True if folders.keys() - in_3d.paths.keys() else camera
-    return Sequences(folder, choose(wanted, available, "sequence"), tracking, in_3d, folders, lidar, camera)
+    chosen = choose(wanted, available, "sequence")
+    return Sequences(folder, chosen, tracking, in_3d, folders, lidar, camera, fps)
 
 
 def _names_in(folder: Path) -> list[str]:
@@ -97,6 +107,7 @@ class Sequences:
     result_folders: dict[str, Path]  # 3D and 2D
     lidar: bool
     camera: bool | None
+    fps: float | None
 
     def __iter__(self) -> Iterator[Recording]:
         return map(self._read, self.names)
@@ -111,28 +122,32 @@ class Sequences:
         objects = self._objects(paths)
         clouds = self._files("velodyne", name, _CLOUD_SUFFIXES)
         images = {
-            n: self._files(self._kind("image", n), name, _IMAGE_SUFFIXES) for n in calibration.projections
+            n: self._files(self._kind("image", n), name, _IMAGE_SUFFIXES)
+            for n in {LEFT, *calibration.projections}
         }
-        poses = _poses(oxts, calibration, {paths[field]: rows for field, rows in objects.items()})
+        poses, fps = _drive(oxts, calibration, {paths[field]: rows for field, rows in objects.items()})
         numbers = [*clouds, *images[LEFT], *(rows["frame"].max() for rows in objects.values() if len(rows))]
         count = max(numbers, default=-1 if self.tracking else 0) + 1 if poses is None else len(poses.matrix)
         if self.tracking and LABEL_FIELD in objects:
             _check_labels_reach_the_end(objects[LABEL_FIELD], count, label_path)
         files = [f"{frame:06}" for frame in range(count)] if self.tracking else [name]
         frames = pd.DataFrame(
-            {"frame": range(count), "timestamp": np.arange(count) / FPS, "source_file": files}
+            {"frame": range(count), "timestamp": np.arange(count) / (self.fps or fps), "source_file": files}
         )
 
         def read(field: str) -> BoxField | None:
             if field not in objects:
                 return None
             boxes = _lidar_boxes(objects[field], calibration, paths[field], field == LABEL_FIELD)
-            return BoxField(boxes, np.ones(count, bool))
+            lacking = unlabelled_frames(objects[field], left.size_px) if left else ()
+            return BoxField(boxes, ~np.isin(range(count), lacking))
 
-        left = calibrated(calibration, LEFT, images[LEFT] if self.camera is not False else {})
+        with reading(calib):
+            left = self._left_camera(calib, calibration, images[LEFT], objects.get(LABEL_FIELD))
+            cameras = list(self._cameras(calibration, left, images, objects, count)) if left else []
         fields = {LABEL_FIELD: read(LABEL_FIELD) or uncovered(count)}
         for field, (rows, known) in self.results.of_scene(name, frames, read).items():
-            if LABEL_FIELD in objects and len(rows):
+            if LABEL_FIELD in objects and len(rows) and left:
                 regions = objects[LABEL_FIELD][is_dont_care(objects[LABEL_FIELD])]
                 ignored = ignored_3d(rows, fields[LABEL_FIELD].rows, regions, left)
                 rows = rows.assign(ignore=ignored | (rows["ignore"].eq(True) if "ignore" in rows else False))
@@ -145,9 +160,9 @@ class Sequences:
             poses,
             [clouds.get(frame) for frame in range(count)] if self.lidar else (),
             sensor_origin=(0, 0, 0),
-            cameras=list(self._cameras(calibration, left, images, objects, count)),
+            cameras=cameras,
             source=SourceFiles(
-                "kitti", kept, {"name": name, "tracking": self.tracking, "size_px": left.size_px}
+                "kitti", kept, {"name": name, "tracking": self.tracking, "size_px": left and left.size_px}
             ),
         )
 
@@ -174,6 +189,22 @@ class Sequences:
                 del objects[field]
         return objects
 
+    def _left_camera(
+        self, path: Path, calibration: KittiCalibration, images: dict[int, Path], labels: pd.DataFrame | None
+    ) -> PinholeCamera | None:
+        """An export needs its size even where the images are not imported."""
+        if LEFT not in calibration.projections:
+            if self.camera or (images and self.camera is None):
+                raise FixyError(
+                    f"{path}: P2 is not a camera's matrix. Mend it, or ", pass_option("camera", False), "."
+                )
+            return None
+        size_px = likely_size(calibration.projections[LEFT], labels)
+        if images:
+            with suppress(FixyError) if self.camera is False else nullcontext():
+                size_px = image_size(next(iter(images.values())))
+        return calibrated(calibration, LEFT, size_px)
+
     def _cameras(
         self,
         calibration: KittiCalibration,
@@ -194,23 +225,37 @@ class Sequences:
             yield camera_stream(SLICES[LEFT], shots, count, detections)
         for camera, found in images.items():
             if camera != LEFT and found:
-                other = calibrated(calibration, camera, found)
+                other = calibrated(calibration, camera, image_size(next(iter(found.values()))))
                 yield camera_stream(
                     SLICES[camera], {frame: (other, path) for frame, path in found.items()}, count
                 )
 
 
-def _poses(oxts: Path, calibration: KittiCalibration, objects: dict[Path, pd.DataFrame]) -> SE3 | None:
+def _drive(
+    oxts: Path, calibration: KittiCalibration, objects: dict[Path, pd.DataFrame]
+) -> tuple[SE3 | None, float]:
+    """The lidar's poses, and the frames a second."""
     if calibration.lidar_from_imu is None:
-        return None
-    poses = read_imu_poses(oxts).matrix @ np.linalg.inv(calibration.lidar_from_imu.matrix)
+        return None, FPS
+    imu, speed_mps = read_oxts(oxts)
+    poses = imu.matrix @ np.linalg.inv(calibration.lidar_from_imu.matrix)
     for path, rows in objects.items():
         if len(late := rows["frame"][rows["frame"] >= len(poses)]):
             raise FixyError(
                 f"{path}, line {late.index[0]}: frame {late.iloc[0]} has no pose, as {oxts} ends after "
                 f"{len(poses)} rows. That file is cut short, or the two are of different sequences."
             )
-    return SE3(poses)
+    return SE3(poses), _frame_rate(imu, speed_mps)
+
+
+def _frame_rate(imu: SE3, speed_mps: NDArrayFloat) -> float:
+    """The format has no times, and other data is converted to it. Speed over distance tells its rate."""
+    step_m, speed_mps = np.hypot(*np.diff(imu.translation[:, :2], axis=0).T), speed_mps[1:]
+    moving = speed_mps > _MOVING_MPS
+    if step_m[moving].sum() < _LEAST_TRIP_M:
+        return FPS
+    fps = speed_mps[moving].sum() / step_m[moving].sum()
+    return FPS if abs(fps / FPS - 1) < _CLOCK_SLACK else float(f"{fps:.2g}")
 
 
 def _check_labels_reach_the_end(labels: pd.DataFrame, frames: int, path: Path) -> None:
@@ -228,7 +273,7 @@ def _lidar_boxes(
     objects = objects[~is_dont_care(objects)]
     if len(objects) and not (objects[SIZE] > 0).all(axis=1).any():
         raise FixyError(
-            f"{path} holds only 2D boxes. Results of that kind go in camera_results (--camera-results)."
+            f"{path} holds only 2D boxes. Results of that kind go in ", Mention("camera_results"), "."
         )
     x, y, z, height, turn = objects[["x", "y", "z", "height", "rotation_y"]].to_numpy().T
     to_lidar = np.linalg.inv(calibration.rectified_from_lidar.matrix)

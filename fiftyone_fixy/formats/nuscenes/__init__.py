@@ -4,4 +4,4 @@ from ..registry import LabelFormat
 from .reading import KeyFrames
 from .writing import write_nuscenes
 
-FORMAT = LabelFormat("nuscenes", KeyFrames, write_nuscenes, aliases=("lyft",))
+FORMAT = LabelFormat("nuscenes", KeyFrames, write_nuscenes, aliases=("lyft",), point_count="num_lidar_pts")

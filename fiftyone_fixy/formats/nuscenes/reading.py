@@ -12,10 +12,11 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from ...dataset.source_copy import SourceFiles
-from ...errors import FixyError
-from ...geometry import NDArrayBool, NDArrayInt, NDArrayObject
+from ...errors import FixyError, Mention
+from ...geometry import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
 from ...sensors import read_cloud
 from ..arguments import LABEL_FIELD, Cameras, Help, Lidar, Results, Scenes, choose, some
+from ..clock import ticks_per_second
 from ..json_files import Records, read_json, reading
 from ..paths import PathLike, folder_at
 from ..recording import BoxField, Recording, cuboid_columns
@@ -48,7 +49,7 @@ class KeyFrames:
         if not len(self._samples):
             raise FixyError(f"{self._samples.path} holds no samples")
         self._tokens = np.array(self._samples.texts("token"), object)
-        self._time_s = self._samples.numbers("timestamp") / 1e6
+        self._stamps = self._samples.numbers("timestamp")
         self._scene = self._scene_names()
         available = sorted(set(self._scene))
         self.names = choose(scenes, available, "scene")
@@ -62,9 +63,9 @@ class KeyFrames:
 
     def _recording(self, name: str) -> Recording:
         samples = np.flatnonzero(self._scene == name)
-        samples = samples[np.argsort(self._time_s[samples], kind="stable")]
+        samples = samples[np.argsort(self._stamps[samples], kind="stable")]
         sweeps, tokens = [self._sensors.sweeps[row] for row in samples], self._tokens[samples]
-        frames = pd.DataFrame({"frame": range(len(samples)), "timestamp": self._time_s[samples]})
+        frames = pd.DataFrame({"frame": range(len(samples)), "timestamp": self._times_s(name, samples)})
         frames = frames.assign(sample_token=tokens, source_file=[PurePath(sweep).name for sweep in sweeps])
 
         def read(field: str) -> BoxField:
@@ -77,17 +78,26 @@ class KeyFrames:
         }
         poses = self._sensors.world_from_lidar[samples]
         notes = {"sample_tokens": tokens.tolist(), "world_from_lidar": poses.matrix.tolist()}
+        clouds = list(map(self._sensors.file, sweeps))
+        notes |= {"clouds": list(map(str, clouds)), "floats_per_point": FLOATS_PER_POINT}
         return Recording(
             name,
             frames,
             {LABEL_FIELD: read(LABEL_FIELD), **self._result_sets.of_scene(name, frames, read)},
             poses if self._sensors.located[samples].any() else None,
-            list(map(self._sensors.file, sweeps)) if self._lidar else (),
+            clouds if self._lidar else (),
             partial(read_cloud, floats_per_point=FLOATS_PER_POINT),
             (0, 0, 0) if self._sensors.at_the_sensor[samples].all() else None,
             self._sensors.cameras(samples) if self._camera else (),
             SourceFiles("nuscenes", tables, notes),
         )
+
+    def _times_s(self, scene: str, samples: NDArrayInt) -> NDArrayFloat:
+        """The format prescribes microseconds, but converters write other units too."""
+        stamps = self._stamps[samples]
+        if not (ticks := ticks_per_second(np.unique(stamps).tolist(), usual=1e6)):
+            raise FixyError(f"{self._samples.path}: the timestamps of {scene!r} should be in microseconds")
+        return stamps / ticks
 
     def _table(self, name: str) -> Records:
         path = self._folder / f"{name}.json"
@@ -190,6 +200,6 @@ def _tables_folder(root: Path, version: str | None) -> Path:
     names = [folder.name for folder in found]
     if version is None and len(found) > 1:
         raise FixyError(
-            f"{root} holds several versions ({some(names)}). Choose one with version (--version)."
+            f"{root} holds several versions ({some(names)}). Choose one with ", Mention("version"), "."
         )
     return found[names.index(choose(version, names, "version")[0])]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import FixyError
+from ...errors import FixyError, Mention, pass_option
 from ...geometry import SE3, NDArrayInt
 from ...scene import CameraStream
 from ..arguments import choose, some
@@ -74,7 +74,16 @@ class SensorData:
             stated = int(record.get("width") or 0), int(record.get("height") or 0)
             camera_from_lidar = self._poses([row])[0].inverse() @ self.world_from_lidar[sample]
             size_px = stated if all(stated) else image_size(path)
-            return pinhole(finite(matrix, 9).reshape(3, 3), size_px, camera_from_lidar), path
+            # T4 keeps raw images, and OpenCV's terms for them. Those past the eighth are for tilted sensors.
+            terms = finite(self._mounts.records[row].get("camera_distortion") or (), 0, 4, 5, 8, 12, 14)
+            if terms[8:].any():
+                raise FixyError(
+                    f"{self._mounts.path}: only 8 terms of camera_distortion are known. ",
+                    pass_option("camera", False),
+                    ".",
+                )
+            lens = finite(matrix, 9).reshape(3, 3)
+            return pinhole(lens, size_px, camera_from_lidar, distortion=tuple(terms[:8].tolist())), path
 
     def _poses(self, rows: list[int]) -> SE3:
         """World from sensor."""
@@ -89,5 +98,7 @@ def _choose_lidar(wanted: str | None, lidars: list[str], path: Path) -> str:
         raise FixyError(f"{path} has no key frames of a lidar")
     usual = [name for name in _USUAL_LIDARS if name in lidars]
     if not usual and len(lidars) > 1:
-        raise FixyError(f"{path} has several lidars ({some(lidars)}). Choose one with channel (--channel).")
+        raise FixyError(
+            f"{path} has several lidars ({some(lidars)}). Choose one with ", Mention("channel"), "."
+        )
     return (usual or lidars)[0]

@@ -4,9 +4,13 @@ import uuid
 
 import numpy as np
 
+from ...dataset.files import file_name
 from ...geometry import SE3
 from ..edits import SceneEdits
 from ..json_files import Json
+from ..output import Output, write_sweep
+from ..paths import cloud_stem
+from .reading import FLOATS_PER_POINT
 
 TABLES = ["attribute", "calibrated_sensor", "category", "ego_pose", "instance", "log", "map", "sample"]
 TABLES += ["sample_annotation", "sample_data", "scene", "sensor", "visibility"]
@@ -19,8 +23,9 @@ def named_token(table: str, name: str) -> str:
     return uuid.uuid5(uuid.NAMESPACE_OID, repr((table, name))).hex
 
 
-def pose_record(pose: SE3) -> Json:
-    return {"translation": pose.translation.tolist(), "rotation": np.roll(pose.quaternion, 1).tolist()}
+def pose_records(poses: SE3) -> list[Json]:
+    pairs = zip(poses.translation.tolist(), np.roll(poses.quaternion, 1, axis=1).tolist(), strict=True)
+    return [{"translation": translation, "rotation": rotation} for translation, rotation in pairs]
 
 
 def link(records: list[Json]) -> tuple[str, str]:
@@ -31,12 +36,12 @@ def link(records: list[Json]) -> tuple[str, str]:
     return tokens[1], tokens[-2]
 
 
-def new_scene(edits: SceneEdits, tables: Tables) -> dict[int, str]:
+def new_scene(edits: SceneEdits, tables: Tables, poses: SE3, output: Output) -> dict[int, str]:
     """Adds a scene whose vehicle is its lidar. Returns the samples' tokens by frame number."""
     sensor, mount, log = (named_token(table, _CHANNEL) for table in ("sensor", "calibrated_sensor", "log"))
     if not tables["sensor"]:
         tables["sensor"].append({"token": sensor, "channel": _CHANNEL, "modality": "lidar"})
-        placed = {"sensor_token": sensor, **pose_record(SE3.identity()), "camera_intrinsic": []}
+        placed = {"sensor_token": sensor, **pose_records(SE3(np.eye(4)[None]))[0], "camera_intrinsic": []}
         tables["calibrated_sensor"].append({"token": mount, **placed})
         tables["log"].append(
             {"token": log} | dict.fromkeys(["logfile", "vehicle", "date_captured", "location"], "")
@@ -46,15 +51,17 @@ def new_scene(edits: SceneEdits, tables: Tables) -> dict[int, str]:
 
     samples: dict[int, Json] = {}
     scene, sweeps = edits.new_id("scene").hex, []
-    for frame in edits.scene.frames:
+    folder, stems = f"samples/{_CHANNEL}/{output.name_for(edits.scene.name)}", set()
+    for frame, pose in zip(edits.scene.frames, pose_records(poses), strict=True):
         sample, sweep = (edits.new_id(table, frame.number).hex for table in ("sample", "sample_data"))
         time = {"timestamp": round(frame.time_s * 1e6)}
         samples[frame.number] = {"token": sample, **time, "scene_token": scene}
-        tables["ego_pose"].append(
-            {"token": sweep, **time, **pose_record(frame.world_from_frame or SE3.identity())}
-        )
+        tables["ego_pose"].append({"token": sweep, **time, **pose})
         tokens = {"sample_token": sample, "ego_pose_token": sweep, "calibrated_sensor_token": mount}
-        file = f"samples/{_CHANNEL}/{frame.file_name or f'{sweep}.pcd.bin'}"
+        stem = file_name(cloud_stem(frame.file_name or sweep))
+        stems.add(stem := sweep if stem in stems else stem)
+        file = f"{folder}/{stem}.pcd.bin"  # the devkit opens no other kind
+        write_sweep(frame, output, file, FLOATS_PER_POINT)
         kind = {"fileformat": "pcd", "is_key_frame": True, "height": 0, "width": 0}
         sweeps.append({"token": sweep, **tokens, **time, **kind, "filename": file})
     link(sweeps)

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ...dataset.labels_out import Cuboid
-from ...errors import FixyError
-from ...geometry import SE3
+from ...dataset.cuboids import Cuboid, poses_of
+from ...errors import FixyError, pass_option
+from ...geometry import SE3, NDArrayFloat
 from ..edits import SceneEdits, changed_attributes, unless_close
 from ..json_files import Json, read_json
 from ..output import Output
-from .skeleton import TABLES, Tables, link, named_token, new_scene, pose_record
+from .skeleton import TABLES, Tables, link, named_token, new_scene, pose_records
 
 _NEW_VERSION = "v1.0-export"
-_UNCOUNTED = -1  # Lyft's mark. With 0, the devkit's evaluation would drop the box.
+_INHERITED = ("visibility", "attribute_names")  # by an added box, from the nearest one of its track
 
 
 def write_nuscenes(scenes: Iterable[SceneEdits], output: Output) -> None:
@@ -36,15 +36,19 @@ def write_nuscenes(scenes: Iterable[SceneEdits], output: Output) -> None:
         if edits.source:
             version, notes = PurePosixPath(next(iter(files))).parent.name, edits.source.notes
             samples = dict(enumerate(notes["sample_tokens"]))
-            poses = {number: SE3(np.array(pose)) for number, pose in enumerate(notes["world_from_lidar"])}
+            poses = dict(enumerate(np.array(notes["world_from_lidar"])))
         else:
-            samples = new_scene(edits, imports[key].tables)
-            poses = {frame.number: frame.world_from_frame or SE3.identity() for frame in edits.scene.frames}
+            poses = {f.number: (f.world_from_frame or SE3.identity()).matrix for f in edits.scene.frames}
+            samples = new_scene(edits, imports[key].tables, SE3(np.array(list(poses.values()))), output)
         imports[key].edit(edits, samples, poses)
 
     merged: dict[str, dict[str, Json]] = defaultdict(dict)
+    # After a redelivery, two imports hold one scene. It comes from the one that it was exported from.
+    taken = set().union(*(annotations.exported for annotations in imports.values()))
     for annotations in imports.values():
-        for name, records in annotations.finish().items():
+        tables = annotations.finish(elsewhere=taken - annotations.exported)
+        taken |= {record["token"] for record in tables["sample"]}
+        for name, records in tables.items():
             merged[name] |= {record["token"]: record for record in records}
     for name, by_token in merged.items():
         lines = ",\n".join(map(json.dumps, by_token.values()))
@@ -63,41 +67,46 @@ class _Annotations:
         self._annotations = {record["token"]: record for record in tables["sample_annotation"]}
         if len(self._annotations) < len(tables["sample_annotation"]):
             raise FixyError(
-                "The imported annotations repeat a token. Export with from_scratch=True (--from-scratch)."
+                "The imported annotations repeat a token. ", pass_option("from_scratch", True), " to export."
             )
         self._instances = {record["token"]: record for record in tables["instance"]}
         self._used = {record["instance_token"] for record in self._annotations.values()}
         self._relinked: set[str] = set()  # the instances that gained or lost an annotation
-        self._samples: set[str] = set()  # of the scenes in the export
+        self.exported: set[str] = set()  # the samples of the scenes that were edited
 
     def edit(
-        self, edits: SceneEdits, samples: Mapping[int, str], world_from_lidar: Mapping[int, SE3]
+        self, edits: SceneEdits, samples: Mapping[int, str], world_from_lidar: Mapping[int, NDArrayFloat]
     ) -> None:
-        self._samples.update(samples.values())
+        self.exported.update(samples.values())
         # A track's number is unique only within its scene.
         instances = edits.object_ids(
             lambda name: None if name.isdecimal() or name in self._instances else name, lambda new: new.hex
         )
+        moved = [(place[0], edits.after[place]) for place in edits.after if edits.is_reshaped(place)]
+        placed = _in_world([*moved, *((frame.number, box) for frame, box in edits.added)], world_from_lidar)
         for place, old in edits.before.items():
             if place in edits.after:
                 new = edits.after[place]
-                self._describe(self._annotations[place[1]], old, new, world_from_lidar[place[0]])
+                if edits.is_changed(place):
+                    self._describe(self._annotations[place[1]], old, new, placed.get(new))
                 self._assign(self._annotations[place[1]], instances[new], old, new)
             else:
                 self._relinked.add(self._annotations.pop(place[1])["instance_token"])
         for position, (frame, box) in enumerate(edits.added):
             token = edits.new_id("annotation", frame.number, instances[box], position).hex
             record: Json = {"token": token, "sample_token": samples[frame.number], "instance_token": ""}
-            record |= {"visibility_token": "", "attribute_tokens": []}
-            self._annotations[token] = record | dict.fromkeys(["num_lidar_pts", "num_radar_pts"], _UNCOUNTED)
-            self._describe(self._annotations[token], None, box, world_from_lidar[frame.number])
-            self._assign(self._annotations[token], instances[box], None, box)
+            record |= {"visibility_token": "", "attribute_tokens": [], "num_lidar_pts": 1, "num_radar_pts": 0}
+            if (nearest := edits.nearest_imported(frame.number, box)) and nearest.label == box.label:
+                self._set(record, {name: nearest.attributes.get(name) for name in _INHERITED})
+            self._annotations[token] = record
+            self._describe(record, None, box, placed[box])
+            self._assign(record, instances[box], None, box)
 
-    def finish(self) -> Tables:
-        """The tables, without the scenes that are not in the export."""
+    def finish(self, elsewhere: set[str]) -> Tables:
+        """The tables, without the samples that come from `elsewhere`."""
         tables, time = self.tables, {record["token"]: record["timestamp"] for record in self.tables["sample"]}
         tables["sample_annotation"] = [
-            r for r in self._annotations.values() if r["sample_token"] in self._samples
+            r for r in self._annotations.values() if r["sample_token"] not in elsewhere
         ]
         tracks = defaultdict(list)
         for record in tables["sample_annotation"]:
@@ -107,29 +116,34 @@ class _Annotations:
             ends = {"first_annotation_token": first, "last_annotation_token": last}
             self._instances[token] |= {"nbr_annotations": len(tracks[token]), **ends}
         tables["instance"] = [r for t, r in self._instances.items() if t in tracks or t not in self._used]
-        if absent := time.keys() - self._samples:
+        if absent := time.keys() & elsewhere:
             _drop_samples(tables, absent)
         return tables
 
-    def _describe(self, record: Json, old: Cuboid | None, new: Cuboid, world_from_lidar: SE3) -> None:
-        """Writes what differs from the old box."""
-        if old is None or (old.centre, old.angles) != (new.centre, new.angles):
-            placed = pose_record(world_from_lidar @ new.pose)
-            if old is None or old.angles != new.angles:
-                record["rotation"] = placed["rotation"]
-            record["translation"] = unless_close(
-                record.get("translation", [np.inf] * 3), placed["translation"]
-            )
+    def _describe(self, record: Json, old: Cuboid | None, new: Cuboid, placed: Json | None) -> None:
+        """Writes what differs from the old box. `placed` is its pose in the world, if it was reshaped."""
+        if placed and old:
+            record["translation"] = unless_close(record["translation"], placed["translation"])
+            record["rotation"] = (record if old.angles == new.angles else placed)["rotation"]
+        elif placed:
+            record |= placed
         if old is None or old.size != new.size:
             record["size"] = [new.size[1], new.size[0], new.size[2]]
-        for name, value in changed_attributes(old, new).items():
+        if old and _family(old.label) != _family(new.label) and record.get("attribute_tokens"):
+            record["attribute_tokens"] = []  # a pedestrian cannot be vehicle.parked
+        self._set(record, changed_attributes(old, new))
+
+    def _set(self, record: Json, attributes: Json) -> None:
+        for name, value in attributes.items():
             if name == "visibility":
                 record["visibility_token"] = "" if value is None else self._token("visibility", str(value))
             elif name == "attribute_names":
                 names = value if isinstance(value, list) else [] if value is None else [value]
                 record["attribute_tokens"] = [self._token("attribute", str(name)) for name in names]
-            elif name in ("num_lidar_pts", "num_radar_pts"):
-                record[name] = int(value) if isinstance(value, int | float) else _UNCOUNTED
+            elif name in ("num_lidar_pts", "num_radar_pts") and isinstance(value, int | float):
+                # Training drops a box unless the two add up to more than 0, so Lyft's -1 cannot stay.
+                record[name] = int(value)
+                record["num_radar_pts"] = max(record.get("num_radar_pts") or 0, 0)
 
     def _assign(self, record: Json, instance: str, old: Cuboid | None, new: Cuboid) -> None:
         moves = record["instance_token"] != instance
@@ -157,6 +171,22 @@ class _Annotations:
         return {
             (table, r[key]): r["token"] for table, key in keys.items() for r in self.tables.get(table, ())
         }
+
+
+def _in_world(
+    boxes: list[tuple[int, Cuboid]], world_from_lidar: Mapping[int, NDArrayFloat]
+) -> dict[Cuboid, Json]:
+    if not boxes:
+        return {}
+    frames, cuboids = zip(*boxes, strict=True)
+    poses = SE3(np.array([world_from_lidar[frame] for frame in frames])) @ poses_of(cuboids)
+    return dict(zip(cuboids, pose_records(poses), strict=True))
+
+
+def _family(name: str) -> str | None:
+    """The group of nuScenes' classes that share their attributes. Lyft's classes have none."""
+    groups = ("cycle", "pedestrian", "vehicle", ".")
+    return next((group for group in groups if group in name and "." in name), None)
 
 
 def _drop_samples(tables: Tables, samples: set[str]) -> None:

@@ -28,6 +28,7 @@ _OTHER_NAMES = {
     "confidence": "score",
     "source": "",
     "ignore": "",
+    "labelled": "",
     "lidar": "point_cloud filepath",
     "source_file": "",
 }
@@ -130,18 +131,18 @@ def refuse(wrong: pd.Series, where: str, problem: str, cells: pd.Series | None =
 
 def read_cells(raw: pd.DataFrame, meanings: Meanings, where: str) -> pd.DataFrame:
     """Typed columns under our names and in our units, from a file's text or a user's own columns."""
-    cells = {name: _tidy(raw.iloc[:, at].rename(name), name in _TEXTS) for at, (name, _) in meanings.items()}
+    cells = {name: tidy(raw.iloc[:, at].rename(name), name in _TEXTS) for at, (name, _) in meanings.items()}
     # No size reaches a thousand, so a comma in one is a decimal mark.
     comma = any(_is_text(cells[name]) and cells[name].str.contains(",", na=False).any() for name in SIZE)
     for name, scale in meanings.values():
-        if name == "ignore":
+        if name in ("ignore", "labelled"):
             flags = cells[name].astype("string").str.casefold().map(_FLAGS)
             refuse(flags.isna() & cells[name].notna(), where, "is neither true nor false", cells[name])
             cells[name] = flags
         elif name == "timestamp":
             cells[name] = _times(cells[name], comma, scale, where)
         elif name in _OTHER_NAMES and name not in _TEXTS:
-            cells[name] = _numbers(cells[name], comma, where) * scale
+            cells[name] = read_numbers(cells[name], comma, where) * scale
     table = pd.DataFrame(cells).dropna(how="all")
     for name in {"yaw", "pose_yaw"} & {*table}:
         degrees = f"is too large for radians. For degrees, use columns={{'{name}_deg': <yours>}} (--column)."
@@ -162,7 +163,7 @@ def _is_text(cells: pd.Series) -> bool:
     return isinstance(cells.dtype, pd.StringDtype)
 
 
-def _tidy(cells: pd.Series, is_name: bool) -> pd.Series:
+def tidy(cells: pd.Series, is_name: bool) -> pd.Series:
     """Text stripped, with blanks as missing. A name such as "None" or "007" stays as it is."""
     if not is_name and (pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_datetime64_any_dtype(cells)):
         return cells
@@ -170,7 +171,7 @@ def _tidy(cells: pd.Series, is_name: bool) -> pd.Series:
     return text.mask(text.isin([""] if is_name and cells.name != "track" else _BLANKS))
 
 
-def _numbers(cells: pd.Series, comma: bool, where: str) -> pd.Series:
+def read_numbers(cells: pd.Series, comma: bool, where: str) -> pd.Series:
     text = cells
     if _is_text(cells):
         decimal, thousands = ",." if comma else ".,"
@@ -196,7 +197,7 @@ def _times(cells: pd.Series, comma: bool, scale: float, where: str) -> pd.Series
     if pd.api.types.is_numeric_dtype(cells) or (
         _is_text(cells) and not cells.str.contains(":", na=False).any()
     ):
-        times = _numbers(cells, comma, where) * scale
+        times = read_numbers(cells, comma, where) * scale
         if len(steps := np.diff(np.unique(times.dropna()))) and np.median(steps) < 1e-3:
             problem = (
                 "looks like a spreadsheet's count of days. Export it as a time like 2024-01-31 08:00:00.1"

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...dataset.files import from_spreadsheet_text
-from ...errors import FixyError
+from ...errors import FixyError, Mention
 from ...sensors import CLOUD_SUFFIXES
 from ..arguments import Table
 from ..recording import SHAPE
@@ -45,8 +45,9 @@ def read_table(table: Table, columns: Mapping[str, str], encoding: str = "utf-8-
                 header, rows = _read_csv(file, str(path), columns)
         except (UnicodeError, LookupError) as error:
             raise FixyError(
-                f"{path} cannot be read as text ({error}). Save it as CSV in UTF-8, or give its encoding "
-                "(--encoding), such as 'cp1252' or 'utf-16'."
+                f"{path} cannot be read as text ({error}). Save it as CSV in UTF-8, or give its ",
+                Mention("encoding"),
+                ", such as 'cp1252' or 'utf-16'.",
             ) from error
         except OSError as error:
             raise FixyError(f"Cannot read {path}: {error.strerror}") from error
@@ -74,6 +75,8 @@ def _check_rows(rows: pd.DataFrame, where: str) -> None:
     has_box = rows[["label", *SHAPE]].notna().any(axis=1)
     for name in ("label", *SHAPE):
         refuse(has_box & rows[name].isna(), where, f"{name} is empty")
+    if "labelled" in rows:
+        refuse(has_box & rows["labelled"].eq(False), where, "it has a box, but labelled is false")
     for name in sorted({"scene", "timestamp", "frame"} & {*rows}):
         refuse(rows[name].isna(), where, f"{name} is empty")
     if "frame" in rows:
@@ -81,7 +84,7 @@ def _check_rows(rows: pd.DataFrame, where: str) -> None:
         refuse((frame % 1 != 0) | (frame.abs() > 2**53), where, "is not a whole number", frame)
     if "lidar" in rows:
         other = ~rows["lidar"].str.casefold().str.endswith(CLOUD_SUFFIXES, na=True)
-        problem = "is not a .pcd, .ply or .bin file. Convert it, or leave this column out."
+        problem = f"ends in none of {', '.join(CLOUD_SUFFIXES)}. Convert it, or leave this column out."
         refuse(other, where, problem, rows["lidar"])
 
 

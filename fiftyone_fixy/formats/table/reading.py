@@ -13,7 +13,8 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from ...dataset.reading.timeline import SAME_STAMP_STEPS
-from ...errors import FixyError
+from ...dataset.source_copy import IMPORTED_TABLE
+from ...errors import FixyError, Mention, pass_option
 from ...geometry import SE3, NDArrayFloat
 from ...scene import NO_IDENTITY
 from ...sensors import read_cloud
@@ -22,6 +23,7 @@ from ..clock import check_fps
 from ..recording import BoxField, Recording, covered_by
 from .columns import POSE, POSE_PLACE, POSE_QUATERNION, plain_name, refuse
 from .files import read_table
+from .sensors import LIDAR, Sensors
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +49,14 @@ class BoxTables:
         floats_per_point: Annotated[
             int | None, Help("Of .bin clouds: 4 unless given, or 5 for .pcd.bin.", int)
         ] = None,
+        sensors: Annotated[Table | None, Help("A table with a row for the lidar and each camera.")] = None,
+        clouds_in: Annotated[
+            str | None, Help("With a mount for the lidar: 'lidar' or 'boxes', the frame of the points.")
+        ] = None,
     ) -> None:
         check_fps(fps)
+        if clouds_in not in (None, LIDAR, "boxes"):
+            raise FixyError(f"clouds_in is 'lidar' or 'boxes', not {clouds_in!r}")
         if floats_per_point is not None and floats_per_point < 3:
             raise FixyError(f"floats_per_point must be 3 or more, not {floats_per_point!r}")
         self._floats_per_point = floats_per_point
@@ -78,6 +86,12 @@ class BoxTables:
         self.names = sorted(rows["scene"].unique())
         _check_spelling(self.names)
         _check_fields_meet(rows, key)
+        self._sensors = None if sensors is None else Sensors(sensors, encoding, self.names)
+        self._clouds_in, self.info = clouds_in, {}
+        if isinstance(table, str | Path):
+            with_results = bool((read[LABEL_FIELD].rows["field"] != LABEL_FIELD).any())
+            path = str(Path(table).expanduser().resolve())
+            self.info[IMPORTED_TABLE] = {"path": path, "with_results": with_results}
 
     def __iter__(self) -> Iterator[Recording]:
         return (self._recording(name, rows) for name, rows in self._rows.groupby("scene"))
@@ -97,23 +111,45 @@ class BoxTables:
         _check_clouds(name, clouds, self._floats_per_point)
         numbers = frames["frame"].to_numpy(int) if frames["frame"].notna().all() else range(len(frames))
         files = frames["source_file"].astype(object).fillna(frames["lidar"].map(attrgetter("name"), "ignore"))
+        listing = pd.DataFrame({"frame": numbers, "timestamp": time.astype(float), "source_file": files})
+        mount = self._mount(name, any(clouds))
         return Recording(
             name,
-            pd.DataFrame({"frame": numbers, "timestamp": time.astype(float), "source_file": files}),
+            listing,
             {field: box_field(own, len(frames)) for field, own in listed.items()},
             _poses(frames, name),
             clouds,
             partial(read_cloud, floats_per_point=self._floats_per_point),
+            sensor_origin=None if mount is None else mount.translation.tolist(),
+            cameras=list(self._sensors.cameras(name, listing)) if self._sensors else (),
+            frame_from_cloud=mount if self._clouds_in == LIDAR else None,
         )
+
+    def _mount(self, scene: str, has_clouds: bool) -> SE3 | None:
+        mount = self._sensors.mount(scene) if self._sensors else None
+        if mount is None and self._clouds_in == LIDAR:
+            raise FixyError(f"clouds_in='lidar' needs a row for the lidar of scene {scene!r} in sensors")
+        if mount and has_clouds and self._clouds_in is None and not np.allclose(mount.matrix, np.eye(4)):
+            raise FixyError(
+                "The lidar is not at the boxes' origin, so the points may be in either frame. ",
+                pass_option("clouds_in", LIDAR),
+                " or ",
+                pass_option("clouds_in", "boxes"),
+                ".",
+            )
+        return mount
 
 
 def box_field(rows: pd.DataFrame, frames: int) -> BoxField:
     """From a table's rows, whose `frame` counts from 0."""
-    boxes = rows[rows["label"].notna()].drop(columns=[*_OF_FRAMES, "source"], errors="ignore")
+    boxes = rows[rows["label"].notna()].drop(columns=[*_OF_FRAMES, "source", "labelled"], errors="ignore")
     if "track" in boxes:
         track = boxes["track"].astype("string").str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
         boxes = boxes.drop(columns="track").assign(original_id=track.mask(track.isin([str(NO_IDENTITY)])))
-    return BoxField(boxes, covered_by(rows["frame"], frames))
+    covered = covered_by(rows["frame"], frames)
+    if "labelled" in rows:
+        covered[rows["frame"][rows["labelled"].eq(False)].to_numpy(int)] = False
+    return BoxField(boxes, covered)
 
 
 def _check_clouds(scene: str, clouds: Sequence[Path | None], floats_per_point: int | None) -> None:
@@ -125,8 +161,9 @@ def _check_clouds(scene: str, clouds: Sequence[Path | None], floats_per_point: i
     # Of clouds with five floats a point, one in four would pass for having four, and be read as noise.
     if floats_per_point is None and (floats % 4).any() and any(not (floats % n).any() for n in (3, 5)):
         raise FixyError(
-            f"The .bin clouds of scene {scene!r}, such as {min(bare)}, do not have 4 floats a point. "
-            "Give their number with floats_per_point (--floats-per-point)."
+            f"The .bin clouds of scene {scene!r}, such as {min(bare)}, do not have 4 floats a point. ",
+            pass_option("floats_per_point"),
+            " to give their number.",
         )
 
 
@@ -134,7 +171,9 @@ def _shared_key(tables: list[pd.DataFrame], fps: float | None) -> str:
     if len({"scene" in rows for rows in tables}) > 1:
         raise FixyError("Only some of the tables have a scene column. Name theirs with columns (--column).")
     if fps is None and not any("timestamp" in rows for rows in tables):
-        raise FixyError("There are frame numbers but no timestamps. Give the frame rate with fps (--fps).")
+        raise FixyError(
+            "There are frame numbers but no timestamps. Give the frame rate with ", Mention("fps"), "."
+        )
     for key in ("frame", "timestamp"):
         if all(key in rows for rows in tables):
             return key
@@ -202,7 +241,7 @@ def _check_fields_meet(rows: pd.DataFrame, key: str) -> None:
 
 def with_typed_attributes(rows: pd.DataFrame) -> pd.DataFrame:
     """The user's other columns, each of one type: numbers or flags where all of it reads so, else text."""
-    ours = {*_OF_FRAMES, "label", "track", "field", "ignore", "rotation", "source_id"}
+    ours = {*_OF_FRAMES, "label", "track", "field", "ignore", "labelled", "rotation", "source_id"}
     for name in rows.columns.difference(list(ours)):
         if not pd.api.types.is_numeric_dtype(rows[name]):
             text = rows[name].astype("string")
@@ -215,7 +254,9 @@ def with_typed_attributes(rows: pd.DataFrame) -> pd.DataFrame:
 def _poses(frames: pd.DataFrame, scene: str) -> SE3 | None:
     if frames[POSE].isna().all(axis=None):
         return None
-    frames = frames.fillna({"pose_z": 0.0})
+    # A frame that only a table without poses lists has none, and an audit interpolates it.
+    placed = frames[POSE].notna().any(axis=1).to_numpy()
+    frames, matrices = frames[placed].fillna({"pose_z": 0.0}), np.full((len(frames), 4, 4), np.nan)
     turn = POSE_QUATERNION if frames["pose_qw"].notna().any() else ["pose_yaw"]
     if (lacking := frames[POSE_PLACE + turn].isna().any(axis=1)).any():
         raise FixyError(
@@ -223,4 +264,5 @@ def _poses(frames: pd.DataFrame, scene: str) -> SE3 | None:
         )
     angles = frames[turn].to_numpy(float, copy=True)
     rotation = Rotation.from_quat(angles) if len(turn) == 4 else Rotation.from_rotvec(angles * [0, 0, 1])
-    return SE3.from_rotation(rotation.as_matrix(), frames[POSE_PLACE].to_numpy(float))
+    matrices[placed] = SE3.from_rotation(rotation.as_matrix(), frames[POSE_PLACE].to_numpy(float)).matrix
+    return SE3(matrices)
