@@ -68,7 +68,8 @@ def pinhole(
         raise ValueError("the camera's matrix must be written row by row, and end in 0, 0, 1")
     if intrinsics[0, 0] < LEAST_FOCAL_PX:
         raise ValueError(
-            f"the camera's focal length must be in pixels, not {intrinsics[0, 0]:g}. Mend it, or import without cameras"
+            f"the camera's focal length must be in pixels, not {intrinsics[0, 0]:g}. "
+            "Mend it, or import without cameras"
         )
     if projection.shape[1] == 4:
         from_frame = SE3.from_rotation(np.eye(3), np.linalg.solve(intrinsics, projection[:, 3])) @ from_frame

@@ -16,18 +16,32 @@ from ..geometry import SE3, NDArrayFloat, NDArrayInt
 Json = dict[str, Any]
 
 
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise FixyError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
+    except OSError as error:
+        raise FixyError(f"Cannot read {path}: {error.strerror}") from error
+
+
+def read_text(path: Path) -> str:
+    with _opening(path):
+        return path.read_text("utf-8-sig")
+
+
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        with _opening(path):
+            return json.loads(path.read_bytes())
+    except FixyError:
+        raise
     except json.JSONDecodeError as error:
         raise FixyError(
             f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. "
             "The file is cut short, or is not JSON."
         ) from error
-    except UnicodeDecodeError as error:
-        raise FixyError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-    except OSError as error:
-        raise FixyError(f"Cannot read {path}: {error.strerror}") from error
     except (RecursionError, ValueError) as error:
         raise FixyError(f"Cannot read {path}: {error}") from error
 

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from ...errors import FixyError
 from ...geometry import SE3, NDArrayBool, NDArrayFloat
 from ..cameras import CORNERS, LEAST_FOCAL_PX, rigid
-from ..json_files import reading
+from ..json_files import read_text, reading
 from ..recording import MAX_FRAMES
 
 _NUMBERS = ["frame", "identity", "truncated", "occluded", "alpha", *CORNERS]
@@ -113,13 +113,7 @@ def _imu_readings(path: Path) -> NDArrayFloat:
 
 
 def split_lines(path: Path) -> Iterator[Row]:
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FixyError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-    except OSError as error:
-        raise FixyError(f"Cannot read {path}: {error.strerror}") from error
-    for number, line in enumerate(text.replace('"', "").split("\n"), 1):
+    for number, line in enumerate(read_text(path).replace('"', "").split("\n"), 1):
         line = line.rstrip(";, \t")
         cells = line.split()
         if ";" in line or "," in line:
