@@ -12,7 +12,7 @@ from ..aside import write_text, written_aside
 from ..errors import FixyError
 from ..options import AuditOptions, FitOptions
 from .datasets import load_samples
-from .options import Dataset, Key, Strings, View, Where, given, with_flags, with_guesses
+from .options import Dataset, Key, NumWorkers, Strings, View, Where, given, with_flags, with_guesses
 from .terminal import say, show_findings, take_steps, wants_progress, warn
 
 GATE_FAILED = 3  # the exit status; 1 is bad input and 2 a wrong command line
@@ -168,6 +168,7 @@ def evaluate(
         Strings, Option(metavar="detector|lidar|camera", help="Also rank without this. Repeat for several.")
     ] = None,
     max_boxes: Annotated[int | None, Option(min=1, help="Use a sample of about this many boxes.")] = None,
+    num_workers: NumWorkers = None,
     plot: Annotated[Path | None, Option(dir_okay=False, help="Draw the report in this image file.")] = None,
     json: Annotated[Path | None, Option(dir_okay=False, help="Write the report to this file.")] = None,
     view: View = None,
@@ -182,7 +183,13 @@ def evaluate(
 
     from ..run.evaluate import evaluate
 
-    own = {"kinds": kind, "smooth": smooth, "without": without, "max_boxes": max_boxes}
+    own = {
+        "kinds": kind,
+        "smooth": smooth,
+        "without": without,
+        "max_boxes": max_boxes,
+        "num_workers": num_workers,
+    }
     arguments = with_guesses(samples, FitOptions, given(flags)) | given(own)
     report = evaluate(
         samples, seed=seed, rate=rate, plantings=plantings, progress=wants_progress(), **arguments

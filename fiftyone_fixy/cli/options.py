@@ -66,6 +66,7 @@ Strings = list[str] | None
 SceneField: Any = flag_for("scene_field")
 TimeField: Any = flag_for("time_field")
 PoseField: Any = flag_for("pose_field")
+NumWorkers: Any = flag_for("num_workers")
 Fps: Any = flag_for("fps")
 
 

@@ -3,7 +3,9 @@
 They are given Fixy's own tracks, so that the comparison is of ranking alone.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import starmap
 
 import numpy as np
 
@@ -46,10 +48,15 @@ def baseline_queues(
         ranked[f"confidence of {field}"] = [
             (kind, rows, boxes.confidence[rows].mean()) for kind, rows in _stretches(scene, unlabelled & own)
         ]
+    suspects: dict[bytes, Suspect] = {}  # the methods mostly rank the same stretches
+
+    def suspect(kind: str, rows: NDArrayInt, priority: float) -> Suspect:
+        if (known := suspects.get(rows.tobytes())) is None:
+            known = suspects[rows.tobytes()] = _suspect(scene, calibration, kind, rows)
+        return known._replace(priority=0.0 if math.isnan(priority) else float(priority))
+
     return {
-        method: sorted(
-            (_suspect(scene, calibration, *entry) for entry in entries), key=lambda suspect: -suspect.priority
-        )
+        method: sorted(starmap(suspect, entries), key=lambda suspect: -suspect.priority)
         for method, entries in ranked.items()
     }
 
@@ -65,9 +72,7 @@ def _stretches(scene: TrackedScene, chosen: NDArrayBool) -> Iterator[tuple[str, 
         yield "missing_label" if scene.track[part[0]] in labelled else "missing_track", part
 
 
-def _suspect(
-    scene: TrackedScene, calibration: Calibration, kind: str, rows: NDArrayInt, priority: float
-) -> Suspect:
+def _suspect(scene: TrackedScene, calibration: Calibration, kind: str, rows: NDArrayInt) -> Suspect:
     """Its fix is to take the detector's boxes as labels."""
     key = rows[np.nan_to_num(scene.rank[rows]).argmax()]
     sample_ids, label = scene.scene.frames.sample_id, scene.class_name(key)
@@ -82,7 +87,7 @@ def _suspect(
     return Suspect(
         kind,
         label,
-        float(np.nan_to_num(priority)),
+        0.0,
         sample_ids[scene.frame[key]],
         scene.shape[key, :3].tolist(),
         pasted,

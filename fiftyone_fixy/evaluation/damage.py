@@ -1,6 +1,7 @@
 """How far labels are from the true ones, and how much of that each confirmed fix undoes."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -28,6 +29,14 @@ class Repair:
         self.damage_at_first = self._damage(
             [s for s, boxes in self._truth.items() if boxes != self._labels[s]]
         )
+
+    def afresh(self) -> "Repair":
+        """A copy to which no fix has been applied, as long as none has been to this one."""
+        twin = copy(self)
+        vars(twin).update(
+            _labels={sample: dict(boxes) for sample, boxes in self._labels.items()}, _edited=set()
+        )
+        return twin
 
     def _damage(self, samples: Sequence[str]) -> float:
         (true_frame, true_class, true_shape), (frame, label, shape) = (

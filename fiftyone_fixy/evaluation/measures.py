@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -50,7 +50,8 @@ class Trial:
             ids = first and first.kind == suspect.kind == "id_switch" and suspect.proposals
             undone.append(ID_DAMAGE if ids else repair.apply(suspect.proposals) if right else 0.0)
         wrong_ids = sum(error.kind == "id_switch" for error in self.errors)
-        return replace(self, damage=repair.damage_at_first + ID_DAMAGE * wrong_ids, undone=undone)
+        queue = [suspect._replace(proposals=()) for suspect in self.queue]  # most of its size, and now spent
+        return Trial(queue, self.errors, repair.damage_at_first + ID_DAMAGE * wrong_ids, undone)
 
     @cached_property
     def _errors_in(self) -> dict[str, list[PlantedError]]:

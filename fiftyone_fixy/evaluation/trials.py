@@ -1,10 +1,12 @@
 """Planting errors in scenes, ranking them by every method, and measuring each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from joblib import Parallel, delayed
 from scipy.special import expit
 
 from ..engine import Fit, Settings, fit
@@ -56,29 +58,29 @@ def evaluate_scenes(
     kinds: Sequence[str] = LABEL_KINDS,
     smooth: float = SMOOTH_SHARE,
     without: Sequence[str] = (),
-    progress: Callable[[range], Iterable[int]] = iter,
+    processes: int = 1,
+    progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> EvaluationReport:
     """Each planting is audited as a user's data would be: the model learns from the spoiled labels."""
     settings = settings or Settings()
     check_options(settings, seed, rate, plantings, kinds, smooth, without)
     untouched = fit(scenes, settings)
     calibration = untouched.model.norms.calibration
-    already = sum(finding.score >= LIKELY for scene in scenes for finding in untouched.score(scene).findings)
     planters = [_Planter(scene, calibration, settings) for scene in scenes]
-
-    trials: dict[str, list[list[Trial]]] = defaultdict(list)
-    planted: Counter[str] = Counter()
-    for number in progress(range(plantings)):
-        draw = seed * plantings + number
-        spoiled, errors = zip(
-            *(planter.plant(draw, rate, kinds, smooth) for planter in planters), strict=True
-        )
-        planted.update(error.kind for listed in errors for error in listed)
-        for method, queues in _queues(spoiled, settings, draw, without):
-            scored = zip(queues, errors, planters, spoiled, strict=True)
-            trials[method].append(
-                [Trial(queue, own).audited(p.repair(scene)) for queue, own, p, scene in scored]
-            )
+    methods = _methods(scenes[0], settings, without)
+    jobs = [
+        delayed(_trials)(planters, (seed * plantings + number, rate, kinds, smooth), method)
+        for number in range(plantings)
+        for method in methods
+    ]
+    outcomes = Parallel(min(processes, len(jobs)), return_as="generator", max_nbytes=None)(jobs)
+    already = sum(finding.score >= LIKELY for scene in scenes for finding in untouched.score(scene).findings)
+    trials: dict[str, list[list[Trial]]] = {method.name: [] for method in methods}
+    for done, by_method in enumerate(outcomes, 1):
+        for name, marked in by_method.items():
+            trials.setdefault(name, []).append(marked)
+        progress(done, len(jobs))
+    planted = Counter(e.kind for marked in trials[methods[0].name] for trial in marked for e in trial.errors)
     if not planted:
         raise FixyError(
             "No error could be planted. That takes a rate above 0, and labelled tracks that lie wholly "
@@ -143,34 +145,60 @@ class _Planter:
         return audited & self._settings.declares(shape, self._has_viewpoint)
 
 
-def _queues(
-    scenes: Sequence[Scene], settings: Settings, seed: int, without: Sequence[str]
-) -> Iterator[tuple[str, list[list[Suspect]]]]:
-    """Each method's name, and its queue for each scene."""
-    detectors = [source.field for source in scenes[0].sources if not source.human]
-    specs = {resolve_spec(settings.spec).name: settings.spec}
-    specs.setdefault("default", None)
-    if detectors:
-        specs.setdefault("paper", "paper")
-    for name, spec in specs.items():
-        fitted = fit(scenes, replace(settings, spec=spec))
-        yield f"Fixy, {name}", _suspects(fitted, scenes)
-        for witness in without if spec is settings.spec else ():
-            fewer = [_WITHOUT[witness](scene) for scene in scenes]
-            yield f"Fixy, without {witness}", _suspects(fit(fewer, settings), fewer)
+class _Method(NamedTuple):
+    """One of Fixy's rankings. The simple ones ride along with the last, whose calibration they take."""
 
+    name: str
+    settings: Settings
+    without: str | None = None
+    with_baselines: bool = False
+
+
+def _methods(scene: Scene, settings: Settings, without: Sequence[str]) -> list[_Method]:
+    own = resolve_spec(settings.spec).name
+    methods = [_Method(f"Fixy, {own}", settings)]
+    methods += [_Method(f"Fixy, without {witness}", settings, witness) for witness in dict.fromkeys(without)]
+    others = ["default", *["paper"] * any(not source.human for source in scene.sources)]
+    specs = {name: None if name == "default" else name for name in others if name != own}
+    methods += [_Method(f"Fixy, {name}", replace(settings, spec=spec)) for name, spec in specs.items()]
+    last = len(methods) - 1 if specs else 0
+    return [method._replace(with_baselines=number == last) for number, method in enumerate(methods)]
+
+
+def _trials(
+    planters: Sequence[_Planter], planting: tuple[Any, ...], method: _Method
+) -> dict[str, list[Trial]]:
+    """By name of a ranking, each scene's marked queue. Planting again costs less than sending the scenes."""
+    scenes, errors = zip(*(planter.plant(*planting) for planter in planters), strict=True)
+    seen = list(map(_WITHOUT[method.without], scenes)) if method.without else scenes
+    fitted = fit(seen, method.settings)
+    queues = {method.name: _suspects(fitted, seen)}
+    if method.with_baselines:
+        queues |= _baselines(scenes, fitted.model.norms.calibration, method.settings, planting[0])
+    repairs = [planter.repair(scene) for planter, scene in zip(planters, scenes, strict=True)]
+    return {
+        name: [
+            Trial(queue, own).audited(r.afresh())
+            for queue, own, r in zip(by_scene, errors, repairs, strict=True)
+        ]
+        for name, by_scene in queues.items()
+    }
+
+
+def _baselines(
+    scenes: Sequence[Scene], calibration: Calibration, settings: Settings, seed: int
+) -> dict[str, list[list[Suspect]]]:
+    detectors = [source.field for source in scenes[0].sources if not source.human]
     rng, to_chance = np.random.default_rng(seed), {field: _to_chance(scenes, field) for field in detectors}
-    calibration, by_scene = fitted.model.norms.calibration, []
-    for scene in scenes:
+    audited = np.array([settings.audits(name) for name in calibration.spellings] + [False])
+    queues = defaultdict(list)
+    for scene in scenes if detectors else ():
         tracked = Analysis(scene, calibration, replace(settings, spec=None)).scene
-        audited = np.array([settings.audits(name) for name in calibration.spellings] + [False])
-        wanted = (
-            settings.declares(tracked.shape, tracked.has_viewpoint)
-            & audited[calibration.usual_label[tracked.class_index]]
-        )
-        by_scene.append(baseline_queues(tracked, calibration, wanted, to_chance, rng))
-    for method in by_scene[0]:
-        yield method, [queues[method] for queues in by_scene]
+        wanted = settings.declares(tracked.shape, tracked.has_viewpoint)
+        wanted = wanted & audited[calibration.usual_label[tracked.class_index]]
+        for name, queue in baseline_queues(tracked, calibration, wanted, to_chance, rng).items():
+            queues[name].append(queue)
+    return queues
 
 
 def _suspects(fitted: Fit, scenes: Sequence[Scene]) -> list[list[Suspect]]:

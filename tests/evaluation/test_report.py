@@ -22,6 +22,13 @@ def report():
     return evaluate_scenes(drives(3), rate=0.5, plantings=1, without=["detector"])
 
 
+@pytest.mark.slow
+def test_processes_give_the_same_report():
+    scenes = list(simulate_drives(2, seed=3, frames=15, objects=10, lidar=False))
+    alone, shared = (evaluate_scenes(scenes, plantings=2, processes=count).to_json() for count in (1, 2))
+    assert alone == shared
+
+
 def test_fixes_undo_damage_and_a_witness_less_undoes_less(report):
     undone = report.damage_undone
     assert undone[0].max() == 0 and undone.columns[-1] == 2 * sum(report.planted.values())
