@@ -11,13 +11,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...geometry import SE3, NDArrayFloat
+from ..axes import Y_FORWARD
 from ..cameras import rigid
 from ..json_files import Json, finite, read_json, reading, text
 from ..recording import MAX_FRAMES, distinct
+from . import tumtraf
 
 ATTRIBUTE_KINDS = ("boolean", "num", "text", "vec")
 CUBOID_EULER_ORDER = "xyz"  # about the fixed axes: yaw, then pitch, then roll about the box's own
-Y_FORWARD = Rotation.from_euler("z", np.pi / 2)  # from a box's axes to those of a cuboid that heads along y
+HEADING_AXIS = "cuboid_heading_axis"  # in the metadata of the files that we make
+STREAM_ATTRIBUTES = ("stream", "sensor_id")  # by which Kognic and TUMTraf name a shape's sensor
 
 
 class Element(NamedTuple):
@@ -33,13 +36,23 @@ class Element(NamedTuple):
 @dataclass(frozen=True)
 class OpenLabelFile:
     path: Path
-    content: Json  # the whole file
+    content: Json  # the whole file, in the standard's form
+    as_delivered: Json | None = None  # where that is TUMTraf's form
 
     @classmethod
-    def load(cls, path: Path) -> "OpenLabelFile | None":
-        """None for other JSON, such as the schema."""
+    def load(cls, path: Path, number: int | None = None) -> "OpenLabelFile | None":
+        """None for other JSON, such as the schema. `number` replaces that of a TUMTraf file's one frame."""
         content = read_json(path)
-        return cls(path, content) if isinstance(content, dict) and "openlabel" in content else None
+        if not isinstance(content, dict) or "openlabel" not in content:
+            return None
+        with reading(path):
+            if tumtraf.is_tumtraf(content):
+                return cls(path, tumtraf.to_standard(content, number), content)
+        return cls(path, content)
+
+    @property
+    def to_write(self) -> Json:
+        return tumtraf.from_standard(self.content, self.as_delivered) if self.as_delivered else self.content
 
     def section(self, name: str) -> Any:
         return self.content["openlabel"].get(name) or {}
@@ -109,6 +122,15 @@ class OpenLabelFile:
             if not (kind == "vec" and "coordinate_system" in entry)
         }
 
+    def cuboid_sizes(self) -> NDArrayFloat:
+        """(n, 3) of the frames' cuboids, as they are written."""
+        sizes = []
+        for frame in self.frames:
+            with reading(f"{self.path}, frame {frame}"):
+                sizes += [each.data["val"][-3:] for each in self.elements(frame, "cuboid")]
+        with reading(self.path):
+            return np.array([size for size in sizes if len(size) == 3], float).reshape(-1, 3)
+
     def transforms(self, frame: int) -> dict[tuple[str, str], SE3]:
         """Those of one frame, by target and source."""
         listed = (self.properties(frame).get("transforms") or {}).values()
@@ -142,6 +164,12 @@ class OpenLabelFile:
 
 def object_data(holder: Json | None, kind: str) -> list[Json]:
     return ((holder or {}).get("object_data") or {}).get(kind) or []
+
+
+def own_attributes(data: Json) -> Json:
+    """Those of a cuboid or bbox itself."""
+    listed = data.get("attributes") or {}
+    return {entry.get("name"): entry["val"] for kind in ATTRIBUTE_KINDS for entry in listed.get(kind) or ()}
 
 
 def cuboid_pose(values: Any, y_forward: bool) -> tuple[SE3, NDArrayFloat]:

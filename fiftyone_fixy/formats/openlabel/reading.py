@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -9,18 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from ...dataset.reading.timeline import natural_key
 from ...dataset.source_copy import SourceFiles
 from ...errors import FixyError
 from ...geometry import SE3
 from ...sensors import CLOUD_SUFFIXES
 from ..arguments import LABEL_FIELD, Cameras, Fps, Help, Lidar, Results, Scenes, choose
+from ..axes import heads_along_y
 from ..clock import check_fps, frame_times, parse_stamp
 from ..json_files import reading, text
 from ..paths import PathLike, folder_at, inside, path_at
 from ..recording import BoxField, Recording, cuboid_columns, stored_attributes
 from ..results import ResultSets
-from .document import OpenLabelFile, cuboid_pose
+from .document import HEADING_AXIS, OpenLabelFile, cuboid_pose, own_attributes
 from .sensors import DataRoot, FileFrame, cameras, world_poses
+
+Files = dict[Path, int | None]  # a scene's, each with the number of its frame where we count them
 
 
 class OpenLabelFiles:
@@ -36,25 +41,28 @@ class OpenLabelFiles:
         data_root: Annotated[
             PathLike | None, Help("Where the streams' files are, if not beside the JSON.")
         ] = None,
-        y_forward: Annotated[bool, Help("Cuboids head along their y axis, as Kognic's do.", bool)] = False,
+        y_forward: Annotated[
+            bool | None, Help("Cuboids head along y, as Kognic's do. Default: told from the files.", bool)
+        ] = None,
         fps: Fps = None,
         lidar: Lidar = True,
         camera: Cameras = True,
     ) -> None:
         check_fps(fps)
-        self._base, self._sequences = _sequences_at(path_at(source))
+        self._base, self._sequences, self._y_forward = _sequences_at(path_at(source), y_forward)
         self.names = choose(scenes, list(self._sequences), "scene")
         self._results = ResultSets(results, list(self._sequences))
-        self._result_files = {field: self._files_of(path) for field, path in self._results.paths.items()}
+        self._result_files, self._results_y_forward = {}, {}
+        for field, path in self._results.paths.items():
+            _, found, self._results_y_forward[field] = _sequences_at(path, y_forward, self._y_forward)
+            self._result_files[field] = self._matched(found, path)
         self._data_root = None if data_root is None else folder_at(data_root)
         self._stream, self._fps, self._lidar, self._camera = stream, fps, lidar, camera
-        self._y_forward = y_forward
 
     def __iter__(self) -> Iterator[Recording]:
         return map(self._recording, self.names)
 
-    def _files_of(self, results: Path) -> dict[str, list[Path]]:
-        _, found = _sequences_at(results)
+    def _matched(self, found: dict[str, Files], results: Path) -> dict[str, Files]:
         if len(found) == len(self.names) == 1 and found.keys().isdisjoint(self._sequences):
             return dict(zip(self.names, found.values(), strict=True))
         if found.keys().isdisjoint(self._sequences):
@@ -63,7 +71,7 @@ class OpenLabelFiles:
 
     def _recording(self, name: str) -> Recording:
         paths = self._sequences[name]
-        files, start = _load(paths), paths[0].parent.relative_to(self._base)
+        files, start = _load(paths), next(iter(paths)).parent.relative_to(self._base)
         root = DataRoot(self._data_root) if self._data_root else DataRoot(self._base, start)
         lidar, system = self._lidar_and_system(files)
         frames = _frames(files, system)
@@ -92,10 +100,12 @@ class OpenLabelFiles:
                 for position, frame in enumerate(frames)
                 if frame.number in listed
             }
-            return _cuboids(own, len(frames), system, False, self._y_forward)
+            return _cuboids(own, len(frames), system, False, self._results_y_forward[field])
 
         labels = _cuboids(dict(enumerate(frames)), len(frames), system, True, self._y_forward)
         kept = {path.relative_to(self._base).as_posix(): path for path in paths}
+        notes = {"system": system, "y_forward": self._y_forward}
+        renumbered = {name: paths[path] for name, path in kept.items() if paths[path] is not None}
         return Recording(
             name,
             table,
@@ -104,7 +114,7 @@ class OpenLabelFiles:
             clouds if self._lidar else (),
             sensor_origin=_origin(frames[0], lidar),
             cameras=list(cameras(frames, root)) if self._camera else (),
-            source=SourceFiles("openlabel", kept, {"system": system, "y_forward": self._y_forward}),
+            source=SourceFiles("openlabel", kept, notes | {"numbers": renumbered}),
         )
 
     def _lidar_and_system(self, files: list[OpenLabelFile]) -> tuple[str | None, str | None]:
@@ -122,28 +132,53 @@ class OpenLabelFiles:
         return lidar, lidar if lidar and lidar in {*declared, *used} else commonest
 
 
-def _sequences_at(source: Path) -> tuple[Path, dict[str, list[Path]]]:
-    """A file is a sequence. So is a folder whose files each hold another frame."""
+def _sequences_at(
+    source: Path, y_forward: bool | None, usually_y: bool = False
+) -> tuple[Path, dict[str, Files], bool]:
+    """A file is a sequence. So is a folder whose files each hold another frame. Last, their `y_forward`."""
     base = source if source.is_dir() else source.parent
-    found = sorted(source.rglob("*.json")) if source.is_dir() else [source]
+    found = (
+        sorted(source.rglob("*.json"), key=lambda path: natural_key(str(path)))
+        if source.is_dir()
+        else [source]
+    )
     found = [path for path in found if "/." not in f"/{path.relative_to(base).as_posix()}"]  # not hidden
     by_folder: dict[Path, dict[Path, list[int]]] = defaultdict(dict)
+    by_tumtraf, sizes, stated = set(), [], set()
     for path in found:
         if file := OpenLabelFile.load(inside(base, str(path)) if source.is_dir() else path):
             by_folder[path.parent][path] = list(file.frames)
+            by_tumtraf |= {path} if file.as_delivered else set()
+            if y_forward is None:
+                sizes.append(file.cuboid_sizes())
+                with reading(path):
+                    stated.add(file.section("metadata").get(HEADING_AXIS))
+                    usually_y = usually_y or _is_kognics(file)
     if not by_folder:
         raise FixyError(f"{source} holds no OpenLABEL data: JSON with an 'openlabel' key at the top")
-    sequences = {}
+    sequences: dict[str, Files] = {}
     for folder, numbers in by_folder.items():
-        if 1 < len(numbers) == len({*map(tuple, numbers.values())}) and {*map(len, numbers.values())} == {1}:
-            sequences[folder.name if folder == base else folder.relative_to(base).as_posix()] = list(numbers)
+        name = folder.name if folder == base else folder.relative_to(base).as_posix()
+        single = len(numbers) > 1 and {*map(len, numbers.values())} == {1}
+        if single and numbers.keys() <= by_tumtraf and any(a >= b for a, b in pairwise(numbers.values())):
+            sequences[name] = {path: number for number, path in enumerate(numbers)}  # named by their times
+        elif single and len(numbers) == len({*map(tuple, numbers.values())}):
+            sequences[name] = dict.fromkeys(numbers)
         else:
-            sequences |= {path.relative_to(base).with_suffix("").as_posix(): [path] for path in numbers}
-    return base, sequences
+            sequences |= {path.relative_to(base).with_suffix("").as_posix(): {path: None} for path in numbers}
+    if y_forward is None:
+        y_forward = stated != {"x"} and heads_along_y(np.concatenate(sizes), usually_y, source)
+    return base, sequences, y_forward
 
 
-def _load(paths: list[Path]) -> list[OpenLabelFile]:
-    return [file for path in paths if (file := OpenLabelFile.load(path))]
+def _is_kognics(file: OpenLabelFile) -> bool:
+    """Its cuboids name their stream in an attribute, and have no coordinate system."""
+    first = next((each for frame in file.frames for each in file.elements(frame, "cuboid")), None)
+    return first is not None and first.system is None and "stream" in own_attributes(first.data)
+
+
+def _load(paths: Files) -> list[OpenLabelFile]:
+    return [file for path, number in paths.items() if (file := OpenLabelFile.load(path, number))]
 
 
 def _frames(files: list[OpenLabelFile], system: str | None) -> list[FileFrame]:

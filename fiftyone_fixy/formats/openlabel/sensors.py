@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -9,23 +11,28 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 import pandas as pd
 
-from ...geometry import SE3, PinholeCamera
+from ...geometry import SE3, NDArrayFloat, PinholeCamera
 from ...scene import CameraStream
 from ..arguments import IMAGE_LABEL_FIELD
 from ..cameras import CORNERS, Shot, camera_stream, image_detections, image_size, pinhole
 from ..json_files import Json, finite, reading, text
 from ..paths import inside
 from ..recording import stored_attributes
-from .document import OpenLabelFile
+from .document import STREAM_ATTRIBUTES, Element, OpenLabelFile, own_attributes
 
 # Some files, such as OSDaR23, give a camera the vehicle's axes: x ahead, y left and z up.
 _OPTICAL_FROM_BODY = SE3.from_rotation([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
 _UPRIGHT = np.cos(np.radians(45))  # no camera looks further up than this
 
 
-class DataRoot(NamedTuple):
+@dataclass(frozen=True)
+class DataRoot:
     delivery: Path  # which no stream's file may lead out of
     start: Path = Path()  # within it, where their paths start
+
+    @cached_property
+    def by_name(self) -> dict[str, Path]:
+        return {path.name: path for path in sorted(self.delivery.rglob("[!.]*.*"), reverse=True)}
 
 
 class FileFrame(NamedTuple):
@@ -40,7 +47,10 @@ class FileFrame(NamedTuple):
         if not (uri := self.file.stream(stream, self.number)["uri"]):
             return None
         name = unquote(urlsplit(uri).path) if uri.startswith("http") and "://" in uri else uri
-        return Path(os.path.normpath(inside(root.delivery, f"{root.start}/{name.removeprefix('file://')}")))
+        path = Path(os.path.normpath(inside(root.delivery, f"{root.start}/{name.removeprefix('file://')}")))
+        if self.file.as_delivered and not path.is_file() and name in root.by_name:  # TUMTraf gives no folder
+            return inside(root.delivery, str(root.by_name[name]))
+        return path
 
 
 def world_poses(frames: list[FileFrame]) -> SE3 | None:
@@ -69,7 +79,7 @@ def cameras(frames: list[FileFrame], root: DataRoot) -> Iterator[CameraStream]:
         for position, frame in enumerate(frames):
             with reading(f"{frame}, stream {name}"):
                 image = frame.sensor_file(name, root)
-                if image and image.is_file() and (camera := _calibration(frame, name, image)):
+                if image and image.is_file() and (camera := calibration(frame, name, image)):
                     shots[position] = camera, image
                     rows += [row | {"frame": position} for row in _image_boxes(frame, name)]
         if shots:
@@ -77,7 +87,7 @@ def cameras(frames: list[FileFrame], root: DataRoot) -> Iterator[CameraStream]:
             yield camera_stream(name, shots, len(frames), {IMAGE_LABEL_FIELD: drawn} if rows else {})
 
 
-def _calibration(frame: FileFrame, name: str, image: Path) -> PinholeCamera | None:
+def calibration(frame: FileFrame, name: str, image: Path | None = None) -> PinholeCamera | None:
     lens = frame.file.stream(name, frame.number)["stream_properties"].get("intrinsics_pinhole") or {}
     # The second names are those of Vicomtech's library, on which the standard was modelled.
     matrix = lens.get("camera_matrix") or lens.get("camera_matrix_3x4")
@@ -88,16 +98,26 @@ def _calibration(frame: FileFrame, name: str, image: Path) -> PinholeCamera | No
     if placed.rotation[2, 2] > _UPRIGHT:
         placed = _OPTICAL_FROM_BODY @ placed
     stated = int(lens.get("width_px") or 0), int(lens.get("height_px") or 0)
-    size_px = stated if all(stated) else image_size(image)
+    if not (size_px := stated if all(stated) else image and image_size(image)):
+        return None
     distortion = tuple(finite(terms, len(terms)).tolist()[:8])
     return pinhole(finite(matrix, 9, 12).reshape(3, -1), size_px, placed, distortion=distortion)
 
 
+def camera_of(bbox: Element) -> str | None:
+    named = own_attributes(bbox.data)
+    return bbox.system or next((named[name] for name in STREAM_ATTRIBUTES if name in named), None)
+
+
+def corners_of(bbox: Element) -> NDArrayFloat:
+    centre, size = finite(bbox.data["val"], 4).reshape(2, 2)
+    return np.concatenate([centre - size / 2, centre + size / 2])
+
+
 def _image_boxes(frame: FileFrame, camera: str) -> Iterator[Json]:
     for element in frame.file.elements(frame.number, "bbox"):
-        if element.system == camera:
-            centre, size = finite(element.data["val"], 4).reshape(2, 2)
+        if camera_of(element) == camera:
             row = stored_attributes(frame.file.attributes(frame.number, element), True, "openlabel")
             label = text(frame.file.section("objects")[element.uid]["type"], "an object's type")
-            corners = dict(zip(CORNERS, [*(centre - size / 2), *(centre + size / 2)], strict=True))
+            corners = dict(zip(CORNERS, corners_of(element), strict=True))
             yield row | corners | {"label": label, "original_id": element.uid}

@@ -2,23 +2,37 @@
 
 import copy
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import count, groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from scipy.spatial.transform import Rotation
 
-from ...dataset.labels_out import Cuboid, LabelledScene
-from ..edits import SceneEdits, attributes_of, changed_attributes, unless_close
-from ..json_files import Json, read_json
+from ...dataset.cuboids import Cuboid
+from ...dataset.labels_out import LabelledScene
+from ..axes import Y_FORWARD
+from ..edits import Place, SceneEdits, attributes_of, changed_attributes, unless_close
+from ..folder_writing import added_by_frame, new_key_frames
+from ..json_files import Json
 from ..output import Output
 from ..recording import attribute_name, stored_attributes
-from .document import ATTRIBUTE_KINDS, CUBOID_EULER_ORDER, Y_FORWARD, Element, OpenLabelFile, object_data
+from .document import (
+    ATTRIBUTE_KINDS,
+    CUBOID_EULER_ORDER,
+    HEADING_AXIS,
+    STREAM_ATTRIBUTES,
+    Element,
+    OpenLabelFile,
+    object_data,
+    own_attributes,
+)
+from .projections import Projections
 
 _LIDAR, _WORLD = "lidar", "odom"
+_INTERPOLATED = "interpolated"  # Kognic works out such a cuboid again, whatever its values
 
 
 def write_openlabel(scenes: Iterable[SceneEdits], output: Output) -> None:
@@ -27,16 +41,39 @@ def write_openlabel(scenes: Iterable[SceneEdits], output: Output) -> None:
             name = f"{output.name_for(edits.scene.name)}.json"
             files, system = {name: OpenLabelFile(Path(name), _new_content(edits.scene))}, _LIDAR
         else:
-            files = {name: OpenLabelFile(path, read_json(path)) for name, path in edits.source.files.items()}
-            system = edits.source.notes["system"]
-        uids = _uids(edits, [uid for file in files.values() for uid in file.section("objects")])
+            numbers, system = edits.source.notes.get("numbers", {}), edits.source.notes["system"]
+            loaded = (
+                (name, OpenLabelFile.load(path, numbers.get(name)))
+                for name, path in edits.source.files.items()
+            )
+            files = {name: file for name, file in loaded if file}
+        existing = [uid for file in files.values() for uid in file.section("objects")]
+        uids = _uids(edits, existing, one_class=len(files) == 1)  # else each frame's file gives the class
+        projections = Projections(list(files.values()), system, edits)
+        changes = _Changes(edits, uids, added_by_frame(edits), new_key_frames(edits), _usual_streams(edits))
         for name, file in files.items():
             y_forward = bool(edits.source and edits.source.notes.get("y_forward"))
-            _FileEditor(file, system, y_forward).edit(edits, uids)
-            output.write_json(name, file.content)
+            _FileEditor(file, system, y_forward, projections).edit(changes)
+            output.write_json(name, file.to_write)
 
 
-def _uids(edits: SceneEdits, existing: list[str]) -> dict[Cuboid, str]:
+class _Changes(NamedTuple):
+    edits: SceneEdits
+    uids: dict[Cuboid, str]
+    added: dict[int, list[Cuboid]]
+    key_frames: set[Place]
+    streams: Json  # the attributes by which most cuboids name their sensor
+
+
+def _usual_streams(edits: SceneEdits) -> Json:
+    boxes = edits.before.values()
+    named = Counter(
+        (n, str(box.attributes[n])) for box in boxes for n in STREAM_ATTRIBUTES if n in box.attributes
+    )
+    return dict(pair for pair, _ in named.most_common(1))
+
+
+def _uids(edits: SceneEdits, existing: list[str], one_class: bool) -> dict[Cuboid, str]:
     """The standard allows whole numbers and UUIDs. New ones are of the kind that the file has."""
     numbered = existing and all(re.fullmatch(r"-?\d+", uid) for uid in existing)
     unused = count(max(map(int, existing)) + 1 if numbered else 0)
@@ -46,7 +83,7 @@ def _uids(edits: SceneEdits, existing: list[str]) -> dict[Cuboid, str]:
             return str(UUID(name))
         return name if name.isascii() and name.isdecimal() else None
 
-    return edits.object_ids(adopt, lambda new: str(next(unused) if numbered else new))
+    return edits.object_ids(adopt, lambda new: str(next(unused) if numbered else new), one_class)
 
 
 def _new_content(scene: LabelledScene) -> Json:
@@ -63,7 +100,8 @@ def _new_content(scene: LabelledScene) -> Json:
             systems[_WORLD] = {"type": "scene_cs", "parent": "", "children": [_LIDAR]}
             systems[_LIDAR]["parent"] = _WORLD
         frames[str(frame.number)] = {"frame_properties": properties}
-    content = {"metadata": {"schema_version": "1.0.0", "name": scene.name}, "coordinate_systems": systems}
+    metadata = {"schema_version": "1.0.0", "name": scene.name, HEADING_AXIS: "x"}
+    content = {"metadata": metadata, "coordinate_systems": systems}
     content |= {"streams": {_LIDAR: {"type": "lidar"}}, "objects": {}, "frames": frames}
     return {"openlabel": content | {"frame_intervals": _intervals(frame.number for frame in scene.frames)}}
 
@@ -77,29 +115,53 @@ def _intervals(frames: Iterable[int]) -> list[Json]:
 
 
 class _FileEditor:
-    def __init__(self, file: OpenLabelFile, system: str | None, y_forward: bool) -> None:
+    def __init__(
+        self, file: OpenLabelFile, system: str | None, y_forward: bool, projections: Projections
+    ) -> None:
         self._file, self._system, self._root = file, system, file.content["openlabel"]
-        self._y_forward = y_forward
+        self._y_forward, self._projections = y_forward, projections
         self._relisted: set[str] = set()  # the objects that gained or lost a cuboid
 
-    def edit(self, edits: SceneEdits, uids: dict[Cuboid, str]) -> None:
-        added = [(frame.number, box) for frame, box in edits.added if frame.number in self._file.frames]
+    def edit(self, changes: _Changes) -> None:
+        edits, uids = changes.edits, changes.uids
+        added = [(frame, box) for frame in self._file.frames for box in changes.added.get(frame, ())]
         edited = {uids[box] for _, box in added}
         for _, element, new in self._edited(edits, uids):
             edited |= {element.uid, uids[new] if new else element.uid}
         for uid in edited & self._file.section("objects").keys():
             self._write_static_cuboids_in_frames(uid)
 
+        delivered = [(n, each) for n in self._file.frames for each in self._file.cuboids(n, self._system)]
+        drawn: list[tuple[int, Cuboid]] = []  # the boxes whose projections are out of date
         for frame, element, new in self._edited(edits, uids):
-            self._drop_copies(frame, element)
+            old = edits.before[frame, element.source_id]
+            if new is None or uids[new] != element.uid or old.shape != new.shape:
+                self._drop_copies(frame, element)
+                self._projections.erase(self._data_in(frame, element.uid))
+                drawn += [(frame, new)] if new else []
             if new is None or uids[new] != element.uid:
                 self._remove(frame, element)
             if new is not None:
-                self._describe(frame, element, uids[new], edits.before[frame, element.source_id], new)
+                self._describe(frame, element, uids[new], old, new)
         for frame, box in added:
             data: Json = {"name": "box3D", "val": [float("inf")] * 10}
             self._describe(frame, Element("", "", data, self._system, False), uids[box], None, box)
+            near = edits.nearest_imported(frame, box)
+            own = near.attributes if near else {}
+            streams = {name: own.get(name, usual) for name, usual in changes.streams.items()}
+            self._set_attributes(frame, Element(uids[box], "", data, None, False), streams)
+            self._make_key_frame(data)
+        for frame, box in [*drawn, *added] if self._projections else ():
+            self._projections.draw(self._data_in(frame, uids[box]), frame, box)
+            self._relisted.add(uids[box])
+        for data in (own.data for frame, own in delivered if (frame, own.source_id) in changes.key_frames):
+            self._make_key_frame(data)
         self._relist()
+
+    def _make_key_frame(self, data: Json) -> None:
+        if own_attributes(data).get(_INTERPOLATED):
+            for entry in data["attributes"].get("boolean") or ():
+                entry["val"] = entry["val"] and entry.get("name") != _INTERPOLATED
 
     def _edited(self, edits: SceneEdits, uids: dict[Cuboid, str]) -> list[tuple[int, Element, Cuboid | None]]:
         """Each cuboid of the file that has to change, with what it becomes."""
@@ -160,7 +222,9 @@ class _FileEditor:
             siblings.append(data)
             wanted = attributes_of(new) | wanted
             self._relisted.add(uid)
-        if old is None or (old.centre, old.angles, old.size) != (new.centre, new.angles, new.size):
+        if old is None and not self._y_forward:  # the usual case in a conversion, which must be quick
+            data["val"] = [*new.centre, *new.quaternion, *new.size]
+        elif old is None or old.shape != new.shape:
             pose = new.pose
             if element.system != self._system:
                 pose = self._file.placed_in(self._system, frame)[element.system].inverse() @ pose

@@ -1,7 +1,7 @@
-"""Supervisely point cloud episodes."""
+"""Supervisely projects of point clouds."""
 
 from ..registry import LabelFormat
-from .reading import Episodes
+from .reading import read_supervisely
 from .writing import write_supervisely
 
-FORMAT = LabelFormat("supervisely", Episodes, write_supervisely)
+FORMAT = LabelFormat("supervisely", read_supervisely, write_supervisely, holds_marks=True)

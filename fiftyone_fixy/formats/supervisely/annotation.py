@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.transform import Rotation
 
-from ..json_files import Json, finite, read_json, reading, text
-from ..recording import cuboid_columns, distinct, stored_attributes
+from ..axes import Axes, geometry_values
+from ..json_files import Json, read_json, reading, text
+from ..recording import distinct, stored_attributes
 
 CUBOID = "cuboid_3d"
-EULER_ORDER = "xyz"  # about the fixed axes, as the converters in Supervisely's SDK have it
-SUPERVISELY_FROM_BOX = Rotation.from_euler("z", np.pi / 2)  # a cuboid's length lies along its own y
+AXES = Axes("xyz", y_forward=True)  # about the fixed axes, as the converters in Supervisely's SDK have it
 
 
 def load_annotation(path: Path) -> Json:
@@ -29,6 +28,11 @@ def object_id(record: Json, of_figure: bool = False) -> str:
     """A download has keys, and the API's answer has only numbers."""
     key, number = ("objectKey", "objectId") if of_figure else ("key", "id")
     return str(record[key if key in record or number not in record else number])
+
+
+def owned_by(figure: Json, owner: Json) -> None:
+    figure.pop("objectId", None)
+    figure |= {"objectKey": owner["key"]} if "key" in owner else {"objectId": owner["id"]}
 
 
 def cuboid_figures(frame: Json) -> Iterator[tuple[str, Json]]:
@@ -50,23 +54,22 @@ def read_figures(annotation: Json, path: Path, human: bool) -> pd.DataFrame:
             with reading(f"{path}, frame {number}, figure {key}"):
                 if (track := object_id(figure, of_figure=True)) not in objects:
                     raise ValueError(f"its object {track} is not in 'objects'")
-                owner, parts = objects[track], figure["geometry"]
-                numbers = [
-                    parts[name][axis] for name in ("position", "rotation", "dimensions") for axis in "xyz"
-                ]
-                geometry.append(finite(numbers, 9))
+                owner = objects[track]
+                geometry.append(geometry_values(figure["geometry"], "dimensions"))
                 row = {"labeller": figure.get("labelerLogin") or owner.get("labelerLogin")} if human else {}
                 row |= tag_values(owner, figure, number, human)
                 label = text(owner["classTitle"], "its object's classTitle")
                 rows.append(row | {"frame": number, "label": label, "original_id": track, "source_id": key})
     if not rows:
         return pd.DataFrame({"frame": []})
-    centre, angles, size = np.hsplit(np.array(geometry), 3)
-    turn = Rotation.from_euler(EULER_ORDER, angles) * SUPERVISELY_FROM_BOX
-    return pd.DataFrame(rows, dtype=object).assign(**cuboid_columns(centre, size[:, [1, 0, 2]], turn))
+    return pd.DataFrame(rows, dtype=object).assign(**AXES.columns(np.array(geometry)))
 
 
 def tag_values(owner: Json, figure: Json, frame: int | None, human: bool) -> Json:
+    return stored_attributes(given_tags(owner, figure, frame), human, "supervisely")
+
+
+def given_tags(owner: Json, figure: Json, frame: int | None) -> Json:
     """A tag without a value is True. One with a range holds in those frames only."""
     attributes: Json = {}
     for given in (*(owner.get("tags") or ()), *(figure.get("tags") or ())):
@@ -74,4 +77,4 @@ def tag_values(owner: Json, figure: Json, frame: int | None, human: bool) -> Jso
         span = tag.get("frameRange")
         if frame is None or not span or span[0] <= frame <= span[1]:
             attributes[text(tag["name"], "a tag's name")] = True if tag.get("value") is None else tag["value"]
-    return stored_attributes(attributes, human, "supervisely")
+    return attributes

@@ -1,7 +1,5 @@
 """A Supervisely project's episodes as recordings."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -12,37 +10,48 @@ import pandas as pd
 from ...dataset.reading.timeline import natural_key
 from ...dataset.source_copy import SourceFiles
 from ...errors import FixyError
-from ...scene import CameraStream
 from ...sensors import CLOUD_SUFFIXES
 from ..arguments import LABEL_FIELD, Cameras, Fps, Help, Lidar, Results, Scenes, choose
-from ..cameras import Shot, camera_stream, image_size, pinhole, rigid
 from ..clock import check_fps, frame_times, parse_stamp
-from ..json_files import Json, finite, read_json, reading, text
+from ..frame_names import source_name, stamp_in
+from ..json_files import Json, read_json, reading, text
 from ..paths import PathLike, folder_at, inside, path_at
 from ..recording import MAX_FRAMES, BoxField, Recording
 from ..results import ResultSets
 from .annotation import load_annotation, read_figures
+from .clouds import CLOUDS, CloudProjects
+from .meta import KEY_IDS, META
+from .photos import Photo, cameras_of, photos_of
 
-META, KEY_IDS = "meta.json", "key_id_map.json"
 ANNOTATION, CLOUD_MAP = "annotation.json", "frame_pointcloud_map.json"
-CLOUDS, IMAGES = "pointcloud", "related_images"
 
-_STAMP = re.compile(r"\d{10}\.\d+|\d{13,19}")  # shorter numbers in a file's name merely count
+
+def read_supervisely(
+    source: Annotated[PathLike, Help("The project's folder, or one episode's.")],
+    *,
+    results: Results = (),
+    annotation: Annotated[PathLike | None, Help("A file to read in place of annotation.json.")] = None,
+    scenes: Scenes = None,
+    fps: Fps = None,
+    lidar: Lidar = True,
+    camera: Cameras = True,
+) -> "Episodes | CloudProjects":
+    """A Supervisely project of point cloud episodes or of single clouds, with its tags and cameras."""
+    if annotation is None and not _episodes_in(folder_at(source)) and CloudProjects.found_in(source):
+        return CloudProjects(source, results=results, scenes=scenes, fps=fps, lidar=lidar, camera=camera)
+    return Episodes(source, results, annotation, scenes, fps, lidar, camera)
 
 
 class Episodes:
-    """A Supervisely project of point cloud episodes, with its tags and cameras."""
-
     def __init__(
         self,
-        source: Annotated[PathLike, Help("The project's folder, or one episode's.")],
-        *,
+        source: PathLike,
         results: Results = (),
-        annotation: Annotated[PathLike | None, Help("A file to read in place of annotation.json.")] = None,
+        annotation: PathLike | None = None,
         scenes: Scenes = None,
         fps: Fps = None,
-        lidar: Lidar = True,
-        camera: Cameras = True,
+        lidar: bool = True,
+        camera: bool = True,
     ) -> None:
         check_fps(fps)
         root = folder_at(source)
@@ -91,8 +100,9 @@ class Episodes:
         files = _cloud_names(folder, annotation, path)
         numbers, count = sorted(files), len(files)
         clouds = [inside(folder / CLOUDS, file) if (file := files[n]) else None for n in numbers]
-        photos = [_photos(folder, cloud) if cloud else [] for cloud in clouds]
-        frames = pd.DataFrame({"frame": numbers, "source_file": [files[n] for n in numbers]})
+        photos = [photos_of(folder, cloud) if cloud else [] for cloud in clouds]
+        names = [source_name(file) if (file := files[n]) else None for n in numbers]
+        frames = pd.DataFrame({"frame": numbers, "source_file": names})
         frames["timestamp"] = frame_times(_stamps(clouds, photos), numbers, self._fps, name)
 
         def boxes(content: Json, file: Path, human: bool) -> BoxField:
@@ -116,7 +126,7 @@ class Episodes:
             frames,
             {LABEL_FIELD: labels, **self._results.of_scene(name, frames, results)},
             clouds=clouds if self._lidar else (),
-            cameras=_cameras(photos) if self._camera else (),
+            cameras=cameras_of(photos) if self._camera else (),
             source=SourceFiles("supervisely", {n: p for n, p in kept.items() if p.is_file()}, {"name": name}),
         )
 
@@ -152,35 +162,9 @@ def _cloud_names(folder: Path, annotation: Json, path: Path) -> dict[int, str | 
     return {number: named.get(number) for number in numbers}
 
 
-def _photos(episode: Path, cloud: Path) -> list[tuple[Path, Json]]:
-    """The images that go with a cloud, each with its `meta`."""
-    folder = f"{cloud.stem}_{cloud.suffix.lstrip('.')}"
-    found = []
-    for path in sorted((episode / IMAGES / folder).iterdir()) if (episode / IMAGES / folder).is_dir() else ():
-        if path.suffix == ".json" and not path.name.startswith(".") and not path.stem.endswith(".figures"):
-            with reading(path):
-                meta = dict(read_json(inside(episode / IMAGES, f"{folder}/{path.name}")).get("meta") or {})
-            found.append((inside(episode / IMAGES, f"{folder}/{path.stem}"), meta))
-    return found
-
-
-def _stamps(clouds: Sequence[Path | None], photos: list[list[tuple[Path, Json]]]) -> list[float | None]:
+def _stamps(clouds: Sequence[Path | None], photos: list[list[Photo]]) -> list[float | None]:
     """The format has no times, but clouds are usually named by theirs, and images may have one."""
-    named = [_STAMP.findall(cloud.stem) if cloud else [] for cloud in clouds]
-    if all(named):
-        return [float(found[-1]) for found in named]
+    named = [stamp_in(cloud.name) if cloud else None for cloud in clouds]
+    if None not in named:
+        return named
     return [parse_stamp(own[0][1].get("timestamp")) if own else None for own in photos]
-
-
-def _cameras(photos: list[list[tuple[Path, Json]]]) -> list[CameraStream]:
-    shots: dict[str, dict[int, Shot]] = defaultdict(dict)
-    for frame, own in enumerate(photos):
-        for position, (image, meta) in enumerate(own):
-            with reading(f"{image}.json"):
-                sensor = meta.get("sensorsData") or {}
-                if image.is_file() and sensor.get("intrinsicMatrix") and sensor.get("extrinsicMatrix"):
-                    placed = rigid(finite(sensor["extrinsicMatrix"], 12, 16).reshape(-1, 4))
-                    matrix = finite(sensor["intrinsicMatrix"], 9).reshape(3, 3)
-                    name = str(meta.get("deviceId") or f"camera_{position}")
-                    shots[name][frame] = pinhole(matrix, image_size(image), placed), image
-    return [camera_stream(name, shots[name], len(photos)) for name in sorted(shots)]

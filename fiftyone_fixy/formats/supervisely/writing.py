@@ -1,36 +1,37 @@
 """A Supervisely project: imported episodes with their figures edited, or new ones."""
 
-import json
 import shutil
-import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-from ...dataset.labels_out import Cuboid, LabelledFrame
-from ..edits import SceneEdits, attributes_of, changed_attributes, unless_close
+from ...dataset.cuboids import Cuboid
+from ...dataset.labels_out import LabelledFrame
+from ..edits import SceneEdits, attributes_of, changed_attributes
+from ..folder_writing import pcd_of
+from ..frame_names import timed_stems
 from ..json_files import Json, read_json
 from ..output import Output
-from ..recording import attribute_name
-from .annotation import (
-    CUBOID,
-    EULER_ORDER,
-    SUPERVISELY_FROM_BOX,
-    cuboid_figures,
-    object_id,
-    tag_values,
-)
-from .reading import ANNOTATION, CLOUD_MAP, KEY_IDS, META
-
-_NO_VALUE, _NUMBER, _TEXT, _CHOICE = "none", "any_number", "any_string", "oneof_string"
+from .annotation import AXES, CUBOID, cuboid_figures, object_id, owned_by, tag_values
+from .clouds import CLOUDS
+from .clouds_writing import write_cloud_projects
+from .meta import KEY_IDS, META, ProjectMeta
+from .reading import ANNOTATION, CLOUD_MAP
 
 
 def write_supervisely(scenes: Iterable[SceneEdits], output: Output) -> None:
+    for single_clouds, own in groupby(
+        scenes, lambda edits: bool(edits.source and "frames" in edits.source.notes)
+    ):
+        (write_cloud_projects if single_clouds else _write_episodes)(own, output)
+
+
+def _write_episodes(scenes: Iterator[SceneEdits], output: Output) -> None:
     key_ids: dict[str, Json] = defaultdict(dict)
-    meta, gone = _Meta(), set()
+    meta, gone = ProjectMeta("point_cloud_episodes"), set()
     for edits in scenes:
         listed = False  # as the API gives it
         if edits.source is None:
@@ -38,7 +39,10 @@ def write_supervisely(scenes: Iterable[SceneEdits], output: Output) -> None:
             index_of = {frame.number: index for index, frame in enumerate(frames)}
             annotation: Json = {"description": "", "key": edits.new_id().hex, "tags": [], "objects": []}
             annotation |= {"framesCount": len(frames), "frames": []}
-            output.write_json(f"{name}/{CLOUD_MAP}", dict(enumerate(map(_cloud_name, frames))), indent=4)
+            clouds = _cloud_names(frames)
+            output.write_json(f"{name}/{CLOUD_MAP}", dict(enumerate(clouds)), indent=4)
+            for frame, cloud in zip(frames, clouds, strict=True) if output.with_clouds else ():
+                output.path(f"{name}/{CLOUDS}/{cloud}").write_bytes(pcd_of(frame))
         else:
             name, files = edits.source.notes["name"], edits.source.files
             index_of = {frame.number: frame.number for frame in edits.scene.frames}
@@ -50,58 +54,22 @@ def write_supervisely(scenes: Iterable[SceneEdits], output: Output) -> None:
             if (cloud_map := f"{name}/{CLOUD_MAP}") in files:
                 shutil.copyfile(files[cloud_map], output.path(cloud_map))
         gone |= _Episode(annotation, meta).edit(edits, index_of)
-        output.write_json(f"{name}/{ANNOTATION}", [annotation] if listed else annotation, indent=4)
+        output.write_json(f"{name}/{ANNOTATION}", [annotation] if listed else annotation)
     output.write_json(META, meta.content, indent=4)
     if key_ids:
         kept = {kind: {key: n for key, n in ids.items() if key not in gone} for kind, ids in key_ids.items()}
         output.write_json(KEY_IDS, kept, indent=4)
 
 
-def _cloud_name(frame: LabelledFrame) -> str:
-    """The format has no times, so a name that we choose holds the frame's, in nanoseconds."""
-    if frame.file_name and PurePath(frame.file_name).suffix == ".pcd":
-        return frame.file_name
-    return f"{frame.number:06}_{max(round(frame.time_s * 1e6), 0) * 1000:019}.pcd"
-
-
-class _Meta:
-    """The project's classes and tags, which gains those that an edit needs."""
-
-    def __init__(self) -> None:
-        self.content: Json = {"classes": [], "tags": [], "projectType": "point_cloud_episodes"}
-
-    def merge(self, other: Json) -> None:
-        for key, name in (("classes", "title"), ("tags", "name")):
-            known = {entry[name] for entry in self.content[key]}
-            self.content[key] += [entry for entry in other.get(key) or () if entry[name] not in known]
-        self.content = other | self.content
-
-    def declare_class(self, title: str) -> None:
-        self.merge({"classes": [{"title": title, "shape": CUBOID, "color": _colour(title)}]})
-
-    def tag(self, name: str, value: Any) -> Json:
-        """For an attribute. A flag is a tag without a value."""
-        kind = _NO_VALUE if value is True else _NUMBER if isinstance(value, int | float) else _TEXT
-        text = json.dumps(value) if isinstance(value, list | bool) else str(value)
-        for known in self.content["tags"]:
-            if name in (known["name"], attribute_name(known["name"], "supervisely")):
-                if known["value_type"] == _CHOICE and text not in known["values"]:
-                    known["values"].append(text)
-                if known["value_type"] in (_TEXT, _CHOICE):
-                    return {"name": known["name"], "value": text}
-                if known["value_type"] != kind:
-                    return self.tag(f"{name}_{kind}", value)
-                return {"name": known["name"]} | ({"value": value} if kind == _NUMBER else {})
-        self.content["tags"].append({"name": name, "value_type": kind, "color": _colour(name)})
-        return self.tag(name, value)
-
-
-def _colour(name: str) -> str:
-    return f"#{zlib.crc32(name.encode()) % 2**24:06X}"
+def _cloud_names(frames: list[LabelledFrame]) -> list[str]:
+    """The format has no times, so the names hold them, unless they are those of the source's own files."""
+    own = [frame.source_file or "" for frame in frames]
+    usable = all(PurePath(name).name == name and name.endswith(".pcd") for name in own)
+    return own if usable and len(set(own)) == len(own) else [f"{stem}.pcd" for stem in timed_stems(frames)]
 
 
 class _Episode:
-    def __init__(self, annotation: Json, meta: _Meta) -> None:
+    def __init__(self, annotation: Json, meta: ProjectMeta) -> None:
         self._annotation, self._meta = annotation, meta
         self._objects = {object_id(record): record for record in annotation["objects"]}
         self._frames = {int(frame["index"]): frame for frame in annotation["frames"]}
@@ -145,22 +113,14 @@ class _Episode:
         self._figures[key].append((index, figure, new))
         moves = old is None or object_id(figure, of_figure=True) != key
         if moves:
-            figure.pop("objectId", None)
-            figure |= {"objectKey": key} if "key" in owner else {"objectId": owner["id"]}
+            owned_by(figure, owner)
         if owner["classTitle"] != new.label:
             owner["classTitle"] = new.label
             for record in (owner, figure):
                 record.pop("classId", None)
             self._meta.declare_class(new.label)
 
-        geometry = figure.setdefault("geometry", {})
-        if old is None or old.centre != new.centre:
-            geometry["position"] = _vector(geometry.get("position"), new.centre)
-        if old is None or old.angles != new.angles:
-            angles = (new.turn * SUPERVISELY_FROM_BOX.inv()).as_euler(EULER_ORDER)
-            geometry["rotation"] = _vector(geometry.get("rotation"), angles)
-        if old is None or old.size != new.size:
-            geometry["dimensions"] = _vector(geometry.get("dimensions"), [new.size[n] for n in (1, 0, 2)])
+        AXES.describe(figure.setdefault("geometry", {}), "dimensions", old, new)
 
         edited = changed_attributes(old, new)
         if labeller := edited.pop("labeller", None):
@@ -193,8 +153,3 @@ def _as_key(name: str) -> str | None:
         return UUID(name).hex
     except ValueError:
         return None
-
-
-def _vector(old: Json | None, values: Any) -> Json:
-    numbers = unless_close([old[axis] for axis in "xyz"], values) if old else map(float, values)
-    return (old or {}) | dict(zip("xyz", numbers, strict=True))
