@@ -155,7 +155,7 @@ def swap(old, new):
             ("tracklets", lambda root: tracklet_folder(root, "cvat"), "tracklet_labels.xml", *case)
             for case in [
                 (lambda text: text[:400], "cut short"),
-                (swap("<count>3", "<count>4"), "tracklet 1: <poses> has a count of 4"),
+                (swap("<objectType>car", "<objectType>"), "tracklet 1: 'objectType' is missing"),
                 (swap("<tx>11.0", "<tx>nan"), "tracklet 1, pose 2"),
                 (swap("<first_frame>0", "<first_frame>99999999999"), "first_frame"),
             ]

@@ -37,13 +37,10 @@ def load_tracklets(path: Path) -> Element:
 
 
 def items_of(parent: Element, name: str) -> list[Element]:
-    """Of the list `name`, checked against its count."""
+    """Of the list `name`. Its count goes unread: people who delete an item leave that as it was."""
     if (listed := parent.find(name)) is None:
         raise KeyError(name)
-    items, count = listed.findall("item"), listed.findtext("count")
-    if count is not None and int(count) != len(items):
-        raise ValueError(f"<{name}> has a count of {count}, but {len(items)} items")
-    return items
+    return listed.findall("item")
 
 
 def text_of(parent: Element, name: str) -> str:
