@@ -78,7 +78,9 @@ def chain_features(sign: int) -> list[Feature]:
             lambda c: c.min(c.boxes.range_m), name="nearest range", unit="m", distribution=Contrast()
         ),
         in_sequence(frames_seen, "frames_seen", "detected in", "frames", *_BY_FRAMES_SEEN),
-        in_sequence(steadiness, "steadiness", "steadiness of detection, 0 to 1", "", (0.2, -1), (1, 0.7)),
+        in_sequence(
+            steadiness, "steadiness", "share of its frames with a detection", "", (0.2, -1), (1, 0.7)
+        ),
         in_sequence(size_flicker, "size_flicker", "size flicker", "log ratio", (0.03, 0), (0.3, -1.5)),
         in_sequence(heading_flicker, "heading_flicker", "heading flicker", "rad"),
         in_sequence(travel_speed, "speed", "speed", "m/s"),

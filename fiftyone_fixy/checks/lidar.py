@@ -9,8 +9,6 @@ from typing_extensions import Self
 from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Groups, LogScore, PriorCurve, TrackFeature
 
-LIDAR = "lidar"  # the witness's name
-
 # Columns that a scene with clouds has. Rows are NaN for boxes in frames that were not read.
 RAYS = "lidar_rays"  # (n, 2) how many end in the box, and how many cross its core and go on
 RAYS_IN_GAP = "lidar_rays_in_gap"  # the same for the mean frame that a track skips after this label
@@ -18,6 +16,7 @@ FULLEST_IN_GAP = "lidar_fullest_in_gap"  # (n,) which of those frames has most, 
 POINTS = "lidar_points"  # (n, 2) how many a label has, and how many of those stand free of anything larger
 COUNTED = "lidar_count"  # (n,) all the points in a box; only under a guideline with min_points
 COUNTED_IN_GAP = "lidar_count_in_gap"  # the most in any frame that a track skips after this label
+SIGHTED = "sighted"  # (n,) the chance that a witness gives its own sighting on this box; 0 if it found none
 FIT = "lidar_fit"  # (n, 3, 7) the box that a label's points call for, its error, and its track's error
 
 ON_NOTHING = PriorCurve((0.02, 6), (0.1, 3.5), (0.3, 0), (0.6, -4))
@@ -34,11 +33,6 @@ _POOL_TRACKS = 10  # what all classes together are worth to each
 # For never being hit, and for being part of something larger: the share of stray labels that are so, and the
 # least share of real ones. A team's own share counts as far as it exceeds what strays could make up.
 _OF_STRAYS, _OF_REAL, _STRAYS_AT_MOST = np.array([0.4, 0.25]), np.array([0.01, 0.015]), 0.08
-
-
-def chance_column(witness: str) -> str:
-    """(n,) the confidence of that witness's own sighting on each stored box: 0 for none, NaN if unsought."""
-    return f"{witness}_chance"
 
 
 def measured(tracks: Groups, column: str) -> NDArrayFloat:

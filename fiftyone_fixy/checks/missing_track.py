@@ -18,7 +18,7 @@ from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions
 from .key_frames import in_picture, with_points
 from .label_tracks import SIZE, barely_labelled
-from .lidar import LIDAR, chance_column, lidar_feature
+from .lidar import SIGHTED, lidar_feature
 from .plausibility import sureness
 from .registry import register
 from .spread import Spread
@@ -147,9 +147,7 @@ class MissingTrack(Check):
             suspect=unlabelled_here,
             target=np.where(telling, target, np.nan),
             share_inside_another_label=inside,
-            lidar_likeness=chains.mean(
-                scene.columns.get(chance_column(LIDAR), np.full(len(scene), np.nan))[rows]
-            ),
+            lidar_likeness=chains.mean(scene.columns.get(SIGHTED, np.full(len(scene), np.nan))[rows]),
             sure_frames=over_time(chains, chains.sum(sure)),
             plain_frames=over_time(chains, chains.sum(np.tanh(chains.boxes["plausibility"] / 2).clip(0))),
         )

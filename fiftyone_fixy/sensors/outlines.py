@@ -4,13 +4,16 @@ import numpy as np
 
 from ..geometry import HEIGHT, LENGTH, YAW, Z, ground_position
 from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
-from .clusters import Columns, Runs, hugging
+from .clusters import BANDS_M, Columns, Runs, hugging
 from .sweep import Sweep
 
 SEARCH_M = 2.0  # how far outside its label an object is followed
 TOUCH_M = 0.1
 BELONGS = 0.25  # the share of a cluster that must lie in the label
-SLIPPED_M, SLIPPED_FIT_M, SLIPPED_SHARE = 1.3, 0.4, 0.4  # how near, how much too large, how much of a side
+# In widths of the label: how near, and how much too large. And how much of a side it must show.
+SLIPPED, SLIPPED_FIT, SLIPPED_SHARE, SLIPPED_WIDEST_M = 0.75, 0.23, 0.4, 1.8
+TALLER_M, MOSTLY_TALLER = 0.3, 0.5  # above a label's height, points are of a pole, a wall or a tree
+OVERHUNG = 0.15  # the share of its columns under branches or a roof, from which an object's top is unknown
 TURNS = np.radians(np.arange(-45, 45, 3.0))
 PROBES_M = np.array([0.15, 0.3, 0.5, 0.8, 1.2, 1.8])
 OVERHANG_M = 1.0  # what is this far above a label is taken for a branch or a roof
@@ -75,6 +78,7 @@ def measure_outlines(sweep: Sweep, columns: Columns, labels: NDArrayFloat, rays:
     high_m = columns.high_m[column]
     clear = solid & (high_m < runs.spread(np.maximum(part["floor"], 0) + boxes[:, HEIGHT]) + OVERHANG_M)
     part["top"] = runs.reduce(np.fmax, np.where(clear, high_m, np.nan))
+    part["top"][runs.reduce(np.add, 1 * (solid & ~clear)) > OVERHUNG * sure.count] = np.nan
     found[seen] = part
     return found
 
@@ -84,25 +88,39 @@ def _own_columns(
 ) -> tuple[NDArrayInt, NDArrayInt, NDArrayComplex, NDArrayBool, NDArrayBool]:
     """Pairs of a label and a column that may be its object's, and the column's place in the label's axes.
 
-    Also whether it surely is, and whether its cluster on the finest grid is wholly the object's.
+    Also whether it surely is, and whether it stands free of anything larger. A column belongs to one object:
+    those of neighbours, poles and walls are left out.
     """
     label, column, local, out_m = columns.around(labels, SEARCH_M)
-    nearest_m = np.full(len(columns.position), np.inf)
-    np.minimum.at(nearest_m, column, out_m)
-    inside, bare = out_m < TOUCH_M, nearest_m >= TOUCH_M
-    belongs: list[NDArrayBool] = []
-    for cluster in columns.cluster:
+    inside = out_m < TOUCH_M
+    bare = np.bincount(column, inside, len(columns.position)) == 0
+    band = np.searchsorted(BANDS_M, labels[:, HEIGHT] + TALLER_M).clip(max=len(BANDS_M) - 1) + 1
+    taller = columns.layers[column, band[label]] > 0
+
+    def by_cluster(cluster: NDArrayInt) -> tuple[NDArrayInt, NDArrayFloat, NDArrayFloat, NDArrayBool]:
+        """Numbers the (label, cluster) pairs. Also its columns in that label and in none, and if it ends."""
         _, pair = np.unique(label * len(cluster) + cluster[column], return_inverse=True)
         within, outside = np.bincount(pair, inside)[pair], np.bincount(cluster, bare)[cluster[column]]
-        ends_here = outside - np.bincount(pair, bare[column])[pair] <= 0.1 * within
-        mine = within >= BELONGS * (within + outside) + 1e-9
-        if not belongs:
-            alone = ends_here & (np.bincount(cluster)[cluster[column]] == within + outside)
-            mine |= alone & _left_behind(labels, label, pair, local, columns.points[column], inside, out_m)
-        belongs.append(mine & ends_here & (inside | bare[column]))
-    solid = belongs[0] | inside
-    kept = solid | belongs[1]
-    return label[kept], column[kept], local[kept], solid[kept], belongs[0][kept]
+        return pair, within, outside, outside - np.bincount(pair, bare[column])[pair] <= 0.1 * within
+
+    fine, coarse = columns.cluster
+    pair, within, outside, ends_here = by_cluster(fine)
+    _, widely_within, widely_outside, widely_ends = by_cluster(coarse)
+    # Where labels overlap, a column goes to the one that holds more of its cluster.
+    most = np.zeros(len(bare))
+    np.maximum.at(most, column, within * inside)
+    inside &= within >= most[column]
+    open_to_it = inside | (bare[column] & ~taller)
+    tall = np.bincount(pair, taller)[pair] > MOSTLY_TALLER * np.bincount(pair)[pair]
+
+    alone = ends_here & widely_ends & ~tall & (np.bincount(fine)[fine[column]] == within + outside)
+    mine = within > BELONGS * (within + outside)
+    mine |= alone & _left_behind(labels, label, pair, local, columns.points[column], inside, out_m)
+    free = mine & ends_here & open_to_it & ~tall
+    maybe = (widely_within > BELONGS * (widely_within + widely_outside)) & widely_ends & open_to_it
+    solid = free | inside
+    kept = solid | maybe
+    return label[kept], column[kept], local[kept], solid[kept], free[kept]
 
 
 def _left_behind(
@@ -116,7 +134,7 @@ def _left_behind(
 ) -> NDArrayBool:
     """Whether each column's cluster may be the side of an object that its label has slipped off.
 
-    It lies close by, outnumbers the points inside, and would fit in the label together with them.
+    It lies close by for the label's size, outnumbers the points inside, and would fit in the label with them.
     """
     outward, pairs = (
         np.array([-local.real, -local.imag, local.real, local.imag, -out_m]),
@@ -129,10 +147,12 @@ def _left_behind(
     owner = np.zeros(pairs, int)
     owner[pair] = label
     both, size = np.maximum(reach, held[:, owner]), labels[owner, LENGTH:HEIGHT].T
-    fits = (both[:2] + both[2:4] < size + SLIPPED_FIT_M).all(axis=0)
+    narrow_m = size.min(axis=0).clip(max=SLIPPED_WIDEST_M)
+    fits = (both[:2] + both[2:4] < size + SLIPPED_FIT * narrow_m).all(axis=0)
     fits &= ((reach[:2] + reach[2:4]) / size).max(axis=0) > SLIPPED_SHARE
-    more = np.bincount(pair, points, pairs) > np.bincount(label, points * inside, len(labels))[owner]
-    return (fits & more & (-reach[4] < SLIPPED_M))[pair]
+    held_points = np.bincount(label, points * inside, len(labels)).clip(2 * FEWEST_POINTS)
+    more = np.bincount(pair, points, pairs) > held_points[owner]
+    return (fits & more & (-reach[4] < SLIPPED * narrow_m))[pair]
 
 
 def _free(sweep: Sweep, reach: NDArrayFloat, centre: NDArrayComplex, heading: NDArrayComplex) -> NDArrayFloat:

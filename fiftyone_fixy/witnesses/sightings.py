@@ -7,10 +7,12 @@ that label already, and must not vouch for it twice.
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..checks import Norms
-from ..checks.lidar import chance_column
-from ..geometry import NDArrayInt, transform_boxes
+from ..checks.lidar import SIGHTED
+from ..geometry import LENGTH, WIDTH, nearby_pairs, transform_boxes
+from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 from ..loa import Groups
 from ..scene import NO_IDENTITY, NONE, Boxes, Source, TrackedScene
 from ..tracking.bundlers import overlapping_pairs
@@ -18,11 +20,13 @@ from ..tracking.ego import DRIFT_MPS
 from ..tracking.joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, settle_shared_frames
 from ..tracking.linking import link_boxes
 from ..tracking.motion import Ends
-from ..tracking.pairing import greedy_pairs
+from ..tracking.pairing import best_of_each, follow_to_root, greedy_pairs
 from .witness import Sightings
 
 _NOISE_M, _LABEL_NOISE_M = 0.3, 0.12  # a sighting is completed from one or two of its sides
 _SAME_OBJECT = 0.2  # affinity of two boxes
+_SAME_PLACE = 0.7  # times the mean side of its footprint
+_TWICE_IN_A_FRAME = 0.0
 
 
 def with_sightings(scene: TrackedScene, witness: str, found: Sightings, norms: Norms) -> TrackedScene:
@@ -41,7 +45,8 @@ def with_sightings(scene: TrackedScene, witness: str, found: Sightings, norms: N
     detected = np.where(found.looked[whole.frame], 0.0, np.nan)
     i, j, alike = overlapping_pairs(whole.shape, whole.frame, former, rows)
     np.fmax.at(detected, i, whole.rank[j] * (alike > _SAME_OBJECT))
-    scene.columns[chance_column(witness)] = detected[former]
+    scene.columns[SIGHTED] = np.fmax(detected[former], scene.columns.get(SIGHTED, np.nan))
+    found = found._replace(columns={**(found.columns or {}), SIGHTED: found.confidence})
 
     kept = np.flatnonzero(~on_label)
     owner = np.where(owner == NONE, NONE, np.searchsorted(former, owner))
@@ -51,7 +56,7 @@ def with_sightings(scene: TrackedScene, witness: str, found: Sightings, norms: N
 def _chains(scene: TrackedScene, found: Sightings, drift_mps: float) -> NDArrayInt:
     """A number for each sighting, which those of one object share."""
     order = np.argsort(found.frame, kind="stable")
-    if not scene.scene.sequential:
+    if not (scene.scene.sequential and len(order)):
         return order
     frame = found.frame[order]
     world = transform_boxes(found.shape[order], scene.world_from_frame[frame])
@@ -59,10 +64,36 @@ def _chains(scene: TrackedScene, found: Sightings, drift_mps: float) -> NDArrayI
     chain = link_boxes(
         ends, (np.cumsum(found.looked) - 1)[frame], scene.frame_time_s[found.looked], drift_mps
     )
-    return chain[np.argsort(order)]
+    return _rejoined(chain, ends.position, frame, world, found.confidence[order])[np.argsort(order)]
 
 
-def _owners(scene: TrackedScene, rows: NDArrayInt, drift_mps: float) -> tuple[NDArrayInt, np.ndarray]:
+def _rejoined(
+    chain: NDArrayInt, place: NDArrayComplex, frame: NDArrayInt, world: NDArrayFloat, confidence: NDArrayFloat
+) -> NDArrayInt:
+    """Something that stands is taken for one class or heading and then another, which breaks its chain."""
+    _, piece, count = np.unique(chain, return_inverse=True, return_counts=True)
+    merit = np.bincount(piece, confidence)
+    middle = (
+        np.bincount(piece, confidence * place.real) + 1j * np.bincount(piece, confidence * place.imag)
+    ) / merit
+    reach_m = (
+        _SAME_PLACE * np.bincount(piece, confidence * np.sqrt(world[:, LENGTH] * world[:, WIDTH])) / merit
+    )
+    standing = np.flatnonzero(np.bincount(piece, np.abs(place - middle[piece])) / count < reach_m)
+    anywhen = np.zeros(len(standing), int)
+    pairs = nearby_pairs(middle[standing], anywhen, middle[standing], anywhen, reach_m.max(initial=0))
+    weaker, stronger = standing[np.array(pairs)]
+    frames = csr_array((np.ones(len(piece)), (piece, frame)))
+    shared = (frames[weaker] * frames[stronger]).sum(axis=1)
+    same = (merit[stronger] > merit[weaker]) & (np.abs(middle[weaker] - middle[stronger]) < reach_m[stronger])
+    same &= shared <= _TWICE_IN_A_FRAME * count[weaker]
+    weaker, stronger, parent = weaker[same], stronger[same], np.arange(len(count))
+    best = best_of_each(weaker, merit[stronger])
+    parent[weaker[best]] = stronger[best]
+    return follow_to_root(parent)[piece]
+
+
+def _owners(scene: TrackedScene, rows: NDArrayInt, drift_mps: float) -> tuple[NDArrayInt, NDArrayBool]:
     """For the sightings in these rows: the label track of each or NONE, and whether it lies on a label."""
     labels, own = np.flatnonzero(scene.human), np.isin(np.arange(len(scene)), rows)
     i, j, alike = overlapping_pairs(scene.shape, scene.frame, labels, np.flatnonzero(own))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...checks import Norms
 from ...checks import lidar as columns
 from ...checks.label_gap import skipped_boxes
 from ...checks.label_tracks import label_tracks
@@ -40,7 +41,7 @@ class LidarHabits:
 
 @register_witness
 class Lidar(Witness):
-    name = columns.LIDAR
+    name = "lidar"
     learned: LidarHabits
 
     def attends(self, scene: TrackedScene) -> bool:
@@ -52,7 +53,7 @@ class Lidar(Witness):
             clouds = scene.remembered[measure_clouds] = list(self._measure(scene, searching=True))
             if not _mismatched(scene, _rays(scene, clouds)):
                 measured.append((scene, clouds))
-        margin_m = learn_margins([_views(scene, clouds) for scene, clouds in measured])
+        margin_m = learn_margins([_views(scene, clouds, self.norms) for scene, clouds in measured])
         return LidarHabits(margin_m, ClusterClassifier.learn(measured, self.norms))
 
     def observe(self, scene: TrackedScene) -> Statement:
@@ -76,7 +77,7 @@ class Lidar(Witness):
             # A detector's sightings there are counted already.
             counts[AuditCount.SET_ASIDE] = round(np.mean(set_aside) * searched * (not scene.predicted.any()))
 
-        views, fits = _views(scene, clouds), np.full((len(scene), 3, 7), np.nan)
+        views, fits = _views(scene, clouds, self.norms), np.full((len(scene), 3, 7), np.nan)
         if len(views.tracks):
             fits[views.tracks.boxes.rows] = np.stack(fit_boxes(views, self.learned.margin_m, self.norms), 1)
         points = np.full((len(scene), 2), np.nan)
@@ -142,11 +143,11 @@ def _frames_near(scene: TrackedScene, searched: list[int]) -> int:
     return int((first < stop).sum())
 
 
-def _views(scene: TrackedScene, clouds: Sequence[Measurements]) -> Views:
+def _views(scene: TrackedScene, clouds: Sequence[Measurements], norms: Norms) -> Views:
     outlines, origin = np.full(len(scene), np.nan, OUTLINE), np.zeros((len(scene.frame_time_s), 3))
     for cloud in clouds:
         outlines[cloud.labels], origin[cloud.frame] = cloud.outlines, cloud.origin
-    return Views.of(scene, outlines, origin)
+    return Views.of(scene, outlines, origin, norms)
 
 
 def _mismatched(scene: TrackedScene, rays: NDArrayFloat) -> bool:

@@ -25,6 +25,10 @@ BEAM_GAP = 0.012  # metres a metre: the top may lie this far above the highest b
 AMPLE_POINTS = 30.0
 SIZES_TRIED = np.exp(np.linspace(-1.2, 1.2, 121))  # times the label's
 LABEL_SPREAD = 0.04
+MERGED, MERGED_M = 1.3, 0.25  # points that outgrow both the label and its class so far are of two objects
+FEW_STRAYS = 1.5  # so many points may be anything's, which limits how sure a few can be of a shift
+STANDING_M = 0.2  # within this, a label stands on the ground, and points reach its top
+LEVEL_GROUND_M = 50.0  # further out, ground that was not seen may lie at any height
 
 
 class Views(NamedTuple):
@@ -36,12 +40,13 @@ class Views(NamedTuple):
     half: NDArrayFloat  # (m, 1, 3) the label's sides
 
     @classmethod
-    def of(cls, scene: TrackedScene, outlines: np.ndarray, origin: NDArrayFloat) -> "Views":
+    def of(cls, scene: TrackedScene, outlines: np.ndarray, origin: NDArrayFloat, norms: Norms) -> "Views":
         """From an outline for each box of the scene, and the sensor's (f, 3) places."""
         # Points that are all part of a wall or a hedge say nothing of a box.
-        known = np.flatnonzero(
-            ~np.isnan(outlines["turn"]) & (outlines["standing_free"] > 0.1 * outlines["points"])
-        )
+        known = ~np.isnan(outlines["turn"]) & (outlines["standing_free"] > 0.1 * outlines["points"])
+        largest = np.maximum(scene.shape[:, SIZE], np.exp(norms.classes.log_size[scene.class_index]))[:, :2]
+        seen = np.sort(outlines["solid"].sum(axis=1))
+        known = np.flatnonzero(known & (seen < MERGED * np.sort(largest) + MERGED_M).all(axis=1))
         tracks = Groups.of(scene, known, scene.track[known])
         rows = tracks.boxes.rows
         shape, outlines = scene.shape[rows], outlines[rows]
@@ -87,7 +92,13 @@ def fit_boxes(views: Views, margin_m: NDArrayFloat, norms: Norms) -> tuple[NDArr
     # A label outside its bounds is surely wrong, however wide they are.
     doubt = np.where(beyond > 0, np.minimum(room / 3, 0.1), room / 3)
     centre[:, 2] = size[:, 2] / 2 - inner[:, 0, 2]
-    doubt[:, 2] = 0
+    # What is off the ground and has points up to its top rides on something, or hangs.
+    rides = (outlines["floor"] > STANDING_M) & ~(inner[:, 1, 2] < views.half[:, 0, 2] - STANDING_M)
+    rides |= (outlines["floor"] > STANDING_M) & np.isnan(outlines["top"])
+    doubt[:, 2] = rides * outlines["floor"]
+    unsure = np.sqrt(FEW_STRAYS / outlines["points"])[:, None]
+    doubt = np.hypot(doubt, unsure * centre)
+    size_sigma = np.hypot(size_sigma, unsure * (size - 2 * views.half[:, 0]))
 
     shift = (centre[:, 0] + 1j * centre[:, 1]) * np.exp(1j * (label[:, YAW] + outlines["axes"]))
     moved = label[:, :3] + np.column_stack([shift.real, shift.imag, centre[:, 2]])
@@ -117,7 +128,11 @@ def _bounds(views: Views, margin_m: NDArrayFloat) -> tuple[NDArrayFloat, NDArray
     sigma_m = SIDE_SIGMA_M * np.sqrt(1 + sparse)[:, None] * np.sqrt(half[:, 0, :1].clip(1, 4) / 2)
     # Points that run on into something else say little of where this object ends.
     sigma_m *= np.interp(outlines["standing_free"] / outlines["points"], (0.2, 0.7), (3, 1))[:, None]
-    sigma_m[:, 2] = SIDE_SIGMA_M[2] + 0.45 * np.exp(-outlines["ground_seen"] / 0.2)
+    # Limbs, bags and handlebars stick out of a small object, and each labeller draws it differently.
+    sigma_m[:, :2] = np.maximum(sigma_m[:, :2], np.interp(half[:, 0, :1], (0.6, 1.2), (0.13, 0)))
+    sigma_m[:, 2] = SIDE_SIGMA_M[2] + 0.45 * np.exp(-outlines["ground_seen"] / 0.2) * (
+        range_m / LEVEL_GROUND_M
+    ).clip(1)
     return inner, outer, sigma_m
 
 
