@@ -28,7 +28,8 @@ _SURE_WITHIN_M = 60.0  # further out, a label that is a little high or low lets 
 _AMPLE_RAYS = 40  # a frame with more is no surer
 _FEWEST_POINTS = 3  # over a whole track; fewer are strays
 _EXPOSED_POINTS = 20  # that a track would get if it were seen as well as the usual one
-_FREE_SHARE = 0.1  # of a track's points; with less it is part of a wall or a hedge
+# Of a track's points; with less it is part of a wall or a hedge. If they never look like an object, and else:
+_FREE_SHARES = 0.6, 0.1
 _POOL_TRACKS = 10  # what all classes together are worth to each
 # For never being hit, and for being part of something larger: the share of stray labels that are so, and the
 # least share of real ones. A team's own share counts as far as it exceeds what strays could make up.
@@ -46,12 +47,16 @@ def solidity(tracks: Groups, rays: NDArrayFloat | None = None) -> NDArrayFloat:
     rays = measured(tracks, RAYS) if rays is None else rays
     stopped, through = np.nan_to_num(rays).T
     weight = _AMPLE_RAYS / np.maximum(stopped + through, _AMPLE_RAYS)
-    weight *= (_SURE_WITHIN_M / np.fmax(tracks.boxes.range_m, _SURE_WITHIN_M)) ** 2
+    weight *= _nearness(tracks)
     stopping, arriving = (
         tracks.sum(weight * n) * _followed(tracks, rays) for n in (stopped, stopped + through)
     )
     share = (stopping + _NEUTRAL * _FEWEST_RAYS) / (arriving + _FEWEST_RAYS)
     return np.where(arriving >= _FEWEST_RAYS, share, np.nan)
+
+
+def _nearness(tracks: Groups) -> NDArrayFloat:
+    return (_SURE_WITHIN_M / np.fmax(tracks.boxes.range_m, _SURE_WITHIN_M)) ** 2
 
 
 def _followed(tracks: Groups, rays: NDArrayFloat) -> NDArrayFloat:
@@ -90,12 +95,21 @@ class Returns:
     def signs(self, tracks: Groups) -> NDArrayBool:
         """(2, tracks, 2) whether each could show, and does show: no points, and none that stand free."""
         hits, (points, free) = measured(tracks, RAYS)[:, 0], measured(tracks, POINTS).T
-        due = self.points_per_steradian * tracks.sum(np.where(np.isnan(hits), 0, _solid_angle(tracks)))
+        exposure = np.where(np.isnan(hits), 0, _solid_angle(tracks) * _nearness(tracks) ** 2)
+        due = self.points_per_steradian * tracks.sum(exposure)
+        sighted = tracks.boxes.scene.columns.get(SIGHTED)
+        unlike = (
+            np.zeros(len(tracks), bool) if sighted is None else tracks.max(sighted[tracks.boxes.rows]) == 0
+        )
         hits, points, free = (tracks.sum(np.nan_to_num(count)) for count in (hits, points, free))
         could = np.column_stack([due >= _EXPOSED_POINTS, points >= _EXPOSED_POINTS])
         could &= _followed(tracks, measured(tracks, RAYS))[:, None] > 0.5
         return np.array(
-            [could, could & np.column_stack([hits < _FEWEST_POINTS, free < _FREE_SHARE * points])]
+            [
+                could,
+                could
+                & np.column_stack([hits < _FEWEST_POINTS, free < np.where(unlike, *_FREE_SHARES) * points]),
+            ]
         )
 
     def log_odds(self, tracks: Groups) -> NDArrayFloat:

@@ -40,6 +40,13 @@ def bare_chains(scene: TrackedScene) -> Groups:
     return chains.knowing(anchor=anchor[kept][np.searchsorted(rows, chains.first(chains.boxes.rows))])
 
 
+def searched_so_far(scene: TrackedScene) -> NDArrayInt:
+    """(f,) how many frames a witness has searched, up to each."""
+    return np.cumsum(
+        scene.scene.frames.known[:, [not source.stored for source in scene.scene.sources]].any(axis=1)
+    )
+
+
 def _best_views(chains: Groups) -> NDArrayFloat:
     chance = _chance(chains.boxes.scene, chains.boxes.rows)
     chance = chance[np.lexsort((-chance, chains.group))]
@@ -121,8 +128,7 @@ class Objectness(Signal):
         labels = np.flatnonzero(scene.human & scene.usable & (scene.columns.get(SIGHTED, 0) > 0))
         key = np.append(bare.group, len(bare) + scene.track[labels])
         chains = Groups.of(scene, np.append(bare.boxes.rows, labels), key)
-        found_by = [not source.stored for source in scene.scene.sources]
-        searched = np.cumsum(scene.scene.frames.known[:, found_by].any(axis=1))[chains.boxes.frame]
+        searched = searched_so_far(scene)[chains.boxes.frame]
         chance, place = _best_views(chains), chains.sum(chains.boxes.world_position) / chains.count
         unlabelled = np.append(bare["anchor"] == NONE, np.zeros(len(chains) - len(bare), bool))
         likely = unlabelled & (chance > _LIKELY) & (chains.count > 1)

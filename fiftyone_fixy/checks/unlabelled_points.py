@@ -7,7 +7,7 @@ So shape alone can only lower a score from `_ALONE`, and it takes motion or a ca
 import numpy as np
 from scipy.special import expit, logit
 
-from ..geometry import SIZE, NDArrayFloat, NDArrayInt, ground_position
+from ..geometry import SIZE, WIDTH, YAW, NDArrayFloat, NDArrayInt, ground_position
 from ..loa import Groups, LogScore, Observations, PriorCurve, Rule
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
@@ -21,7 +21,7 @@ from .ignored import additions
 from .key_frames import in_picture
 from .lidar import POINTS, measured
 from .registry import register
-from .sighted_objects import Objectness, bare_chains
+from .sighted_objects import Objectness, bare_chains, searched_so_far
 from .surroundings import share_inside_labels
 
 _ALONE = float(logit(0.79))
@@ -38,6 +38,9 @@ _FEATURES = (
         "",
         LogScore(lambda chains: _BY_OBJECTNESS.curve.at(logit(chains["objectness"]))),
     ),
+    # Teams label much that they infer, but an auditor confirms only what the points show.
+    fact("sightings", "found in", "clouds", PriorCurve((1, -1.5), (2, -0.7), (4, 0))),
+    fact("points", "most points on it", "", PriorCurve((5, -2), (20, -0.6), (60, 0))),
     fact("inside", "share inside another label", "", PriorCurve((0.05, 0), (0.3, -3), (0.6, -11))),
     # A detector that knows the class misses few objects that are plain to see.
     fact(
@@ -49,9 +52,9 @@ _FEATURES = (
 def _travelled_m(chains: Groups) -> NDArrayFloat:
     """Along its heading, beyond what a change of view and estimated poses account for."""
     boxes, scene = chains.boxes, chains.boxes.scene
-    step = np.diff(boxes.world_position, prepend=0) * np.exp(-1j * scene.world[boxes.rows, -1])
-    step[chains.starts] = 0
-    # One leap is a link to another object, and no travel.
+    step = np.diff(boxes.world_position, prepend=0) * np.exp(-1j * scene.world[boxes.rows, YAW])
+    # A step after an absence, or one leap, may be a link to another object.
+    step[np.diff(searched_so_far(scene)[boxes.frame], prepend=0) != 1] = step[chains.starts] = 0
     ahead_m = np.abs(chains.sum(step.real)) - chains.max(np.abs(step))
     drift_m = DRIFT_MPS * chains.duration_s * (not scene.scene.grounded)
     return (ahead_m - drift_m - _WOBBLE_M).clip(0)
@@ -87,6 +90,8 @@ class UnlabelledPoints(Check):
             # A chain that spends most of its time in ignored regions is the rim of something ignored.
             suspect=ignored[chains.first(scene.chain[rows])] <= chains.count,
             objectness=expit(chains.first(chains.boxes[Objectness.name])),
+            sightings=over_time(chains, chains.count),
+            points=chains.max(measured(chains, POINTS)[:, 0]),
             inside=chains.mean(share_inside_labels(chains, every)),
             undetected=chains.mean(1.0 * missed) if scene.predicted.any() else np.full(len(chains), np.nan),
         )
@@ -152,4 +157,6 @@ def _at_the_same_place(scene: TrackedScene, rows: NDArrayInt) -> NDArrayInt:
     if not scene.scene.sequential or np.median(np.abs(place - middle)) > _WOBBLE_M:
         return rows
     others = bare_chains(scene).boxes
-    return others.rows[np.abs(others.world_position - middle) < scene.shape[rows[0], 4] / 2 + _SAME_PLACE_M]
+    return others.rows[
+        np.abs(others.world_position - middle) < scene.shape[rows[0], WIDTH] / 2 + _SAME_PLACE_M
+    ]

@@ -17,7 +17,7 @@ from ..loa import Groups
 from ..scene import NO_IDENTITY, NONE, Boxes, Source, TrackedScene
 from ..tracking.bundlers import overlapping_pairs
 from ..tracking.ego import DRIFT_MPS
-from ..tracking.joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, settle_shared_frames
+from ..tracking.joining import adopt_beyond_ends, adopt_in_gaps, adopt_predictions, match_misplaced
 from ..tracking.linking import link_boxes
 from ..tracking.motion import Ends
 from ..tracking.pairing import best_of_each, follow_to_root, greedy_pairs
@@ -26,7 +26,6 @@ from .witness import Sightings
 _NOISE_M, _LABEL_NOISE_M = 0.3, 0.12  # a sighting is completed from one or two of its sides
 _SAME_OBJECT = 0.2  # affinity of two boxes
 _SAME_PLACE = 0.7  # times the mean side of its footprint
-_TWICE_IN_A_FRAME = 0.0
 
 
 def with_sightings(scene: TrackedScene, witness: str, found: Sightings, norms: Norms) -> TrackedScene:
@@ -86,7 +85,7 @@ def _rejoined(
     frames = csr_array((np.ones(len(piece)), (piece, frame)))
     shared = (frames[weaker] * frames[stronger]).sum(axis=1)
     same = (merit[stronger] > merit[weaker]) & (np.abs(middle[weaker] - middle[stronger]) < reach_m[stronger])
-    same &= shared <= _TWICE_IN_A_FRAME * count[weaker]
+    same &= shared == 0
     weaker, stronger, parent = weaker[same], stronger[same], np.arange(len(count))
     best = best_of_each(weaker, merit[stronger])
     parent[weaker[best]] = stronger[best]
@@ -108,7 +107,7 @@ def _owners(scene: TrackedScene, rows: NDArrayInt, drift_mps: float) -> tuple[ND
         ends = Ends.of_boxes(world, scene.time_s, scene.class_index, np.where(own, _NOISE_M, _LABEL_NOISE_M))
         free = np.flatnonzero(own & (owner == NONE))
         adopt_beyond_ends(owner, free, labels, track, ends, frame, times, drift_mps)
-    beside = settle_shared_frames(owner, partner, labels, track, world, frame)
+    beside = match_misplaced(owner, partner, labels, track, world, frame)
     return owner[rows], ((partner != NONE) | (beside != NONE))[rows]
 
 
