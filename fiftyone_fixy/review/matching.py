@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from ..checks.broken_rule import rule_of
-from ..dataset.review.labels import SeenBox
+from ..dataset.review.extent import concerns_many, samples_of
+from ..dataset.review.labels import SeenBox, unchanged_pairs
 from ..dataset.review.surroundings import is_3d
 from ..dataset.review.verdicts import Verdict
-from ..scene import Finding
+from ..scene import BoxRef, Finding
 
 MIN_REACH_M = 0.4  # a detector's jitter, yet less than the gap between two pedestrians
 MAX_REACH_M = 1.2
@@ -52,6 +53,22 @@ def match_finding(judged: Finding, seen: Iterable[SeenBox], candidates: Iterable
         if not any(_overlap(finding, other) for other in matched):
             matched.append(finding)
     return matched
+
+
+def is_as_seen(
+    verdict: Verdict, finding: Finding, then: list[SeenBox], now: Iterable[SeenBox], named: list[BoxRef]
+) -> bool:
+    """Whether a later finding's labels, those `named` and any it lacks, are as the auditor saw them."""
+    frames = samples_of(finding) | {box.sample_id for box in named}
+    then = [seen for seen in then if seen.sample_id in frames]
+    pairs = unchanged_pairs(then, now)
+    if concerns_many(verdict.finding):  # work on some of its objects says nothing new of a drive
+        return 2 * len(pairs) >= len(then)
+    if verdict.whole_tracks:
+        return len(pairs) == len(then) and {seen.box for seen in pairs.values()}.issuperset(named)
+    # What lay outside the finding is not known, so it may grow only a little.
+    unseen = samples_of(finding) - samples_of(verdict.finding) if named else set()
+    return len(pairs) == len(then) and 2 * len(unseen) <= len(samples_of(finding))
 
 
 def _path(finding: Finding) -> dict[str, list[tuple[float, ...]]]:

@@ -1,23 +1,25 @@
 """Reviewing a run's findings from Python. The panel calls the same methods."""
 
 import getpass
+import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from functools import partial
-from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import fiftyone as fo
 
-from ..dataset.review import findings as stored
+from ..dataset.review.adjusting import GivenBox
 from ..dataset.review.counts import count_by_attributes
-from ..dataset.review.labels import boxes_concerned, look_at, places_of
+from ..dataset.review.extent import samples_of
+from ..dataset.review.findings import Selection, findings_keyed_in
+from ..dataset.review.fixing import Rulings
 from ..dataset.review.ledger import AppliedFix, Ledger
-from ..dataset.review.tags import check_tag, samples_of
+from ..dataset.review.tags import check_tag, restore_tags
 from ..dataset.review.verdicts import Verdict, new_id
 from ..dataset.review.views import samples_view
 from ..dataset.runs import find_run, load_run
@@ -25,13 +27,24 @@ from ..errors import FixyError
 from ..scene import Finding
 from ..scene.findings import check_order
 from . import handoff
+from .adjusting import own_steps, set_boxes
 from .breakdown import break_down
-from .deciding import record_verdict, withdraw_verdict
-from .fixes import FixReport, apply_fixes, revert_fixes, was_relabelled
-from .learning import Reranker
+from .deciding import record_verdict, withdraw_verdict, without
+from .fixes import FixReport, apply_fixes, revert_fixes, rulings_by_scene, was_relabelled
 from .picture import Picture
+from .queue import queue_page
 from .run import ReviewedRun
-from .verdicts import CONFIRMED, DISMISSED, DISPUTED, RELABEL_TAG, SKIPPED, STATUSES, UNREVIEWED, Entry
+from .verdicts import (
+    CONFIRMED,
+    DISMISSED,
+    DISPUTED,
+    DRAWN_KINDS,
+    RELABEL_TAG,
+    SKIPPED,
+    STATUSES,
+    UNREVIEWED,
+    Entry,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,7 +82,7 @@ class Review:
     ) -> None:
         check_tag(tag)
         self.dataset, self.key, self.auditor, self.tag = dataset, key, auditor or _login(), tag
-        self._ledger, self._given = Ledger(dataset), list[Verdict]()
+        self._ledger, self._given = Ledger(dataset), list[str]()
         self._run: ReviewedRun | None = None
         if self._has_finished_run() or not self._fixes([]):  # fixes can be reverted without their run
             self.current_run()
@@ -103,34 +116,9 @@ class Review:
         check_order(order)
         if offset < 0 or (limit is not None and limit < 0):
             raise FixyError(f"limit and offset cannot be negative, as {min(offset, limit or 0)} is")
-        selection = stored.Selection(_names(kinds), _names(labels), _names(scenes), min_score)
-        entries = self.judged()
-        judged = {entry.finding.id: entry for entry in entries if entry.still_found}
-        reranker = Reranker(_examples(entries) if learn and wanted == {UNREVIEWED} else ())
-
-        def is_wanted(finding: Finding) -> bool:
-            return (judged[finding.id].verdict if finding.id in judged else UNREVIEWED) in wanted
-
-        ordered: Iterable[Finding]
-        if UNREVIEWED in wanted:
-            stream = stored.stream_findings(self.dataset, self.key, selection, order)
-            ordered = reranker.order(
-                ((ceiling, filter(is_wanted, group)) for ceiling, group in stream), order
-            )
-        else:
-            chosen = (
-                e.finding for e in judged.values() if e.verdict in wanted and selection.holds(e.finding)
-            )
-            ordered = sorted(chosen, key=lambda finding: (-getattr(finding, order), finding.id))
-        page = list(islice(ordered, offset, None if limit is None else offset + limit))
-        whole = {
-            f.id: f for f in stored.findings_keyed_in(self.dataset, self.key, (f.sample_id for f in page))
-        }
-        return [
-            replace(judged.get(f.id) or Entry(whole[f.id]), learned_score=reranker.score(f))
-            for f in page
-            if f.id in whole
-        ]
+        selection = Selection(_names(kinds), _names(labels), _names(scenes), min_score)
+        rows = slice(offset, None if limit is None else offset + limit)
+        return queue_page(self.current_run(), selection, wanted, rows, order, learn)
 
     def judged(self, verdicts: Names = None) -> list[Entry]:
         """The findings that have verdicts, including those that the latest run no longer reports."""
@@ -139,15 +127,11 @@ class Review:
 
     def entry(self, finding: Finding | Entry) -> Entry:
         """The finding with its verdicts as they are now."""
-        finding = _finding(finding)
-        judged = (
-            e for e in self.judged() if (e.finding.id, e.finding.location) == (finding.id, finding.location)
-        )
-        return next(judged, None) or Entry(self.finding(finding.id, finding.sample_id))
+        return self._entry(self.current_run(), _finding(finding))
 
     def finding(self, finding_id: str, sample_id: str) -> Finding:
         """The finding with this id and key frame."""
-        for finding in stored.findings_keyed_in(self.dataset, self.key, [sample_id]):
+        for finding in findings_keyed_in(self.dataset, self.key, [sample_id]):
             if finding.id == finding_id:
                 return finding
         raise FixyError(f"The run {self.key!r} has no such finding. It may have been run again since")
@@ -194,42 +178,57 @@ class Review:
             raise FixyError(
                 f"A corrected class is a name that goes with a confirmation, not {label!r} with {status!r}"
             )
-        run, entry = self.current_run(), self.entry(finding)
+        entry = self._entry(run := self.current_run(), _finding(finding))
         if known is None:
-            own = {verdict.id for verdict in self._given}
-            read = {verdict.id for verdict in (finding if isinstance(finding, Entry) else entry).verdicts}
-            known = [verdict.id for verdict in entry.verdicts if verdict.id in own | read]
-        if status == SKIPPED:
-            known = [v.id for v in entry.verdicts if v.id in known and v.status == SKIPPED]
-        boxes, places = boxes_concerned(entry.finding), places_of(entry.finding)
-        verdict = Verdict(
-            id=id or new_id(),
-            key=self.key,
-            status=status,
-            auditor=self.auditor,
-            time=datetime.now(timezone.utc),
-            tag=self.tag,
-            replaces=tuple(known),
-            subject=run.subject,
-            finding=entry.finding,
-            seen=look_at(self.dataset, boxes, run.layout.id_attr, run.audited_field, places),
-            note=note.strip(),
-            label=label and label.strip(),
-        )
-        record_verdict(self.dataset, entry, verdict)
-        self._given.append(verdict)
+            read = (finding if isinstance(finding, Entry) else entry).verdicts
+            known = [*self._given, *(verdict.id for verdict in read)]
+        seen = [v for v in entry.verdicts if v.id in known or (v.adjusts and v.auditor == self.auditor)]
+        replaced = [v.id for v in seen if status != SKIPPED or v.status == SKIPPED]
+        said: dict[str, Any] = {"note": note.strip(), "label": label and label.strip()}
+        if status == CONFIRMED:
+            said["adjustment"] = entry.with_verdicts(seen).adjustment
+        verdict, _ = record_verdict(run, entry, self._verdict(run, entry, replaced, status, id, **said))
+        self._given.append(verdict.id)
         return verdict
 
+    def adjust(
+        self,
+        finding: Finding | Entry,
+        sample_id: str,
+        location: Sequence[float | None] | None = None,
+        dimensions: Sequence[float | None] | None = None,
+        yaw: float | None = None,
+    ) -> Entry:
+        """Takes the right box, or part of it, in one frame, and fits the whole object's fix again.
+
+        The box is in the dataset's coordinates. Each call adds to the earlier ones, and decides nothing.
+        """
+        entry, box = self.entry(finding), GivenBox.checked(sample_id, location, dimensions, yaw)
+        return self._set_boxes(entry, (*entry.adjustments, box))
+
+    def undo_adjustment(self, finding: Finding | Entry, *, everything: bool = False) -> Entry:
+        """Takes back the last box that was given for this finding, or all of them."""
+        if not (entry := self.entry(finding)).adjustments:
+            raise FixyError("This finding has no adjustment to undo")
+        return self._set_boxes(entry, () if everything else entry.adjustments[:-1])
+
     def undo(self, verdict: Verdict | str | None = None) -> None:
-        """Withdraws a verdict, by default the last given here, and the tags that only it accounts for."""
+        """Takes back a verdict and its tags, or a step of adjusting. By default, the last given here."""
         if verdict is None and not self._given:
             raise FixyError("No verdict was given here. To undo an earlier one, pass it from review.judged()")
-        chosen = verdict or self._given[-1]
-        name = chosen if isinstance(chosen, str) else chosen.id
+        name = verdict.id if isinstance(verdict, Verdict) else verdict or self._given[-1]
         for entry, found in ((e, v) for e in self.judged() for v in e.verdicts if v.id == name):
-            withdraw_verdict(self.dataset, entry, found)
+            steps = len(entry.adjustments) - len(without(entry, [found]).adjustments)
+            if found is own_steps(entry, self.auditor) and steps > 1:
+                self.undo_adjustment(entry)
+                return
+            withdraw_verdict(self.current_run(), entry, found)
             break
-        self._given = [other for other in self._given if other.id != name]
+        self._given = [other for other in self._given if other != name]
+
+    def restore_tags(self, sample_ids: Iterable[str]) -> int:
+        """Puts back the confirmations' tags that an edit to these samples overwrote. Returns how many."""
+        return restore_tags(self.dataset, sample_ids)
 
     def to_hand_off(self) -> list[Entry]:
         """The confirmed findings by scene and time, less those relabelled by hand and found no more."""
@@ -276,7 +275,7 @@ class Review:
         with self._ledger.editing():
             self._ledger.take_back_unfinished()
             entries = [e for e in self.judged(CONFIRMED) if chosen is None or e.finding.id in chosen]
-            return apply_fixes(self.dataset, run, entries)
+            return apply_fixes(run, entries)
 
     def revert_proposals(self, findings: Iterable[Finding | Entry] | None = None) -> FixReport:
         """Puts the labels back, also once the run is deleted. A box edited since is left as it is."""
@@ -287,7 +286,21 @@ class Review:
                 chosen = {_finding(finding).id for finding in findings}
                 verdicts = {v.id for entry in entries if entry.finding.id in chosen for v in entry.verdicts}
                 fixes = [f for f in fixes if f.verdict in verdicts or (f.finding and f.finding.id in chosen)]
-            return revert_fixes(self._ledger, fixes, entries)
+            report = revert_fixes(self._ledger, fixes, entries)
+        # An audit of the mended labels has dropped their findings, which are true again.
+        dropped = {e.finding.id for e in entries if e.fixed and not e.still_found}
+        if any(f.id in dropped and f.kind not in DRAWN_KINDS for f in report.done):
+            try:
+                self.current_run().audit_changes(
+                    "The fixes are reverted, but their findings need a new audit"
+                )
+            except FixyError as error:
+                logging.getLogger(__name__).warning(error)
+        return report
+
+    def rulings(self) -> dict[str, Rulings]:
+        """By scene, the fixes that auditors asked for and the findings to leave alone."""
+        return rulings_by_scene(self.current_run(), self.judged())
 
     def applied_count(self) -> int:
         """How many fixes `revert_proposals` would take back."""
@@ -308,6 +321,34 @@ class Review:
 
         picture = self.picture(finding)
         return plot_picture(picture, picture.factors(self.current_run().model), frame)
+
+    def _entry(self, run: ReviewedRun, finding: Finding) -> Entry:
+        if judged := run.verdicts.entries(finding):
+            return max(judged, key=lambda entry: entry.still_found)  # a lapsed verdict is on the old finding
+        if finding.kind in DRAWN_KINDS:
+            return Entry(finding, still_found=False)
+        return Entry(self.finding(finding.id, finding.sample_id))
+
+    def _verdict(
+        self,
+        run: ReviewedRun,
+        entry: Entry,
+        replaces: list[str],
+        status: str,
+        id: str | None = None,
+        **said: Any,
+    ) -> Verdict:
+        who = self.auditor, datetime.now(timezone.utc), self.tag
+        return Verdict(
+            id or new_id(), self.key, status, *who, tuple(replaces), run.subject, entry.as_found, (), **said
+        )
+
+    def _set_boxes(self, entry: Entry, boxes: Sequence[GivenBox]) -> Entry:
+        run, earlier = self.current_run(), own_steps(entry, self.auditor)
+        after = set_boxes(run, entry, boxes, self.auditor, partial(self._verdict, run))
+        self._given = [name for name in self._given if not earlier or name != earlier.id]
+        self._given += [own.id] if (own := own_steps(after, self.auditor)) else []
+        return after
 
     def _has_finished_run(self) -> bool:
         return (record := find_run(self.dataset, self.key)) is not None and record.complete
@@ -332,10 +373,6 @@ def load_review(
 def check_note(note: str) -> None:
     if not isinstance(note, str) or len(note) > MAX_NOTE_CHARACTERS:
         raise FixyError(f"A note is text of up to {MAX_NOTE_CHARACTERS:,} characters")
-
-
-def _examples(entries: Iterable[Entry]) -> list[tuple[Finding, bool]]:
-    return [(e.finding, e.verdict == CONFIRMED) for e in entries if e.verdict in (CONFIRMED, DISMISSED)]
 
 
 def _finding(item: Finding | Entry) -> Finding:

@@ -1,16 +1,21 @@
 """A finished run as reviewing sees it, with what is worth keeping until it is run again."""
 
+from dataclasses import replace
+from datetime import datetime, timezone
 from functools import cached_property
 from hashlib import blake2b
 
 import fiftyone as fo
 
-from ..dataset.reading import Layout
+from ..dataset.connection import collection_of
+from ..dataset.judged import subject_of
+from ..dataset.reading import Layout, ScenePlan, StoredScene, read_scene
 from ..dataset.review.ledger import Ledger
 from ..dataset.review.surroundings import Surroundings
 from ..dataset.runs import RunRecord, load_model_json
 from ..engine import Model
 from ..errors import FixyError
+from ..run.runs import load_results
 from .verdicts import VerdictBook
 
 
@@ -20,21 +25,34 @@ class ReviewedRun:
             raise FixyError(
                 f"The run {record.key!r} has not finished. Wait for it or, if it was stopped, run it again"
             )
-        self._dataset, self.record, self.ledger = dataset, record, ledger
+        self.dataset, self.record, self.ledger = dataset, record, ledger
         self.layout = layout = Layout.from_dict(record.layout)
         self.audits_labels = record.task == "labels"
-        predicted = sorted(layout.pred_fields or record.label_fields)
-        audited = [layout.label_field or ""] if self.audits_labels else predicted
-        self.audited_field = audited[0]
-        self.subject = f"{record.task}: {', '.join(audited)}"
+        predicted = layout.pred_fields or record.label_fields
+        self.audited_field = (layout.label_field or "") if self.audits_labels else min(predicted)
+        self.subject = subject_of(record)
         self.stamp = blake2b(record.to_json().encode(), digest_size=8).hexdigest()
-        self.verdicts = VerdictBook(dataset, record.key, self.subject, ledger)
+        finished_at = record.finished_at and datetime.fromisoformat(record.finished_at)
+        self.audited_at = (finished_at or datetime.now()).astimezone(timezone.utc)
+        labels = layout if self.audits_labels else None
+        self.verdicts = VerdictBook(dataset, record.key, self.subject, ledger, self.audited_at, labels)
         self.surroundings = Surroundings(dataset, record.key, layout)
+
+    def read_boxes(self, plan: ScenePlan) -> StoredScene:
+        """The scene as it is now, without its cameras."""
+        return read_scene(collection_of(plan), replace(plan, contents=replace(plan.contents, cameras={})))
+
+    def audit_changes(self, otherwise: str) -> None:
+        """Scores again the scenes whose labels or verdicts call for it. `otherwise` opens the error."""
+        try:
+            load_results(self.dataset, self.record.key).rerun(changed_only=True, progress=False)
+        except FixyError as error:
+            raise FixyError(f"{otherwise}. {error}") from error
 
     @cached_property
     def model(self) -> Model | None:
         try:
-            text = load_model_json(self._dataset, self.record.key)
+            text = load_model_json(self.dataset, self.record.key)
             return Model.from_json(text) if text else None
         except FixyError:  # it supplies only the curves, and the rest of the evidence is still worth seeing
             return None

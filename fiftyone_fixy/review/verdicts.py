@@ -2,33 +2,59 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 import fiftyone as fo
 
+from ..dataset.reading import Layout
+from ..dataset.review.adjusting import Adjustment, GivenBox
 from ..dataset.review.findings import findings_during, findings_keyed_in
-from ..dataset.review.labels import look_at
-from ..dataset.review.ledger import Ledger
-from ..dataset.review.verdicts import Verdict, read_verdicts
+from ..dataset.review.labels import boxes_concerned, look_at
+from ..dataset.review.ledger import AppliedFix, Ledger
+from ..dataset.review.verdicts import (
+    CONFIRMED,
+    DISMISSED,
+    DISPUTED,
+    SKIPPED,
+    STATUSES,
+    UNREVIEWED,
+    Verdict,
+    read_verdicts,
+    standing_on,
+)
 from ..scene import Finding
-from .matching import is_unchanged, match_finding
+from .matching import is_as_seen, is_unchanged, match_finding
+
+__all__ = ["CONFIRMED", "DISMISSED", "DISPUTED", "SKIPPED", "STATUSES", "UNREVIEWED", "Entry", "Verdict"]
 
 RELABEL_TAG = "relabel"
-
-STATUSES = ("unreviewed", "confirmed", "dismissed", "skipped", "disputed")
-UNREVIEWED, CONFIRMED, DISMISSED, SKIPPED, DISPUTED = STATUSES
+DRAWN_KINDS = ("labelled_object", "unlabelled_object")  # a spot check's, which no run reports
 
 
 @dataclass(frozen=True)
 class Entry:
     """A finding, with all that auditors have said about it."""
 
-    finding: Finding
+    finding: Finding  # with the fix as it has been adjusted
     verdicts: tuple[Verdict, ...] = field(default=(), repr=False)  # oldest first, replaced ones included
     learned_score: float | None = None  # the score as re-ranking sees it
     still_found: bool = True  # False if the latest run no longer reports it
     applied: bool = False  # its fix was applied, and has not been reverted
     fixed: bool = False  # and is still in the labels
+    unadjusted: Finding | None = field(default=None, repr=False, compare=False)
+
+    def with_verdicts(self, verdicts: Iterable[Verdict]) -> "Entry":
+        entry = replace(self, finding=self.as_found, verdicts=tuple(verdicts), unadjusted=None)
+        if (adjustment := entry.adjustment) is None:
+            return entry
+        adjusted = replace(entry.finding, proposals=adjustment.proposals, basis=adjustment.basis)
+        return replace(entry, finding=adjusted, unadjusted=entry.finding)
+
+    @property
+    def as_found(self) -> Finding:
+        """The finding with the run's own fix."""
+        return self.unadjusted or self.finding
 
     @property
     def standing(self) -> list[Verdict]:
@@ -49,29 +75,49 @@ class Entry:
         return next((verdict.label for verdict in reversed(self.confirmations) if verdict.label), None)
 
     @property
+    def adjustment(self) -> Adjustment | None:
+        """A confirmation covers no adjustment that its auditor did not see."""
+        verdicts = reversed(self.confirmations or self.standing)
+        return next((verdict.adjustment for verdict in verdicts if verdict.adjustment), None)
+
+    @property
+    def adjustments(self) -> tuple[GivenBox, ...]:
+        """The boxes that were given to `Review.adjust`, oldest first."""
+        return adjustment.boxes if (adjustment := self.adjustment) else ()
+
+    @property
     def verdict(self) -> str:
-        """One of STATUSES."""
-        said = {verdict.status for verdict in self.standing}
-        if {CONFIRMED, DISMISSED} <= said:
+        """One of STATUSES. Auditors who ask for different classes or boxes are in dispute too."""
+        said, confirmations = {verdict.status for verdict in self.standing}, self.confirmations
+        classes = {verdict.label for verdict in confirmations if verdict.label}
+        boxes = {verdict.adjustment.boxes for verdict in confirmations if verdict.adjustment}
+        if {CONFIRMED, DISMISSED} <= said or len(classes) > 1 or len(boxes) > 1:
             return DISPUTED
         return next((status for status in (CONFIRMED, DISMISSED, SKIPPED) if status in said), UNREVIEWED)
 
 
+@dataclass
 class VerdictBook:
     """Reads verdicts for one state of a run. Each is matched once, since neither it nor the run changes."""
 
-    def __init__(self, dataset: fo.Dataset, key: str, subject: str, ledger: Ledger) -> None:
-        self._dataset, self._key, self._subject, self._ledger = dataset, key, subject, ledger
+    dataset: fo.Dataset
+    key: str
+    subject: str
+    ledger: Ledger
+    audited_at: datetime
+    labels: Layout | None  # where the run audits labels
+
+    def __post_init__(self) -> None:
         self._verdicts: dict[str, Verdict] = {}
         self._matches: dict[str, list[Finding]] = {}
 
-    def entries(self) -> list[Entry]:
-        """Every finding that has a verdict now, whoever gave it."""
-        self._verdicts = by_id = read_verdicts(self._dataset, self._verdicts)
-        replaced = {earlier for verdict in by_id.values() for earlier in verdict.replaces}
-        standing = [v for v in by_id.values() if v.id not in replaced and self._concerns(v)]
-        self._match([verdict for verdict in standing if verdict.id not in self._matches])
-        fixes = {fix.verdict: fix for fix in self._ledger.fixes() if fix.whole}
+    def entries(self, finding: Finding | None = None) -> list[Entry]:
+        """Every finding that has a verdict now, whoever gave it. Or only this one."""
+        self._verdicts = by_id = read_verdicts(self.dataset, self._verdicts)
+        standing, applied = standing_on(self.dataset, self.subject, by_id), self.ledger.fixes()
+        if unmatched := [verdict for verdict in standing if verdict.id not in self._matches]:
+            self._match(unmatched, applied)
+        fixes = {fix.verdict: fix for fix in applied if fix.whole}
         findings = {}
         names: dict[Hashable, set[str]] = defaultdict(set)
         for verdict in standing:
@@ -79,70 +125,65 @@ class VerdictBook:
             if (fix := fixes.get(verdict.id)) and fix.in_effect:
                 # What an audit finds in the mended labels is new, and nobody has judged it.
                 matches = [f for f in matches if f.basis == (fix.finding and fix.finding.basis)]
-            for finding in matches or [verdict.finding]:
-                identity = finding.id, finding.location, bool(matches)
-                findings[identity] = finding
-                names[identity] |= {verdict.id, *verdict.replaces}
+            for found in matches or [verdict.finding]:
+                if finding is None or (found.id, found.location) == (finding.id, finding.location):
+                    identity = found.id, found.location, bool(matches)
+                    findings[identity] = found
+                    names[identity] |= {verdict.id, *verdict.replaces}
         entries = [
             Entry(
-                finding,
-                oldest_first(by_id[n] for n in names[identity] if n in by_id),
+                found,
                 still_found=identity[-1],
                 applied=any(name in fixes for name in names[identity]),
                 fixed=any(fixes[name].in_effect for name in names[identity] if name in fixes),
-            )
-            for identity, finding in findings.items()
+            ).with_verdicts(oldest_first(by_id[n] for n in names[identity] if n in by_id))
+            for identity, found in findings.items()
         ]
         return sorted(entries, key=lambda entry: entry.verdicts[-1].time)
 
-    def _concerns(self, verdict: Verdict) -> bool:
-        """Whether it was given on what this run audits, which may have been renamed since."""
-        if verdict.subject == self._subject:
-            return True
-        (task, fields), (own_task, own_fields) = _parts(verdict.subject), _parts(self._subject)
-        if task != own_task or all(map(self._dataset.has_field, fields)):
-            return False
-        return task == "labels" or any(box.field in own_fields for box in verdict.finding.boxes)
+    def remember(self, verdict: Verdict, entry: Entry) -> None:
+        """Saves reading and matching one that was just given."""
+        self._verdicts[verdict.id] = verdict
+        self._matches[verdict.id] = [entry.as_found] if entry.still_found else []
 
-    def _match(self, verdicts: Sequence[Verdict]) -> None:
+    def _match(self, verdicts: Sequence[Verdict], fixes: Sequence[AppliedFix]) -> None:
         keyed: dict[str, list[Finding]] = defaultdict(list)
-        for finding in findings_keyed_in(self._dataset, self._key, (v.finding.sample_id for v in verdicts)):
+        for finding in findings_keyed_in(self.dataset, self.key, (v.finding.sample_id for v in verdicts)):
             keyed[finding.sample_id].append(finding)
         changed = defaultdict(list)
         for verdict in verdicts:
-            if same := [f for f in keyed[verdict.finding.sample_id] if is_unchanged(verdict, f)]:
-                self._matches[verdict.id] = same
-            else:
-                changed[verdict.finding.scene].append(verdict)
+            judged = verdict.finding
+            self._matches[verdict.id] = [f for f in keyed[judged.sample_id] if is_unchanged(verdict, f)]
+            if not self._matches[verdict.id] and judged.kind not in DRAWN_KINDS:
+                changed[judged.scene].append(verdict)
         for scene, in_scene in changed.items():
             times = [time for verdict in in_scene for time in verdict.finding.span_s]
             kinds = {verdict.finding.kind for verdict in in_scene}
-            during = findings_during(self._dataset, self._key, scene, kinds, (min(times), max(times)))
+            during = findings_during(self.dataset, self.key, scene, kinds, (min(times), max(times)))
             for verdict in in_scene:
                 self._matches[verdict.id] = match_finding(
                     verdict.finding, verdict.seen, during + keyed[verdict.finding.sample_id]
                 )
-            self._lapse([v for v in in_scene if v.status == DISMISSED and self._is_on_a_label(v.finding)])
-
-    def _is_on_a_label(self, finding: Finding) -> bool:
-        return any(self._subject == f"labels: {box.field}" for box in finding.boxes[:1])
-
-    def _lapse(self, dismissals: Sequence[Verdict]) -> None:
-        """A label that was fine when it was dismissed may have been redrawn or renamed badly since."""
-        key_boxes = [box for v in dismissals for finding in self._matches[v.id] for box in finding.boxes[:1]]
-        now = {seen.box: seen.shape for seen in look_at(self._dataset, key_boxes, None)}
-        for verdict in dismissals:
-            redrawn = {seen.box for seen in verdict.seen if now.get(seen.box, seen.shape) != seen.shape}
+        mended = set[str]().union(*(fix.label_ids for fix in fixes))
+        for verdict in (verdict for verdict in verdicts if verdict.status == DISMISSED):
             self._matches[verdict.id] = [
-                finding
-                for finding in self._matches[verdict.id]
-                if redrawn.isdisjoint(finding.boxes[:1]) and finding.label == verdict.finding.label
+                f for f in self._matches[verdict.id] if self._covers(verdict, f, mended)
             ]
 
-
-def _parts(subject: str) -> tuple[str, list[str]]:
-    task, _, fields = subject.partition(": ")
-    return task, fields.split(", ")
+    def _covers(self, dismissal: Verdict, finding: Finding, mended: set[str]) -> bool:
+        """Labels that were fine then may have been spoilt since. What fixes did to them is no damage."""
+        if self.labels is None or (field := self.labels.label_field) is None:
+            return True
+        judged = dismissal.finding
+        same_basis = finding.basis is not None and finding.basis == judged.basis
+        if is_unchanged(dismissal, finding) and (same_basis or dismissal.time > self.audited_at):
+            return True
+        then = [
+            seen for seen in dismissal.seen if seen.box.field == field and seen.box.label_id not in mended
+        ]
+        named = [box for box in boxes_concerned(finding) if box.field == field and box.label_id not in mended]
+        now = look_at(self.dataset, named, self.labels.id_attr, field, then)
+        return is_as_seen(dismissal, finding, then, now, named)
 
 
 def oldest_first(verdicts: Iterable[Verdict]) -> tuple[Verdict, ...]:

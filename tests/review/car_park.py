@@ -2,8 +2,10 @@
 
 import numpy as np
 import pandas as pd
+from fiftyone import ViewField as F
 
 from fiftyone_fixy.formats import import_table
+from fiftyone_fixy.scene import BoxRef
 
 FRAMES = 16
 TWIN, TWIN_COPY, MISSED, SHIFTED, SPLIT, SPLIT_END = 1, 50, 3, 5, 7, 60
@@ -48,6 +50,12 @@ def boxes(dataset, field="ground_truth"):
         for sample in dataset._sample_collection.find({}, [field])
         for box in sample[field]["detections"]
     }
+
+
+def track(dataset, index):
+    view = dataset.filter_labels("ground_truth", F("index") == index)
+    ids = zip(*view.values(["id", "ground_truth.detections.id"]), strict=True)
+    return [BoxRef(sample_id, "ground_truth", labels[0]) for sample_id, labels in ids]
 
 
 def edit(dataset, box, **values):

@@ -11,8 +11,7 @@ import car_park
 import fiftyone as fo
 import numpy as np
 import pytest
-from car_park import FRAMES, SHIFTED, TWIN, TWIN_COPY, boxes, confirm_all, edit
-from fiftyone import ViewField as F
+from car_park import FRAMES, SHIFTED, TWIN, TWIN_COPY, boxes, confirm_all, edit, track
 from reviewed import audit, first
 from scipy.spatial.transform import Rotation
 
@@ -22,20 +21,13 @@ from fiftyone_fixy.dataset.fix_basis import with_basis
 from fiftyone_fixy.dataset.reading import read_scene
 from fiftyone_fixy.dataset.reading.shapes import Axes, read_cuboids
 from fiftyone_fixy.dataset.records import to_record
-from fiftyone_fixy.dataset.review import rewriting
+from fiftyone_fixy.dataset.review import fixing, rewriting
 from fiftyone_fixy.dataset.review.edits import BoxEdit, apply_edit
 from fiftyone_fixy.dataset.review.fields import human_work
 from fiftyone_fixy.formats import import_supervisely
-from fiftyone_fixy.review import fixes, load_review
-from fiftyone_fixy.scene import BoxRef
+from fiftyone_fixy.review import load_review
 
 KINDS = {"duplicate_label", "missing_track", "bad_box", "id_switch"}
-
-
-def track(dataset, index):
-    view = dataset.filter_labels("ground_truth", F("index") == index)
-    ids = zip(*view.values(["id", "ground_truth.detections.id"]), strict=True)
-    return [BoxRef(sample_id, "ground_truth", labels[0]) for sample_id, labels in ids]
 
 
 def applied(dataset):
@@ -107,7 +99,7 @@ def test_a_fix_waits_for_a_new_audit_once_anything_it_rests_on_changes(lot, kind
     change(lot, finding)  # before the verdict, which therefore cannot tell
     before = boxes(lot)
     review.confirm(finding)
-    assert review.apply_proposals().left == [(finding, fixes.EDITED)]
+    assert review.apply_proposals().left == [(finding, fixing.EDITED)]
     assert boxes(lot) == before
 
 
@@ -149,7 +141,7 @@ def test_a_corrected_class_goes_on_the_whole_object_and_is_reverted(lot):
     review.confirm(first(review, "missing_track"), label="van", note="Sliding door")
     review.confirm(first(review, "bad_box"), label="bus")
     review.confirm(twin := first(review, "duplicate_label"), label="bus")
-    assert review.apply_proposals().left == [(twin.finding, fixes.NO_PLACE_FOR_CLASS)]
+    assert review.apply_proposals().left == [(twin.finding, fixing.NO_PLACE_FOR_CLASS)]
     classes = lot.count_values("ground_truth.detections.label")
     assert (classes["van"], classes["bus"], review.judged()[0].note) == (FRAMES, FRAMES, "Sliding door")
     review.revert_proposals()
@@ -186,7 +178,7 @@ def stop_at_update(monkeypatch, number, stop):
     monkeypatch.setattr(rewriting, "_update", counted)
 
 
-@pytest.mark.parametrize("update", [5, FRAMES + 5])
+@pytest.mark.parametrize("update", [0, 5])
 @pytest.mark.parametrize("stopped", ["apply_proposals", "revert_proposals"])
 def test_the_next_call_finishes_one_that_was_stopped(lot, monkeypatch, stopped, update):
     review, before = applied(lot)
@@ -224,7 +216,7 @@ def test_an_edit_during_the_writing_takes_the_fix_back_whole(lot, monkeypatch):
     review.confirm(twin := first(review, "duplicate_label"))
     last = [box for box in twin.finding.boxes if box.sample_id == lot.last().id]
     stop_at_update(monkeypatch, 5, lambda: edit(lot, last[0], label="trailer"))
-    assert review.apply_proposals().left == [(twin.finding, fixes.EDITED)]
+    assert review.apply_proposals().left == [(twin.finding, fixing.EDITED)]
     assert len(track(lot, TWIN)) == len(track(lot, TWIN_COPY)) == FRAMES
 
 
@@ -348,7 +340,7 @@ def test_what_release_0_1_0_stored_applies_only_where_its_proposals_show_what_it
     review.confirm(review.judged("dismissed")[0])
     report = review.apply_proposals()
     assert [finding.kind for finding in report.done] == ["id_switch"]
-    assert [(finding.kind, why) for finding, why in report.left] == [("duplicate_label", fixes.NO_BASIS)]
+    assert [(finding.kind, why) for finding, why in report.left] == [("duplicate_label", fixing.NO_BASIS)]
 
     # As 0.1.0 wrote an applied fix: a record for each box, with no field and no state.
     for sample in dataset._sample_collection.find({"fixy_applied": {"$ne": None}}):
@@ -370,7 +362,7 @@ def test_the_work_of_applying_grows_in_step_with_the_fixes(dataset_name, tmp_pat
         rewriting, "_update", lambda *given, f=rewriting._update: updates.append(1) or f(*given)
     )
     assert len(review.apply_proposals().done) == len(missed) >= 4
-    assert len(updates) == 2 * FRAMES  # each sample is written once, and then marked as done
+    assert len(updates) == FRAMES  # each sample's labels are written once
     assert set(dataset.count_values("ground_truth.detections.index").values()) == {FRAMES}
 
 

@@ -8,6 +8,7 @@ from car_park import boxes, edit
 from reviewed import audit
 
 from fiftyone_fixy import FixyError, delete_results
+from fiftyone_fixy.dataset.review.extent import samples_of
 from fiftyone_fixy.dataset.review.verdicts import read_verdicts
 from fiftyone_fixy.review import load_review
 from fiftyone_fixy.scene import BoxRef
@@ -66,7 +67,7 @@ class Project:
         self.deleted |= {
             name for name in {*self.by_people, *(name for name, _ in self.edits)} if name in stored
         }
-        self.verdicts = {name: host for name, host in self.verdicts.items() if host != sample.id}
+        self.verdicts = {name: own - {sample.id} for name, own in self.verdicts.items() if own != {sample.id}}
         self.dataset.delete_samples(sample)
 
     def rename(self):
@@ -95,7 +96,7 @@ class Project:
                     review.decide(entry, status)
                 continue
             verdict = review.decide(entry, status)
-            self.verdicts[verdict.id] = entry.finding.sample_id
+            self.verdicts[verdict.id] = samples_of(entry.finding) & set(self.dataset.values("id"))
             assert review.entry(entry).verdict == (
                 status if status != "skipped" or entry.verdict == "unreviewed" else entry.verdict
             )

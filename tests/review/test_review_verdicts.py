@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import fiftyone as fo
 import pytest
+from pymongo.collection import Collection
 from reviewed import audit, first, tagged, users_data
 
 from fiftyone_fixy import FixyError, delete_results
-from fiftyone_fixy.dataset.review import rewriting
-from fiftyone_fixy.dataset.review.tags import samples_of
+from fiftyone_fixy.dataset.review.extent import samples_of
 from fiftyone_fixy.review import create_workspace, load_review, tag_for_relabeling
 
 
@@ -102,31 +102,47 @@ def test_a_skip_never_overrides_another_auditors_decision(drives, review):
     assert review.entry(entry).verdict == "confirmed"
 
 
+def before_tagging(monkeypatch, act):
+    """Calls `act` once, between the reading of the tags and their writing."""
+    write, pending = Collection.bulk_write, [act]
+
+    def interrupted(collection, updates, **options):
+        if pending and "fixy_tagged" in repr(updates):
+            pending.pop()()
+        return write(collection, updates, **options)
+
+    monkeypatch.setattr(Collection, "bulk_write", interrupted)
+
+
 def test_an_edit_between_reading_and_tagging_is_kept(drives, review, monkeypatch):
-    finding, update = first(review, "wrong_class").finding, rewriting._update
-    edits = [
-        {
-            "$push": {
-                "ground_truth.detections": {"$each": [fo.Detection(label="new").to_dict()], "$position": 0}
-            }
-        }
-    ]
+    finding = first(review, "wrong_class").finding
 
-    def interrupted(read, *arguments):
-        if str(read["_id"]) == finding.sample_id and edits:
-            drives._sample_collection.update_one({"_id": read["_id"]}, edits.pop())
-        return update(read, *arguments)
+    def edit():
+        sample = drives[finding.sample_id]
+        boxes = sample.ground_truth.detections
+        next(box for box in boxes if box.id == finding.boxes[0].label_id).tags.append("mine")
+        sample.ground_truth.detections = [fo.Detection(label="new"), *boxes]
+        sample.save()
 
-    monkeypatch.setattr(rewriting, "_update", interrupted)
+    before_tagging(monkeypatch, edit)
     review.confirm(finding)
     assert drives.count_values("ground_truth.detections.label")["new"] == 1
+    assert tagged(drives) == targets([finding])
+    assert tagged(drives, "mine") == (set(), {finding.boxes[0].label_id})
+
+
+def test_a_tag_that_an_edit_overwrote_is_put_back(drives, review):
+    finding = first(review, "wrong_class").finding
+    review.confirm(finding)
+    drives.select_labels(ids=[finding.boxes[0].label_id]).untag_labels("relabel")
+    assert [review.restore_tags([finding.sample_id]) for _ in range(2)] == [1, 0]
     assert tagged(drives) == targets([finding])
 
 
 def test_a_verdict_sent_again_after_a_failure_is_stored_once_and_tags(drives, review, monkeypatch):
     entry = review.queue(1)[0]
-    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
-        broken.setattr(rewriting, "_update", lambda *_: 1 / 0)
+    before_tagging(monkeypatch, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
         review.decide(entry, "confirmed", id="same")
     review.decide(entry, "confirmed", id="same", known=[])
     assert [verdict.id for verdict in review.entry(entry).verdicts] == ["same"]

@@ -1,18 +1,14 @@
 """Edits to one raw list of boxes, and their undoing. An edit writes only what it means to change."""
 
 import math
-from collections.abc import Collection, Iterable
-from itertools import count
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from bson import ObjectId
 from scipy.spatial.transform import Rotation
 
-from ...geometry import NDArrayFloat
-from ...scene import Proposal
 from ..names import RunFields
-from ..reading import StoredScene
 from ..reading.values import Document, new_detection
 
 MACHINE_MARK = {"drawn_by": "fixy"}
@@ -26,43 +22,9 @@ class BoxEdit(NamedTuple):
 
     action: str
     label_id: str | None
-    names: Document  # the class and track ids that the box should have
+    names: Document  # the class and track ids, where the box is to have others
     was: Document  # its upright shape before and after, in the field's own axes
     wanted: Document
-
-
-class EditMaker:
-    """Turns one scene's proposals into edits."""
-
-    def __init__(self, stored: StoredScene, undos: Iterable[Document]) -> None:
-        """New tracks avoid the ids in use, and those that reverting the `undos` would bring back."""
-        self._stored, replaced = stored, [undo.get("before", {}) for undo in undos]
-        self._numbers = {}
-        for name, (_, values) in stored.ids.items():
-            used = [*values, *(box.get(name) for box in replaced)]
-            if numbers := [n for n in used if isinstance(n, int | float) and math.isfinite(n)]:
-                self._numbers[name] = count(int(max(numbers)) + 1)
-
-    def new_identity(self) -> Document:
-        """Ids for a new track, of the kinds that the labels use."""
-        identity: Document = {}
-        for name, (_, values) in self._stored.ids.items():
-            if name in self._numbers:
-                identity[name] = next(self._numbers[name])
-            elif isinstance(values[0], dict):
-                identity[name] = values[0] | {"_id": ObjectId()}
-            else:
-                identity[name] = ObjectId() if isinstance(values[0], ObjectId) else str(ObjectId())
-        return identity
-
-    def edit(self, proposal: Proposal, was: NDArrayFloat, identity: Document) -> BoxEdit:
-        """`was` is the target's (7,) shape. The box takes `identity` unless the proposal names a track."""
-        old, wanted = self._stored.axes.attributes(was), self._stored.box_attributes(proposal)
-        names = {name: wanted.pop(name) for name in wanted.keys() - old.keys()}
-        label_id = proposal.target.label_id if proposal.target else None
-        return BoxEdit(
-            proposal.action, label_id, names if proposal.identity_from else names | identity, old, wanted
-        )
 
 
 def apply_edit(boxes: list[Document], edit: BoxEdit) -> Document:

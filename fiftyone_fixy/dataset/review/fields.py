@@ -15,6 +15,7 @@ from ..runs import refresh
 # By the ending of its name, the attribute that finds a field's records, and what they are.
 _PARTS = {
     "verdicts": ("id", "Auditors' verdicts on the findings that were plainest here"),
+    "spares": ("id", "This frame's part of each verdict on it, in case the key frame is deleted"),
     "tagged": ("verdict", "The tags that verdicts added here, so that undo removes no others"),
     "applied": ("verdict", "Proposed fixes that were applied here, with what they replaced"),
 }
@@ -34,29 +35,39 @@ def _mark(key: str, name: str) -> dict[str, Any]:
 
 
 def review_paths(dataset: fo.Dataset, part: str) -> dict[str, str]:
-    """By key, where its "verdicts", "tagged" or "applied" are now, whether or not its run still exists.
+    """By key, where its records of one kind are now, whether or not its run still exists.
 
     A renamed field is followed. A copy has the mark too, and is the user's while the original is there.
     """
-    paths: dict[str, str] = {}
+    return all_review_paths(dataset)[part]
+
+
+def all_review_paths(dataset: fo.Dataset) -> dict[str, dict[str, str]]:
+    """Those of every part."""
+    found: dict[str, dict[str, str]] = {part: {} for part in _PARTS}
     for path, info in stored_schema(dataset).items():
         key = (mark := mark_in(info)).get("review")
-        if key and mark == _mark(key, f"{key}_{part}") and (key not in paths or path == mark["name"]):
-            paths[key] = path
-    return paths
+        for part, paths in found.items() if key else ():
+            if mark == _mark(key, f"{key}_{part}") and (key not in paths or path == mark["name"]):
+                paths[key] = path
+    return found
 
 
-def declare(dataset: fo.Dataset, key: str) -> None:
-    missing = {
+def declare(dataset: fo.Dataset, key: str) -> dict[str, str]:
+    """Returns the key's path for each part."""
+    found = all_review_paths(dataset)
+    if missing := {
         f"{key}_{part}": {"ftype": fo.ListField, "subfield": fo.DictField, "description": description}
         for part, (_, description) in _PARTS.items()
-        if key not in review_paths(dataset, part)
-    }
-    add_fields(dataset, key, missing)
-    paths = {review_paths(dataset, part)[key]: indexed for part, (indexed, _) in _PARTS.items()}
-    if not all(map(dataset.has_sample_field, paths)):  # another process declared them
+        if key not in found[part]
+    }:
+        add_fields(dataset, key, missing)
+        found = all_review_paths(dataset)
+    paths = {part: found[part][key] for part in _PARTS}
+    if any(dataset.get_field(path) is None for path in paths.values()):  # another process declared them
         refresh(dataset)
-    ensure_indexes(dataset, [f"{path}.{indexed}" for path, indexed in paths.items()])
+    ensure_indexes(dataset, [f"{paths[part]}.{indexed}" for part, (indexed, _) in _PARTS.items()])
+    return paths
 
 
 def add_fields(dataset: fo.Dataset, key: str, options: dict[str, dict[str, Any]]) -> None:
@@ -108,10 +119,13 @@ def human_work(dataset: fo.Dataset) -> list[str]:
 
 
 def _count(dataset: fo.Dataset, part: str, key: str) -> int:
-    if (field := review_paths(dataset, part).get(key)) is None:
-        return 0
-    path = f"{field}.{_PARTS[part][0]}"
-    return len(dataset._sample_collection.distinct(path, {path: {"$gt": ""}}))
+    found, ids = all_review_paths(dataset), set()
+    for field in filter(
+        None, (found[p].get(key) for p in ((part, "spares") if part == "verdicts" else (part,)))
+    ):
+        path = f"{field}.{_PARTS[part][0]}"
+        ids.update(dataset._sample_collection.distinct(path, {path: {"$gt": ""}}))
+    return len(ids)
 
 
 def delete_review(dataset: fo.Dataset, key: str) -> None:

@@ -7,11 +7,9 @@ from typing import Any
 import fiftyone as fo
 from bson import ObjectId
 
-from ...scene import Finding, Proposal
+from ...scene import Finding
 from ..names import RunFields
-from ..reading import StoredScene
-from ..reading.values import dig
-from ..records import LIGHT_FIELDS, from_record, proposal_from_row
+from ..records import LIGHT_FIELDS, from_record
 from .fields import ensure_indexes
 
 FIRST_BATCH = 200
@@ -93,21 +91,6 @@ def findings_showing_in(
     found = _find(dataset, key, {"$or": [{"_id": sample["_id"]}, on_its_tracks]})
     showing = [f for f in found if f.sample_id == here or any(box.sample_id == here for box in f.boxes)]
     return sorted(showing, key=lambda finding: (finding.sample_id != here, -finding.priority))
-
-
-def whole_fixes(
-    dataset: fo.Dataset, key: str, stored: StoredScene, findings: list[Finding]
-) -> list[tuple[Proposal, ...]]:
-    """Each finding's proposals, with those that were too many for its record."""
-    cut: dict[str, list[Proposal]] = {
-        f.id: [] for f in findings if f.basis and f.basis.proposals > len(f.proposals)
-    }
-    if cut:
-        path = f"{RunFields(key).proposals}.overflow"
-        for sample in dataset._sample_collection.find({"_id": {"$in": stored.sample_ids}}, [path]):
-            for finding_id, *row in dig(sample, path) or ():
-                cut.get(finding_id, []).append(proposal_from_row(*row))
-    return [(*finding.proposals, *cut.get(finding.id, ())) for finding in findings]
 
 
 def _find(dataset: fo.Dataset, key: str, query: dict[str, Any]) -> list[Finding]:

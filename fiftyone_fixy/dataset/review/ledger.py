@@ -5,7 +5,7 @@ whole if any of them is APPLIED. A record goes only once it is undone; until the
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -15,18 +15,21 @@ from bson import ObjectId, json_util
 
 from ...scene import Finding
 from ..claims import hold_claim
+from ..collector import collector_paused
 from ..fields import check_writable, stored_schema, with_attributes
 from ..reading import StoredScene
+from ..reading.identities import track_key
 from ..reading.values import Document, dig
 from ..records import check_version, from_record, to_record
 from ..runs import computed_attributes, find_run, list_runs, refresh
-from .edits import BoxEdit, apply_edit, is_undone, undo_edit
+from .edits import MACHINE_MARK, BoxEdit, apply_edit, is_undone, undo_edit
 from .fields import declare, label_fields, review_paths
-from .rewriting import rewrite_samples
+from .rewriting import reload_samples, rewrite_samples, touched
 from .verdicts import Verdict, new_id, read_verdicts
 
 EDIT_VERSION = 2  # version 1 has a record for each box, with only the verdict, the finding's id and the undo
 PENDING, APPLIED, KEPT = "pending", "applied", "kept"
+_NO_IDS = {"label", *MACHINE_MARK}
 FIELD_TOKEN = "fixy_fixed"  # in the label field's `info`, which a rename keeps
 
 
@@ -52,6 +55,10 @@ class AppliedFix:
     states: set[str] = field(default_factory=set)
     boxes: int = 0
     boxes_undone: int = 0  # back as they were, by hand or by a merge
+    label_ids: set[str] = field(default_factory=set)
+    # The values that it took off boxes and put on them, track ids among them, with their sample and name.
+    freed: set[tuple[str, str, Hashable]] = field(default_factory=set)
+    taken: set[tuple[str, str, Hashable]] = field(default_factory=set)
 
     @property
     def whole(self) -> bool:
@@ -73,22 +80,25 @@ class Ledger:
         """Those of every key, the oldest first."""
         read: dict[tuple[Any, ...], list[AppliedFix]] = {}
         for key, path in review_paths(self._dataset, "applied").items():
-            hosts = self._collection.find(
-                {f"{path}.verdict": {"$gt": ""}}, ["last_modified_at", f"{path}.state"]
-            )
+            paths = ["last_modified_at", f"{path}.state", f"{path}.field"]
+            hosts = list(self._collection.find({f"{path}.verdict": {"$gt": ""}}, paths))
             versions = {host["_id"]: (key, repr(host)) for host in hosts}
             read |= {version: self._read[version] for version in versions.values() if version in self._read}
             if changed := [host for host, version in versions.items() if version not in read]:
-                fields = _FieldFinder(self._dataset)
-                for sample in self._collection.find({"_id": {"$in": changed}}, [path, *fields.candidates]):
-                    read[versions[sample["_id"]]] = [
-                        _part(sample, r, key, fields) for r in sample.get(path) or ()
-                    ]
+                finder = _FieldFinder(self._dataset)
+                fields = {finder.field_of(record, key) for host in hosts for record in host[path]} - {None}
+                with collector_paused():
+                    for sample in self._collection.find({"_id": {"$in": changed}}, [path, *fields]):
+                        parts = [_part(sample, record, key, finder) for record in sample.get(path) or ()]
+                        read[versions[sample["_id"]]] = parts
         self._read, fixes = read, dict[str, AppliedFix]()
         for part in (part for parts in read.values() for part in parts):
             fix = fixes.setdefault(part.id, AppliedFix(part.id, part.key, part.verdict, part.finding))
             fix.samples |= part.samples
             fix.states |= part.states
+            fix.label_ids |= part.label_ids
+            fix.freed |= part.freed
+            fix.taken |= part.taken
             fix.boxes, fix.boxes_undone = fix.boxes + part.boxes, fix.boxes_undone + part.boxes_undone
         return sorted(fixes.values(), key=lambda fix: fix.id)
 
@@ -104,16 +114,16 @@ class Ledger:
         """Undoes what a stopped apply left half-written, and finishes a stopped revert."""
         self.revert([fix for fix in self.fixes() if PENDING in fix.states and not fix.whole])
 
-    def undos_in(self, stored: StoredScene) -> Iterator[Document]:
+    def replaced_in(self, stored: StoredScene) -> Iterator[Document]:
+        """What reverting would bring back of this scene's boxes."""
         for path in review_paths(self._dataset, "applied").values():
             query = {"_id": {"$in": stored.sample_ids}, path: {"$ne": None}}
             for sample in self._collection.find(query, [path]):
-                yield from (undo for record in sample[path] for undo in _undos(record))
+                yield from (undo.get("before", {}) for record in sample[path] for undo in _undos(record))
 
     def apply(self, key: str, stored: StoredScene, fixes: Sequence[NewFix]) -> None:
         """Writes them all, with one update for each sample. The samples must be as `stored` read them."""
-        declare(self._dataset, key)
-        labels, path = stored.scene.sources[0].field, review_paths(self._dataset, "applied")[key]
+        labels, path = stored.scene.sources[0].field, declare(self._dataset, key)["applied"]
         check_writable(self._dataset, [*with_attributes(self._dataset, [labels]), path])
         marked, runs = [labels, _mark_field(self._dataset, labels)], list_runs(self._dataset)
         as_read = dict(zip(stored.sample_ids, stored.last_modified_at, strict=True))
@@ -150,13 +160,14 @@ class Ledger:
         dataset, finder, ids = self._dataset, _FieldFinder(self._dataset), {fix.id for fix in fixes}
         paths, samples = review_paths(dataset, "applied"), set().union(*(fix.samples for fix in fixes))
         claims = list(review_paths(dataset, "tagged").values())
-        computed = computed_attributes(dataset)
+        computed, edited = computed_attributes(dataset), set[str]()
         for key, path in paths.items():
-            hosts = self._collection.find(
-                {f"{path}.verdict": {"$in": [fix.verdict for fix in fixes]}}, [path]
+            holding = {f"{path}.verdict": {"$in": [fix.verdict for fix in fixes]}}
+            hosts = self._collection.find(holding, [f"{path}.field"])
+            edited.update(
+                filter(None, (finder.field_of(record, key) for host in hosts for record in host[path]))
             )
-            fields = {finder.field_of(record, key) for host in hosts for record in host[path]}
-            check_writable(dataset, [*with_attributes(dataset, list(filter(None, fields))), path])
+        check_writable(dataset, [*with_attributes(dataset, list(edited)), *paths.values()])
         for path in paths.values():
             self._set_state(path, samples, ids, PENDING)
         outcomes: dict[Any, list[tuple[str, bool]]] = {}
@@ -178,25 +189,29 @@ class Ledger:
                     ][::-1]
                     results += [(_id_of(record), done) for done in undone]
                     undos = [undo for undo, done in zip(undos, undone, strict=True) if not done]
-                    record.update(version=EDIT_VERSION, state=KEPT, undo=json_util.dumps(undos))
-                    finished |= set() if undos else {id(record)}
+                    if undos:
+                        record.update(version=EDIT_VERSION, state=KEPT, undo=json_util.dumps(undos))
+                    else:
+                        finished.add(id(record))
                 deleted |= {undo["id"] for undo in undos if undo["action"] == "delete"}
             for path in paths.values():
                 sample[path] = [r for r in sample.get(path) or () if id(r) not in finished] or None
             outcomes[sample["_id"]] = results or outcomes.get(sample["_id"], [])
 
-        rewrite_samples(dataset, samples, [*finder.candidates, *paths.values(), *claims], change)
+        rewrite_samples(dataset, samples, [*edited, *paths.values(), *claims], change)
         results = [result for results in outcomes.values() for result in results]
         restored = Counter(fix for fix, done in results if done)
         return restored, Counter(fix for fix, done in results if not done)
 
     def _set_state(self, path: str, sample_ids: Collection[str], ids: set[str], state: str) -> None:
-        def change(sample: Document) -> None:
-            for record in sample.get(path) or ():
-                if _id_of(record) in ids:
-                    record["state"] = state
-
-        rewrite_samples(self._dataset, sample_ids, [path], change)
+        hosts, named = list(map(ObjectId, sample_ids)), {"$in": list(ids)}
+        self._collection.update_many(
+            {"_id": {"$in": hosts}, path: {"$type": "array"}},
+            {"$set": {f"{path}.$[own].state": state, **touched()}},
+            array_filters=[{"$or": [{"own.fix": named}, {"own.fix": None, "own.verdict": named}]}],
+            hint="_id_",
+        )
+        reload_samples(self._dataset, hosts)
 
 
 class _FieldFinder:
@@ -245,9 +260,19 @@ def _part(sample: Document, record: Document, key: str, fields: _FieldFinder) ->
     boxes = _boxes(sample, labels) if labels else []
     finding = from_record(record["finding"]) if isinstance(record["finding"], dict) else None
     state, undone = record.get("state", APPLIED), sum(is_undone(boxes, undo) for undo in undos)
-    return AppliedFix(
-        _id_of(record), key, record["verdict"], finding, {str(sample["_id"])}, {state}, len(undos), undone
+    sample_id = str(sample["_id"])
+    freed, taken = (
+        {
+            (sample_id, name, track_key(value))
+            for undo in undos
+            for name, value in undo.get(side, {}).items()
+            if name not in _NO_IDS and track_key(value) is not None
+        }
+        for side in ("before", "after")
     )
+    counts, label_ids = (len(undos), undone), {str(undo["id"]) for undo in undos}
+    fix = _id_of(record), key, record["verdict"], finding
+    return AppliedFix(*fix, {sample_id}, {state}, *counts, label_ids, freed, taken)
 
 
 def _id_of(record: Document) -> str:

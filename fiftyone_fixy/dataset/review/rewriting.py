@@ -7,9 +7,11 @@ from typing import Any
 import bson
 import fiftyone as fo
 from bson import ObjectId
+from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS, RawBSONDocument
 from pymongo import UpdateOne
 
 from ...errors import FixyError
+from ..collector import collector_paused
 from ..reading.values import Document, dig
 
 ATTEMPTS = 20
@@ -23,18 +25,35 @@ def rewrite_samples(
 
     A sample that changed after it was read is read again, so `change` must do nothing the second time.
     """
-    collection, ids = dataset._sample_collection, sorted(map(ObjectId, set(sample_ids)))
     fields = sorted({path.partition(".")[0] for path in paths})
+    update_samples(dataset, sample_ids, fields, lambda read: _update(read, fields, change))
+
+
+def update_samples(
+    dataset: fo.Dataset,
+    sample_ids: Iterable[str],
+    paths: list[str],
+    update_for: Callable[[RawBSONDocument], UpdateOne | None],
+) -> None:
+    """Reads these paths of each sample and writes its update, again and again while one does not match."""
+    collection, ids = dataset._sample_collection, sorted(map(ObjectId, set(sample_ids)))
+    undecoded = collection.with_options(DEFAULT_RAW_BSON_OPTIONS)
     for start in range(0, len(ids), BATCH_SAMPLES):
         batch = {"_id": {"$in": ids[start : start + BATCH_SAMPLES]}}
         for _ in range(ATTEMPTS):
-            updates = [_update(read, fields, change) for read in collection.find(batch, fields)]
+            with collector_paused():
+                updates = list(map(update_for, undecoded.find(batch, paths, batch_size=BATCH_SAMPLES + 1)))
             wanted = [update for update in updates if update is not None]
             if not wanted or collection.bulk_write(wanted, ordered=False).matched_count == len(wanted):
                 break
         else:
             raise FixyError("Something else keeps changing these samples. Try again once it has finished")
     reload_samples(dataset, ids)
+
+
+def touched() -> dict[str, datetime]:
+    """The App saves a whole sample unless this has changed since it read it, which would erase a record."""
+    return {"last_modified_at": datetime.now(timezone.utc)}
 
 
 def read_samples(
@@ -57,14 +76,15 @@ def labels_in(document: Document, field: str) -> list[Document]:
     return [label for label in labels if label and "_id" in label]
 
 
-def _update(read: Document, fields: list[str], change: Callable[[Document], object]) -> UpdateOne | None:
-    edited = bson.decode(bson.encode(read))  # many times quicker than deepcopy
+def _update(
+    read: RawBSONDocument, fields: list[str], change: Callable[[Document], object]
+) -> UpdateOne | None:
+    edited = bson.decode(read.raw)
     change(edited)
     # Compared as bytes, since NaN does not equal itself.
-    changed = [f for f in fields if bson.encode({f: edited.get(f)}) != bson.encode({f: read.get(f)})]
+    values = RawBSONDocument(bson.encode({field: edited.get(field) for field in fields}))
+    changed = [f for f in fields if bson.encode({f: values[f]}) != bson.encode({f: read.get(f)})]
     if not changed:
         return None
-    as_read = {field: {"$eq": read.get(field)} for field in fields}
-    values = {field: edited.get(field) for field in changed}
-    values["last_modified_at"] = datetime.now(timezone.utc)
-    return UpdateOne({"_id": read["_id"], **as_read}, {"$set": values})
+    as_read = {"_id": read["_id"]} | {field: {"$eq": read.get(field)} for field in fields}
+    return UpdateOne(as_read, {"$set": {field: values[field] for field in changed} | touched()}, hint="_id_")

@@ -6,15 +6,20 @@ A tag goes when the last verdict that claims it does. One that was there before 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
+import bson
 import fiftyone as fo
+from bson import ObjectId
+from bson.raw_bson import RawBSONDocument
+from pymongo import UpdateOne
 
 from ...errors import FixyError
 from ...scene import Finding
 from ..fields import check_writable
 from ..reading.values import Document
 from ..records import check_version
+from .extent import samples_of
 from .fields import label_fields, review_paths
-from .rewriting import labels_in, rewrite_samples
+from .rewriting import labels_in, touched, update_samples
 from .verdicts import Verdict
 
 CLAIM_VERSION = 1
@@ -36,8 +41,8 @@ def check_taggable(dataset: fo.Dataset, findings: Iterable[Finding]) -> None:
 def add_tag(dataset: fo.Dataset, findings: list[Finding], tag: str) -> None:
     """Tags for good: no undo of a verdict will take these away."""
 
-    def add(tags: list[str], target: Target, ledgers: Document) -> None:
-        if tag not in tags:
+    def add(tags: list[str] | None, target: Target, ledgers: Document) -> None:
+        if tags is not None and tag not in tags:
             tags.append(tag)
         for claims in ledgers.values():
             claims[:] = [claim for claim in claims if not _is_on(claim, target, tag)]
@@ -49,8 +54,8 @@ def add_tag(dataset: fo.Dataset, findings: list[Finding], tag: str) -> None:
 def claim_tag(dataset: fo.Dataset, verdict: Verdict, finding: Finding) -> None:
     key, tag = verdict.key, verdict.tag
 
-    def claim(tags: list[str], target: Target, ledgers: Document) -> None:
-        if tag in tags and not _is_claimed(ledgers, target, tag):
+    def claim(tags: list[str] | None, target: Target, ledgers: Document) -> None:
+        if tags is None or (tag in tags and not _is_claimed(ledgers, target, tag)):
             return
         if tag not in tags:
             tags.append(tag)
@@ -63,10 +68,10 @@ def claim_tag(dataset: fo.Dataset, verdict: Verdict, finding: Finding) -> None:
 def release_tag(dataset: fo.Dataset, verdict: Verdict) -> None:
     key, tag = verdict.key, verdict.tag
 
-    def release(tags: list[str], target: Target, ledgers: Document) -> None:
+    def release(tags: list[str] | None, target: Target, ledgers: Document) -> None:
         if (own := _claim(verdict.id, target, tag)) in ledgers.get(key, ()):
             ledgers[key].remove(own)
-            if tag in tags and not _is_claimed(ledgers, target, tag):
+            if tags and tag in tags and not _is_claimed(ledgers, target, tag):
                 tags.remove(tag)
 
     # The claims say where they are, so this holds after a rename or a merge, which changes samples' ids.
@@ -75,9 +80,18 @@ def release_tag(dataset: fo.Dataset, verdict: Verdict) -> None:
         _retag(dataset, dict.fromkeys(map(str, hosts)), release)
 
 
-def samples_of(finding: Finding) -> set[str]:
-    """Every sample that a labeller has to visit."""
-    return {finding.sample_id, *(each.sample_id for each in finding.boxes + finding.proposals)}
+def restore_tags(dataset: fo.Dataset, sample_ids: Iterable[str]) -> int:
+    """Puts back those that verdicts claim in these samples, and says how many were missing."""
+    restored = set()
+
+    def restore(tags: list[str] | None, target: Target, ledgers: Document) -> None:
+        for claim in (claim for claims in ledgers.values() for claim in claims):
+            if tags is not None and claim["tag"] not in tags and _is_on(claim, target, claim["tag"]):
+                tags.append(claim["tag"])
+                restored.add((claim["verdict"], target))
+
+    _retag(dataset, dict.fromkeys(filter(ObjectId.is_valid, sample_ids)), restore)
+    return len(restored)
 
 
 def _targets(dataset: fo.Dataset, findings: list[Finding]) -> dict[str, set[Target]]:
@@ -94,32 +108,85 @@ def _targets(dataset: fo.Dataset, findings: list[Finding]) -> dict[str, set[Targ
 def _retag(
     dataset: fo.Dataset,
     targets: Mapping[str, set[Target] | None],
-    retag: Callable[[list[str], Target, Document], None],
+    retag: Callable[[list[str] | None, Target, Document], None],
 ) -> None:
-    """`targets` are by sample id. None stands for whatever is claimed there."""
-    ledger_of = review_paths(dataset, "tagged")
-    other_labels = fo.Classification, fo.Classifications, fo.Detection
-    fields = [*dataset.get_field_schema(embedded_doc_type=other_labels), *label_fields(dataset)]
+    """`targets` are by sample id, and None stands for whatever is claimed there.
 
-    def change(sample: Document) -> None:
-        ledgers = {key: sample.get(field) or [] for key, field in ledger_of.items()}
+    Only ids and tags are read, and only the tags that change are written. A deleted box's tags are None.
+    """
+    ledger_of = review_paths(dataset, "tagged")
+    fields = sorted({field for own in targets.values() for field, _ in own or () if field})
+    if None in targets.values():
+        others = fo.Classification, fo.Classifications, fo.Detection
+        fields = [*dataset.get_field_schema(embedded_doc_type=others), *label_fields(dataset)]
+    roots = {field: root for field in fields if (root := _root_of(dataset, field))}
+
+    def update_for(read: RawBSONDocument) -> UpdateOne | None:
+        sample = bson.decode(read.raw)
+        ledgers = {
+            key: [dict(claim) for claim in sample.get(field) or ()] for key, field in ledger_of.items()
+        }
         claims = [claim for claims in ledgers.values() for claim in claims]
-        labels = {(f, str(label["_id"])): label for f in fields for label in labels_in(sample, f)[::-1]}
+        labels = {(f, str(label["_id"])): label for f in roots for label in labels_in(sample, f)[::-1]}
         for claim in claims:
             check_version("tag", claim.get("version"), CLAIM_VERSION)
-            if claim["field"] not in (None, *fields):  # renamed since
-                claim["field"] = next((f for f in fields if (f, claim["label_id"]) in labels), claim["field"])
-        claimed = {(claim["field"], claim["label_id"]) for claim in claims}
-        for target in targets[str(sample["_id"])] or claimed:
-            # A box that has been deleted still has a claim to release.
-            holder = sample if target == THE_SAMPLE else labels.get(target, {})  # type: ignore[arg-type]
-            tags = holder.get("tags") or []
-            retag(tags, target, ledgers)
-            if tags:
-                holder["tags"] = tags
-        sample.update({field: ledgers[key] or None for key, field in ledger_of.items()})
+            if claim["field"] not in (None, *roots) and not _root_of(
+                dataset, claim["field"]
+            ):  # renamed since
+                claim["field"] = next((f for f in roots if (f, claim["label_id"]) in labels), claim["field"])
+        change = _Change(sample)
+        for target in targets[str(sample["_id"])] or {
+            (claim["field"], claim["label_id"]) for claim in claims
+        }:
+            holder = sample if target == THE_SAMPLE else labels.get(target)  # type: ignore[arg-type]
+            retag(tags := holder and list(holder.get("tags") or ()), target, ledgers)
+            if holder and tags != (holder.get("tags") or []):
+                change.set_tags(holder, tags, target[0], roots.get(target[0] or ""))
+        for key, field in ledger_of.items():
+            change.set_field(field, ledgers[key] or None)
+        return change.update()
 
-    rewrite_samples(dataset, targets, ["tags", *fields, *ledger_of.values()], change)
+    paths = [f"{root}.{name}" for root in roots.values() for name in ("_id", "tags")]
+    update_samples(dataset, targets, ["tags", *paths, *ledger_of.values()], update_for)
+
+
+class _Change:
+    """An update to one sample that matches only while what it replaces is as it was read."""
+
+    def __init__(self, sample: Document) -> None:
+        self._sample, self._values = sample, dict[str, object]()
+        self._conditions: list[Document] = []
+        self._filters: list[Document] = []
+
+    def set_field(self, field: str, value: object) -> None:
+        self._conditions.append({field: {"$eq": self._sample.get(field)}})
+        if value != self._sample.get(field):
+            self._values[field] = value
+
+    def set_tags(self, holder: Document, tags: object, field: str | None, root: str | None) -> None:
+        as_read = {"_id": holder["_id"], "tags": {"$eq": holder.get("tags")}}
+        if root is None:
+            self.set_field("tags", tags)
+        elif root == field:  # the field holds one label
+            self._conditions.append({f"{root}.{name}": value for name, value in as_read.items()})
+            self._values[f"{root}.tags"] = tags
+        else:
+            self._conditions.append({root: {"$elemMatch": as_read}})
+            self._values[f"{root}.$[{(box := f'box{len(self._filters)}')}].tags"] = tags
+            self._filters.append({f"{box}.{name}": value for name, value in as_read.items()})
+
+    def update(self) -> UpdateOne | None:
+        if not self._values:
+            return None
+        match, values = {"_id": self._sample["_id"], "$and": self._conditions}, self._values | touched()
+        return UpdateOne(match, {"$set": values}, array_filters=self._filters or None, hint="_id_")
+
+
+def _root_of(dataset: fo.Dataset, field: str) -> str | None:
+    """The path of the field's list of labels, or of its one label. None if there is no such field."""
+    if (kind := getattr(dataset.get_field(field), "document_type", None)) is None:
+        return None
+    return f"{field}.{name}" if (name := getattr(kind, "_LABEL_LIST_FIELD", None)) else field
 
 
 def _claim(verdict_id: str, target: Target, tag: str) -> Document:
