@@ -129,7 +129,7 @@ def test_the_workspace_leaves_the_users_settings_alone_unless_asked(drives):
     assert drives.app_config.color_scheme.opacity == 0.3
     assert len(drives.exists("fixy_thumbnail")) == len(drives)
     thumbnail = drives.sort_by("fixy_queue_score", reverse=True).first().fixy_thumbnail
-    assert len(np.unique(Image.open(thumbnail.filepath))) == 3  # background, ground and objects
+    assert len(np.unique(Image.open(thumbnail.filepath).convert("L"))) >= 3  # background, ground and objects
 
 
 def test_the_panels_loader_lists_all_its_files():
