@@ -1,6 +1,7 @@
 """The lidar and the camera should see the same objects."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +18,8 @@ def sensor_agreement(
 ) -> Assertion:
     """A lidar box that, projected into the camera, overlaps no 2D detection by `min_iou`.
 
-    `classes` are the lidar's classes that the camera's detector knows, by default all. The severity
+    `classes` are the lidar's classes that the camera's detector knows. A run on a dataset reads
+    them from its detections by default, and a monitor takes all. The severity
     is 1 for no overlap and falls as the IoU nears `min_iou`. The correction drops the lidar box.
     """
     if not 0 < min_iou <= 1:
@@ -42,3 +44,13 @@ def sensor_agreement(
                 yield Hit(float(1 - iou[row] / min_iou / 2), [row], reason, [Drop(row)])
 
     return Assertion(check, name, needs_camera=True, arguments={"classes": classes})
+
+
+def without_classes(agreement: Assertion, classes: Sequence[str]) -> Assertion:
+    """The same `sensor_agreement`, which abstains on these classes."""
+
+    def check(window: Window) -> Iterator[Hit]:
+        label = window.now.output.label
+        return (hit for hit in agreement.function(window) if label[hit.rows[0]] not in classes)
+
+    return replace(agreement, function=check)

@@ -54,9 +54,13 @@ def fingerprint(value: Any) -> str:
         return fingerprint(value.function) + repr(settings)
     if not isinstance(value, FunctionType):
         return repr(value)
-    held = [cell.cell_contents for cell in value.__closure__ or ()]
+    held = [_held(cell.cell_contents) for cell in value.__closure__ or ()]
     # Later versions of marshal write the same code in several ways.
     return repr([marshal.dumps(value.__code__, 2), value.__defaults__, value.__kwdefaults__, held])
+
+
+def _held(value: Any) -> Any:
+    return fingerprint(value) if isinstance(value, Assertion) else value
 
 
 def _flatten(given: Any, name: str | None) -> list[Assertion]:

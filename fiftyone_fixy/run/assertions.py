@@ -1,20 +1,24 @@
 """Runs assertions over a dataset, and stores what they find as a run like any other."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import fiftyone as fo
+import numpy as np
 from fiftyone.core.collections import SampleCollection
 
 from ..assertions import Checker
+from ..assertions.agreement import without_classes
 from ..assertions.catalog import attributes_of, fingerprint, is_built_in, resolve
 from ..assertions.scenes import CHECKED, check_scene
 from ..dataset.names import RunFields
 from ..dataset.reading.target import find_target, plan_target
-from ..dataset.runs import RunRecord, dataset_of, list_records
+from ..dataset.runs import RunRecord, list_records
 from ..errors import FixyError, Job, Mention, pass_option
 from ..options import AssertionOptions, RunOptions
+from ..phrases import some_of
 from .driver import KeyedRun, Scoring
 from .options import ASSERTIONS_TASK, layout_of, takes
 from .progress import Progress, Step, logger
@@ -68,6 +72,8 @@ class AssertionPlan:
         self.names = [check.name for check in self.assertions]
         self.options |= {"attributes": attributes_of(self.assertions)}
         self.plan = plan_target(samples, self.target, layout, **self.options)
+        self._suit_the_camera()
+        self._note_slow_frames()
         timed = all(check.before_s or check.after_s for check in self.assertions)
         if timed and not any(scene.sequential for scene in self.plan.scenes):
             raise FixyError(
@@ -78,6 +84,35 @@ class AssertionPlan:
             )
         decoders = {name: self.target.input_field(name).to_python for name in self.options["input_fields"]}
         self.score = partial(check_scene, assertions=self.assertions, decoders=decoders)
+
+    def _suit_the_camera(self) -> None:
+        """A class that the camera's detector never names is one that it does not look for."""
+        untold = [
+            a for a in self.assertions if a.needs_camera and is_built_in(a) and not a.arguments["classes"]
+        ]
+        if not untold:
+            return
+        ((name, (field,)),) = (self.plan.scenes[0].contents.cameras or {}).items()
+        seen = {label.casefold() for label in replace(self.target, field=field, group_slice=name).classes()}
+        own = self.target.classes()
+        known = [label for label in own if label.casefold() in seen]
+        if not known:
+            self.plan.notes.append("The camera names none of the lidar's classes, so all were checked.")
+        elif unknown := sorted(set(own) - set(known)):
+            self.assertions = [without_classes(a, unknown) if a in untold else a for a in self.assertions]
+            self.plan.notes.append(
+                f"The camera's detections never name {some_of(unknown)}, so sensor_agreement left those out. "
+                "Give it the classes to check, if the camera calls them otherwise."
+            )
+
+    def _note_slow_frames(self) -> None:
+        steps_s = [
+            np.diff(scene.time_s).min() for scene in self.plan.scenes if scene.sequential and len(scene) > 1
+        ]
+        if steps_s and (idle := [a.name for a in self.assertions if 0 < a.gap_s < min(steps_s)]):
+            self.plan.notes.append(
+                f"Frames are {min(steps_s):.2g} s apart, too far for {some_of(idle)} to fire."
+            )
 
 
 class AssertionRun(KeyedRun):
@@ -115,20 +150,7 @@ class AssertionRun(KeyedRun):
         failures = [f"The assertion {name} {error}" for name, error in errors_of(tally).items()]
         for failure in failures:
             logger.warning("%s", failure)
-        return failures + self._camera_notes(tally)
-
-    def _camera_notes(self, tally: Tally) -> list[str]:
-        cameras = self._plan.scenes[0].contents.cameras
-        if not cameras or not tally.findings["sensor_agreement"]:
-            return []
-        ((name, (field,)),) = cameras.items()
-        named = dataset_of(self._samples).select_group_slices(name).distinct(f"{field}.detections.label")
-        found = Results(self._samples, self._record, type(self)).findings.where(kinds="sensor_agreement")
-        unknown = sorted({f.label for f in found if f.label.casefold() not in map(str.casefold, named)})
-        return [
-            f"sensor_agreement flagged {', '.join(unknown)}, which the camera's detections never name. "
-            "If its detector does not look for them, give sensor_agreement the classes that it knows."
-        ] * bool(unknown)
+        return failures
 
 
 def errors_of(tally: Tally) -> dict[str, str]:

@@ -222,13 +222,24 @@ def test_bad_input_is_refused_before_anything_is_written(dataset_name, arguments
     assert dataset.list_runs() == []
 
 
+def test_sensor_agreement_spares_classes_that_the_camera_never_names(dataset_name):
+    dataset = rig(dataset_name, "samples")
+    lidar, camera = dataset.select_group_slices("top"), dataset.select_group_slices("front")
+    camera.exists("seen").set_field("seen.detections.label", "Car").save()
+    unseen = (F("location")[1] == 10).if_else("cyclist", "car")
+    lidar.set_field("predictions.detections.label", unseen).save()
+    results = run_assertions(dataset, camera_field="seen", **ORDER)
+    assert not results.findings and "cyclist" in str(results.summary)
+    told = fixy.assertions.sensor_agreement(classes=["cyclist"])
+    assert run_assertions(dataset, assertions=told, camera_field="seen", **ORDER).findings
+
+
 @pytest.mark.parametrize("calibration", ["samples", "ego", "world"])
 def test_sensor_agreement_finds_the_calibration_wherever_fiftyone_keeps_it(dataset_name, calibration):
     dataset = rig(dataset_name, calibration)
     results = run_assertions(dataset, camera_field="seen", **ORDER)
     (finding,) = results.findings
     assert (finding.kind, finding.location, finding.frames) == ("sensor_agreement", (20, 10, -1), (1, 2))
-    assert any("flagged car, which the camera's detections never name" in n for n in results.summary.notes)
     assert dataset.group_slice == "front"
     assert dataset.count("assertions_score") == 0
 

@@ -41,6 +41,10 @@ class Target:
         labels = {f"{self.contents.labels_path(self.field)}.{path}": {"$exists": True}}
         return self.collection.find_one(self.query | labels, {"_id": True}) is not None
 
+    def classes(self) -> list[str]:
+        labels = self.collection.distinct(f"{self.contents.labels_path(self.field)}.label", self.query)
+        return sorted(label for label in labels if isinstance(label, str))
+
     def input_field(self, name: str) -> fo.Field:
         """A copy, which pickles."""
         path = FRAMES + name if self.contents.in_video else name
