@@ -7,12 +7,13 @@ import typer
 
 from .. import __version__
 from ..errors import FixyError, Message
-from . import auditing, deliveries, exporting, guidelines, importing, starting
+from . import auditing, deliveries, exporting, guidelines, importing, mending, starting
 from .terminal import warn
 
 cli = typer.Typer(name="fixy", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     *(starting.demo, starting.install, auditing.audit, auditing.gate, auditing.findings, auditing.evaluate),
+    mending.mend,
     *(guidelines.guideline, exporting.export, deliveries.spot_check, deliveries.report, deliveries.rework),
 ):
     cli.command()(command)

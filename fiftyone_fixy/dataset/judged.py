@@ -3,7 +3,7 @@
 import fiftyone as fo
 
 from ..scene import Finding
-from .review.verdicts import read_verdicts
+from .review.verdicts import read_verdicts, standing_on
 from .runs import RunRecord
 
 _IS_MISTAKE = {"confirmed": True, "dismissed": False}
@@ -18,11 +18,10 @@ def subject_of(record: RunRecord) -> str:
 
 def judged_findings(dataset: fo.Dataset, record: RunRecord) -> list[tuple[Finding, bool]]:
     """Each finding as it was judged, and whether it was confirmed. The oldest first, and no disputed one."""
-    verdicts, subject = read_verdicts(dataset, {}).values(), subject_of(record)
-    replaced = {earlier for verdict in verdicts for earlier in verdict.replaces}
+    verdicts = standing_on(dataset, subject_of(record), read_verdicts(dataset, {}))
     said: dict[tuple[object, ...], tuple[Finding, set[bool]]] = {}
     for verdict in sorted(verdicts, key=lambda verdict: (verdict.time, verdict.id)):
-        if verdict.id not in replaced and verdict.subject == subject and verdict.status in _IS_MISTAKE:
+        if verdict.status in _IS_MISTAKE:
             finding = verdict.finding
             _, answers = said.setdefault((finding.id, finding.location), (finding, set()))
             answers.add(_IS_MISTAKE[verdict.status])

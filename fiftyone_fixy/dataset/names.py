@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..errors import FixyError
 
 MARK = "fixy"  # the entry in a field's `info` that tells our fields from the user's
+MEND_ISSUE, MEND_REASON = "mend_issue", "mend_reason"  # on the boxes that mending added or changed
 
 _KEY = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 

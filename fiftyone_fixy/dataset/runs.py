@@ -16,7 +16,7 @@ from pydantic.dataclasses import dataclass
 
 from ..errors import FixyError, Job
 from . import fields
-from .names import MARK, RunFields
+from .names import MARK, MEND_ISSUE, MEND_REASON, RunFields
 from .queue_view import delete_queue_view
 from .reading.values import Document
 from .records import read_record
@@ -83,9 +83,11 @@ def list_records(samples: SampleCollection) -> list[RunRecord]:
 
 
 def computed_attributes(dataset: fo.Dataset) -> set[str]:
-    """The attributes that runs and FiftyOne's evaluations write on boxes. All others are people's."""
+    """The attributes that Fixy and FiftyOne's evaluations write on boxes. All others are people's."""
     evaluated = {key + ending for key in dataset.list_evaluations() for ending in ("", "_id", "_iou")}
-    return evaluated.union(*(RunFields(key).on_boxes for key in list_runs(dataset)))
+    return evaluated.union(
+        [MEND_ISSUE, MEND_REASON], *(RunFields(key).on_boxes for key in list_runs(dataset))
+    )
 
 
 def find_run(samples: SampleCollection, key: str) -> RunRecord | None:

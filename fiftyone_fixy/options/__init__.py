@@ -5,7 +5,15 @@ models. They load without NumPy or FiftyOne, so that `--help` is quick.
 """
 
 from .base import Described, Options
-from .jobs import AssertionOptions, AuditOptions, FitOptions, ReadingOptions, RunOptions, WorkerOptions
+from .jobs import (
+    AssertionOptions,
+    AuditOptions,
+    FitOptions,
+    MendOptions,
+    ReadingOptions,
+    RunOptions,
+    WorkerOptions,
+)
 from .text import split_pairs
 
 __all__ = [
@@ -13,6 +21,7 @@ __all__ = [
     "AuditOptions",
     "Described",
     "FitOptions",
+    "MendOptions",
     "Options",
     "ReadingOptions",
     "RunOptions",

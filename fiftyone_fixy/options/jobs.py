@@ -250,6 +250,25 @@ class AuditOptions(RunOptions, FitOptions):
         return self
 
 
+class MendOptions(WorkerOptions):
+    """Those of `mend_labels`. The rest are the run's own."""
+
+    out_field: str = _running("mended", title="New field", help="Where the mended labels go.")
+    key: str = _running("fixy", title="Run", help="The audit whose labels, settings and model to use.")
+    overwrite: bool = _running(
+        False,
+        title="Replace edits made in that field",
+        help="Also replace scenes whose mended boxes somebody has edited since.",
+    )
+    spec: Any = _running(
+        None,
+        title="Ranking",
+        help="The ranking of your own that the audit used, if any.",
+        parse=text.parse_spec,
+    )
+    bundler: Any = option(None, "python", "Bundler", "The `Bundler` of your own that the audit used, if any.")
+
+
 class AssertionOptions(ReadingOptions):
     """What assertions read, whether they flag or correct."""
 

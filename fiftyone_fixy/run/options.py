@@ -13,7 +13,7 @@ from ..dataset.reading import Contents, Layout
 from ..dataset.reading.guess import guess_layout
 from ..dataset.runs import find_run
 from ..engine import Settings
-from ..errors import FixyError
+from ..errors import FixyError, pass_option
 from ..options import AuditOptions, FitOptions, Options
 
 PredFields = str | list[str] | tuple[str, ...] | None
@@ -70,7 +70,7 @@ def stored_options(
     for name in _CODE:
         if isinstance(settings.get(name), dict) and name not in overrides:
             raise FixyError(
-                f"The run used your own {name} ({settings[name]['own']}). Pass it again as {name}="
+                f"The run used your own {name} ({settings[name]['own']}). ", pass_option(name), " again"
             )
     return {**_reading(layout), **settings, **overrides}
 

@@ -3,13 +3,14 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .. import __version__
 from ..dataset.claims import Claim
 from ..dataset.connection import Address
 from ..dataset.reading import ScenePlan, StoredScene, read_scene
 from ..dataset.stamps import is_stamped, scene_stamp, with_counts
+from ..engine import Model, Settings, score_scene
 from ..errors import FixyError
 from ..scene import Scene, SceneResult
 
@@ -22,6 +23,12 @@ SKIPPED = "samples skipped because they kept being edited"
 
 # Threads are for waiting on the database. They score in turn, so a user's features need not be thread-safe.
 _SCORING = threading.Lock()
+
+
+def fixes_in(scene: Scene, model: Model, settings: Settings) -> SceneResult:
+    """Mending's scorer: the findings whose fixes need no verdict. It scores no box."""
+    result = score_scene(scene, model, settings)
+    return replace(result, findings=[f for f in result.findings if f.score >= 0.5 and f.kind != "id_switch"])
 
 
 @dataclass

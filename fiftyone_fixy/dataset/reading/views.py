@@ -50,6 +50,15 @@ def with_dynamic_groups(view: fo.DatasetView, layout: Layout) -> Layout:
     return replace(layout, time_field=layout.time_field or grouping.order_by or sorted_by or as_added)
 
 
+def with_edits_of(samples: fo.Dataset | fo.DatasetView, other: fo.Dataset | fo.DatasetView) -> fo.DatasetView:
+    """The samples with the values that the other view changes, as by `map_labels`, unless they change any."""
+    view = as_view(samples)
+    if not any(isinstance(stage, _EDITS) for stage in view._stages):
+        for stage in other.view()._stages:
+            view = view.add_stage(copy(stage)) if isinstance(stage, _EDITS) else view
+    return view
+
+
 def view_stages(view: fo.DatasetView, layout: Layout) -> ViewStages:
     """The view's work on each sample, apart from its choice of samples."""
     view = _on_slice(view, layout.group_slice)
