@@ -38,14 +38,14 @@ class LabelledFrame:
     stamp: float = np.nan  # its time as stored, in any unit
     world_from_frame: SE3 | None = None
     sample_id: str = ""
-    filepath: str = ""
+    media: str | None = None  # the sample's file, if that is or names a cloud
     source_file: str | None = None
     source_copy: str | None = None
     points: Callable[[], Cloud | None] = lambda: None  # in the boxes' coordinates
 
     @cached_property
     def cloud(self) -> Path | None:
-        clouds = cloud_files(self.filepath)
+        clouds = cloud_files(self.media) if self.media else []
         return clouds[0] if len(clouds) == 1 else None
 
     @property
@@ -179,6 +179,8 @@ def _frames(
         numbers = own if rising or not piece.sequential else numbers
     for row, sample in samples.items():
         time_s, stamp = float(frames.time_s[row]) * piece.sequential, dig(sample, layout.time_field or "")
+        has_cloud = frames.cloud_stamp is not None and frames.cloud_stamp[row]
+        media = sample.get("filepath") if has_cloud else None
         yield LabelledFrame(
             number=int(numbers[row]),
             boxes=boxes.get(row),
@@ -186,16 +188,16 @@ def _frames(
             stamp=stamp if isinstance(stamp, int | float) and not layout.fps else time_s,
             world_from_frame=None if frames.world_from_frame is None else SE3(frames.world_from_frame[row]),
             sample_id=str(sample["_id"]),
-            filepath=sample.get("filepath") or "",
+            media=media,
             source_file=_text(sample.get("source_file")),
             source_copy=_text(sample.get(SOURCE_COPY_FIELD)),
-            points=partial(_points, stored, row, sample.get("filepath") or "", moves),
+            points=partial(_points, stored, row, media, moves),
         )
 
 
-def _points(stored: StoredScene, row: int, filepath: str, moves: bool) -> Cloud | None:
+def _points(stored: StoredScene, row: int, media: str | None, moves: bool) -> Cloud | None:
     try:
-        cloud = read_cloud(filepath)
+        cloud = read_cloud(media) if media else None
     except FixyError as error:
         logger.warning("%s. Its frame is exported without points.", error)
         return None

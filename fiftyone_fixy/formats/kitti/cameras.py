@@ -46,9 +46,10 @@ def likely_size(projection: NDArrayFloat, labels: pd.DataFrame | None) -> tuple[
 
 def unlabelled_frames(labels: pd.DataFrame, size_px: tuple[int, int]) -> NDArrayInt:
     """Those that have no box, and a DontCare region that covers the image."""
-    regions, corners = is_dont_care(labels), labels[CORNERS].to_numpy(float)
+    regions, frame = is_dont_care(labels), labels["frame"].to_numpy()
+    corners = np.column_stack([labels[name].to_numpy() for name in CORNERS])
     whole = (corners[:, :2] <= 0).all(axis=1) & (corners[:, 2:] * _OFF_CENTRE >= size_px).all(axis=1)
-    return np.setdiff1d(labels["frame"][regions & whole], labels["frame"][~regions])
+    return np.setdiff1d(frame[regions & whole], frame[~regions])
 
 
 def in_image(camera: PinholeCamera | None, shapes: NDArrayFloat) -> tuple[NDArrayFloat, NDArrayFloat]:

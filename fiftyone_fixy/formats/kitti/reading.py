@@ -270,19 +270,22 @@ def _lidar_boxes(
     objects: pd.DataFrame, calibration: KittiCalibration, path: Path, human: bool
 ) -> pd.DataFrame:
     """KITTI gives the middle of a box's floor in camera axes (x right, y down), and its turn about y."""
-    objects = objects[~is_dont_care(objects)]
-    if len(objects) and not (objects[SIZE] > 0).all(axis=1).any():
+    # In NumPy, since the object benchmark has thousands of small files and pandas is slow to start on each.
+    boxes = ~is_dont_care(objects)
+    names = ["frame", "label", *SIZE, "confidence", "identity", *(["truncated", "occluded"] if human else [])]
+    kept = {name: objects[name].to_numpy()[boxes] for name in names}
+    if boxes.any() and not np.all([kept[name] > 0 for name in SIZE], axis=0).any():
         raise FixyError(
             f"{path} holds only 2D boxes. Results of that kind go in ", Mention("camera_results"), "."
         )
-    x, y, z, height, turn = objects[["x", "y", "z", "height", "rotation_y"]].to_numpy().T
+    x, y, z, turn = (objects[name].to_numpy()[boxes] for name in ("x", "y", "z", "rotation_y"))
     to_lidar = np.linalg.inv(calibration.rectified_from_lidar.matrix)
-    centre = to_lidar @ np.stack([x, y - height / 2, z, np.ones_like(x)])
+    centre = to_lidar @ np.stack([x, y - kept["height"] / 2, z, np.ones_like(x)])
     heading = to_lidar[:2, [0, 2]] @ np.stack([np.cos(turn), -np.sin(turn)])
-    kept = objects[["frame", "label", *SIZE, "confidence", "identity"]]
     if human:
-        kept = kept.join(objects[["truncated", "occluded"]]).assign(source_id=objects.index.astype(str))
-    return kept.assign(x=centre[0], y=centre[1], z=centre[2], yaw=np.arctan2(heading[1], heading[0]))
+        kept["source_id"] = objects.index[boxes].astype(str)
+    kept |= {"x": centre[0], "y": centre[1], "z": centre[2], "yaw": np.arctan2(heading[1], heading[0])}
+    return pd.DataFrame(kept)
 
 
 def _image_boxes(objects: pd.DataFrame, labels: pd.DataFrame | None) -> pd.DataFrame:
