@@ -12,6 +12,8 @@ import psutil
 
 from .errors import FixyError
 
+_CLOCK_SLACK_S = 2.0
+
 
 @contextmanager
 def written_aside(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -45,9 +47,18 @@ def scratch_folder(parent: Path, purpose: str) -> Iterator[Path]:
     try:
         with tempfile.TemporaryDirectory(prefix=f"{os.getpid()}-", dir=home) as folder:
             for other in home.glob("[0-9]*-*"):
-                if not psutil.pid_exists(int(other.name.partition("-")[0])):
+                if _is_abandoned(other):
                     shutil.rmtree(other, ignore_errors=True)
             yield Path(folder)
     finally:
         with suppress(OSError):  # another process is still writing in it
             home.rmdir()
+
+
+def _is_abandoned(folder: Path) -> bool:
+    """Its process is gone. In a container, the retry often has the same process id, but started later."""
+    try:
+        started = psutil.Process(int(folder.name.partition("-")[0])).create_time()
+        return bool(started > folder.stat().st_mtime + _CLOCK_SLACK_S)
+    except (psutil.NoSuchProcess, FileNotFoundError):
+        return True

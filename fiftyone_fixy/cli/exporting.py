@@ -14,7 +14,7 @@ from .terminal import say, wants_progress
 def export(
     dataset: Dataset,
     path: Annotated[Path, Argument(help="A folder, or a file for a table.")],
-    format: Annotated[str, Option(help="Such as supervisely, openlabel, kitti, nuscenes or table.")],
+    format: Annotated[str, Option(help="Such as cvat, supervisely, openlabel, kitti, nuscenes or table.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files of the same names.")] = False,
     from_scratch: Annotated[
         bool, Option("--from-scratch", help="Write only what the view holds, even if it was imported.")

@@ -40,6 +40,7 @@ class LabelledFrame:
     sample_id: str = ""
     media: str | None = None  # the sample's file, if that is or names a cloud
     source_file: str | None = None
+    source_cloud: str | None = None  # where the import moved its points into the boxes' frame
     source_copy: str | None = None
     points: Callable[[], Cloud | None] = lambda: None  # in the boxes' coordinates
 
@@ -106,7 +107,7 @@ class _Reader:
 
     def read(self, piece: ScenePlan) -> list[LabelledScene]:
         stored, layout = read_scene(self.collection, piece), piece.layout
-        paths = [layout.label_field, "filepath", "source_file", SOURCE_COPY_FIELD]
+        paths = [layout.label_field, "filepath", "source_file", "source_cloud", SOURCE_COPY_FIELD]
         paths += [layout.scene_field, layout.time_field]
 
         def fetch(rows: Any) -> dict[Any, Document]:
@@ -190,6 +191,7 @@ def _frames(
             sample_id=str(sample["_id"]),
             media=media,
             source_file=_text(sample.get("source_file")),
+            source_cloud=_text(sample.get("source_cloud")),
             source_copy=_text(sample.get(SOURCE_COPY_FIELD)),
             points=partial(_points, stored, row, media, moves),
         )

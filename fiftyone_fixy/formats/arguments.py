@@ -18,7 +18,14 @@ PRED_FIELD = "predictions"
 IMAGE_LABEL_FIELD = f"{LABEL_FIELD}_2d"
 _OUR_FIELDS = {"id", "filepath", "tags", "metadata", "created_at", "last_modified_at", "media_type", "frames"}
 _OUR_FIELDS |= {"scene", "frame", "timestamp", "pose", "sensor_origin", "group", "intrinsics", "extrinsics"}
-_OUR_FIELDS |= {"sample_token", "source_file", SOURCE_COPY_FIELD, LABEL_FIELD, IMAGE_LABEL_FIELD}
+_OUR_FIELDS |= {
+    "sample_token",
+    "source_file",
+    "source_cloud",
+    SOURCE_COPY_FIELD,
+    LABEL_FIELD,
+    IMAGE_LABEL_FIELD,
+}
 
 Table: TypeAlias = PathLike | pd.DataFrame
 ResultPaths: TypeAlias = Table | Sequence[Table] | Mapping[str, Table] | None

@@ -83,13 +83,16 @@ def _move(moves: dict[Path, Path], aside: Path, overwrite: bool) -> None:
         if os.path.lexists(target) and not overwrite:
             advice = pass_option("overwrite", True)
             raise FixyError(f"{target} exists. Choose another path, or ", advice, " to replace it.")
-    done: dict[Path, Path | None] = {}  # each target, and a copy of what it held
+    # The copies come first, so that old and new files stand side by side only for a few renames.
+    held = {target: aside / str(number) for number, target in enumerate(moves.values()) if target.exists()}
+    for target, copy in held.items():
+        shutil.copy2(target, copy)
+    done = []
     try:
-        for number, (file, target) in enumerate(moves.items()):
-            held = Path(shutil.copy2(target, aside / str(number))) if target.exists() else None
+        for file, target in moves.items():
             target.parent.mkdir(parents=True, exist_ok=True)
-            done[file.replace(target)] = held
+            done.append(file.replace(target))
     except BaseException:
-        for target, held in done.items():
-            held.replace(target) if held else target.unlink()
+        for target in done:
+            held[target].replace(target) if target in held else target.unlink()
         raise

@@ -8,6 +8,7 @@ from deliveries import POINTS, save_cloud, save_image
 
 from fiftyone_fixy import FixyError
 from fiftyone_fixy.cli import main
+from fiftyone_fixy.formats import export_labels
 from fiftyone_fixy.formats.table.reading import BoxTables
 from fiftyone_fixy.sensors import read_cloud
 
@@ -49,6 +50,9 @@ def test_the_command_gives_a_calibrated_slice_and_points_in_the_boxes_frame(fold
     assert np.allclose(read_cloud(lidar.filepath).points[0], [-19, 2, 1])
     projector = fo.CameraProjector(image.intrinsics, dataset.resolve_transformation(image, "front", "lidar"))
     assert projector.project(np.array([[21.5, 0, 1]]), in_camera_frame=False)[0] == pytest.approx([32, 24])
+
+    export_labels(dataset, folder / "labels.csv", "table", overwrite=True)
+    assert np.allclose(read(folder, clouds_in="lidar").load_points(1)[0, :3], [-19, 2, 1])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A file is the old one or the new one, whatever happens while it is written."""
 
+import os
 import subprocess
 import sys
 
@@ -26,6 +27,9 @@ def test_a_retry_clears_what_a_killed_process_left(tmp_path):
     )
     assert subprocess.run([sys.executable, "-c", killed, path], check=False).returncode == 9
     assert path.read_text() == "old"
+    (left,) = tmp_path.glob(".*/*")
+    (earlier := left.with_name(f"{os.getpid()}-x")).mkdir()  # of an earlier process that had this one's id
+    os.utime(earlier, (0, 0))
     write_text(path, "new")
     assert path.read_text() == "new"
     assert list(tmp_path.iterdir()) == [path]

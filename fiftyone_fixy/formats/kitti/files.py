@@ -17,6 +17,8 @@ from ..recording import MAX_FRAMES
 
 _NUMBERS = ["frame", "identity", "truncated", "occluded", "alpha", *CORNERS]
 _NUMBERS += ["height", "width", "length", "x", "y", "z", "rotation_y", "confidence"]
+FPS = 10
+CLOCK_SLACK = 0.15  # KITTI's own drives come out at 9.6 to 10 frames a second
 OXTS_VALUES = 30
 EARTH_RADIUS_M = 6378137.0
 # The tracking benchmark's name for each matrix, the object benchmark's, and its columns.

@@ -30,14 +30,13 @@ from ..clock import check_fps
 from ..json_files import reading
 from ..paths import PathLike, folder_at
 from ..recording import MAX_FRAMES, SIZE, BoxField, Recording, uncovered
+from ..registry import Reader
 from ..results import ResultSets
 from .cameras import LEFT, SLICES, calibrated, ignored_2d, ignored_3d, likely_size, unlabelled_frames
-from .files import KittiCalibration, is_dont_care, read_calibration, read_objects, read_oxts
+from .files import CLOCK_SLACK, FPS, KittiCalibration, is_dont_care, read_calibration, read_objects, read_oxts
 
 logger = logging.getLogger(__name__)
 
-FPS = 10
-_CLOCK_SLACK = 0.15  # KITTI's own drives come out at 9.6 to 10
 _MOVING_MPS, _LEAST_TRIP_M = 1.0, 3.0
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _CLOUD_SUFFIXES = (".bin", ".pcd", ".ply")
@@ -58,9 +57,18 @@ def read_sequences(
     fps: Annotated[
         float | None, Help("Frames a second. Default: by the speeds in oxts, or 10.", float)
     ] = None,
-) -> "Sequences":
+) -> Reader:
     """KITTI tracking or object labels, calibration, poses, lidar, images and result folders."""
     check_fps(fps)
+    wanted = [sequences] if isinstance(sequences, str | int) else sequences or ()
+    if not any(Path(root, inner, "calib").expanduser().is_dir() for inner in ("", "training")):
+        from ..tracklets import Tracklets  # which reads with this package's files
+
+        if Tracklets.found_in(root):
+            scenes = list(map(str, wanted)) or None
+            return Tracklets(
+                root, results=results, scenes=scenes, fps=fps, lidar=lidar, camera=camera is not False
+            )
     folder = folder_at(root)
     if not (folder / "calib").is_dir() and (folder / "training").is_dir():
         folder /= "training"
@@ -69,7 +77,6 @@ def read_sequences(
     )
     if not available:
         raise FixyError(f"{folder} has no KITTI sequences, such as calib/0000.txt and label_02/0000.txt")
-    wanted = [sequences] if isinstance(sequences, str | int) else sequences or ()
     wanted = [str(name) if name in available else str(name).zfill(len(available[0])) for name in wanted]
 
     in_3d = ResultSets(results, available)
@@ -255,7 +262,7 @@ def _frame_rate(imu: SE3, speed_mps: NDArrayFloat) -> float:
     if step_m[moving].sum() < _LEAST_TRIP_M:
         return FPS
     fps = speed_mps[moving].sum() / step_m[moving].sum()
-    return FPS if abs(fps / FPS - 1) < _CLOCK_SLACK else float(f"{fps:.2g}")
+    return FPS if abs(fps / FPS - 1) < CLOCK_SLACK else float(f"{fps:.2g}")
 
 
 def _check_labels_reach_the_end(labels: pd.DataFrame, frames: int, path: Path) -> None:

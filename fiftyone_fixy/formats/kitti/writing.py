@@ -17,7 +17,7 @@ from ..edits import SceneEdits
 from ..output import Output, write_sweep
 from ..recording import MAX_FRAMES
 from .cameras import LEFT, calibrated
-from .files import EARTH_RADIUS_M, OXTS_VALUES, read_calibration, split_lines
+from .files import CLOCK_SLACK, EARTH_RADIUS_M, FPS, OXTS_VALUES, read_calibration, split_lines
 from .lines import LABEL, SCORE, TRUNCATED, UNKNOWN, Line, Rig, describe
 
 # For a dataset without a camera: KITTI's own, at the lidar and looking along its x.
@@ -130,6 +130,10 @@ def _write_sequence(edits: SceneEdits, output: Output) -> None:
     if poses := [frame.world_from_frame.matrix for frame in frames if frame.world_from_frame]:
         numbers, times_s = [frame.number for frame in frames], [frame.time_s for frame in frames]
         _write_oxts(output.path(f"oxts/{name}.txt"), SE3(np.array(poses)), numbers, times_s)
+    if len(frames) > 1 and not poses:
+        fps = (frames[-1].number - frames[0].number) / (frames[-1].time_s - frames[0].time_s)
+        if abs(fps / FPS - 1) > CLOCK_SLACK:
+            output.notes.append(f"KITTI's files hold no times. These have {fps:.2g} frames a second.")
     for frame in frames:
         write_sweep(frame, output, f"velodyne/{name}/{frame.number:06}.bin", _FLOATS_PER_POINT)
 

@@ -113,6 +113,8 @@ class BoxTables:
         files = frames["source_file"].astype(object).fillna(frames["lidar"].map(attrgetter("name"), "ignore"))
         listing = pd.DataFrame({"frame": numbers, "timestamp": time.astype(float), "source_file": files})
         mount = self._mount(name, any(clouds))
+        if self._clouds_in == LIDAR:  # an export names these, or its import would move the points again
+            listing["source_cloud"] = [path and str(path) for path in clouds]
         return Recording(
             name,
             listing,

@@ -60,7 +60,7 @@ def _columns(edits: SceneEdits, as_text: bool) -> Columns:
         "frame": [frame.number for frame in frames],
         "timestamp": [frame.stamp for frame in frames],
         "source_file": [frame.file for frame in frames],
-        "lidar": [frame.cloud and str(frame.cloud) for frame in frames],
+        "lidar": [frame.source_cloud or (frame.cloud and str(frame.cloud)) for frame in frames],
     }
     if matrices := [frame.world_from_frame.matrix for frame in frames if frame.world_from_frame]:
         poses = SE3(np.array(matrices))
