@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, X, Y, Z, expand_ranges, ground_position, transform_boxes
-from ...geometry.arrays import NDArrayComplex, NDArrayFloat, NDArrayInt
+from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, Z, ground_position, transform_boxes
+from ...geometry.arrays import NDArrayFloat, NDArrayInt
 from ...loa import Groups, PriorCurve
+from ...sensors.clusters import Columns, find_columns
+from ...sensors.ground import Ground
+from ...sensors.sweep import Sweep
 from ...tracking.alignment import Alignment
 from ...tracking.label_statistics import LEVEL_GROUND_M, LabelProfile, floor_m, ground_under_sensor_m
 from ...tracking.registration import FramedBoxes
@@ -27,9 +30,9 @@ _FEWEST_OBJECTS = 4
 _LEAST_LOG_SIZE, _OTHER_UNITS = 0.1, 0.5  # logs of a size over the usual one, from which each is tried
 _SPREADS = 2.0  # how many of their spreads sound drives lie from the usual one
 _CLOUDS, _CLOUDS_TRIED, _MOST_POINTS = 3, 12, 20_000
-_AROUND_M, _GROUND_QUANTILE, _FEWEST_POINTS = 3.5, 0.1, 10  # where the ground is sought, and how
-_OPEN_GROUND_POINTS = 50  # around a box, which show that the lidar reaches it
-_CLEARANCE_M, _PADDING_M = 0.3, 0.1  # points that low are the ground's; those that near are the box's
+_REACH_M = 60.0
+_OPEN_GROUND = 0.2  # the share of the ground around a box that is seen, where the lidar reaches it
+_PADDING_M = 0.1  # points that near are the box's
 _FULLER, _FEW_POINTS = 1.3, 3  # a ratio of points that shows, and a count that may be chance
 _HALF_HEIGHT_SLACK = 0.2  # wide, since the ground is only roughly known
 _QUARTER_TURNS = (np.pi, np.pi / 2, -np.pi / 2)
@@ -177,8 +180,8 @@ class Physics:
     def empty_share(self) -> float:
         """Of the near objects in plain view, those whose boxes hold next to no points. NaN without clouds."""
         counts = self._points_held(self.drawn)
-        around = np.bincount(self._points_around(self.drawn)[0], minlength=len(self.drawn.frame))
-        counts = counts[np.isfinite(counts) & self.tracks.any(around >= _OPEN_GROUND_POINTS)]
+        reached = self.tracks.any(self._ground_under(self.drawn)[1] > _OPEN_GROUND)
+        counts = counts[np.isfinite(counts) & reached]
         return float(np.mean(counts < _FEW_POINTS)) if len(counts) >= _FEWEST_OBJECTS else np.nan
 
     def _world(self, boxes: FramedBoxes) -> NDArrayFloat:
@@ -248,12 +251,8 @@ class Physics:
 
     def _above_ground_m(self, boxes: FramedBoxes) -> tuple[float, float]:
         """The median object's, by the points or else by the other drives, and how much drives differ."""
-        i, _, z = self._points_around(boxes)
-        around = Groups.of(self.scene, np.argsort(np.argsort(z)), i)  # rows here are ranks in height
-        low = np.sort(z)[around.boxes.rows[around.starts + (_GROUND_QUANTILE * around.count).astype(int)]]
-        ground_m = np.full(len(boxes.frame), np.nan)
-        ground_m[np.unique(i)] = np.where(around.count >= _FEWEST_POINTS, low, np.nan)
-        heights_m = self.tracks.mean(floor_m(boxes.shape) - ground_m)
+        ground_m, seen = self._ground_under(boxes)
+        heights_m = self.tracks.mean(np.where(seen > _OPEN_GROUND, floor_m(boxes.shape) - ground_m, np.nan))
         if np.isfinite(heights_m).sum() >= _FEWEST_OBJECTS:
             return float(np.nanmedian(heights_m)), 0.0
         near = self.tracks.any(np.abs(ground_position(boxes.shape)) < LEVEL_GROUND_M)
@@ -273,38 +272,34 @@ class Physics:
 
     def _points_held(self, boxes: FramedBoxes) -> NDArrayFloat:
         """By each track's boxes, on average; NaN for a track that is near in none of the clouds."""
-        i, offset, z = self._points_around(boxes)
-        box, offset = boxes.shape[i], offset * np.exp(-1j * boxes.shape[i, YAW])
-        inside = (np.abs(offset.real) < box[:, LENGTH] / 2 + _PADDING_M) & (
-            z < box[:, Z] + box[:, HEIGHT] / 2
-        )
-        inside &= (np.abs(offset.imag) < box[:, WIDTH] / 2 + _PADDING_M) & (z > floor_m(box) + _CLEARANCE_M)
-        seen = np.isin(boxes.frame, list(self._clouds))
-        seen &= (np.abs(ground_position(boxes.shape)) < LEVEL_GROUND_M) | (not self.scene.has_viewpoint)
-        return self.tracks.mean(np.where(seen, np.bincount(i, inside, len(seen)), np.nan))
+        held = np.full(len(boxes.frame), np.nan)
+        near = (np.abs(ground_position(boxes.shape)) < LEVEL_GROUND_M) | (not self.scene.has_viewpoint)
+        for frame, (centre, _, columns) in self._clouds.items():
+            rows = np.flatnonzero((boxes.frame == frame) & near)
+            box, column, _, _ = columns.around(boxes.shape[rows] - centre, _PADDING_M)
+            held[rows] = np.bincount(box, columns.points[column], len(rows))
+        return self.tracks.mean(held)
 
-    def _points_around(self, boxes: FramedBoxes) -> tuple[NDArrayInt, NDArrayComplex, NDArrayFloat]:
-        """For each point near a box: the box, the way from its centre on the ground, and the point's z."""
-        found = [(np.zeros(0, int), np.zeros(0, complex), np.zeros(0))]
-        for frame, points in self._clouds.items():
-            rows = np.flatnonzero(boxes.frame == frame)
-            start, stop = np.searchsorted(points[:, X], boxes.shape[rows, X] + [[-_AROUND_M], [_AROUND_M]])
-            i, j = expand_ranges(start, stop - start)
-            near = np.abs(points[j, Y] - boxes.shape[rows[i], Y]) < _AROUND_M
-            i, around = rows[i[near]], points[j[near]]
-            found.append((i, ground_position(around) - ground_position(boxes.shape)[i], around[:, Z]))
-        i, offset, z = map(np.concatenate, zip(*found, strict=True))
-        return i, offset, z
+    def _ground_under(self, boxes: FramedBoxes) -> NDArrayFloat:
+        """(2, boxes) its height, and the share of it that the lidar saw nearby. NaN without a cloud."""
+        found = np.full((2, len(boxes.frame)), np.nan)
+        for frame, (centre, ground, _) in self._clouds.items():
+            x, y = (boxes.shape[boxes.frame == frame] - centre)[:, :Z].T
+            found[:, boxes.frame == frame] = ground.z_at(x, y) + centre[Z], ground.support_at(x, y)
+        return found
 
     @cached_property
-    def _clouds(self) -> dict[int, NDArrayFloat]:
-        """(n, 3) points in order of x, for a few of the fullest frames, spread over the drive."""
-        load, clouds = self.scene.scene.load_points, dict[int, NDArrayFloat]()
+    def _clouds(self) -> dict[int, tuple[NDArrayFloat, Ground, Columns]]:
+        """A (7,) offset, the ground and what stands on it, in a few full frames from all over the drive."""
+        load, clouds = self.scene.scene.load_points, dict[int, tuple[NDArrayFloat, Ground, Columns]]()
         frames, counts = np.unique(self.drawn.frame, return_counts=True)
         parts = np.array_split(np.arange(len(frames)), min(_CLOUDS_TRIED, len(frames)))
         fullest = [int(frames[part[counts[part].argmax()]]) for part in parts]
         stride = _CLOUDS_TRIED // _CLOUDS
         for frame in (frame for first in range(stride) for frame in fullest[first::stride]):
-            if load and len(clouds) < _CLOUDS and (points := load(frame)) is not None:
-                clouds[frame] = points[:: len(points) // _MOST_POINTS + 1, :3]
-        return {frame: points[np.argsort(points[:, X])] for frame, points in clouds.items()}
+            if load and len(clouds) < _CLOUDS and (points := load(frame)) is not None and len(points):
+                points = points[:: len(points) // _MOST_POINTS + 1, :3]
+                centre = np.median(points, axis=0).astype(float)
+                sweep = Sweep.of(points, centre, _REACH_M)
+                clouds[frame] = np.pad(centre, (0, 4)), sweep.ground, find_columns(sweep, _REACH_M)
+        return clouds
