@@ -10,9 +10,11 @@ from ..checks import Norms, Settings
 from ..scene import Scene
 from ..sensors.loading import HeldClouds
 from ..witnesses import Witness, registered_witnesses
+from ..witnesses.camera import CameraHabits, CameraWitness
 from ..witnesses.lidar.measuring import cloud_count
 from ..witnesses.sightings import with_sightings
 from .analysis import Analysis
+from .model import Model
 
 _LEARNED_CLOUDS = 300  # some thousands of views of objects
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -34,6 +36,18 @@ def learn_witnesses(analyses: Sequence[Analysis], norms: Norms) -> dict[str, Any
             for analysis in attended:
                 _ask(witness, analysis)
     return learned
+
+
+def with_new_cameras(model: Model, scenes: Sequence[Scene]) -> Model:
+    """A model from elsewhere, having learned the habits of the 2D detectors that it never met."""
+    settings = Settings(task=model.task, use_lidar=False)
+    camera = CameraWitness(settings, model.norms)
+    filmed = [scene for scene in scenes if any(stream.detections for stream in scene.cameras)]
+    tracked = [Analysis(scene, model.norms.calibration, settings).scene for scene in filmed]
+    if not (model.task == "labels" and (new := camera.learn(tracked).profiles)):
+        return model
+    known = model.witnesses.get(camera.name, CameraHabits({})).profiles
+    return replace(model, witnesses=model.witnesses | {camera.name: CameraHabits(new | known)})
 
 
 def _witnesses(settings: Settings, norms: Norms, learned: Mapping[str, Any]) -> list[Witness]:

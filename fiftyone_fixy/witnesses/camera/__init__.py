@@ -15,11 +15,12 @@ from .profile import DetectorProfile
 CHECKED = "boxes checked against {}"
 COPIED = "scenes in which {} holds the 3D boxes' own projections, so was not used"
 UNUSED = "scenes in which {} agrees with too few labels, so was not used"
+_ENOUGH_LABELS = 200  # in one camera's pictures
 
 
 @dataclass(frozen=True)
 class CameraHabits:
-    profiles: dict[str, DetectorProfile]  # by "slice.field", for those that proved useful
+    profiles: dict[str, DetectorProfile]  # by "slice.field" or "*.field", for those that proved useful
 
 
 @register_witness
@@ -38,6 +39,9 @@ class CameraWitness(Witness):
             for name, matches in scene.remembered[match]:
                 if matches:
                     examples.setdefault(name, []).append((scene, matches))
+        # A detector that saw a few pictures of each camera is learned from all of them together.
+        for name in [name for name, own in examples.items() if _labels_in(own) < _ENOUGH_LABELS]:
+            examples.setdefault(_pooled(name), []).extend(examples.pop(name))
         learned = {name: DetectorProfile.learn(own, self.norms.class_count) for name, own in examples.items()}
         return CameraHabits({name: profile for name, profile in learned.items() if profile})
 
@@ -49,7 +53,7 @@ class CameraWitness(Witness):
             scene.human, scene.class_index, self.norms.calibration.usual_label[scene.class_index]
         )
         for name, matches in scene.remembered.pop(match, None) or _views(scene):
-            profile = self.learned.profiles.get(name)
+            profile = self.learned.profiles.get(name) or self.learned.profiles.get(_pooled(name))
             if not (matches and profile and profile.holds(scene, matches)):
                 counts[(UNUSED if matches else COPIED).format(name)] = 1
                 continue
@@ -62,6 +66,14 @@ class CameraWitness(Witness):
             named = (call >= 0) & (best | np.isnan(called[rows, 0]))
             called[rows[named]] = np.log(profile.names_by_class.T[call[named]])
         return Statement({} if np.isnan(seen).all() else {SEEN: seen, CALLED: called}, counts=+counts)
+
+
+def _pooled(name: str) -> str:
+    return f"*.{name.partition('.')[2]}"
+
+
+def _labels_in(examples: Sequence[tuple[TrackedScene, Matches]]) -> int:
+    return sum(int(scene.human[matches.rows].sum()) for scene, matches in examples)
 
 
 def _views(scene: TrackedScene) -> Iterator[tuple[str, Matches | None]]:

@@ -26,6 +26,7 @@ _KNOWN_SHARE = 0.25  # and the share of that class's tracks
 _MEANINGFUL_SHARE = 0.05  # of a 2D class's boxes lie on labels, if it stands for something that is labelled
 _CONTRAST = 4.0  # a useful camera sees labels so many times more often than empty places
 _HOLDING_SHARE = 0.4  # of the expected sightings; with fewer, this scene's calibration or detections are off
+_CHANCE_MISSES = 1  # in a picture or two with few labels, missing them shows no fault
 _ANY_NAME = 0.02  # the chance that it calls an object something at random
 
 
@@ -110,7 +111,8 @@ class DetectorProfile:
         """Whether it sees this scene's labels about as well as those that it learned from."""
         labels = _Examples.of([(scene, matches)])
         expected = self.chance_of_seeing(labels.view, labels.class_index)
-        return bool(np.count_nonzero(self.calls(labels.calls) >= 0) >= _HOLDING_SHARE * expected.sum())
+        seen = np.count_nonzero(self.calls(labels.calls) >= 0)
+        return bool(seen + _CHANCE_MISSES >= _HOLDING_SHARE * expected.sum())
 
 
 def _design(view: NDArrayFloat, class_index: NDArrayInt, knows: NDArrayBool) -> NDArrayFloat:

@@ -45,6 +45,11 @@ def cloud_count(scene: Scene) -> int:
     return len(np.unique(time_s // PERIOD_S)) if scene.sequential else len(time_s)
 
 
+def cloud_stride(time_s: NDArrayFloat) -> int:
+    """Of the clouds at these times, every so many is searched."""
+    return max(int(PERIOD_S / np.median(np.diff(time_s)) + 0.1), 1) if len(time_s) > 1 else 1
+
+
 def choose_frames(scene: TrackedScene) -> tuple[NDArrayBool, NDArrayBool]:
     """(f,) twice: frames at a steady rate, and those with one more for each track or gap that they miss."""
     stamps = scene.scene.frames.cloud_stamp
@@ -52,7 +57,7 @@ def choose_frames(scene: TrackedScene) -> tuple[NDArrayBool, NDArrayBool]:
     usable = np.flatnonzero(present)
     if not scene.scene.sequential or len(usable) < 2:
         return (present & scene.scene.frames.in_view,) * 2
-    stride = max(int(PERIOD_S / np.median(np.diff(scene.frame_time_s[usable])) + 0.1), 1)
+    stride = cloud_stride(scene.frame_time_s[usable])
     steady = np.zeros(len(present), bool)
     steady[usable[(len(usable) - 1) % stride // 2 :: stride]] = True
 
