@@ -37,14 +37,17 @@ def best_camera(
     points = _points_through(box)
 
     def merit(stream: CameraStream) -> tuple[int, bool, float]:
-        if (camera := stream.calibration[frame]) is None or stream.image_path[frame] is None:
-            return 0, False, 0.0
-        pixels = camera.project(points)
-        seen = pixels[((pixels >= 0) & (pixels < camera.size_px)).all(axis=1)]
+        seen = _pixels_seen(stream, frame, points)
         return len(seen), stream.name == preferred, float(np.ptp(seen[:, 1])) if len(seen) else 0.0
 
     best = max(cameras, key=merit, default=None)
     return best if best is not None and merit(best)[0] else None
+
+
+def share_in_picture(cameras: Sequence[CameraStream], frame: int, box: NDArrayFloat) -> float:
+    """How much of a (7,) box the best camera has in its picture."""
+    points = _points_through(box)
+    return max((len(_pixels_seen(stream, frame, points)) / len(points) for stream in cameras), default=0.0)
 
 
 def crop(
@@ -85,6 +88,13 @@ def share_hidden(camera: PinholeCamera, box: NDArrayFloat, others: NDArrayFloat)
         faces = np.array([-half - lens, half - lens])[:, None] / (local[1:] - lens)
     enters, leaves = faces.min(axis=0).max(axis=-1), faces.max(axis=0).min(axis=-1)
     return float(((enters > 0) & (enters < leaves) & (leaves < 1)).any(axis=1).mean())
+
+
+def _pixels_seen(stream: CameraStream, frame: int, points: NDArrayFloat) -> NDArrayFloat:
+    if (camera := stream.calibration[frame]) is None or stream.image_path[frame] is None:
+        return np.zeros((0, 2))
+    pixels = camera.project(points)
+    return pixels[((pixels >= 0) & (pixels < camera.size_px)).all(axis=1)]
 
 
 def _points_through(box: NDArrayFloat) -> NDArrayFloat:

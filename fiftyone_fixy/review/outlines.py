@@ -19,7 +19,9 @@ UNMOVED_M = 0.01
 Plain = dict[str, Any]
 
 
-def add_outlines(frames: list[Plain], finding: Finding, window: NearbyFrames, key_from_frame: SE3) -> None:
+def add_outlines(
+    frames: list[Plain], finding: Finding, window: NearbyFrames, key_from_frame: SE3, mended: bool
+) -> None:
     """Gives each frame its "boxes", "proposals", "focus", "ego" and "seen"."""
     assert window.stored is not None
     stored, key_frame = window.stored, window.sample_ids.index(finding.sample_id)
@@ -39,6 +41,12 @@ def add_outlines(frames: list[Plain], finding: Finding, window: NearbyFrames, ke
     frame_of, row_of = dict(zip(window.sample_ids, frames, strict=True)), {r: n for n, r in enumerate(refs)}
     for proposal in (proposal for proposal in finding.proposals if proposal.sample_id in frame_of):
         shape, target = place(proposal), row_of.get(proposal.target) if proposal.target else None
+        if mended:
+            if proposal.action == "add":
+                frame = window.sample_ids.index(proposal.sample_id)
+                rows = np.flatnonzero((boxes.frame == frame) & scene.human)
+                own[rows] |= footprint_iou(shapes[rows], np.tile(shape, (len(rows), 1))) > TWIN_IOU
+            continue
         donor = row_of.get(proposal.identity_from) if proposal.identity_from else None
         before = (
             None if target is None else (scene.classes[boxes.class_code[target]], ids[target], shapes[target])
@@ -120,11 +128,13 @@ def _fix_words(
     proposal: Proposal, shape: NDArrayFloat, track: str, before: tuple[str, str, NDArrayFloat] | None
 ) -> str:
     """From what it changes, whatever the kind. `before` is its target's class, id and shape."""
-    if proposal.action != "change":
-        return "delete" if proposal.action == "delete" else f"add {proposal.label}{track}"
+    if proposal.action == "add":
+        return f"add {proposal.label}{track}"
     if before is None:
-        return "change"
+        return proposal.action
     old_class, old_track, old_shape = before
+    if proposal.action == "delete":
+        return f"delete {old_class}{old_track}"
     changes = ["redraw"] if box_offset_m(shape[None], old_shape[None])[0] > UNMOVED_M else []
     if proposal.label != old_class or track not in ("", old_track):
         changes.append(f"make it {proposal.label}{track}")

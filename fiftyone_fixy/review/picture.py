@@ -3,8 +3,9 @@
 Shapes and points are in the axes of the sensor at the key frame, so a parked car stays put.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from ..engine import Model
 from ..errors import FixyError
 from ..geometry import HEIGHT, LENGTH, SE3, YAW, NDArrayFloat, footprint_iou, ground_position, wrap_angle
 from ..scene import Finding, Source
-from ..witnesses.lidar.counting import count_points
-from .crops import Crop, best_camera, crop, share_hidden
+from ..sensors import count_points
+from .crops import Crop, best_camera, crop, share_hidden, share_in_picture
 from .outlines import Plain, add_outlines, rounded
 
 CURVE_STEPS = 48
@@ -26,10 +27,16 @@ STRIP_FRAMES = 8
 STACKED_FRAMES = 12  # each costs reading a cloud
 STACKED_POINTS = 1000  # from each of them
 STACK_MARGIN_M = 1.2  # round the boxes, to show what spills out of them
+IN_PICTURE, ENOUGH_POINTS = 0.6, 5  # of a box, for its frame to be worth opening on
+OPENINGS_TRIED = 4  # each costs reading a cloud
+_PLACING = ("add", "change")
 
 
 class Picture:
-    def __init__(self, finding: Finding, window: NearbyFrames, sources: tuple[Source, ...]) -> None:
+    def __init__(
+        self, finding: Finding, window: NearbyFrames, sources: tuple[Source, ...], mended: bool = False
+    ) -> None:
+        """`mended` says that the labels have been put right, so that they are shown in place of the fix."""
         if finding.sample_id not in window.sample_ids:
             raise FixyError("The finding's key frame has been deleted")
         self.finding, self.sources, self._window = finding, sources, window
@@ -51,7 +58,7 @@ class Picture:
         poses = scene.frames.world_from_frame
         world_from_frame = SE3(np.tile(np.eye(4), (len(self.frames), 1, 1)) if poses is None else poses)
         self._key_from_frame = world_from_frame[self.key_frame].inverse() @ world_from_frame
-        add_outlines(self.frames, finding, window, self._key_from_frame)
+        add_outlines(self.frames, finding, window, self._key_from_frame, mended)
         self.has_camera = any(any(stream.calibration) for stream in scene.cameras)
         self.classes = sorted(
             {scene.classes[code] for code in np.unique(scene.boxes.class_code[scene.human])}
@@ -62,6 +69,51 @@ class Picture:
         """The first and last frame concerned, as positions in `frames`."""
         first, last = np.searchsorted(self._window.time_s, self.finding.span_s).clip(0, len(self.frames) - 1)
         return min(int(first), self.key_frame), max(int(last), self.key_frame)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the finding concerns many objects."""
+        return self._window.is_wide
+
+    @cached_property
+    def opening_frame(self) -> int:
+        """The key frame, unless another frame of the fix shows the object where that one hardly does."""
+        fixes = {
+            frame: _anchor(own, np.array(shown["focus"]))
+            for frame, shown in enumerate(self.frames)
+            if (own := [box for box in shown["proposals"] if box["own"] and box.get("action") in _PLACING])
+        }
+
+        def is_cut_off(frame: int) -> bool:
+            shape = self._in_frame(frame, [])[0]
+            return self.has_camera and share_in_picture(self._scene.cameras, frame, shape) < IN_PICTURE
+
+        def holds_points(frame: int) -> bool:
+            points = self._cloud(frame, SE3.identity())
+            return points is None or count_points(points, fixes[frame][None])[0] >= ENOUGH_POINTS
+
+        def rank(frame: int) -> tuple[bool, bool, float]:
+            range_m = float(np.hypot(*self._in_frame(frame, [])[0, :2]))
+            return is_cut_off(frame), frame != self.key_frame, range_m
+
+        key = self.key_frame
+        if key not in fixes or (not is_cut_off(key) and holds_points(key)):
+            return key
+        return next(filter(holds_points, sorted(fixes, key=rank)[:OPENINGS_TRIED]), key)
+
+    def subject(self, frame: int) -> list[float]:
+        """The box that an auditor adjusts: the fix, or else the object's own box, or else its place."""
+        shown = self.frames[frame]
+        own = [box for box in shown["proposals"] + shown["boxes"] if box["own"]]
+        return _anchor(own, np.array(shown["focus"])).tolist() if own else shown["focus"]
+
+    def in_dataset(self, frame: int, shape: Sequence[float]) -> tuple[str, list[float]]:
+        """The frame's sample, and a shape of this picture in that sample's stored coordinates."""
+        assert self._window.stored is not None
+        moved = self._key_from_frame[frame].untransform_boxes(np.array([shape], float))
+        if (stored_from_scene := self._window.stored.stored_from_scene) is not None:
+            moved = SE3(stored_from_scene[frame]).transform_boxes(moved)
+        return self._window.sample_ids[frame], moved[0].tolist()
 
     def points(self, frame: int) -> NDArrayFloat | None:
         """(n, 3) lidar points from the frame's focus, thinned out with distance from it."""
@@ -80,7 +132,7 @@ class Picture:
         shown = self.frames[frame]
         named = {
             "label": [box for box in shown["boxes"] if self.sources[box["source"]].human],
-            "fix": [box for box in shown["proposals"] if box.get("action") in ("add", "change")],
+            "fix": [box for box in shown["proposals"] if box.get("action") in _PLACING],
         }
         counts = [
             f"{count_points(points, _anchor(own, np.array(shown['focus']))[None])[0]:,} in the {name}"

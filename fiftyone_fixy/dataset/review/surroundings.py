@@ -1,6 +1,5 @@
 """Reads the frames around a finding."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,12 +13,12 @@ from ..reading import Layout, ScenePlan, StoredScene, fetch_frames, read_scene
 from ..reading.planning import plan_one_scene
 from ..reading.scenes import FRAME_NUMBER_FIELD
 from ..reading.values import dig
+from .extent import concerns_many
 from .rewriting import labels_in
 
-MAX_FRAMES = 81
+WIDE_FRAMES = 81  # at most, of a finding on many objects
 CONTEXT_FRAMES = 12
 SCENES_KEPT = 32
-MAX_SUSPECTS_A_FRAME = 4  # with more, a finding is about a frame or a drive, not about one object
 
 
 class OwnLabel(NamedTuple):
@@ -57,9 +56,12 @@ class Surroundings:
         self._plans = dict(list(self._plans.items())[1 - SCENES_KEPT :]) | {finding.scene: plan}
         return plan
 
-    def window(self, finding: Finding) -> NearbyFrames:
+    def window(self, finding: Finding, most_frames: int | None = None) -> NearbyFrames:
+        """By default, all the frames of a finding on one object, however many."""
         plan = self.scene_of(finding)
-        rows = _rows_around(plan, finding)
+        rows = _rows_around(
+            plan, finding, most_frames or (WIDE_FRAMES if concerns_many(finding) else len(plan))
+        )
         piece, fields = plan.take(rows), [source.field for source in self.layout.sources]
         parts = ("detections.", "classifications.", "")
         names = ("_id", "label", "original_id", self._track)
@@ -74,7 +76,10 @@ class Surroundings:
             for field in fields
             for label in labels_in(sample, field)
         }
-        track_of, wide = {box: label.get(self._track) for box, label in labels.items()}, _is_wide(finding)
+        track_of, wide = (
+            {box: label.get(self._track) for box, label in labels.items()},
+            concerns_many(finding),
+        )
         own = _own_boxes(
             replace(finding, boxes=finding.boxes[:1], proposals=()) if wide else finding, track_of
         )
@@ -100,12 +105,6 @@ def is_3d(finding: Finding) -> bool:
     return finding.dimensions[2] > 0
 
 
-def _is_wide(finding: Finding) -> bool:
-    counts = Counter((box.sample_id, box.field) for box in finding.boxes)
-    counts.update((proposal.sample_id, "") for proposal in finding.proposals)
-    return max(counts.values(), default=0) > MAX_SUSPECTS_A_FRAME
-
-
 def _own_boxes(finding: Finding, track_of: dict[BoxRef, str | None]) -> list[BoxRef]:
     """The suspects, the finding's track and, where an object changes id, the track that it continues."""
     suspects = set(finding.boxes)
@@ -119,12 +118,12 @@ def _row_of(plan: ScenePlan, sample_id: str) -> int | None:
     return ids.index(ObjectId(sample_id)) if ObjectId(sample_id) in ids else None
 
 
-def _rows_around(plan: ScenePlan, finding: Finding) -> slice:
+def _rows_around(plan: ScenePlan, finding: Finding, most: int) -> slice:
     key = _row_of(plan, finding.sample_id) or 0
     if not plan.sequential:
         return slice(key, key + 1)
     first, last = np.searchsorted(plan.time_s, finding.span_s).tolist()
     start = max(min(first, key) - CONTEXT_FRAMES, 0)
     stop = min(max(last, key) + CONTEXT_FRAMES + 1, len(plan))
-    start = max(start, min(key - MAX_FRAMES // 2, stop - MAX_FRAMES))
-    return slice(start, min(stop, start + MAX_FRAMES))
+    start = max(start, min(key - most // 2, stop - most))
+    return slice(start, min(stop, start + most))
