@@ -55,7 +55,7 @@ class LabelFormat:
                 arguments[name] = helps[name].parsed(name, value) if name in helps else value
         return arguments
 
-    def run_import(self, *args: Any, **kwargs: Any) -> Any:
+    def run_import(self, *args: Any, labels_only: bool = False, **kwargs: Any) -> Any:
         from ..dataset.ingest import Drive, check_name, ingest_scenes  # readers work without FiftyOne
 
         bound = self.signature.bind(*args, **kwargs)
@@ -63,7 +63,10 @@ class LabelFormat:
         storing = {name: bound.arguments.pop(name) for name in inspect.signature(_storing).parameters}
         check_name(storing["name"], storing["overwrite"], storing["force"])  # before minutes of reading
         reader = self.read(**bound.arguments)
-        drives = (Drive(r.scene, r.sample_fields, r.clouds_in_place, r.kept) for r in _reported(reader))
+        drives = (
+            Drive(r.scene, r.sample_fields, r.clouds_in_place, r.kept, labels_only=labels_only)
+            for r in _reported(reader)
+        )
         return ingest_scenes(drives, count=len(reader.names), info=getattr(reader, "info", None), **storing)
 
 

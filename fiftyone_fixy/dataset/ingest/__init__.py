@@ -4,7 +4,7 @@ import logging
 import math
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from operator import length_hint
 from pathlib import Path
@@ -38,6 +38,7 @@ class Drive:
     cloud_paths: Sequence[Path | None] = ()  # .pcd files to use where they are
     source: SourceFiles | None = None
     temporary_images: bool = False  # the cameras' files move into the dataset's folder
+    labels_only: bool = False  # nobody will look at it, so no 3D scene or cloud is written
 
 
 def ingest_scenes(
@@ -83,7 +84,8 @@ def ingest_scenes(
 
 
 def _samples(drive: Drive, media: MediaFolder, report: Callable[[float], None]) -> list[dict[str, Any]]:
-    scene = media.take_images(drive.scene) if drive.temporary_images else drive.scene
+    scene = replace(drive.scene, cameras=()) if drive.labels_only else drive.scene
+    scene = media.take_images(scene) if drive.temporary_images else scene
     shared = [
         {"scene": scene.name, "frame": frame, "timestamp": time_s}
         for frame, time_s in enumerate(scene.frames.time_s.tolist())
@@ -92,7 +94,9 @@ def _samples(drive: Drive, media: MediaFolder, report: Callable[[float], None]) 
         for fields, value in zip(shared, values, strict=True):
             if value is not None:
                 fields[name] = value
-    lidar = lidar_documents(scene, media.write_views(scene, drive.cloud_paths, report))
+    unwritten = [f"/{frame}.fo3d" for frame in range(len(shared))]
+    views = unwritten if drive.labels_only else media.write_views(scene, drive.cloud_paths, report)
+    lidar = lidar_documents(scene, views)
     samples = [fields | document for fields, document in zip(shared, lidar, strict=True)]
     if drive.source is not None:
         path = save_copy(media.source_folder, drive.source, samples)
