@@ -20,10 +20,12 @@ from ..engine import Dismissal, Model, Settings, load_model, score_scene
 from ..errors import FixyError, Mention, Message, pass_option
 from ..options import AuditOptions
 from ..scene import Finding
+from .camera_model import CameraModel
 from .driver import KeyedRun, Scoring
 from .learning import adapt, learn
 from .options import PredFields, contents_for, layout_of, own_code, settings_of, stored_settings
 from .progress import Step
+from .results import Results
 from .scoring import Tally
 
 _TO_RELEARN = pass_option("relearn", True), " to learn from this data instead."
@@ -62,6 +64,14 @@ class Audit(KeyedRun):
             raise FixyError(Mention("model"), f" must be a fitted Model or a saved one's path, not {kind}")
         self._model = load_model(model) if isinstance(model, str | os.PathLike) else model
         plan = plan_scenes(samples, layout, contents_for(self._settings))
+        self._camera_model = None
+        if asked.camera_model:
+            if asked.task != "labels" or asked.spec == "paper":
+                raise FixyError(
+                    Mention("camera_model"), " serves only an audit of labels, and not the paper's spec"
+                )
+            self._camera_model = CameraModel(asked.camera_model, dataset_of(samples), plan, self._key)
+            plan = self._camera_model.plan
         record = RunRecord(
             key=self._key,
             task=self._settings.task,
@@ -71,6 +81,13 @@ class Audit(KeyedRun):
             given_model=self._model is not None,
         )
         self._adopt(plan, record, bool(own_code(self._settings)))
+
+    def __iter__(self) -> Generator[Step, None, Results]:
+        return self._camera_model.around(self._pass, self._plan) if self._camera_model else super().__iter__()
+
+    def _pass(self, again: bool) -> Generator[Step, None, Results]:
+        self._changed_only &= not again  # what the pictures teach of the detector bears on every scene
+        return super().__iter__()
 
     def _prepare(self) -> Generator[Step, None, Scoring]:
         layout, notes = self._plan.layout, list[str]()
@@ -107,7 +124,7 @@ class Audit(KeyedRun):
         return replace(scoring, read=learned.read, score_here=learned.fitted.score, stays_here=costly)
 
     def _notes(self, tally: Tally) -> list[str]:
-        return self._model_notes
+        return self._model_notes + (self._camera_model.notes if self._camera_model else [])
 
     def _kept_model(self, run: OpenRun, notes: list[str]) -> Model | None:
         """A model that the key was given is trusted, so it stays. A learned one stays for `changed_only`."""

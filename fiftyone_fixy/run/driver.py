@@ -34,7 +34,7 @@ Outcome = TypeVar("Outcome")
 PREPARING_SHARE = 0.1  # of the progress bar
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scoring:
     """What a job does to each scene. `score` and `write` pickle, for workers."""
 
@@ -114,9 +114,10 @@ class Driver(ABC, Generic[Outcome]):
                 tally += here.run(piece, scoring.read.pop(piece))
             else:
                 pieces.append(piece)
-        if not pool.shares_memory:
-            scoring.read.clear()
-        job = here if pool.shares_memory else job
+        if pool.shares_memory:
+            job = here
+        else:  # workers read and link for themselves, so what fitting holds can go
+            scoring.read, scoring.score_here, here = {}, None, job
         tasks = (partial(job.run, piece, scoring.read.pop(piece, None)) for piece in pieces)
         with closing(pool.run(tasks)) as tallies:
             for done, scene_tally in enumerate(tallies, start=1):

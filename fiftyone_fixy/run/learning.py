@@ -13,6 +13,7 @@ from ..dataset.reading import Plan, ScenePlan, StoredScene, read_scene
 from ..dataset.reading.planning import plan_scenes
 from ..dataset.runs import serialize_stages
 from ..engine import FIT_BOXES, MIN_FIT_BOXES, Fit, Model, Settings, fit
+from ..engine.witnesses import with_new_cameras
 from ..errors import FixyError
 
 ADAPT_BOXES = 20_000
@@ -48,7 +49,8 @@ def learn(
 
 def adapt(model: Model, plan: Plan) -> Model:
     """Checks a model from elsewhere against a small sample of this data."""
-    return model.adapted([stored.scene for stored in read_pieces(sample_scenes(plan, ADAPT_BOXES)).values()])
+    scenes = [stored.scene for stored in read_pieces(sample_scenes(plan, ADAPT_BOXES)).values()]
+    return with_new_cameras(model.adapted(scenes), scenes)
 
 
 def sample_scenes(plan: Plan, max_boxes: int) -> list[ScenePlan]:

@@ -109,6 +109,7 @@ class Contents:
     min_confidence: float | None = None  # less confident labels count as absent
     in_video: bool = False  # the fields are on a video's frames
     as_stored: bool = False  # boxes in world coordinates stay there
+    clouds: bool = True  # False leaves the point clouds' files alone
     legacy: bool = False  # see Axes
 
     def __post_init__(self) -> None:

@@ -68,7 +68,7 @@ def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     stored_from_scene = frames.world_from_frame if layout.in_world else None
     in_world = bool(layout.in_world) and stored_from_scene is None
     filepaths = [sample.get("filepath") or "" for sample in samples]
-    stamps = np.array([cloud_stamp(path) for path in filepaths], np.int64)
+    stamps = np.array([cloud_stamp(path) if contents.clouds else 0 for path in filepaths], np.int64)
     frames = replace(frames, cloud_stamp=stamps if stamps.any() else None)
     cameras = read_cameras(collection, piece, samples, in_world, counts)
     counts += Counter()  # drops the zeros
