@@ -37,14 +37,19 @@ def export(
     from ..formats import export_labels
 
     given = {"label_field": label_field, "scene_field": scene_field, "time_field": time_field}
-    layout = {
+    layout: dict[str, Any] = {
         name: value or None
         for name, value in (given | {"pose_field": pose_field, "fps": fps}).items()
         if value is not None
     }
     samples = load_samples(dataset, view, where)
     marked = () if findings is None else _chosen_findings(load_samples(dataset), key, findings)
-    options = {"overwrite": overwrite, "from_scratch": from_scratch, "findings": marked, "clouds": clouds}
+    options: dict[str, Any] = {
+        "overwrite": overwrite,
+        "from_scratch": from_scratch,
+        "findings": marked,
+        "clouds": clouds,
+    }
     say(export_labels(samples, path, format, progress=wants_progress(), **options, **layout))
 
 

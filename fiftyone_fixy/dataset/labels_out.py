@@ -20,7 +20,7 @@ from .reading import Layout, ScenePlan, StoredScene, fetch_frames, read_scene
 from .reading.documents import labels_of, visible_ids
 from .reading.shapes import undo_kitti_zoo
 from .reading.values import Document, dig
-from .source_copy import SOURCE_COPY_FIELD, is_copy_of
+from .source_copy import LABEL_FIELD, SOURCE_COPY_FIELD, is_copy_of
 
 if TYPE_CHECKING:
     from fiftyone.core.collections import SampleCollection
@@ -67,6 +67,7 @@ class LabelledScene:
     cameras: list[PinholeCamera]
     moved_out_of_world: bool = False  # the dataset stores these boxes in world coordinates
     beyond_view: bool = False  # it has frames or boxes that the view hides
+    earlier_copy: str | None = None  # of the files to edit, where a redelivery came without them
     unlabelled: list[LabelledFrame] = field(default_factory=list)  # those taken out of `frames`
 
 
@@ -82,6 +83,7 @@ def read_labels(
     A scene that was imported from `own_format` comes whole and as stored, whatever the view hides.
     The others' boxes are in the sensor's frame, unless they `keep_world` coordinates.
     """
+    from .deliveries.archive import list_deliveries
     from .reading.listing import REPEATED_FRAMES
     from .reading.planning import plan_scenes
     from .runs import computed_attributes
@@ -89,7 +91,11 @@ def read_labels(
     plan, dataset = plan_scenes(samples, _layout(samples, given)), samples._root_dataset
     if repeated := plan.counts[REPEATED_FRAMES]:
         raise FixyError(f"{repeated} frames have the scene and time of another. Leave them out with a view.")
-    reader = _Reader(dataset._sample_collection, computed_attributes(dataset), own_format, keep_world)
+    earlier = [
+        f"{each.field}.{SOURCE_COPY_FIELD}" for each in reversed(list_deliveries(dataset, LABEL_FIELD))
+    ]
+    computed, copy_paths = computed_attributes(dataset), [SOURCE_COPY_FIELD, *earlier]
+    reader = _Reader(dataset._sample_collection, computed, copy_paths, own_format, keep_world)
     done, total = 0, sum(map(len, plan.scenes))
     for piece in plan.scenes:
         with collector_paused():
@@ -102,12 +108,13 @@ def read_labels(
 class _Reader:
     collection: Any
     computed: set[str]
+    copy_paths: list[str]  # where a sample names the copy of each delivery, the latest first
     own_format: str | None
     keep_world: bool
 
     def read(self, piece: ScenePlan) -> list[LabelledScene]:
         stored, layout = read_scene(self.collection, piece), piece.layout
-        paths = [layout.label_field, "filepath", "source_file", "source_cloud", SOURCE_COPY_FIELD]
+        paths = [layout.label_field, "filepath", "source_file", "source_cloud", *self.copy_paths]
         paths += [layout.scene_field, layout.time_field]
 
         def fetch(rows: Any) -> dict[Any, Document]:
@@ -115,8 +122,7 @@ class _Reader:
             return {sample["_id"]: sample for _, sample in found}
 
         samples, visible = fetch(piece.in_view), visible_ids(self.collection, piece)
-        copies = {_text(sample.get(SOURCE_COPY_FIELD)) for sample in samples.values()}
-        own = any(is_copy_of(copy, self.own_format) for copy in copies)
+        own = any(map(self._own_copies, samples.values()))
         hidden = ~piece.in_view & piece.sequential
         beyond_view = own and bool(hidden.any() or not stored.scene.boxes.in_view.all())
         if own:
@@ -127,9 +133,24 @@ class _Reader:
         lenses = (next(filter(None, camera.calibration), None) for camera in stored.scene.cameras)
         scene = LabelledScene(piece.name, frames, list(filter(None, lenses)), moves, beyond_view)
         if piece.sequential:
-            return [scene]
+            return [replace(scene, earlier_copy=self._earlier_copy(list(rows.values())))]
         names = (str(dig(sample, layout.scene_field or "") or sample["_id"]) for sample in rows.values())
-        return [replace(scene, name=name, frames=[frame]) for name, frame in zip(names, frames, strict=True)]
+        return [
+            replace(scene, name=name, frames=[frame], earlier_copy=self._earlier_copy([sample]))
+            for name, frame, sample in zip(names, frames, rows.values(), strict=True)
+        ]
+
+    def _own_copies(self, sample: Document) -> list[str]:
+        copies = (_text(dig(sample, path)) for path in self.copy_paths)
+        return [copy for copy in copies if copy and is_copy_of(copy, self.own_format)]
+
+    def _earlier_copy(self, samples: list[Document]) -> str | None:
+        """The latest one in the format that has all these frames, unless that is their present one."""
+        if len(self.copy_paths) == 1 or not samples:
+            return None
+        first, *others = map(self._own_copies, samples)
+        copy = next((copy for copy in first if all(copy in own for own in others)), None)
+        return None if all(sample.get(SOURCE_COPY_FIELD) == copy for sample in samples) else copy
 
     def _boxes(
         self, stored: StoredScene, samples: dict[int, Document], visible: Any, moves: bool

@@ -19,6 +19,7 @@ from .marks import Marks, unmarked
 from .output import output_at
 from .paths import PathLike
 from .registry import FORMATS, LabelFormat
+from .tracing import trace_back
 
 _FROM_SCRATCH = pass_option("from_scratch", True)
 
@@ -143,6 +144,10 @@ def _edits_of(
     labelled = [frame for frame in scene.frames if frame.boxes is not None]
     if not labelled and (source is None or any(imported.values())):
         return None
+    if scene.earlier_copy:
+        trace_back(scene, imported)
+        summary.notes.append("Redelivered labels were written into the files of an earlier delivery.")
+        stated_as = point_count_of(scene)
     if source:
         scene = _with_delivered_frames(scene, imported)
     else:
@@ -161,7 +166,7 @@ def _edits_of(
 
 def _source_of(scene: LabelledScene, format: str | None) -> SourceCopy | None:
     """The files that the scene was imported from, if they are in this format."""
-    paths = {frame.source_copy for frame in scene.frames}
+    paths = {scene.earlier_copy or frame.source_copy for frame in scene.frames}
     if (own := next((path for path in paths if path and is_copy_of(path, format)), None)) is None:
         return None
     copy = load_copy(Path(own))

@@ -34,7 +34,8 @@ class Marks:
         self._marked = [_marked(each) for each in findings if not getattr(each, "fixed", False)]
         self._in_sample = defaultdict(list)
         for number, (finding, *_) in enumerate(self._marked):
-            for sample_id in {part.sample_id for part in (finding, *finding.boxes, *finding.proposals)}:
+            places = {box.sample_id for box in finding.boxes} | {p.sample_id for p in finding.proposals}
+            for sample_id in {finding.sample_id, *places}:
                 self._in_sample[sample_id].append(number)
         self.shown: set[int] = set()
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from round_trips import exported, files_in, imported
 from scipy.spatial.transform import Rotation
 
-from fiftyone_fixy import FixyError
+from fiftyone_fixy import FixyError, compute_fixy, load_redelivery
 from fiftyone_fixy.dataset.cuboids import Cuboid
 from fiftyone_fixy.dataset.files import file_name
 from fiftyone_fixy.formats import FORMATS, export_labels
@@ -69,6 +69,28 @@ def test_what_a_view_hides_or_the_dataset_lacks_stays_as_delivered(format, tmp_p
     assert files_in(exported(dataset, format, tmp_path, overwrite=True)) == files_in(source)
     dataset.delete_samples(first)
     assert files_in(exported(dataset, format, tmp_path, overwrite=True)) == files_in(source)
+
+
+@pytest.mark.parametrize("format", ["kitti", "nuscenes"])
+def test_labels_that_went_through_another_format_go_back_into_the_delivered_files(format, tmp_path):
+    source = DELIVERIES[format](tmp_path / "source")
+    dataset = imported(format, source)
+    compute_fixy(dataset, None, scene_field="scene", time_field="timestamp", progress=False)
+    table = pd.read_csv(exported(dataset, "table", tmp_path), dtype={"scene": str})
+    table = table.filter(["scene", "frame", "timestamp", "track", "x", *CAR]).round(2)  # as a tool leaves it
+    table.loc[table.label.notna(), "track"] = 77 if format == "kitti" else "another id"
+    table.loc[0, "length"] = 5.0
+    load_redelivery(dataset, table, "table")
+    summary = export_labels(dataset, tmp_path / "out", format)
+    assert (summary.changed, summary.added, summary.deleted) == (1, 0, 0)
+    was, now = files_in(source), files_in(summary.path)
+    (edited,) = (name for name in was if was[name] != now[name])
+    if format == "kitti":
+        regions, car, later = now[edited].decode().splitlines()
+        assert [regions, later] == was[edited].decode().splitlines()[::2]
+        assert car.startswith("0 4 Car 0 1 ") and " 5.000000 2 1.7 20 0" in car
+    else:
+        assert (now[edited][0]["token"], now[edited][0]["size"]) == ("as1", [1.8, 5, 1.5])
 
 
 def test_another_field_that_covers_part_of_a_scene_is_not_mixed_with_the_delivered_labels(tmp_path):

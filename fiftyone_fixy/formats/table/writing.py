@@ -81,7 +81,7 @@ def _columns(edits: SceneEdits, as_text: bool) -> Columns:
     of_boxes["confidence"] = [box.confidence for box in boxes]
     of_boxes["source_id"] = [box.source_id for box in boxes]
     for name in dict.fromkeys(chain.from_iterable(box.attributes for box in boxes)):
-        cells = (box.attributes.get(name) for box in boxes)
+        cells = [box.attributes.get(name) for box in boxes]
         of_boxes[heading_for(name)] = [json.dumps(cell) if type(cell) is list else cell for cell in cells]
 
     sizes = np.array([len(frame.boxes or ()) for frame in frames])
