@@ -14,6 +14,7 @@ import fiftyone as fo
 from bson import ObjectId
 
 from ...errors import FixyError
+from ...phrases import counted
 from ...scene import Scene
 from ..collector import collector_paused
 from ..percent import percent_bar
@@ -103,7 +104,9 @@ def _samples(drive: Drive, media: MediaFolder, report: Callable[[float], None]) 
         for sample in samples:
             sample[SOURCE_COPY_FIELD] = str(path)
     if proposed := drop_marks(samples):  # the copy has them, so that an export takes them out of the files
-        logger.warning("Scene %r: left out %d boxes that are still marked as proposed", scene.name, proposed)
+        logger.warning(
+            "Scene %r: left out %s", scene.name, counted(proposed, "proposed box", "proposed boxes")
+        )
 
     slices = {LIDAR_SLICE: dict(enumerate(samples))} if scene.cameras else {}
     for camera in scene.cameras:
