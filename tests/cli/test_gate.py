@@ -41,9 +41,9 @@ def deliver(dataset_name):
     return deliver
 
 
-def causes(results):
+def causes(results, waive=()):
     """However many findings are allowed."""
-    report = fixy.check_gate(results, allow=ANY)
+    report = fixy.check_gate(results, allow=ANY, waive=waive)
     assert report.passed == (not report.causes)
     return " ".join(report.causes)
 
@@ -113,11 +113,67 @@ def test_a_delivery_that_is_wrong_throughout_fails_it(deliver, cause, ruin, opti
     assert cause in causes(deliver(ruin, both=True, **options))
 
 
-@pytest.mark.parametrize(
-    ("ruin", "options"), [(moved(lift=-0.5, labels=False), {}), (key_frames, {"model": None})]
-)
-def test_a_detector_that_is_shown_to_be_wrong_and_key_frames_pass(deliver, ruin, options):
-    assert causes(deliver(ruin, both=True, **options)) == ""
+def test_a_detector_that_is_shown_to_be_wrong_passes(deliver):
+    assert causes(deliver(moved(lift=-0.5, labels=False), both=True)) == ""
+
+
+def with_boxes(**columns):
+    return lambda scene: replace(
+        scene, boxes=replace(scene.boxes, **{name: column(scene) for name, column in columns.items()})
+    )
+
+
+def cars_as(name):
+    return lambda scene: replace(
+        with_boxes(
+            class_code=lambda s: np.where(
+                s.human & (s.class_names() == "car"), len(s.classes), s.boxes.class_code
+            )
+        )(scene),
+        classes=(*scene.classes, name),
+    )
+
+
+LEFT = [(-200, 1), (200, 1), (200, 200), (-200, 200)]
+# What a model that learns from the delivery itself takes for normal, and how a user says that it is meant.
+INFERRED = {
+    "range": (without(lambda s: np.hypot(*s.boxes.shape[:, :2].T) > 18), "max_range_m", 18),
+    "side": (without(lambda s: s.boxes.shape[:, 1] < 1), "region", LEFT),
+    "name": (cars_as("bus"), "class_map", {"car": "bus"}),
+    "class": (without(lambda s: s.class_names() == "car"), "classes", ["pedestrian", "cyclist"]),
+    "frame step": (key_frames, "waive", "key-frames"),
+    "ignored": (with_boxes(ignored=lambda s: s.human & (s.boxes.identity % 5 < 2)), "waive", "ignored"),
+    "new ids": (
+        with_boxes(identity=lambda s: np.where(s.human, np.arange(len(s.boxes)), -1)),
+        "waive",
+        "ids",
+    ),
+    "no ids": (with_boxes(identity=lambda s: np.full(len(s.boxes), -1)), "waive", "ids"),
+}
+
+
+@pytest.mark.parametrize("limit", INFERRED)
+def test_a_limit_that_was_only_inferred_fails_it_until_it_is_stated(deliver, limit):
+    ruin, option, value = INFERRED[limit]
+    results = deliver(ruin, both=True, model=None)
+    assert option in causes(results)
+    if option == "waive":
+        assert value in causes(results.rerun(changed_only=True, progress=False))
+        assert causes(results, value) == ""
+    else:
+        assert causes(results.rerun(**{option: value}, progress=False)) == ""
+
+
+@pytest.mark.parametrize("name", ["vehicle.car", "REGULAR_VEHICLE"])
+def test_other_words_for_the_detectors_class_pass(deliver, name):
+    assert causes(deliver(cars_as(name), both=True, model=None)) == ""
+
+
+def test_with_nothing_to_look_for_missed_objects_it_fails_until_that_is_waived(deliver):
+    results = deliver(labels_only, both=True, pred_field=None)
+    assert "missed-objects" in causes(results) and causes(results, ["missed-objects"]) == ""
+    with pytest.raises(fixy.FixyError, match="missed-objects"):
+        causes(results, "everything")
 
 
 def test_labels_that_are_ruined_after_a_pass_fail_the_run_on_what_changed(deliver):
@@ -130,7 +186,8 @@ def test_labels_that_are_ruined_after_a_pass_fail_the_run_on_what_changed(delive
 def test_a_drive_that_an_auditor_vouches_for_passes(deliver):
     results = deliver(moved(shift_m=(2, 1, 0)))
     fixy.load_review(results.samples).dismiss(results.findings.where(kinds="bad_scene")[0])
-    assert "shifted" not in causes(results)
+    assert "shifted" not in causes(results) and "Audit again" in causes(results)
+    assert "Audit again" not in causes(results.rerun(changed_only=True, progress=False))
 
 
 def test_a_late_drive_passes_once_its_fix_is_applied(deliver):

@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
+import numpy as np
+
 from ...checks import Settings
+from ...errors import Message, pass_option
 from ...phrases import some_of
 from ...scene import Scene
 from ...tracking import Calibration
-from ...tracking.census import Counts, LabelProfile
+from ...tracking.calibration import fold, folded_map
+from ...tracking.label_statistics import Counts, LabelProfile
+from .classes import are_namesakes, name_causes
+from .coverage import within_stated_area
 
 _FEWEST_SURE = 50  # predictions; the share of fewer that are labelled says little
 _STRAY_PER_FRAME = 1.25  # sure predictions without a label, up to which they may all be ghosts
@@ -19,6 +25,7 @@ _LABELS_IN_SCENE, _LABELS_IN_ALL = 0.25, 0.6
 _SPARSER = 1.5  # times the usual interval between labelled frames
 _WELL_DETECTED = 0.5  # share of a class's sure predictions that the model saw labelled
 _WELL_NAMED = 0.4  # share of the labels on predictions that have a class which those stood for
+_CLASS_SET_ASIDE = 0.1  # of the labels that there would be with the classes that have none
 _COMMON, _UNLIKELY = 0.8, 0.1  # the share of drives with a class, and the chance that these all lack it
 
 
@@ -34,23 +41,30 @@ class Density:
         self._thin: list[str] = []
         self._sparse: list[str] = []
         self._misnamed: list[str] = []
+        self._matches = Counter[tuple[str, str]]()
 
     def add(self, scene: Scene) -> None:
         if (usual := self._calibration.profile) is None:
             return
-        # A label that the view hides has still been drawn.
-        shown = replace(scene.boxes, in_view=scene.frames.in_view[scene.boxes.frame])
-        census = self._calibration.census(replace(scene, boxes=shown))
-        self._drives, self._all = self._drives + 1, self._all + census.counts
+        asked = np.array([self._is_audited(fold(name)) for name in scene.classes], bool)[
+            scene.boxes.class_code
+        ]
+        asked = scene.human | (asked & within_stated_area(scene, self._settings))
+        # A label that is ignored, or that the view hides, has still been drawn.
+        in_view, ignored = scene.frames.in_view[scene.boxes.frame] & asked, scene.boxes.ignored & ~scene.human
+        shown = replace(scene.boxes, in_view=in_view, ignored=ignored)
+        statistics = self._calibration.label_statistics(replace(scene, boxes=shown))
+        self._matches += statistics.matches
+        self._drives, self._all = self._drives + 1, self._all + statistics.counts
         self._often_seen_in.update(
-            name for name, count in census.counts.sure.items() if count >= _FEWEST_SURE
+            name for name, count in statistics.counts.sure.items() if count >= _FEWEST_SURE
         )
-        if thin := self._too_few(usual, census.counts, _CONFIRMED_IN_SCENE, _LABELS_IN_SCENE):
+        if thin := self._too_few(usual, statistics.counts, _CONFIRMED_IN_SCENE, _LABELS_IN_SCENE):
             self._thin.append(f"{scene.name!r} ({thin})")
-        if self._trusted and census.interval_s > _SPARSER * usual.longest_interval_s > 0:
-            self._sparse.append(f"{scene.name!r} (every {census.interval_s:.2g} s)")
-        meant = {seen: self._meant_by(seen) for seen, _ in census.matches if usual.confirmed.get(seen)}
-        matches = {pair: count for pair, count in census.matches.items() if pair[0] in meant}
+        if self._trusted and statistics.interval_s > _SPARSER * usual.longest_interval_s > 0:
+            self._sparse.append(f"{scene.name!r} (every {statistics.interval_s:.2g} s)")
+        meant = {seen: self._meant_by(seen) for seen, _ in statistics.matches if usual.confirmed.get(seen)}
+        matches = {pair: count for pair, count in statistics.matches.items() if pair[0] in meant}
         odd = Counter({(seen, name): n for (seen, name), n in matches.items() if name not in meant[seen]})
         if odd.total() > max((1 - _WELL_NAMED) * sum(matches.values()), _FEWEST_SURE):
             seen, name = max(odd, key=odd.__getitem__)
@@ -71,6 +85,8 @@ class Density:
         if self._thin:
             yield f"Scenes with too few labels: {some_of(self._thin)}."
         if not self._trusted:
+            yield from name_causes(self._matches, self._settings)
+            yield from self._never_labelled()
             return
         if not self._thin and (thin := self._too_few(usual, self._all, _CONFIRMED_IN_ALL, _LABELS_IN_ALL)):
             yield f"There are too few labels: {thin}."
@@ -100,6 +116,27 @@ class Density:
             each = counts.labels.total() / counts.frames
             return f"{each:.1f} in a frame, against {usual.fewest_labels:.1f} in the model's emptiest drive"
         return ""
+
+    def _is_audited(self, predicted: str) -> bool:
+        if (classes := self._settings.classes) is None:
+            return True
+        if self._trusted or predicted in folded_map(self._settings.class_map):
+            return any(map(self._settings.audits, self._meant_by(predicted)))
+        return any(are_namesakes(predicted, fold(name)) for name in classes)
+
+    def _never_labelled(self) -> Iterator[str]:
+        """A model that learned from these labels takes such a class for one that nobody wants."""
+        counts, bare = self._all, Counter[str]()
+        for seen, sure in counts.sure.items():
+            named = any(are_namesakes(seen, name) for name in counts.labels)
+            if not named and counts.confirmed[seen] < _CONFIRMED_IN_CLASS * sure:
+                bare[seen] = sure - counts.confirmed[seen]
+        if bare.total() > max(_CLASS_SET_ASIDE * (bare.total() + counts.labels.total()), _FEWEST_SURE):
+            names = some_of(repr(name) for name, _ in bare.most_common())
+            yield Message(
+                f"Classes that the detector often sees, with no label: {names}. If that was agreed, ",
+                *(pass_option("classes"), " to the audit, with those that were."),
+            )
 
     def _meant_by(self, predicted: str) -> set[str]:
         classes, stands_for = self._calibration.classes, self._calibration.stands_for
