@@ -2,9 +2,9 @@
 
 import base64
 from collections import Counter
+from contextlib import suppress
 from datetime import date
 from importlib.resources import files
-from io import BytesIO
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,18 @@ import jinja2
 import pandas as pd
 from markupsafe import escape
 
-from ..dataset.review.counts import count_boxes
+from ..aside import write_text
+from ..dataset.deliveries.delivered import DeliveredSurroundings, count_delivered
 from ..dataset.review.labels import LABELLER
 from ..errors import FixyError
-from ..review.handoff import Row, check_replaceable, entry_rows, write_file
+from ..review.handoff import Row, check_replaceable, entry_rows
+from ..review.picture import Picture
 from ..review.review import Review, load_review
 from ..review.verdicts import Entry
-from .rework import compare_deliveries
-from .spot_check import latest_spot_check
+from .comparison import OUTCOMES, Rework, rework_of
+from .spot_check import current_faults, latest_spot_check
 
-PICTURE_DPI = 80
+PICTURED_FRAMES = 13  # round the key frame
 MAX_RATE_ROWS = 50
 
 
@@ -41,27 +43,18 @@ def write_report(
     if not overwrite:
         check_replaceable(path, lambda text: _signature(dataset) in text, "report")
     text, number = report_text(review)
-    write_file(path, text)
+    write_text(path, text)
     return number
 
 
 def report_text(review: Review) -> tuple[str, int]:
-    dataset, run, entries = review.dataset, review.current_run(), review.to_hand_off()
-    rows, rework = entry_rows(dataset, run.layout, entries), compare_deliveries(dataset, review.key)
-    outcomes = {finding.id: "newly broken" for finding in rework.newly_broken}
-    outcomes |= {finding.id: "still wrong" for finding in rework.still_wrong}
-    for row, entry in zip(rows, entries, strict=True):
-        row.update(picture=_picture(review, entry), outcome=outcomes.get(entry.finding.id))
-    check = latest_spot_check(review)
-    faults = check.faults() if check else []
-    faulty = [
-        row | {"picture": _picture(review, entry), "outcome": None}
-        for row, entry in zip(entry_rows(dataset, run.layout, faults), faults, strict=True)
-    ]
-    boxes = {
-        by: count_boxes(dataset, review.key, run.audited_field, path)
-        for by, path in _groupings(review).items()
-    }
+    dataset, run, rework = review.dataset, review.current_run(), rework_of(review)
+    standing = {(mistake.finding.id, mistake.finding.location) for mistake in rework.standing}
+    entries = [e for e in review.to_hand_off() if (e.finding.id, e.finding.location) in standing]
+    check, corrected = latest_spot_check(review), {entry.finding.id for entry in entries}
+    faults = [fault for fault in current_faults(review) if fault.finding.id not in corrected]
+    rows, faulty = (_articles(review, rework, listed) for listed in (entries, faults))
+    boxes = count_delivered(dataset, review.key, run.audited_field, _groupings(review))
     total = sum(boxes["class"].values())
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
@@ -79,6 +72,7 @@ def report_text(review: Review) -> tuple[str, int]:
             if _is_known(rows, by, boxes)
         },
         rework=rework,
+        outcomes=OUTCOMES,
         trend=rework.trend.astype(object).replace({pd.NA: None}).reset_index().to_dict("records"),
         findings=rows,
     )
@@ -95,7 +89,7 @@ def _groupings(review: Review) -> dict[str, str]:
     return paths | {"scene": run.layout.scene_field or "_dataset_id"}
 
 
-def _is_known(rows: list[Row], by: str, boxes: dict[str, dict[str, int]]) -> bool:
+def _is_known(rows: list[Row], by: str, boxes: dict[str, Counter[str]]) -> bool:
     return any(row[by] for row in rows) or any(boxes.get(by, ()))
 
 
@@ -114,14 +108,21 @@ def _rates(rows: list[Row], by: str, boxes: dict[str, int] | None, total: int) -
     return {"groups": groups[:MAX_RATE_ROWS], "more": max(len(groups) - MAX_RATE_ROWS, 0), "top": top}
 
 
-def _picture(review: Review, entry: Entry) -> str | None:
-    try:
-        figure = review.plot(entry)
-    except FixyError:  # its frames or files are gone, and the words are still worth sending
-        return None
-    image = BytesIO()
-    figure.savefig(image, format="webp", dpi=PICTURE_DPI)
-    return base64.b64encode(image.getvalue()).decode()
+def _articles(review: Review, rework: Rework, entries: list[Entry]) -> list[Row]:
+    from ..review.plotting import sketch_picture  # matplotlib is slow to import
+
+    layout = review.current_run().layout
+    surroundings = DeliveredSurroundings(review.dataset, review.key, layout, PICTURED_FRAMES)
+    rows = entry_rows(review.dataset, layout, entries)
+    for row, finding in zip(rows, (entry.finding for entry in entries), strict=True):
+        row.update(outcome=rework.outcome_of(finding), picture=None)
+        with suppress(FixyError):  # its frames or files are gone, and the words are still worth sending
+            if (
+                picture := Picture(finding, surroundings.window(finding, PICTURED_FRAMES), layout.sources)
+            ).is_3d:
+                sketch = sketch_picture(picture)
+                row.update(sketch._asdict(), picture=base64.b64encode(sketch.webp).decode())
+    return rows
 
 
 def _signature(dataset: fo.Dataset) -> str:

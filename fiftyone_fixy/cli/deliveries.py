@@ -1,17 +1,18 @@
 """`fixy spot-check`, `fixy report` and `fixy rework`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from ..errors import FixyError
+from ..options import split_pairs
 from .auditing import GATE_FAILED
 from .datasets import load_samples
 from .options import Dataset, Key, Strings
-from .terminal import say, show_findings, wants_progress
+from .terminal import say, show_findings, take_steps
 
-SHOWN = 10  # findings of each outcome
 _FLAGS = {"false": False, "true": True}
 _PARSERS: dict[type, Any] = {str: str, int: int, float: float, bool: lambda text: _FLAGS[text.lower()]}
 
@@ -70,36 +71,39 @@ def rework(
     option: Annotated[
         Strings, Option(metavar="NAME=VALUE", help="An argument of the importer. May be repeated.")
     ] = None,
+    top: Annotated[int | None, Option(min=1, help="List only so many of each outcome.")] = None,
 ) -> None:
     """Load a redelivery, and show what it fixed, what is still wrong and what it broke."""
     samples = load_samples(dataset)
 
-    from ..acceptance.rework import compare_deliveries, load_redelivery
-    from ..app.arguments import split_pairs
+    from ..acceptance.comparison import OUTCOMES, compare_deliveries
+    from ..acceptance.rework import redelivery_steps
 
     if source is None:
         result = compare_deliveries(samples, key)
     else:
-        result = load_redelivery(
-            samples,
-            source if format else load_samples(source),
-            format,
-            key=key,
-            label_field=label_field,
-            scene_map=dict(split_pairs("--scene", scene or ())),
-            audit_options={"progress": wants_progress()},
-            **_import_options(format, split_pairs("--option", option or ())),
-        )
-    for title, findings in (("Still wrong", result.still_wrong), ("Newly broken", result.newly_broken)):
-        if findings:
-            say(f"{title}{f', the first {SHOWN}' * (len(findings) > SHOWN)}:")
-            show_findings(findings[:SHOWN])
+        named = {
+            "key": key,
+            "label_field": label_field,
+            "scene_map": dict(split_pairs("--scene", scene or ())),
+        }
+        named |= _import_options(format, split_pairs("--option", option or ()))
+        other = source if format else load_samples(source)
+        result = take_steps(lambda: redelivery_steps(samples, other, format, **named))
+    for outcome in OUTCOMES:
+        if findings := getattr(result, outcome):
+            listed = findings[:top]
+            say(f"{outcome.replace('_', ' ').capitalize()}{f', the first {top}' * (listed != findings)}:")
+            show_findings(replace(f, label=_with_tracks(f.label, result.track_ids(f))) for f in listed)
     say(result)
+
+
+def _with_tracks(label: str, track_ids: str) -> str:
+    return f"{label}, track {track_ids}" if track_ids else label
 
 
 def _import_options(format: str | None, pairs: Any) -> dict[str, Any]:
     """Text as the importer's arguments take it. Those that take several values gather their repeats."""
-    from ..app.arguments import split_pairs
     from ..formats import FORMATS
 
     # The first two are the source and the dataset's name, which are not options.
@@ -108,14 +112,12 @@ def _import_options(format: str | None, pairs: Any) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for name, text in pairs:
         try:
-            if (kind := kinds[name]) is list:
+            if (kind := kinds[name]) not in _PARSERS:
                 options.setdefault(name, []).append(text)
-            elif kind is dict:
-                options.setdefault(name, {}).update(split_pairs(name, [text]))
             else:
                 options[name] = _PARSERS[kind](text)
         except (KeyError, ValueError):
             raise FixyError(
                 f"The importer takes no {name}={text}. See fixy import {format or 'FORMAT'} --help"
             ) from None
-    return options
+    return FORMATS[format].from_text(options) if options else {}

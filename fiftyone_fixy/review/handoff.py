@@ -3,19 +3,18 @@
 import csv
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
-from uuid import uuid4
 
 import fiftyone as fo
 
+from ..aside import write_text
 from ..dataset.files import as_spreadsheet_text
 from ..dataset.reading import Layout
 from ..dataset.review.origins import Origin, SourceFrame, origins_of, source_frames
-from ..errors import FixyError
+from ..errors import FixyError, pass_option
 from ..scene import BoxRef, Finding, Proposal
 from .verdicts import Entry
 
@@ -85,21 +84,12 @@ def is_export_of(dataset: fo.Dataset, text: str) -> bool:
 def check_replaceable(path: Path, is_ours: Callable[[str], bool], what: str) -> None:
     if path.is_file() and path.stat().st_size and not is_ours(path.read_text("utf-8", errors="replace")):
         raise FixyError(
-            f"{path} exists, and is no {what} of this dataset. Choose another name, or pass overwrite=True"
+            f"{path} exists, and is no {what} of this dataset. Choose another name, or ",
+            pass_option("overwrite", True),
         )
 
 
-def write_file(path: Path, text: str) -> None:
-    """An earlier file stays whole if this fails."""
-    draft = path.with_name(f".{uuid4().hex}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8", newline="")
-        draft.replace(path)
-    except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
-        raise FixyError(f"Cannot write {path}: {error.strerror}") from error
+write_file = write_text
 
 
 def _write(rows: Iterable[Row], columns: Sequence[str], file: TextIO, format: str) -> None:
@@ -121,7 +111,7 @@ def _row(finding: Finding, origin: Origin) -> Row:
     here = [box for box in finding.boxes if box.sample_id == finding.sample_id]
     numbers = [round(float(n), 4) for n in (finding.score, *finding.shape)]
     key = origin.frames.get(finding.sample_id, SourceFrame())
-    files = [frame.file for frame in origin.frames.values()] or [None]
+    files = [origin.frames[sample_id].file for sample_id in origin.span] or [None]
     values = [
         *(finding.scene, *map(int, finding.frames), finding.kind, finding.label, finding.reason, *numbers),
         *(finding.time_s, finding.sample_id, *(here[0][1:] if here else (None, None)), finding.id),

@@ -1,14 +1,29 @@
 import json
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import car_park
 import fiftyone as fo
 import pytest
-from car_park import FRAMES, MISSED, SHIFTED, SPLIT, TWIN, boxes, confirm_all, spoiled, tables
+from car_park import (
+    FRAMES,
+    MISSED,
+    SHIFTED,
+    SPLIT,
+    SPLIT_END,
+    TWIN,
+    TWIN_COPY,
+    boxes,
+    confirm_all,
+    spoiled,
+    tables,
+)
 from reviewed import audit, first
 
 import fiftyone_fixy as fixy
-from fiftyone_fixy.acceptance import rework
+from fiftyone_fixy.acceptance import comparison
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.dataset.deliveries import archive
 from fiftyone_fixy.dataset.reading.guess import guess_layout
@@ -22,7 +37,7 @@ def second_delivery():
 
 
 def outcomes(result):
-    return [sorted(finding.kind for finding in getattr(result, name)) for name in rework.OUTCOMES]
+    return [sorted(finding.kind for finding in getattr(result, name)) for name in comparison.OUTCOMES]
 
 
 EXPECTED = [["duplicate_label", "id_switch"], ["bad_box", "missing_track"], ["bad_box"]]
@@ -66,7 +81,9 @@ def test_loading_it_again_changes_nothing_and_a_third_delivery_extends_the_trend
     )
     with pytest.raises(SystemExit, match="0"):
         main(["rework", lot.name, str(path), *arguments])
-    assert "Delivery 2, 16 frames: 2 fixed, 2 still wrong, 1 newly broken" in capsys.readouterr().out
+    shown = capsys.readouterr().out
+    assert "2 fixed, 2 still wrong, 1 newly broken" in shown
+    assert re.search(f"Fixed.*track {SPLIT_END}.*Still wrong.*track {SHIFTED}.*Newly.*track 8", shown, re.S)
     fixy.load_review(lot).confirm(first(fixy.load_review(lot), "missing_track"))
     before, files = list(lot._sample_collection.find()), sorted(tmp_path.rglob("*"))
     assert outcomes(fixy.load_redelivery(lot, path, "table", media_dir=tmp_path / "media")) == EXPECTED
@@ -200,3 +217,109 @@ def test_a_renamed_field_is_named_before_anything_changes(lot, tmp_path, field):
     with pytest.raises(fixy.FixyError, match=f"audited '{field}', which has been renamed"):
         fixy.load_redelivery(lot, second_delivery(), "table", media_dir=tmp_path)
     assert not lot.has_field("ground_truth_v1")
+
+
+def first_delivery():
+    return spoiled(tables()[0])
+
+
+def shifted_by(labels, metres):
+    labels = labels.copy()
+    labels.loc[(labels.track == SHIFTED) & (labels.frame == 8), "y"] += metres
+    return labels
+
+
+def redeliver(dataset, labels, folder):
+    return fixy.load_redelivery(dataset, labels, "table", media_dir=folder)
+
+
+def test_deleting_the_evidence_or_half_mending_it_fixes_nothing(dataset_name, tmp_path):
+    labels = spoiled(tables()[0], (TWIN, SHIFTED, SPLIT)).query("track != 9 or not 5 <= frame <= 9")
+    audit(dataset := car_park.load(labels, (), dataset_name, tmp_path), None)
+    kinds = sorted(finding.kind for finding in confirm_all(fixy.load_review(dataset)))
+    assert kinds == ["bad_box", "duplicate_label", "id_switch", "missing_label"]
+    worse = shifted_by(labels[~labels.track.isin([TWIN, TWIN_COPY, SPLIT_END, 9])], -0.6)
+    assert outcomes(redeliver(dataset, worse, tmp_path)) == [[], kinds, []]
+    assert outcomes(redeliver(dataset, tables()[0], tmp_path))[1:] == [[], []]
+
+
+def test_rounding_and_renumbering_fix_and_break_nothing(lot, tmp_path):
+    labels = first_delivery().round(2).assign(track=lambda table: 100 - table.track, occluded=False)
+    assert outcomes(redeliver(lot, labels, tmp_path))[::2] == [[], []]
+
+
+def test_the_first_files_again_change_nothing_even_after_fixes(lot, tmp_path):
+    review = fixy.load_review(lot)
+    check = fixy.start_spot_check(lot)
+    confirm_all(review), review.apply_proposals()
+    before = list(lot._sample_collection.find())
+    result = redeliver(lot, first_delivery().iloc[::-1], tmp_path)
+    assert result.unchanged and result.trend["boxes"].tolist() == [len(first_delivery())]
+    assert list(lot._sample_collection.find()) == before and not check.is_superseded
+    assert not redeliver(lot, first_delivery().assign(occluded=True), tmp_path).unchanged
+
+
+def test_our_own_later_edits_are_not_the_vendors(lot, tmp_path):
+    redeliver(lot, second_delivery(), tmp_path)
+    review = fixy.load_review(lot)
+    confirm_all(review), review.apply_proposals()
+    audit(lot)
+    assert outcomes(fixy.compare_deliveries(lot)) == EXPECTED
+
+
+def test_a_spot_checks_faulty_objects_are_followed_until_they_change(lot, tmp_path):
+    check = fixy.start_spot_check(lot)
+    for entry in check.entries():
+        key_box = boxes(lot).get(entry.finding.boxes[0].label_id, {})
+        check.judge(entry, key_box.get("index") in (0, 2, SHIFTED))
+
+    def tracks(result, outcome):
+        return {result.track_ids(f) for f in getattr(result, outcome) if f.kind == "labelled_object"}
+
+    labels = tables()[0]
+    labels.loc[labels.track == 0, "height"] += 0.1
+    result = redeliver(lot, labels, tmp_path)
+    assert (tracks(result, "fixed"), tracks(result, "still_wrong")) == ({"0", str(SHIFTED)}, {"2"})
+    labels.loc[labels.track == 4, "height"] += 0.1
+    assert tracks(redeliver(lot, labels, tmp_path), "still_wrong") == {"2"}
+    labels.loc[labels.track == 2, "height"] += 0.1
+    assert tracks(redeliver(lot, labels, tmp_path), "fixed") == {"2"}
+
+
+@pytest.mark.parametrize("ruin", [lambda t: t[t.track % 2 == 0], lambda t: t.assign(label="bus")])
+def test_a_model_of_labels_that_were_thin_or_misnamed_is_not_kept(dataset_name, tmp_path, ruin):
+    labels, found = tables()
+    audit(dataset := car_park.load(ruin(labels), found, dataset_name, tmp_path))
+    redeliver(dataset, labels, tmp_path)
+    results = fixy.load_results(dataset)
+    assert results.model.to_json() == results.rerun(progress=False).model.to_json()
+
+
+def test_a_tools_task_is_placed_by_its_clouds_names_and_keeps_the_tracks(dataset_name, tmp_path):
+    labels, found = (table.assign(source_file="scan-" + table.frame.astype(str)) for table in tables())
+    audit(dataset := car_park.load(labels, found, dataset_name, tmp_path))
+    task = labels.query("frame >= 4").drop(columns="track").round(2)
+    task = task.assign(scene="task 12", frame=task.frame - 4, source_file=task.source_file + ".pcd")
+    before = dataset.values("ground_truth.detections.index")
+    assert redeliver(dataset, task, tmp_path).frames == FRAMES - 4
+    assert dataset.values("ground_truth.detections.index") == before
+
+
+KILLED = """
+import os, sys, fiftyone as fo, fiftyone_fixy as fixy
+from fiftyone_fixy.dataset.deliveries import archive
+archive.stage = lambda *_: os._exit(9)
+fixy.load_redelivery(fo.load_dataset(sys.argv[1]), sys.argv[2], "openlabel", media_dir=sys.argv[3])
+"""
+
+
+@pytest.mark.slow
+def test_a_retry_clears_what_a_killed_call_left(lot, tmp_path):
+    second = car_park.load(second_delivery(), (), f"{lot.name}-second", tmp_path)
+    fixy.formats.export_labels(second, path := tmp_path / "second", "openlabel")
+    names, media = fo.list_datasets(), tmp_path / "media"
+    assert subprocess.run([sys.executable, "-c", KILLED, lot.name, path, media]).returncode == 9
+    assert fo.list_datasets() != names
+    assert outcomes(fixy.load_redelivery(lot, path, "openlabel", media_dir=media)) == EXPECTED
+    assert fo.list_datasets() == names
+    assert {Path(copy).parents[1] for copy in lot.distinct("source_copy")} == set(media.iterdir())

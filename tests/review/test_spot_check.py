@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+import car_park
 import fiftyone as fo
+import numpy as np
 import pytest
 from car_park import SHIFTED, SPLIT, SPLIT_END, TWIN_COPY, confirm_all, edit, spoiled, tables
 from playwright.sync_api import expect
@@ -11,6 +13,7 @@ from reviewed import SCRIPT, audit, users_data
 import fiftyone_fixy as fixy
 from app_driver import Panel
 from fiftyone_fixy.acceptance.report import report_text
+from fiftyone_fixy.acceptance.spot_check.decision import urn_of
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.dataset.review import spot_checks
 from fiftyone_fixy.dataset.review.fields import human_work
@@ -62,7 +65,7 @@ def test_it_decides_and_the_report_says_so(lot, threshold, outcome, status):
         )
     else:
         whole = judge_all(check, go_on=True)
-        assert (whole.low, whole.share, whole.high) == pytest.approx([5 / 14] * 3, abs=1e-4)
+        assert whole.exact and whole.low == whole.share == whole.high == 5 / 14
 
 
 def test_it_resumes_and_another_never_hides_the_first(lot):
@@ -84,7 +87,12 @@ def test_skips_and_undo_leave_a_trace_and_bring_no_other_object(lot):
     check.judge(entry := check.next(), True)
     assert check.undo().finding.id == check.next().finding.id == entry.finding.id
     check.skip(check.next())
-    decision = judge_all(check, faulty=())
+    shown = []
+    while other := check.next():
+        shown.append(other.finding.id)
+        check.skip(other) if other.finding.id == entry.finding.id else check.judge(other, False)
+    assert shown.count(entry.finding.id) == 1 and shown[-1] == entry.finding.id
+    decision = check.decision()
     assert (decision.outcome, decision.open, decision.more) == ("undecided", 1, None)
     assert "settle those left open" in decision.title and "taken back: 1." in str(decision)
     check.judge(check.left_open()[0], False)
@@ -130,7 +138,7 @@ def test_a_redelivery_ends_it_and_keeps_it(lot, tmp_path):
     check = fixy.start_spot_check(lot)
     judge_all(check)
     fixy.load_redelivery(lot, spoiled(tables()[0], ()), "table", media_dir=tmp_path)
-    assert check.decision().outcome == "reject" and "redelivery" in str(check.decision())
+    assert check.decision().outcome == "reject" and check.decision().superseded and check.next(True) is None
     assert "No decision" in report_text(check.review)[0]
     with pytest.raises(fixy.FixyError, match="Start a new one"):
         check.judge(check.entries()[-1], False)
@@ -217,3 +225,34 @@ def test_in_the_panel(app, grouped):
     expect(panel["decision"]).to_contain_text("Reject: more than 1%")
     expect(panel["go_on"]).to_be_visible()
     assert app.faults == []
+
+
+def test_skipped_objects_come_back_and_cost_no_further_draws(dataset_name, tmp_path):
+    labels, found = (table.query("frame < 2") for table in tables(cars=300))
+    audit(dataset := car_park.load(labels, found, dataset_name, tmp_path))
+    check, skipped = fixy.start_spot_check(dataset, 0.2), 0
+    cost = urn_of(check.draw).verdicts_to_accept(np.zeros(0), 0.2)
+    while entry := check.next():
+        if skipped < 3:
+            check.skip(entry)
+            skipped += 1
+        else:
+            check.judge(entry, False)
+    assert (check.decision().outcome, check.decision().judged, check.decision().open) == ("accept", cost, 0)
+
+
+def test_with_every_object_judged_the_rate_is_exact_however_unlucky_the_draw(lot):
+    check = fixy.start_spot_check(lot, 0.3)
+    labelled = [drawn.finding.id for drawn in check.draw.objects if not drawn.unlabelled]
+    for entry in check.entries():
+        check.judge(entry, entry.finding.id in labelled[:3])
+    assert (check.decision().outcome, check.decision().share) == ("accept", 3 / 13)
+
+
+def test_a_faulty_object_can_be_corrected_and_is_reported_once(lot):
+    check = fixy.start_spot_check(lot)
+    entry = by_track(check)[0]
+    check.adjust(entry, entry.finding.sample_id, dimensions=(5.0, 1.8, 1.5))
+    assert check.decision().faulty == 1 and report_text(check.review)[0].count("<article") == 1
+    assert check.review.apply_proposals().boxes == car_park.FRAMES
+    assert {box["dimensions"][0] for box in car_park.boxes(lot).values() if box["index"] == 0} == {5.0}

@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import warnings
 
 import car_park
 import numpy as np
@@ -11,6 +12,7 @@ from car_park import SPLIT, SPLIT_END, confirm_all, spoiled, tables
 from reviewed import SCRIPT, audit, first
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.acceptance.report import report_text
 from fiftyone_fixy.cli import main
 
 NOTE = f"Two cars?\n{SCRIPT} & {{{{ 7 * 7 }}}}"
@@ -90,7 +92,27 @@ def test_the_report_replaces_only_a_report_on_this_dataset(lot, report, tmp_path
     fixy.load_review(lot).confirm(first(fixy.load_review(lot), "bad_box"))
     fixy.load_redelivery(lot, spoiled(tables()[0], [car_park.SHIFTED]), "table", media_dir=tmp_path)
     assert fixy.write_report(lot, path, overwrite=True) == 1
-    assert 'id="trend"' in path.read_text() and "<mark>still wrong</mark>" in path.read_text()
+    text = path.read_text()
+    assert 'id="trend"' in text and "<mark>still wrong</mark>" in text
+    assert re.search(f'id="fixed".*<td>{SPLIT_END}, .*id="still_wrong".*<td>{car_park.SHIFTED}<', text, re.S)
+
+
+def test_applying_fixes_changes_no_figure_picture_or_caption(lot):
+    review = fixy.load_review(lot)
+    confirm_all(review)
+    before = report_text(review)[0]
+    assert review.apply_proposals().boxes > 0
+    assert re.sub(r" *<mark>.*</mark>", "", report_text(review)[0]).split() == before.split()
+
+
+def test_a_gap_names_the_files_of_its_own_frames_and_names_stay_text(dataset_name, tmp_path):
+    labels = vendors(tables()[0].query("track != 4 or not 6 <= frame <= 9")).assign(label="乗用車")
+    audit(dataset := car_park.load(labels, (), dataset_name, tmp_path), None)
+    confirm_all(review := fixy.load_review(dataset))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Glyph")
+        text = report_text(review)[0]
+    assert "000006.pcd to 000009.pcd" in text and re.search("<figcaption>.*乗用車", text, re.S)
 
 
 def test_in_a_browser_the_pictures_load_and_users_text_stays_text(report, browser):
@@ -100,6 +122,6 @@ def test_in_a_browser_the_pictures_load_and_users_text_stays_text(report, browse
     shown = page.inner_text("body")
     assert NOTE in shown and "<b>odd</b>" in shown
     assert page.evaluate("window.hacked") is None
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 4
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 400)") == [True] * 4
     assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
     page.screenshot(path=report.with_suffix(".png"), full_page=True)

@@ -72,6 +72,12 @@ class Urn:
         high = _turning_point(lambda share: bool(self.within(verdicts, share).any()))
         return min(low, high), max(low, high)
 
+    def exact_share(self, verdicts: NDArrayFloat) -> float | None:
+        """None unless every object has been judged."""
+        if len(verdicts) < self.total_labelled + self.total_unlabelled or np.isnan(verdicts).any():
+            return None
+        return float(verdicts.sum() / (self.total_labelled + verdicts[self.unlabelled].sum()))
+
     def estimate(self, verdicts: NDArrayFloat) -> float | None:
         """The mean of the draws' own estimates: the faults before it, and what it says of the rest."""
         if not (settled := ~np.isnan(verdicts)).any():
@@ -88,7 +94,10 @@ class Urn:
         return max(int(accepted.argmax()) + 1 - len(verdicts), 0) if accepted.any() else None
 
     def verdicts_to_decide(self, verdicts: NDArrayFloat, threshold: float) -> int | None:
-        """How many more it takes in the median of simulated sequels. None if the draw is too short."""
+        """How many more it takes in the median of simulated sequels, once the open ones are settled.
+
+        None if the draw is too short.
+        """
         rng, n = np.random.default_rng(0), len(verdicts)
         suspect, chance = self.weight > _SUSPECT_WEIGHT, np.zeros((_FORECASTS, len(self.weight)))
         for group, (faulty, sound) in ((suspect, _SUSPECTS_PRIOR), (~suspect, _OTHERS_PRIOR)):
@@ -97,7 +106,7 @@ class Urn:
                 faulty + (seen == 1).sum(), sound + (seen == 0).sum(), (_FORECASTS, 1)
             )
         sequels = (rng.random(chance.shape) < chance).astype(float)
-        sequels[:, :n] = verdicts
+        sequels[:, :n] = np.where(np.isnan(verdicts), sequels[:, :n], verdicts)
         decided = self.above(sequels, threshold) | self.within(sequels, threshold)
         median = np.median(np.where(decided.any(axis=1), decided.argmax(axis=1) + 1, np.inf))
         return max(int(median) - n, 0) if np.isfinite(median) else None

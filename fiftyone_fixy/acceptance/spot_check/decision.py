@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...dataset.review.spot_checks import Draw
+from ...geometry import NDArrayFloat
+from ...phrases import counted
 from ...review.verdicts import CONFIRMED, DISMISSED, UNREVIEWED, Entry
 from .betting import CONFIDENCE, Urn
 
@@ -30,6 +32,8 @@ class Decision:
     more: int | None  # about how many verdicts a decision still takes; None if judging on will not bring one
     title: str
     lines: tuple[str, ...]  # the result, and then its small print
+    exact: bool = False  # every object has been judged
+    superseded: bool = False  # by a redelivery
 
     def __str__(self) -> str:
         return "\n".join([self.title, *self.lines])
@@ -40,18 +44,32 @@ def urn_of(draw: Draw) -> Urn:
     return Urn(np.array(weight), np.array(unlabelled), draw.total_weight, draw.labelled, draw.unlabelled)
 
 
-def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) -> Decision:
-    """`entries` are in the order drawn. Whatever precedes the last verdict and has none is open."""
-    urn, threshold, said = urn_of(draw), draw.threshold, [entry.verdict for entry in entries]
+def verdicts_of(entries: Sequence[Entry]) -> NDArrayFloat:
+    """As an urn takes them. `entries` are in the order drawn; whatever precedes the last verdict is open."""
+    said = [entry.verdict for entry in entries]
     reached = max((n + 1 for n, verdict in enumerate(said) if verdict != UNREVIEWED), default=0)
-    verdicts = np.array([{CONFIRMED: 1, DISMISSED: 0}.get(verdict, np.nan) for verdict in said[:reached]])
-    faulty, judged = said.count(CONFIRMED), said.count(CONFIRMED) + said.count(DISMISSED)
-    (low, high), share = urn.interval(verdicts), urn.estimate(verdicts)
-    share = None if share is None else min(max(share, low), high)
+    return np.array([{CONFIRMED: 1, DISMISSED: 0}.get(verdict, np.nan) for verdict in said[:reached]])
+
+
+def outcome_of(draw: Draw, verdicts: NDArrayFloat) -> str:
+    urn, threshold = urn_of(draw), draw.threshold
+    if (share := urn.exact_share(verdicts)) is not None:
+        return ACCEPT if share <= threshold else REJECT
     accepted, rejected = urn.within(verdicts, threshold).any(), urn.above(verdicts, threshold).any()
-    outcome = UNDECIDED if accepted == rejected else ACCEPT if accepted else REJECT
+    return UNDECIDED if accepted == rejected else ACCEPT if accepted else REJECT
+
+
+def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) -> Decision:
+    urn, threshold, verdicts = urn_of(draw), draw.threshold, verdicts_of(entries)
+    faulty, judged = int(np.nansum(verdicts)), int(np.isfinite(verdicts).sum())
+    outcome, share = outcome_of(draw, verdicts), urn.exact_share(verdicts)
+    if share is not None:
+        exact, low, high = True, share, share
+    else:
+        exact, (low, high), share = False, urn.interval(verdicts), urn.estimate(verdicts)
+        share = None if share is None else min(max(share, low), high)
     more = 0 if outcome != UNDECIDED else urn.verdicts_to_decide(verdicts, threshold) or None
-    limit, left_open = f"{100 * threshold:g}%", reached - judged
+    limit, left_open = f"{100 * threshold:g}%", len(verdicts) - judged
     hindrance = "settle those left open" if left_open else "too close to call"
     title = {
         ACCEPT: f"Accept: at most {limit} of the objects are faulty",
@@ -60,16 +78,18 @@ def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) ->
     }[outcome]
 
     lines = []
-    if judged:
+    if exact:
+        lines.append(f"Exactly {share:.1%} are faulty. Judged: all {judged:,}, of which {faulty:,} faulty.")
+    elif judged:
         estimate = f" The estimate is {share:.1%}." if judged >= _ENOUGH else ""
         lines.append(
             f"With {CONFIDENCE:.0%} confidence, {low:.1%} to {high:.1%} are faulty.{estimate} "
             f"Judged: {judged:,}, of which {faulty:,} faulty."
         )
-    if outcome == UNDECIDED and (least := urn.verdicts_to_accept(verdicts, threshold)):
+    if outcome == UNDECIDED and (least := urn.verdicts_to_accept(np.nan_to_num(verdicts), threshold)):
         lines.append(
-            f"Accepting takes {least:,} more verdicts if all are sound. The nearer the truth is to {limit}, "
-            "the longer it takes."
+            f"Accepting takes {counted(least, 'more verdict')} if all are sound. "
+            f"The nearer the truth is to {limit}, the longer it takes."
         )
     if left_open:
         lines.append(f"Left open, which counts against either decision: {left_open:,}.")
@@ -82,7 +102,18 @@ def decide(draw: Draw, entries: Sequence[Entry], caveats: Sequence[str] = ()) ->
         "Suspects are drawn more often, and weighed less to match."
     )
     return Decision(
-        outcome, threshold, share, low, high, judged, faulty, left_open, more, title, (*lines, BLIND_SPOTS)
+        outcome,
+        threshold,
+        share,
+        low,
+        high,
+        judged,
+        faulty,
+        left_open,
+        more,
+        title,
+        (*lines, BLIND_SPOTS),
+        exact,
     )
 
 

@@ -10,11 +10,12 @@ from ...checks import Settings
 from ...dataset.connection import collection_of
 from ...dataset.reading import ScenePlan, StoredScene, read_scene
 from ...dataset.review.findings import findings_keyed_in
-from ...dataset.review.spot_checks import Draw, DrawnObject, digest_labels, read_tracks
+from ...dataset.review.spot_checks import Draw, DrawnObject, digest_labels, read_labels
+from ...dataset.review.track_ids import audited_tracks
 from ...dataset.review.verdicts import new_id
 from ...dataset.runs import load_view, serialize_stages
 from ...dataset.stamps import data_stamp, is_stamped
-from ...errors import FixyError
+from ...errors import FixyError, Mention
 from ...phrases import some_of
 from ...review.review import Review
 from ...run.runs import load_results
@@ -23,6 +24,7 @@ from ..gate import reporting_settings
 from .betting import draw_order
 from .population import Member, list_members
 
+HELD_BOXES = 500_000
 ID_PREFIX = "spot-check-"
 LABELLED, UNLABELLED = "labelled_object", "unlabelled_object"
 _QUESTIONS = {
@@ -32,14 +34,17 @@ _QUESTIONS = {
 
 
 def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
-    """Reads the scenes twice, so that only the drawn objects are ever held."""
+    """Scenes beyond a bound are read again once the objects are drawn, and not held."""
     dataset, record = review.dataset, review.current_run().record
     view = load_view(dataset, record.key)
     plan = load_results(view, record.key).plan()
     pieces = plan.scenes
     settings, scores, labelled = reporting_settings(record.settings), [], []
-    for piece in pieces:
-        members = _survey(review, piece, settings)[1]
+    held, room = {}, HELD_BOXES
+    for scene, piece in enumerate(pieces):
+        stored, members = _survey(review, piece, settings)
+        if (room := room - piece.n_boxes) >= 0:
+            held[scene] = stored, members
         scores.append([member.score for member in members])
         labelled.append(sum(len(member.rows) > 0 for member in members))
     if not sum(labelled):
@@ -51,12 +56,14 @@ def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
     for position, index in enumerate(order.tolist()):
         wanted[int(np.searchsorted(starts, index, "right")) - 1].append((position, index))
     for scene, chosen in wanted.items():
-        stored, members = _survey(review, pieces[scene], settings)
+        stored, members = held.pop(scene, None) or _survey(review, pieces[scene], settings)
         shown = [
             _shown(stored, members[index - starts[scene]], f"{ID_PREFIX}{number}-{position}", rng)
             for position, index in chosen
         ]
-        digests = digest_labels(dataset, pieces[scene], shown)
+        digests = digest_labels(
+            read_labels(dataset, stored.plan) if stored.plan.stages.edits else stored, shown
+        )
         for (position, index), finding, digest in zip(chosen, shown, digests, strict=True):
             objects[position] = DrawnObject(
                 finding, float(weights[index]), finding.kind == UNLABELLED, digest
@@ -89,11 +96,15 @@ def _survey(review: Review, piece: ScenePlan, settings: Settings) -> tuple[Store
     if not is_stamped(collection_of(piece), stored, key, data_stamp(stored)):
         raise FixyError(
             f"The scene {piece.name!r} has changed since the run {key!r}, or was not part of it. "
-            "Run it again first; changed_only=True is enough"
+            "Run it again first; ",
+            Mention("changed_only", True),
+            " is enough",
         )
     frames = stored.scene.frames
     findings = findings_keyed_in(dataset, key, frames.sample_id[frames.in_view])
-    return stored, list_members(stored.scene, read_tracks(dataset, key, stored), findings, settings)
+    return stored, list_members(
+        stored.scene, audited_tracks(collection_of(piece), stored, key), findings, settings
+    )
 
 
 def _shown(stored: StoredScene, member: Member, name: str, rng: np.random.Generator) -> Finding:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from math import isclose
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import fiftyone as fo
 import numpy as np
@@ -16,18 +16,28 @@ from ...dataset.lifecycle import holding
 from ...dataset.review import fields
 from ...dataset.review.labels import look_at
 from ...dataset.review.origins import source_frames
-from ...dataset.review.spot_checks import Draw, digest_labels, list_draws, on_current_track, save_draw
+from ...dataset.review.spot_checks import (
+    Draw,
+    digest_labels,
+    list_draws,
+    on_current_track,
+    read_labels,
+    save_draw,
+)
 from ...dataset.review.verdicts import Verdict, add_verdict, new_id, read_verdicts
-from ...errors import FixyError
+from ...errors import FixyError, pass_option
 from ...review.review import Review, check_note, load_review
 from ...review.verdicts import CONFIRMED, DISMISSED, DISPUTED, SKIPPED, UNREVIEWED, Entry, oldest_first
-from .decision import UNDECIDED, Decision, decide, urn_of
+from ...scene import BoxRef
+from .decision import ACCEPT, UNDECIDED, Decision, decide, outcome_of, urn_of, verdicts_of
 from .drawing import make_draw
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 THRESHOLD = 0.05
+FAULTY = "Judged faulty in the spot check."
+MOST_SKIPS = 2  # an object that an auditor skips this often is not shown to them again
 AT_WORK = timedelta(minutes=5)  # since their last verdict, an auditor is left a share of the objects
 
 
@@ -61,8 +71,25 @@ class SpotCheck:
 
     def next(self, go_on: bool = False) -> Entry | None:
         """The object to judge. None once there is a decision, unless you `go_on` to narrow the interval."""
-        waiting = self.waiting() if go_on or self.decision().outcome == UNDECIDED else []
-        return self.entry(waiting[0].finding.id) if waiting else None
+        ahead = self.ahead(go_on)
+        return self.entry(ahead[0].finding.id) if ahead else None
+
+    def ahead(self, go_on: bool = False) -> list[Entry]:
+        """The objects to judge, in order. Open ones come back once they alone hold up accepting."""
+        entries = self.entries()
+        verdicts = verdicts_of(entries)
+        if self.is_superseded or not (go_on or outcome_of(self.draw, verdicts) == UNDECIDED):
+            return []
+        again = [
+            entry
+            for entry in self.left_open()
+            if sum(v.status == SKIPPED and v.auditor == self.review.auditor for v in entry.verdicts)
+            < MOST_SKIPS
+        ]
+        there = source_frames(self.review.dataset, (entry.finding.sample_id for entry in again))
+        again = [entry for entry in again if entry.finding.sample_id in there]
+        verdicts[[entry in again for entry in entries[: len(verdicts)]]] = 0
+        return again + self.waiting() if outcome_of(self.draw, verdicts) == ACCEPT else self.waiting() + again
 
     def waiting(self) -> list[Entry]:
         """The objects that nobody has seen. Auditors who work at the same time get different ones first."""
@@ -84,7 +111,7 @@ class SpotCheck:
     def faults(self) -> list[Entry]:
         """The objects that were judged faulty, named as they were then."""
         return [
-            replace(entry, finding=replace(entry.finding, reason="Judged faulty."), still_found=False)
+            replace(entry, finding=replace(entry.finding, reason=FAULTY), still_found=False)
             for entry in self.entries()
             if entry.verdict == CONFIRMED
         ]
@@ -104,6 +131,15 @@ class SpotCheck:
         """Leaves it open, which counts against either decision. A verdict that was given stands."""
         self._record(entry, SKIPPED, note)
 
+    def adjust(self, entry: Entry, sample_id: str, **box: Any) -> Entry:
+        """Judges it faulty, and corrects it as `Review.adjust` does. Returns the entry with its fix."""
+        now = self._own(entry)
+        self._check_current()
+        adjusted = self.review.adjust(replace(now.finding, reason=FAULTY), sample_id, **box)
+        if now.verdict != CONFIRMED:
+            self._record(entry, CONFIRMED, "")
+        return adjusted
+
     def undo(self) -> Entry:
         """Takes back this auditor's latest verdict. It stays on record, and the object comes up again."""
         own = [
@@ -121,10 +157,8 @@ class SpotCheck:
     def has_changed(self, entry: Entry) -> bool:
         """Whether its labels differ from those at the draw."""
         drawn, run = self._objects[self._own(entry).finding.id], self.review.current_run()
-        digests = digest_labels(
-            self.review.dataset, run.surroundings.scene_of(drawn.finding), [drawn.finding]
-        )
-        return digests[0] != drawn.digest
+        stored = read_labels(self.review.dataset, run.surroundings.scene_of(drawn.finding))
+        return digest_labels(stored, [drawn.finding])[0] != drawn.digest
 
     def plot(self, entry: Entry, frame: int | None = None) -> "Figure":
         """As `Review.plot`."""
@@ -138,7 +172,8 @@ class SpotCheck:
             for other in others
         ]
         if self.is_superseded:
-            caveats = ["It is about labels that a redelivery has since replaced."]
+            earlier = decide(self.draw, self.entries(), ["The redelivery needs a spot check of its own."])
+            return replace(earlier, title=f"Before the latest redelivery. {earlier.title}", superseded=True)
         return decide(self.draw, self.entries(), caveats)
 
     @property
@@ -150,11 +185,14 @@ class SpotCheck:
             raise FixyError(f"Pass an entry of the spot check, not a {type(entry).__name__}")
         return self.entry(entry.finding.id)
 
+    def _check_current(self) -> None:
+        if self.is_superseded:
+            raise FixyError("A redelivery has replaced the labels that this spot check drew. Start a new one")
+
     def _record(self, entry: Entry, status: str, note: str) -> None:
         review, now = self.review, self._own(entry)
         check_note(note)
-        if self.is_superseded:
-            raise FixyError("A redelivery has replaced the labels that this spot check drew. Start a new one")
+        self._check_current()
         known = {verdict.id for verdict in entry.verdicts} | (self._given if status != UNREVIEWED else set())
         replaced = [v for v in now.verdicts if v.id in known and (status != SKIPPED or v.status == SKIPPED)]
         verdict = Verdict(
@@ -166,7 +204,7 @@ class SpotCheck:
             tag=review.tag,
             replaces=tuple(verdict.id for verdict in replaced),
             subject=self._subject,
-            finding=replace(now.finding, boxes=(), proposals=()),  # the draw has them
+            finding=replace(now.finding, boxes=_ends(now.finding.boxes), proposals=()),  # the draw has all
             seen=look_at(review.dataset, now.finding.boxes[:1], review.current_run().layout.id_attr),
             note=note.strip(),
         )
@@ -205,7 +243,9 @@ def start_spot_check(
                 return latest
             raise FixyError(
                 f"This delivery has a spot check with threshold={latest.draw.threshold:g} and "
-                f"seed={latest.draw.seed}. Go on with that one, or pass again=True to start another beside it"
+                f"seed={latest.draw.seed}. Go on with that one, or ",
+                pass_option("again", True),
+                " to start another beside it",
             )
         number = max((draw.number for draw in list_draws(dataset, key)), default=0) + 1
         draw = make_draw(review, number, float(threshold), int(seed))
@@ -236,6 +276,19 @@ def load_spot_check(
 def latest_spot_check(review: Review) -> SpotCheck | None:
     draws = _current_draws(review)
     return SpotCheck(review, draws[-1]) if draws else None
+
+
+def current_faults(review: Review) -> list[Entry]:
+    """The faulty objects of all this delivery's spot checks, each once."""
+    faults = (fault for draw in _current_draws(review) for fault in SpotCheck(review, draw).faults())
+    return list(
+        {frozenset(fault.finding.boxes) or fault.finding.location: fault for fault in faults}.values()
+    )
+
+
+def _ends(boxes: tuple[BoxRef, ...]) -> tuple[BoxRef, ...]:
+    """A verdict keeps spares on its boxes' frames, so that it outlives its key frame."""
+    return tuple(dict.fromkeys([*boxes[:2], *boxes[-1:]]))
 
 
 def _current_draws(review: Review) -> list[Draw]:

@@ -4,42 +4,50 @@ New labels are first written there and then change places with the live ones, in
 """
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from functools import cached_property
 from hashlib import blake2b
 from itertools import count
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import fiftyone as fo
 from bson import ObjectId
+from pydantic import TypeAdapter
 from pymongo import UpdateOne
 
 from ...errors import FixyError
-from ...scene import Finding
+from ..collector import collector_paused
 from ..fields import check_writable, mark_in, stored_schema, with_attributes
 from ..names import MARK, RunFields
 from ..provenance import result_field_names
 from ..reading import Layout
 from ..reading.values import Document, dig
-from ..records import check_version, from_record, to_record
-from ..review.fields import review_paths
+from ..records import check_version
 from ..review.labels import shortened
 from ..review.rewriting import BATCH_SAMPLES, labels_in
-from ..runs import find_run, list_runs, refresh
+from ..review.spot_checks import StoredFinding
+from ..runs import computed_attributes, list_runs, refresh
 from ..source_copy import SOURCE_COPY_FIELD
-from .pairing import continue_tracks, kept_tracks, take_over_ids
+from .comparing import same_boxes
+from .delivered import delivered_boxes, ledger_paths
+from .pairing import continue_tracks, kept_tracks, take_over_ids, untracked_frames
 
-DELIVERY_VERSION = 1
+DELIVERY_VERSION = 2  # in version 1, mistakes have no track ids or outcome
 STAGING, LOADED, AUDITED = "staging", "loaded", "audited"
+FIXED, STILL_WRONG, LAPSED = "fixed", "still_wrong", "lapsed"  # the last: unconfirmed, and no longer found
 
 
-class PastMistake(NamedTuple):
+@dataclass(frozen=True)
+class PastMistake:
     """A finding that stood when its labels were replaced."""
 
-    finding: Finding
+    finding: StoredFinding
     confirmed: bool
-    fixed: bool  # by applying its proposal
+    track_ids: tuple[str, ...] = ()
+    outcome: str | None = None  # once the new labels have been audited
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,11 @@ class Delivery:
     state: str = STAGING  # of those
 
 
-class Redelivery(NamedTuple):
+_DELIVERY, _MISTAKES = TypeAdapter(Delivery), TypeAdapter(list[PastMistake])
+
+
+@dataclass(frozen=True)
+class Redelivery:
     source: fo.Dataset
     field: str
     frames: Mapping[ObjectId, ObjectId]  # from the source's samples to the dataset's
@@ -71,13 +83,26 @@ class Redelivery(NamedTuple):
                     del box[name]
             yield {self.frames[sample["_id"]]: sample for sample in samples}
 
+    def is_loaded(self, dataset: fo.Dataset, label_field: str) -> bool:
+        """Whether these are the dataset's labels as delivered, or its latest redelivery, since edited."""
+        if (earlier := list_deliveries(dataset, label_field)) and earlier[-1].next_digest == self.digest:
+            return True
+        computed = computed_attributes(dataset) | computed_attributes(self.source)
+        for batch in self.batches():
+            own = delivered_boxes(dataset, label_field, map(str, batch))
+            if not all(same_boxes(labels_in(s, self.field), own[str(i)], computed) for i, s in batch.items()):
+                return False
+        unset = {"_id": {"$in": list(self.frames.values())}, label_field: None}
+        return dataset._sample_collection.find_one(unset, ["_id"]) is None
+
+    @cached_property
     def digest(self) -> str:
         """The same for another import of the same files, whose boxes have other ids."""
         digest = blake2b(digest_size=8)
         for batch in self.batches():
             for _, sample in sorted(batch.items()):
                 boxes = labels_in(sample, self.field)
-                values = [sorted(i for i in box.items() if i[0] not in ("_id", "instance")) for box in boxes]
+                values = [sorted(i for i in box.items() if i[0] != "_id") for box in boxes]
                 digest.update(repr(values).encode())
         return digest.hexdigest()
 
@@ -89,26 +114,20 @@ def list_deliveries(dataset: fo.Dataset, label_field: str) -> list[Delivery]:
         if "delivery" in (mark := mark_in(info)):
             values = json.loads(mark["delivery"])
             check_version("delivery", values.pop("version", None), DELIVERY_VERSION)
-            delivery = Delivery(**values | {"field": name})
+            delivery = _DELIVERY.validate_python(values | {"field": name})
             if delivery.label_field == label_field or not dataset.has_field(delivery.label_field):
                 found.setdefault(delivery.number, replace(delivery, label_field=label_field))
     return [found[number] for number in sorted(found)]
 
 
-def stage(
-    dataset: fo.Dataset,
-    layout: Layout,
-    new: Redelivery,
-    number: int,
-    figures: dict[str, Any],
-    mistakes: list[PastMistake],
+def declare(
+    dataset: fo.Dataset, labels: str, new: Redelivery, number: int, figures: dict[str, Any]
 ) -> Delivery:
-    """Writes the new labels beside the live ones, which it does not touch."""
-    labels = layout.sources[0].field
+    """Adds the field that will hold the present labels. Its record comes first, for a retry to go by."""
     check_writable(dataset, with_attributes(dataset, [labels]))
     stem = f"{labels.replace('.', '_')}_v{number}"
     name = next(name for n in count() if not dataset.has_field(name := stem + "_" * n))
-    delivery = Delivery(name, labels, number, figures, datetime.now(timezone.utc).isoformat(), new.digest())
+    delivery = Delivery(name, labels, number, figures, datetime.now(timezone.utc).isoformat(), new.digest)
     _declare_attributes(dataset, labels, new)
     if new.source.has_field(SOURCE_COPY_FIELD) and not dataset.has_field(SOURCE_COPY_FIELD):
         dataset.add_sample_field(SOURCE_COPY_FIELD, fo.StringField)
@@ -119,46 +138,62 @@ def stage(
         description=f"The labels of delivery {number}, where a redelivery replaced them",
         info=_info(delivery),
     )
-    records: dict[str, list[Document]] = {}
-    for mistake in mistakes:
-        record = mistake._asdict() | {"finding": to_record(shortened(mistake.finding))}
-        records.setdefault(mistake.finding.sample_id, []).append(record)
-    collection, tracks = dataset._sample_collection, kept_tracks(dataset, layout, set(new.frames.values()))
-    for batch in new.batches():
-        updates = []
-        for own in collection.find({"_id": {"$in": list(batch)}}, [labels]):
-            sample = batch[own["_id"]]
-            if own["_id"] in tracks:
-                continue_tracks(labels_in(sample, new.field), tracks[own["_id"]])
-            take_over_ids(labels_in(sample, new.field), labels_in(own, labels), layout.id_attr)
-            staged = {"labels": dig(sample, new.field)}
-            staged |= {SOURCE_COPY_FIELD: sample[SOURCE_COPY_FIELD]} if SOURCE_COPY_FIELD in sample else {}
-            kept = {"_cls": "Detections", "detections": [], "mistakes": records.get(str(own["_id"]), [])}
-            updates.append(UpdateOne({"_id": own["_id"]}, {"$set": {name: kept | {"staged": staged}}}))
-        if updates:
-            collection.bulk_write(updates)
+    return delivery
+
+
+def stage(
+    dataset: fo.Dataset,
+    layout: Layout,
+    new: Redelivery,
+    delivery: Delivery,
+    mistakes: Iterable[PastMistake],
+    moved: tuple[Path, Path] | None,
+) -> Delivery:
+    """Writes the new labels beside the live ones. `moved` is from where to where their files' copy went."""
+    labels, collection, records = delivery.label_field, dataset._sample_collection, _records(mistakes)
+    tracks = kept_tracks(dataset, layout, set(new.frames.values()))
+    computed, untracked = computed_attributes(dataset), untracked_frames(new.source, new.field, layout)
+    untracked = {own for theirs, own in new.frames.items() if theirs in untracked}
+    with collector_paused():
+        for batch in new.batches():
+            updates = []
+            for own in collection.find({"_id": {"$in": list(batch)}}, [labels]):
+                sample = batch[sample_id := own["_id"]]
+                boxes = labels_in(sample, new.field)
+                if sample_id in tracks:
+                    continue_tracks(boxes, tracks[sample_id])
+                staged: Document = {}  # a frame that has not changed stays, with its results
+                if dig(own, labels) is None or not same_boxes(boxes, labels_in(own, labels), computed):
+                    take_over_ids(boxes, labels_in(own, labels), layout.id_attr, sample_id in untracked)
+                    staged["labels"] = dig(sample, new.field)
+                if copy := sample.get(SOURCE_COPY_FIELD):
+                    staged[SOURCE_COPY_FIELD] = copy.replace(*map(str, moved), 1) if moved else copy
+                kept = {"_cls": "Detections", "detections": [], "mistakes": records.get(str(sample_id), [])}
+                updates.append(
+                    UpdateOne({"_id": sample_id}, {"$set": {delivery.field: kept | {"staged": staged}}})
+                )
+            if updates:
+                collection.bulk_write(updates)
     return set_state(dataset, delivery, LOADED)
 
 
 def swap(dataset: fo.Dataset, delivery: Delivery) -> None:
     """Makes the staged labels live. Applied fixes' records go with the labels that they were made on."""
     field, labels, runs = delivery.field, delivery.label_field, list_runs(dataset)
-    ledgers = [
-        path
-        for key, path in review_paths(dataset, "applied").items()
-        if (run := find_run(dataset, key)) is None or run.layout.get("label_field") == labels
-    ]
+    ledgers = ledger_paths(dataset, labels)
     kept = {"_cls": "Detections", "detections": [], "mistakes": f"${field}.mistakes"}
     applied = {"$concatArrays": [{"$ifNull": [f"${path}", []]} for path in ledgers]}
     carried = {"applied": applied, SOURCE_COPY_FIELD: f"${SOURCE_COPY_FIELD}"}
-    values = {
+    values: Document = {
         field: {"$mergeObjects": [kept, f"${labels}", carried]},
-        labels: f"${field}.staged.labels",
+        labels: {"$ifNull": [f"${field}.staged.labels", f"${labels}"]},
         SOURCE_COPY_FIELD: f"${field}.staged.{SOURCE_COPY_FIELD}",
         "last_modified_at": datetime.now(timezone.utc),
     }
     stale = [f"{field}.detections.{name}" for key in runs for name in RunFields(key).on_boxes]
-    stale += [*ledgers, *(RunFields(key).stamp for key in runs)]
+    stale += ledgers
+    for stamp in (RunFields(key).stamp for key in runs):
+        values[stamp] = {"$cond": [f"${field}.staged.labels", "$$REMOVE", f"${stamp}"]}
     dataset._sample_collection.update_many(
         {f"{field}.staged": {"$exists": True}}, [{"$set": values}, {"$unset": stale}]
     )
@@ -179,11 +214,23 @@ def read_replaced(dataset: fo.Dataset, delivery: Delivery) -> tuple[set[str], li
     paths = [f"{field}.mistakes", f"{field}.applied.verdict"]
     for sample in dataset._sample_collection.find({f"{field}.mistakes": {"$exists": True}}, paths):
         samples.add(str(sample["_id"]))
-        mistakes += [
-            PastMistake(**m | {"finding": from_record(m["finding"])}) for m in sample[field]["mistakes"]
-        ]
+        mistakes += sample[field]["mistakes"]
         fixes |= {record["verdict"] for record in sample[field].get("applied") or ()}
-    return samples, mistakes, len(fixes)
+    return samples, _MISTAKES.validate_python(mistakes), len(fixes)
+
+
+def store_outcomes(dataset: fo.Dataset, delivery: Delivery, mistakes: Iterable[PastMistake]) -> None:
+    """So that later edits of the labels are not put down to the vendor."""
+    path, records = f"{delivery.field}.mistakes", _records(mistakes)
+    if updates := [
+        UpdateOne({"_id": ObjectId(host)}, {"$set": {path: own}}) for host, own in records.items()
+    ]:
+        dataset._sample_collection.bulk_write(updates)
+        dataset._reload_docs(hard=True)
+
+
+def dataset_id(dataset: fo.Dataset) -> str:
+    return str(dataset._doc.id)
 
 
 def lacks_results(dataset: fo.Dataset, key: str, delivery: Delivery) -> bool:
@@ -194,7 +241,15 @@ def lacks_results(dataset: fo.Dataset, key: str, delivery: Delivery) -> bool:
 
 
 def _info(delivery: Delivery) -> dict[str, Any]:
-    return {MARK: {"delivery": json.dumps({"version": DELIVERY_VERSION, **asdict(delivery)})}}
+    return {MARK: {"delivery": json.dumps({"version": DELIVERY_VERSION, **_DELIVERY.dump_python(delivery)})}}
+
+
+def _records(mistakes: Iterable[PastMistake]) -> dict[str, list[Document]]:
+    """By key frame."""
+    records: dict[str, list[Document]] = {}
+    for record in _MISTAKES.dump_python([replace(m, finding=shortened(m.finding)) for m in mistakes]):
+        records.setdefault(record["finding"]["sample_id"], []).append(record)
+    return records
 
 
 def _declare_attributes(dataset: fo.Dataset, labels: str, new: Redelivery) -> None:

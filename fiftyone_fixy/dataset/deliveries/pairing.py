@@ -1,5 +1,6 @@
 """Which of a dataset's frames and boxes a redelivery's stand for."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from pathlib import PurePath
@@ -10,7 +11,8 @@ from bson import ObjectId
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from ...errors import FixyError
+from ...errors import FixyError, Message, pass_option
+from ...sensors import cloud_files
 from ..reading import Layout, read_shapes
 from ..reading.identities import Identities
 from ..reading.schema import MEDIA_3D
@@ -20,18 +22,22 @@ from ..review.rewriting import labels_in, read_samples
 SAME_OBJECT_M = 2.0  # a box that moved further counts as another
 OTHER_ID_M = 0.5  # what a different track id adds to the distance, which tells twins apart
 SAME_TIME_STEPS = 0.25
+_MOST_FRAMES = 1_000_000  # a file with a higher number is named for its time
+_FILE = "file"  # in place of a field: the stem of the frame's cloud
 
 
 def pair_frames(
     dataset: fo.Dataset, layout: Layout, source: fo.Dataset, field: str, scene_map: Mapping[str, str]
 ) -> dict[ObjectId, ObjectId]:
-    """For each labelled sample of the source, the dataset's: by scene and frame number, time or file."""
+    """For each labelled sample of the source, the dataset's: by scene and file, frame number or time."""
     keys = [(layout.scene_field, "frame"), (layout.scene_field, layout.time_field), (None, "filepath")]
     paths = {path for key in keys for path in key if path} | {"source_file"}
     ours = _frames(dataset, layout.group_slice, {}, paths)
     theirs = _frames(source, layout.group_slice, {field: {"$ne": None}}, paths | {"scene"})
     if not theirs:
         raise FixyError(f"The redelivery has no 3D frames with labels in {field!r}")
+    if paired := _by_file(ours, theirs, layout.scene_field, scene_map):
+        return paired
     problems = []
     for scene, moment in keys:
         known = _by_key(ours, scene, moment, {})
@@ -48,8 +54,12 @@ def pair_frames(
     raise FixyError(problems[0])
 
 
-def take_over_ids(boxes: list[Document], earlier: list[Document], id_attr: str | None) -> None:
+def take_over_ids(
+    boxes: list[Document], earlier: list[Document], id_attr: str | None, tracks_too: bool
+) -> None:
     """Gives each box the id of its earlier self, so that verdicts and findings still name it."""
+    if not (boxes and earlier):
+        return
     (shapes, usable), (old_shapes, old_usable) = read_shapes(boxes), read_shapes(earlier)
     # A clone's boxes have those ids already.
     taken = {box.get("_id") for box in boxes} & {box.get("_id") for box in earlier}
@@ -63,7 +73,20 @@ def take_over_ids(boxes: list[Document], earlier: list[Document], id_attr: str |
     apart = cdist(shapes[new, :2], old_shapes[old, :2]) + OTHER_ID_M * (ids[:, None] != old_ids)
     for i, j in zip(*linear_sum_assignment(apart.clip(max=SAME_OBJECT_M)), strict=True):
         if apart[i, j] < SAME_OBJECT_M:
-            boxes[new[i]]["_id"] = earlier[old[j]]["_id"]
+            inherited = earlier[old[j]].keys() & {"_id", *(("instance", *names) if tracks_too else ())}
+            boxes[new[i]] |= {name: earlier[old[j]][name] for name in inherited}
+
+
+def untracked_frames(source: fo.Dataset, field: str, layout: Layout) -> set[ObjectId]:
+    """The samples of scenes without a single track id, as some tools' formats leave them."""
+    names = [name for name in Identities.attributes(layout.id_attr) if name != "instance"]
+    has_id = [{f"{field}.detections": {"$elemMatch": {name: {"$nin": [None, -1, ""]}}}} for name in names]
+    scene_field = (
+        layout.scene_field if layout.scene_field and source.has_field(layout.scene_field) else "scene"
+    )
+    tracked = source._sample_collection.distinct(scene_field, {"$or": has_id})
+    query = {scene_field: {"$nin": [*tracked, None]}}
+    return {sample["_id"] for sample in source._sample_collection.find(query, ["_id"])}
 
 
 def kept_tracks(
@@ -92,6 +115,14 @@ def continue_tracks(boxes: list[Document], tracks: dict[str, int]) -> None:
             box |= {"index": tracks[name], "original_id": name}
 
 
+def file_stem(name: str) -> str:
+    """A cloud's name as any tool keeps it. A spreadsheet saves 0007 as 7, and macOS respells accents."""
+    name = PurePath(name.replace("\\", "/")).name
+    for suffix in (".bin", ".pcd", ".ply", ".feather", ".npy"):
+        name = name.removesuffix(suffix)
+    return str(int(name)) if name.isdecimal() else unicodedata.normalize("NFC", name)
+
+
 def _track_name(box: Document) -> str:
     return str(box.get("original_id") or box["index"])
 
@@ -102,6 +133,36 @@ def _frames(dataset: fo.Dataset, group_slice: str | None, query: Document, paths
     elif dataset.group_field:
         query = query | {"_media_type": {"$in": list(MEDIA_3D)}}
     return list(dataset._sample_collection.find(query, list(paths)))
+
+
+def _by_file(
+    ours: list[Document], theirs: list[Document], scene: str | None, scene_map: Mapping[str, str]
+) -> dict[ObjectId, ObjectId] | None:
+    """Labelling tools number frames anew and name scenes after their tasks, but keep the clouds' names."""
+    if not all(sample.get("source_file") for sample in theirs):
+        return None
+    for sample in (*ours, *theirs):
+        names = [sample["source_file"]] if sample.get("source_file") else cloud_files(sample["filepath"])
+        sample[_FILE] = file_stem(str(names[0])) if len(names) == 1 else None
+    known, wanted = _by_key(ours, scene, _FILE, {}), _by_key(theirs, scene, _FILE, scene_map)
+    if len(known) < sum(sample[_FILE] is not None for sample in ours) or len(wanted) < len(theirs):
+        return None
+    holders, stems = defaultdict(set), defaultdict(list)
+    for name, stem in known:
+        holders[stem].add(name)
+    for name, stem in wanted:
+        stems[name].append(stem)
+    scenes, paired = {name for name, _ in known}, {}
+    for name, own in stems.items():
+        candidates = set.intersection(*(holders[stem] for stem in own))
+        counters = all(stem.isdecimal() and int(stem) < _MOST_FRAMES for stem in own)  # any drive has those
+        if name in scenes or (counters and len(scenes) > 1):
+            candidates &= {name}
+        if len(candidates) != 1:
+            return None
+        (meant,) = candidates
+        paired |= {wanted[name, stem]["_id"]: known[meant, stem]["_id"] for stem in own}
+    return paired if len(set(paired.values())) == len(paired) else None
 
 
 def _by_key(
@@ -127,12 +188,13 @@ def _mismatch(
         if (own := known.get((scene, at))) is None:
             if scene in scenes:
                 return f"The redelivery has {moment} {at!r} of the scene {scene!r}, which the dataset lacks"
-            return (
-                f"The dataset has no scene {scene!r}, which the redelivery has. If it was renamed, "
-                f"pass scene_map (--scene THEIRS=OURS). The dataset's scenes start with {scenes[:5]}"
+            return Message(
+                f"The dataset has no scene {scene!r}, which the redelivery has. If it was renamed, ",
+                pass_option("scene_map"),
+                f". The dataset's scenes start with {scenes[:5]}",
             )
         files = [frame["source_file"] for frame in (own, sample) if frame.get("source_file")]
-        if len({PurePath(file).stem for file in files}) > 1:
+        if len(set(map(file_stem, files))) > 1:
             return (
                 f"In {scene!r}, {moment} {at!r} is the file {files[0]!r}, but {files[1]!r} in the redelivery"
             )

@@ -10,9 +10,9 @@ import fiftyone as fo
 from ...scene import BoxRef, Finding
 from ..reading import Layout
 from ..reading.values import dig
+from .extent import samples_of
 from .labels import LABELLER, SeenBox, look_at
 from .rewriting import read_samples
-from .tags import samples_of
 
 
 class SourceFrame(NamedTuple):
@@ -23,6 +23,7 @@ class SourceFrame(NamedTuple):
 
 class Origin(NamedTuple):
     frames: dict[str, SourceFrame]  # by sample id, in order of time; deleted samples are left out
+    span: list[str]  # those of them in its own frames, without the labels on either side of a gap
     track_ids: list[str]
     labeller: str  # of its boxes or, where those are missing, of its whole key frame
 
@@ -41,9 +42,12 @@ def origins_of(
     for finding, refs in zip(findings, named, strict=True):
         own = [boxes[box] for box in refs if box in boxes]
         visited = sorted(samples_of(finding) & frames.keys(), key=order.__getitem__)
+        first, last = finding.frames
+        span = [i for i in visited if (number := frames[i].frame) is None or first <= number <= last]
         origins.append(
             Origin(
                 {sample_id: frames[sample_id] for sample_id in visited},
+                span or visited,
                 list(dict.fromkeys(box.track_id for box in own if box.track_id)),
                 next((box.labeller for box in own if box.labeller), of_frame.get(finding.sample_id, "")),
             )

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import fiftyone as fo
 import fiftyone.core.odm as foo
@@ -16,11 +16,12 @@ import fiftyone.core.runs as fors
 import numpy as np
 from bson import ObjectId
 from gridfs import GridFS
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter
 
-from ...geometry import NDArrayObject, ground_position
+from ...geometry import ground_position
 from ...scene import NO_IDENTITY, Finding
 from ..names import RunFields
-from ..reading import ScenePlan, StoredScene, fetch_frames, read_scene
+from ..reading import ScenePlan, StoredScene, read_scene
 from ..reading.plan import ViewStages
 from ..reading.values import Document
 from ..records import check_version, from_record, to_record
@@ -31,9 +32,11 @@ SPOT_CHECK_VERSION = 1
 METHOD = "fixy_spot_check"
 NEARBY_M = 1.5  # a label this near an unlabelled object may be a new one for it
 
+StoredFinding = Annotated[Finding, PlainValidator(from_record), PlainSerializer(to_record)]
+
 
 class DrawnObject(NamedTuple):
-    finding: Finding  # to show it by; it has no score
+    finding: StoredFinding  # to show it by; it has no score
     weight: float
     unlabelled: bool
     digest: str  # of its labels
@@ -53,13 +56,15 @@ class Draw:
     objects: list[DrawnObject]  # in the order drawn
 
 
+_DRAW = TypeAdapter(Draw)
+
+
 def save_draw(dataset: fo.Dataset, key: str, draw: Draw) -> None:
     """It counts once its results are there, so what a stopped call leaves is written over."""
-    objects = [[to_record(drawn.finding), *drawn[1:]] for drawn in draw.objects]
     name, config = f"{key}_spot_check_{draw.number}", fors.RunConfig(method=METHOD, audit=key)
     stopped = [entry["key"] for entry in _entries(refresh(dataset), key) if not entry.get("results")]
     dataset.register_run(name, config, overwrite=name in stopped)
-    values = vars(draw) | {"version": SPOT_CHECK_VERSION, "objects": objects}
+    values = _DRAW.dump_python(draw) | {"version": SPOT_CHECK_VERSION}
     dataset.save_run_results(
         name, fors.RunResults(dataset, config, name, draw=json.dumps(values)), cache=False
     )
@@ -76,18 +81,6 @@ def delete_draws(dataset: fo.Dataset, key: str) -> None:
         dataset.delete_run(entry["key"])
 
 
-def read_tracks(dataset: fo.Dataset, key: str, stored: StoredScene) -> NDArrayObject:
-    """(n,) the track that the run gave each label. The labels are the first source."""
-    field, name, boxes = stored.scene.sources[0].field, RunFields(key).track, stored.scene.boxes
-    paths = [f"{field}.detections.{attribute}" for attribute in ("_id", name)]
-    tracks = {
-        (frame, label.get("_id")): label.get(name)
-        for frame, sample in fetch_frames(dataset._sample_collection, stored.plan, paths)
-        for label in labels_in(sample, field)
-    }
-    return np.array(list(map(tracks.get, zip(boxes.frame.tolist(), boxes.label_id, strict=True))), object)
-
-
 def on_current_track(dataset: fo.Dataset, key: str, finding: Finding) -> Finding:
     """Each run names its tracks anew."""
     for box in finding.boxes[:1]:
@@ -98,12 +91,16 @@ def on_current_track(dataset: fo.Dataset, key: str, finding: Finding) -> Finding
     return finding
 
 
-def digest_labels(dataset: fo.Dataset, plan: ScenePlan, objects: Iterable[Finding]) -> Sequence[str]:
-    """For each, a digest of its labels and all others with their ids, or else of those in its place."""
+def read_labels(dataset: fo.Dataset, plan: ScenePlan) -> StoredScene:
+    """As they are stored, whatever the view."""
     layout, contents = replace(plan.layout, pred_fields=()), replace(plan.contents, cameras={})
     labels_only = replace(plan, layout=layout, contents=contents, stages=ViewStages())
-    stored = read_scene(dataset._sample_collection, labels_only)
-    scene, boxes = stored.scene, stored.scene.boxes
+    return read_scene(dataset._sample_collection, labels_only)
+
+
+def digest_labels(stored: StoredScene, objects: Iterable[Finding]) -> Sequence[str]:
+    """For each, a digest of its labels and all others with their ids, or else of those in its place."""
+    scene, boxes = stored.scene, stored.scene.boxes.take(stored.scene.human)
     samples, digests = scene.frames.sample_id[boxes.frame], []
     row_of = {
         (s, str(label)): row for row, (s, label) in enumerate(zip(samples, boxes.label_id, strict=True))
@@ -134,5 +131,4 @@ def _entries(dataset: fo.Dataset, key: str) -> list[Document]:
 def _read(file_id: ObjectId) -> Draw:
     values = json.loads(json.loads(GridFS(foo.get_db_conn()).get(file_id).read())["draw"])
     check_version("spot check", values.pop("version", None), SPOT_CHECK_VERSION)
-    objects = [DrawnObject(from_record(record), *rest) for record, *rest in values["objects"]]
-    return Draw(**values | {"objects": objects})
+    return _DRAW.validate_python(values)
