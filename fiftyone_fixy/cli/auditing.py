@@ -16,6 +16,7 @@ from .options import Dataset, Key, NumWorkers, Strings, View, Where, given, with
 from .terminal import say, show_findings, take_steps, wants_progress, warn
 
 GATE_FAILED = 3  # the exit status; 1 is bad input and 2 a wrong command line
+WAIVE_HELP = "Pass without a check that the gate could not make, by the name that it gives. May be repeated."
 TABLE_ROWS = 20
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg")
 
@@ -35,12 +36,13 @@ def audit(
         float | None, gating("Exit with status 3 if findings score this or more.", min=0, max=1)
     ] = None,
     allow: Annotated[int | None, gating("How many such findings still pass. 0 if left out.", min=0)] = None,
+    waive: Annotated[Strings, gating(WAIVE_HELP, metavar="CHECK")] = None,
     save_model: Annotated[Path | None, Option(help="Save the model here.", dir_okay=False)] = None,
     **flags: Any,
 ) -> None:
     """Find the likely mistakes in a dataset, and store them in it."""
-    if allow is not None and fail_above is None:
-        raise FixyError("--allow counts the findings that reach --fail-above, so give that too")
+    if (allow is not None or waive) and fail_above is None:
+        raise FixyError("--allow and --waive belong to the gate, so give --fail-above too")
     check_folders(save_model)
     samples = load_samples(dataset, view, where)
 
@@ -50,7 +52,7 @@ def audit(
 
     if fail_above is not None and (run := find_run(samples, key)) and run.task == ASSERTIONS_TASK:
         say(f"The key {key!r} holds a run of assertions, which is judged as it is stored.")
-        return apply_gate(load_results(samples, key), fail_above, allow)
+        return apply_gate(load_results(samples, key), fail_above, allow, waive)
     described, answers = AuditOptions.described(), given(flags) | {"key": key}
     earlier = earlier_answers(samples, key)
     kept = {n: value for n, value in earlier.items() if flags["changed_only"] or described[n].carries_over}
@@ -63,7 +65,7 @@ def audit(
     if save_model and results.model:
         write_text(save_model, results.model.to_json())
     if fail_above is not None:
-        apply_gate(results, fail_above, allow)
+        apply_gate(results, fail_above, allow, waive)
 
 
 def run_audit(samples: Any, top: int, **arguments: Any) -> Any:
@@ -83,6 +85,7 @@ def gate(
         float, Option(min=0, max=1, help="Count the findings that score this or more.")
     ] = 0.8,
     allow: Annotated[int, Option(min=0, help="How many such findings still pass.")] = 0,
+    waive: Annotated[Strings, Option(metavar="CHECK", help=WAIVE_HELP)] = None,
     view: View = None,
     where: Where = None,
 ) -> None:
@@ -91,13 +94,13 @@ def gate(
 
     from ..run.runs import load_results
 
-    apply_gate(load_results(samples, key), fail_above, allow)
+    apply_gate(load_results(samples, key), fail_above, allow, waive)
 
 
-def apply_gate(results: Any, fail_above: float, allow: int | None) -> None:
+def apply_gate(results: Any, fail_above: float, allow: int | None, waive: Strings) -> None:
     from ..acceptance.gate import check_gate
 
-    if not (report := check_gate(results, fail_above, allow or 0)):
+    if not (report := check_gate(results, fail_above, allow or 0, waive=waive or ())):
         warn(report)
         raise Exit(GATE_FAILED)
     say(report)
