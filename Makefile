@@ -6,7 +6,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PROVIDE_MONGOD := $(BIN)/python -m fiftyone_fixy.store.mongod
+PROVIDE_MONGOD := $(BIN)/python -m fiftyone_fixy.dataset.mongod
 
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 

@@ -20,6 +20,7 @@ _EXPORTS = {
     "review": ["load_review", "tag_for_relabeling"],
     "acceptance.rework": ["load_redelivery", "compare_deliveries"],
     "acceptance.report": ["write_report"],
+    "review.mending": ["mend_labels", "Mending"],
     "run.guidelines": ["draft_guideline"],
     "acceptance.spot_check": ["start_spot_check", "load_spot_check"],
     "acceptance.gate": ["check_gate"],

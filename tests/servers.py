@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from fiftyone_fixy.store.mongod import find_mongod, install_hint
+from fiftyone_fixy.dataset.mongod import find_mongod, install_hint
 
 LOOPBACK = "127.0.0.1"
 START_TIMEOUT_S = 180

@@ -1,176 +1,209 @@
 """Wrong position, size or heading: an object's labels differ from the estimate of its true boxes."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from scipy.special import expit
+from scipy.special import logit
 
-from ..geometry import HEIGHT, LENGTH, WIDTH, YAW, Z, box_offset_m, ground_position, wrap_angle
-from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
-from ..loa import Groups, Rule
+from ..estimate import Estimate
+from ..estimate.matching import detections
+from ..estimate.readings import DIMENSIONS, ELEVATION, HEADING, POSITION, TURN
+from ..geometry import SIZE, NDArrayBool, NDArrayFloat, NDArrayInt, box_offset_m
+from ..loa import Groups, LogScore, PriorCurve, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.pairing import best_of_each
-from .boxes.detections import detections
-from .boxes.deviations import Deviations
-from .boxes.estimate import estimate
-from .boxes.measures import measure
-from .boxes.odds import network, squashed
-from .boxes.readings import DIMENSIONS, ELEVATION, HEADING, POSITION
-from .boxes.tolerances import Tolerances
-from .check import Check, Stage, judged_fact
-from .drafts import Draft, Edits, frames_phrase
-from .label_tracks import SIZE, label_tracks
+from .bad_box_reason import reason
+from .check import Check, Stage, fact
+from .drafts import Draft, Edits
+from .key_frames import in_picture
 from .registry import register
 
-_BIAS = -3.0  # about the log odds of a deviation of which nothing more is known
-_RARER = -0.6  # in log odds: bad tracks are rarer in a delivery than in the network's training
-_FAINTEST = 0.13  # the least chance of a candidate
-# How often a correction must help, to be proposed: the mistake's own, one in its frames, one elsewhere.
-_HELPS, _HELPS_BESIDE, _HELPS_ELSEWHERE = 0.75, 0.5, 0.9
-_AS_LIKELY = 0.95  # of the deviations this near a track's likeliest, the gravest is shown
-_TELLING_GAIN, _PLAIN_GAIN = 0.5, 3.0  # in log likelihood, for a reason to name a sensor, and a jump
-_NEARLY_ALL = 0.9  # of a track, which leaves no rest to compare with
-_SIDES = {LENGTH: "Length", WIDTH: "Width", HEIGHT: "Height"}
-_ERRORS = {
-    POSITION: ("centre_error", "centre off by", "m"),
-    ELEVATION: ("elevation_error", "too high or low by", "m"),
-    DIMENSIONS: ("size_error", "size off by", "m"),
-    HEADING: ("heading_error", "heading off by", "°"),
-}
-_TOPICS = {
-    "extent": ("frames_affected", "frames affected", ""),
-    "view": ("range", "range", "m"),
-    "sensors": ("sensor_offset", "offset from the detector or the lidar", "m"),
-    "sense": ("sense_offset", "offset from the ground, its class's size or its travel", "m"),
-    "physics": ("jump", "jump within its own track", "m"),
-}
+_BY_LOSS = PriorCurve((0.1, -1.2), (0.25, 0), (0.5, 1.5))  # minus the log overlap of its usual box
+_BY_SENSORS = PriorCurve((-1, -0.5), (1.5, 0), (3.3, 1), (5.5, 5.5), (8, 7))  # in spreads, as are the next
+_BY_PRIORS = PriorCurve((-1, -2.3), (0, 0), (1.5, 1), (3.5, 2.5))
+_BY_CLASS_SIZE = PriorCurve((0, -1.5), (3, 0.5), (4.5, 4))  # objects of odd size are common
+_BY_JUMP = PriorCurve((2, 0), (4, 2.4), (6, 3.2))
+_BY_JUMP_BACK = PriorCurve((1.5, 0), (5, 1.7))
+_TELLING = 1.0  # spreads from which a witness says which side of a jump is the wrong one
+_LESSER_PART = 0.45  # of a track, which is taken to be the wrong side where nothing else tells
+_AS_LIKELY = 1.0  # of the slips within these log odds of a track's likeliest, the gravest is shown
+_BESIDE, _ELSEWHERE = 0.1, 0.8  # the scores from which other slips are mended with it, in its frames or not
+
+
+def _off_by(
+    aspect: int, id: str, name: str, unit: str, log_odds: float, if_throughout: float
+) -> TrackFeature:
+    """A sensor may be wrong about a whole object, but no object changes its size."""
+    return TrackFeature(
+        lambda slips: np.where(slips["aspect"] == aspect, slips["amount"], np.nan),
+        id=id,
+        name=name,
+        unit=unit,
+        distribution=LogScore(
+            lambda slips: np.where(
+                slips["aspect"] == aspect,
+                _BY_LOSS.curve.at(slips["loss"]) + np.where(slips["whole"], if_throughout, log_odds),
+                np.nan,
+            )
+        ),
+    )
+
+
+def _offset(witness: str, id: str, name: str, heading: bool, judge: LogScore) -> TrackFeature:
+    """Shown in metres or degrees, and judged by the witness's own spread."""
+
+    def shown(slips: Groups) -> NDArrayFloat:
+        offset = np.degrees(slips[witness]) if heading else slips[witness]
+        return np.where((slips["aspect"] == HEADING) == heading, offset, np.nan)
+
+    def judged(slips: Groups) -> NDArrayFloat:
+        return np.where(np.isnan(shown(slips)), np.nan, judge.score(slips))  # type: ignore[misc]
+
+    return TrackFeature(shown, id=id, name=name, unit="°" if heading else "m", distribution=LogScore(judged))
+
+
+def _by_priors(slips: Groups) -> NDArrayFloat:
+    curves = (curve.curve.at(slips["priors"]) for curve in (_BY_CLASS_SIZE, _BY_PRIORS))
+    return np.where((slips["aspect"] == DIMENSIONS) & slips["whole"], *curves)
+
+
+def _by_jumps(slips: Groups) -> NDArrayFloat:
+    """A jump that the fix leaves half in place is as likely the pose's."""
+    log_odds = _BY_JUMP.curve.at(slips["plainer_edge"]) + _BY_JUMP_BACK.curve.at(slips["fainter_edge"])
+    return np.where(
+        slips["whole"], np.nan, log_odds - np.minimum(slips["roughness"], log_odds / 3).clip(max=1)
+    )
+
+
+_SENSORS, _PRIORS = LogScore(lambda slips: _BY_SENSORS.curve.at(slips["sensors"])), LogScore(_by_priors)
 
 
 @register
 class BadBox(Check):
     kind = "bad_box"
     stage = Stage.BOX
-    learned: Tolerances
-    rule = Rule([judged_fact(*shown) for shown in (*_ERRORS.values(), *_TOPICS.values())], bias=_BIAS)
-
-    def learn(self, scenes: Sequence[TrackedScene]) -> Tolerances:
-        return Tolerances.learn(scenes, self.norms)
+    rule = Rule(
+        [
+            _off_by(POSITION, "centre_error", "centre off by", "m", 0, 0.3),
+            _off_by(ELEVATION, "elevation_error", "too high or low by", "m", -1.5, -1.5),
+            _off_by(DIMENSIONS, "size_error", "size off by", "m", 1.5, -1.5),
+            _off_by(HEADING, "heading_error", "heading off by", "°", -1, -0.7),
+            _offset(
+                "sensor_offset", "sensor_offset", "offset from the detector or the lidar", False, _SENSORS
+            ),
+            _offset(
+                "sensor_offset", "sensor_turn", "angle to the detector's or the lidar's box", True, _SENSORS
+            ),
+            _offset(
+                "prior_offset", "sense_offset", "offset from the ground or its class's size", False, _PRIORS
+            ),
+            _offset("prior_offset", "travel_turn", "angle to its direction of travel", True, _PRIORS),
+            TrackFeature(
+                lambda slips: np.where(slips["aspect"] == HEADING, np.nan, slips["jump"]),
+                id="jump",
+                name="jump within its own track",
+                unit="m",
+                distribution=LogScore(
+                    lambda slips: np.where(slips["aspect"] == HEADING, np.nan, _by_jumps(slips))
+                ),
+            ),
+            TrackFeature(
+                lambda slips: np.where(slips["aspect"] == HEADING, slips["amount"], np.nan),
+                id="sudden_turn",
+                name="sudden turn within its own track",
+                unit="°",
+                distribution=LogScore(
+                    lambda slips: np.where(slips["aspect"] == HEADING, _by_jumps(slips), np.nan)
+                ),
+            ),
+            fact("reversed", "share of its boxes that face backward", "", PriorCurve((0, 0), (1, 2.5))),
+            fact(
+                "like_objects",
+                "objects of its class with a like, odd size",
+                "",
+                PriorCurve((0, 0), (1, -1), (4, -4)),
+            ),
+        ],
+        bias=-4.0,
+    )
 
     def candidates(self, scene: TrackedScene) -> Groups:
-        """One for each track, scored by one deviation, with the boxes of all that are to be mended."""
-        tracks = label_tracks(scene)
-        if not len(tracks):
-            ids = [id + part for id in self.rule.ids for part in ("", "_log_odds")]
-            return tracks.knowing(**dict.fromkeys(ids, np.zeros(0)))
-        rows, estimated = tracks.boxes.rows, estimate(scene, self.norms, self.learned)
-        found = Deviations.of(estimated)
-        measures = measure(estimated, found)
-        log_odds, parts = network().log_odds(squashed(measures.inputs))
-        track = tracks.group[found.start]
-        confirmed, helps = expit(log_odds).T
-        # A track must face one way, and its witnesses have had their vote, so the lesser part turns round.
-        outvoted = (measures.inputs["error.reversed"] == 1) & (measures.inputs["extent.share"] < 0.5)
-        top, believed = _choose(found, track, confirmed, np.where(outvoted, confirmed, helps))
-
-        shown = np.unique(found.slots[(believed | np.isin(np.arange(len(found)), top))[found.owner]])
-        scene.columns["true_box"] = scene.shape.copy()
-        error = found.total_error(believed, len(rows))[:, shown]
-        scene.columns["true_box"][rows[shown]] = estimated.without(error, shown)
-
-        key, aspect = measures.key[top], found.aspect[top]
-        key_row, true = rows[found.slots[key]], estimated.without(found.error[:, key], found.slots[key])
-        topics, facts = np.array([name.split(".")[0] for name in sorted(measures.inputs)]), {}
-        rest = log_odds[top, 0] + _RARER - _BIAS
-        for topic, (id, _, _) in _TOPICS.items():
-            facts[id], facts[f"{id}_log_odds"] = measures.shown[topic][top], parts[top] @ (topics == topic)
-            rest -= facts[f"{id}_log_odds"]
-        for number, amount in enumerate(_errors(scene.shape[key_row], true)):
-            id = _ERRORS[number][0]
-            facts[id], facts[f"{id}_log_odds"] = np.where(aspect == number, [amount, rest], np.nan)
-        gains = [measures.inputs[f"{topic}.gain"][top] for topic in ("physics", "sensors", "sense")]
-        return Groups.in_order(scene, rows[shown], tracks.group[shown]).knowing(
-            **facts,
-            aspect=aspect,
-            whole=found.whole[top],
-            share=measures.inputs["extent.share"][top],
-            span=np.column_stack([rows[found.start[top]], rows[found.stop[top] - 1]]),
+        """Every slip: a stretch of a track in which one aspect of the labels leaves the estimate."""
+        estimate = self.norms.estimate(scene)
+        if not len(estimate.labels):
+            return Groups.of(scene, estimate.labels, estimate.labels)
+        slips, support, line = estimate.slips, estimate.support, estimate.errors.motion.line
+        error, boxes = np.abs(slips.error[:, support.key]), slips.stop - slips.start
+        key_row = estimate.labels[slips.slots[support.key]]
+        true = estimate.errors.corrected(slips.error[:, support.key], slips.slots[support.key])
+        sides = np.abs(scene.shape[key_row] - true)[:, SIZE]
+        amounts = np.hypot(*error[:2]), error[2], sides.max(axis=1), np.degrees(error[TURN])
+        return Groups.in_order(scene, estimate.labels[slips.slots], slips.owner).knowing(
+            **support._asdict(),
+            aspect=slips.aspect,
+            whole=slips.whole,
             key_row=key_row,
             true_key_box=true,
-            gains=np.column_stack(gains),
-            sensor=_best_heard(estimated.heard, track[top]),
-            mendable=believed[top],
+            amount=np.choose(slips.aspect, amounts),
+            loss=slips.sum(slips.loss) / boxes,
+            share=boxes / line.count[line.track[slips.start]],
+            reversed=slips.sum(np.cos(slips.error[TURN]) < 0) / boxes,
         )
 
-    def draft(self, candidate: Groups) -> Draft:
-        boxes, scene = candidate.boxes, candidate.boxes.scene
-        true, track = boxes["true_box"], scene.labels_of(boxes.rows[0])
-        edits = [Edits.change(boxes, true)] if candidate["mendable"] else []
+    def shortlist(self, candidates: Groups, score: NDArrayFloat) -> Groups:
+        """One for each track, whose fix takes out its other likely slips too."""
+        if not len(candidates):
+            return candidates
+        scene = candidates.boxes.scene
+        estimate, track = self.norms.estimate(scene), candidates.first(scene.track[candidates.boxes.rows])
+        slips, track = estimate.slips, np.unique(track, return_inverse=True)[1]
+        likeliest = score[best_of_each(track, score)][track]
+        gravity = slips.max(slips.loss).clip(max=1.5) * candidates.count**0.25
+        lead = best_of_each(track, gravity * (logit(score) >= logit(likeliest) - _AS_LIKELY))[track]
+        shown = (lead == np.arange(len(lead))) & (score >= self.settings.min_score)
+
+        beside = (slips.start < slips.stop[lead]) & (slips.stop > slips.start[lead])
+        beside &= (slips.aspect != slips.aspect[lead]) & (slips.whole == slips.whole[lead])
+        told = _has_a_wrong_side(candidates)
+        mended = (
+            told
+            & (told & shown)[lead]
+            & (shown | (score > np.where(beside, _BESIDE * score[lead], _ELSEWHERE)))
+        )
+        scene.columns["true_box"] = _true_boxes(estimate, mended)
+        return candidates.knowing(suspect=shown)
+
+    def draft(self, slip: Groups) -> Draft:
+        boxes, scene = slip.boxes, slip.boxes.scene
+        track, true = scene.labels_of(boxes.rows[0]), scene.columns["true_box"]
+        changed = track[(true[track] != scene.shape[track]).any(axis=1)]
+        edits = [Edits.change(type(boxes)(scene, changed), true[changed])] if len(changed) else []
+        seen = detections(scene)[np.union1d(boxes.rows, changed)]
+        clarity = (boxes.rows == slip["key_row"]) + np.tanh(box_offset_m(true[boxes.rows], boxes.shape)) / 2
         # A jump shows in its neighbours too, and predictions that the labels have left are no missed object.
         slots = np.searchsorted(track, boxes.rows)
         touched = track[np.concatenate([slots - 1, slots, slots + 1]).clip(0, len(track) - 1)]
-        seen = detections(scene)[boxes.rows]
         return Draft.on(
             boxes,
-            _reason(candidate),
+            reason(slip, changed, self.norms.estimate(scene).best_witness(boxes.rows)),
             *edits,
-            clarity=(boxes.rows == candidate["key_row"]) + np.tanh(box_offset_m(true, boxes.shape)) / 2,
+            clarity=clarity + in_picture(scene, boxes.frame, boxes.shape).clip(max=0.6),
             explains=np.append(touched, seen[seen != NONE]),
             excuses=seen[seen != NONE],
         )
 
 
-def _choose(
-    found: Deviations, track: NDArrayInt, confirmed: NDArrayFloat, helps: NDArrayFloat
-) -> tuple[NDArrayInt, NDArrayBool]:
-    """The deviation to show for each track that has a likely one, and which are to be mended with them."""
-    likeliest = np.zeros(track.max(initial=0) + 1)
-    np.maximum.at(likeliest, track, confirmed)
-    gravity = found.max(found.loss).clip(max=1.5) * (found.stop - found.start) ** 0.25
-    top = best_of_each(track, gravity * (confirmed > _AS_LIKELY * likeliest[track]))
-    top = top[confirmed[top] > _FAINTEST]
-    lead = np.full(len(likeliest), NONE)
-    lead[track[top]] = top
-    lead = lead[track]
-    beside = (found.start < found.stop[lead]) & (found.stop > found.start[lead])
-    believed = helps > np.where(beside, _HELPS_BESIDE * confirmed[lead], _HELPS_ELSEWHERE)
-    # Where the mistake itself cannot be mended, lesser corrections are not worth a verdict.
-    return top, believed & (lead != NONE) & (helps > _HELPS * confirmed)[lead]
+def _has_a_wrong_side(slips: Groups) -> NDArrayBool:
+    told = np.maximum.reduce([slips["sensors"], slips["priors"], slips["fainter_edge"]]) > _TELLING
+    return told | (slips["share"] < _LESSER_PART) | (slips["reversed"] > 0.5)
 
 
-def _best_heard(heard: dict[str, NDArrayFloat], tracks: NDArrayInt) -> NDArrayObject:
-    """The name of the sensor with the most readings of each."""
-    counts = np.array([np.zeros(len(tracks)), *(count[tracks] for count in heard.values())])
-    return np.array(["", *heard], object)[counts.argmax(axis=0)]
-
-
-def _errors(drawn: NDArrayFloat, true: NDArrayFloat) -> NDArrayFloat:
-    """(4, n) by aspect, in metres and degrees."""
-    change = np.abs(drawn - true)
-    turned = np.degrees(np.abs(wrap_angle(change[:, YAW])))
-    return np.array([np.abs(ground_position(change)), change[:, Z], change[:, SIZE].max(axis=1), turned])
-
-
-def _reason(candidate: Groups) -> str:
-    scene, aspect = candidate.boxes.scene, int(candidate["aspect"])
-    drawn, true = scene.shape[candidate["key_row"]], candidate["true_key_box"]
-    frames, amount = frames_phrase(scene.frame[candidate["span"]]), candidate[_ERRORS[aspect][0]]
-    physics, sensors, sense = candidate["gains"]
-    sensor = f"the {candidate['sensor']}"
-    seen, partial = sensors > _TELLING_GAIN, candidate["share"] < 0.5
-    by_own_track = physics > _PLAIN_GAIN and (partial or not seen)
-    has_rest = not candidate["whole"] and candidate["share"] < _NEARLY_ALL
-    jumps = has_rest and (aspect == DIMENSIONS or by_own_track or max(sensors, sense) <= 0)
-    also = f", and {sensor} agrees" if jumps and seen else ""
-    if aspect == DIMENSIONS:
-        side = LENGTH + int(np.abs(np.log(drawn[SIZE] / true[SIZE])).argmax())
-        source = "the rest of this track has" if jumps else f"{sensor} has" if seen else "its class suggests"
-        return f"{_SIDES[side]} {drawn[side]:.1f} m in {frames}; {source} {true[side]:.1f} m{also}."
-    sense_name = "its direction of travel" if aspect == HEADING else "the ground suggests"
-    against = "the rest of this track" if jumps else f"{sensor}'s" if seen else sense_name
-    if aspect == HEADING:
-        return f"Heading in {frames} is up to {amount:.0f}° off from {against}{also}."
-    if aspect == ELEVATION:
-        way = "higher" if drawn[Z] > true[Z] else "lower"
-        return f"Box in {frames} lies up to {amount:.1f} m {way} than {against}{also}."
-    path = f"{sensor}'s" if seen and not jumps else "this track's path"
-    return f"Centre in {frames} is up to {amount:.1f} m off {path}{also}."
+def _true_boxes(estimate: Estimate, mended: NDArrayBool) -> NDArrayFloat:
+    """The scene's boxes, with the estimate in the frames and aspects of these slips, and on loose tracks."""
+    scene, slips, shape = estimate.scene, estimate.slips, estimate.scene.shape.copy()
+    if mended.any():
+        track = scene.track[estimate.labels]
+        places: NDArrayInt = np.flatnonzero(np.isin(track, track[slips.start[mended]]))
+        named, own = np.zeros((4, len(track)), bool), mended[slips.owner]
+        named[slips.aspect[slips.owner[own]], slips.slots[own]] = True
+        fit, rows = estimate.without(mended, places), estimate.labels[places]
+        shape[rows] = fit.over(shape[rows], named[:, places] | fit.loose)
+    return shape

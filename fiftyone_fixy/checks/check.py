@@ -85,6 +85,10 @@ class Check(Scorer):
         if "kind" in vars(cls) and "name" not in vars(cls):
             cls.name = cls.kind
 
+    def shortlist(self, candidates: Groups, score: NDArrayFloat) -> Groups:
+        """The same candidates once they are scored, for a check that then drops some or works out fixes."""
+        return candidates
+
     def draft(self, candidate: Groups) -> Draft:
         """The finding for one candidate, whose facts and reductions are plain values."""
         raise NotImplementedError(f"{type(self).__name__} must define draft(self, candidate)")
@@ -101,8 +105,3 @@ class Check(Scorer):
 def fact(id: str, name: str, unit: str, judge: PriorCurve | Contrast | LogScore, **more: Any) -> TrackFeature:
     """A feature for what `candidates` measured and keeps under `id`. Findings show it as `name`."""
     return TrackFeature(lambda tracks: tracks[id], id=id, name=name, unit=unit, distribution=judge, **more)
-
-
-def judged_fact(id: str, name: str, unit: str) -> TrackFeature:
-    """A fact shown as measured, whose log odds `candidates` works out too and keeps under `<id>_log_odds`."""
-    return fact(id, name, unit, LogScore(lambda tracks: tracks[f"{id}_log_odds"]))

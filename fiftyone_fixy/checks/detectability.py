@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import expit, log_expit
 
+from ..estimate.matching import detections
 from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import affinity
-from .boxes.detections import detections
 from .check import Signal, fact
 from .label_tracks import label_tracks, median_log_size
 from .plausibility import CLASS, OCCLUSION, PLACE

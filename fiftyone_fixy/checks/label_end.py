@@ -7,6 +7,7 @@ tells those cuts from the places where tracks really end.
 import numpy as np
 from scipy.special import expit
 
+from ..estimate import evidenced
 from ..geometry import (
     Column,
     NDArrayFloat,
@@ -17,13 +18,12 @@ from ..loa import Contrast, Groups, PriorCurve, Rule
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
 from ..tracking.bundlers import affinity
-from .boxes.drawing import draw, evidenced
 from .camera import camera_feature
 from .check import Check, Stage, fact
 from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions
 from .key_frames import in_picture, with_points
-from .label_tracks import SIZE, barely_labelled, label_tracks
+from .label_tracks import barely_labelled, label_tracks
 from .registry import register
 
 _LOOK_AHEAD_S = 1.0  # "just beyond" an end
@@ -179,7 +179,6 @@ class LabelEnd(Check):
             & ~(scene.scene.boxes.ignored | barely_labelled(scene))[anchor],
             target=np.where(usable, ~real, np.nan),
             anchor=anchor,
-            inner=inner,
             next_frame=next_frame,
             direction=direction,
             frames_detected_beyond=chance[:, beyond].sum(axis=1),
@@ -207,7 +206,7 @@ class LabelEnd(Check):
             rows = evidenced(scene, beyond[::direction], _STILL_DUE, anchor)[::direction]
             first, last = np.sort([scene.frame[anchor] + direction, scene.frame[rows[::direction][-1]]])
             frame = first + np.flatnonzero(scene.labelled[first : last + 1])
-            shape = draw(scene, np.union1d(rows, [anchor, end["inner"]]), frame, scene.shape[anchor, SIZE])
+            shape = self.norms.estimate(scene).boxes(anchor, frame)
             clarity = -_CLARITY_PER_S * np.abs(scene.frame_time_s[frame] - scene.time_s[anchor])
             plausibility = scene.columns["plausibility"][rows].clip(_UNSEEN, _PLAIN)
             clarity[np.searchsorted(frame, scene.frame[rows])] += (
@@ -218,7 +217,7 @@ class LabelEnd(Check):
             sign += f" ({frames_phrase(scene.frame[rows])})"
         else:
             rows, frame, clarity = np.array([anchor]), np.array([end["next_frame"]]), np.zeros(1)
-            shape = _ahead(scene, rows, np.array([end["inner"]]), frame)
+            shape = self.norms.estimate(scene).boxes(anchor, frame)
             sign = f"it should still be in view in frame {frame[0]}"
         change = f"{'ends' if direction > 0 else 'starts'} at frame {scene.frame[anchor]}"
         reason = f"This {label}'s track {change}, but {sign}{range_phrase(scene, shape)}."

@@ -13,23 +13,20 @@ from ..loa.scores import Curve
 from ..phrases import counted
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.joining import LONGEST_GAP_S, gap_frames
-from .boxes.drawing import draw
 from .camera import camera_feature
 from .check import Check, Stage, fact
 from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions, is_ignored
 from .key_frames import in_picture, with_points
-from .label_tracks import SIZE, label_tracks
+from .label_tracks import label_tracks
 from .lidar import FULLEST_IN_GAP, RAYS, RAYS_IN_GAP, measured
 from .registry import register
 from .surroundings import Horizon
 
-_STRAIGHT_S = 1.2  # over a longer gap, the labels' own path strays further than the detector does
 _FLICKER_S = 3.0  # gaps this brief, and no further apart, have one cause
 _FLICKERS = 3  # with so many gaps in a row, the labels between them show that it could be labelled
 _RIM_M = 1.5  # so near the edge of the labelled area, an object may have been outside
 _FULLEST = 20.0  # the clarity of the frame with the most points, where nothing else shows the object
-_LEADING_IN = 2  # labels on either side that give the path its direction
 _POINT_BANDS = np.array([0.0, 3, 10, 30])
 _PRIOR_SKIPPING, _PRIOR_FRAMES = np.array([0.4, 0.15, 0.02, 0]), 10  # most teams leave hidden objects out
 _AMPLE_POINTS = 20  # a box across a gap is roughly placed, so rays that pass it do not outweigh so many hits
@@ -207,9 +204,8 @@ class LabelGap(Check):
         )
         labels = scene.labels_of(rows[0])
         first, last = np.searchsorted(labels, rows[[0, -1]])
-        labels = labels[max(first + 1 - _LEADING_IN, 0) : last + _LEADING_IN]
-        guides = np.union1d(labels, found) if gap["duration"] > _STRAIGHT_S else labels
-        shape = draw(scene, guides, frame, np.median(scene.shape[labels, SIZE], axis=0))
+        labels = labels[first : last + 1]
+        shape = self.norms.estimate(scene).boxes(rows[0], frame)
 
         clarity = -np.abs(frame - frame.mean()) / len(frame)
         clarity[np.searchsorted(frame, scene.frame[found])] += 1 + expit(scene.columns["plausibility"][found])

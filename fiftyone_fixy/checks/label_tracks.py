@@ -3,19 +3,13 @@
 import numpy as np
 from scipy.special import expit
 
+from ..estimate.tracks import label_tracks as label_tracks
 from ..geometry import SIZE, NDArrayBool, NDArrayFloat
 from ..loa import Groups
 from ..scene import NONE, TrackedScene, once_per_scene
 
 _BARELY = 0.5  # plain predictions with a label, for each without one
 _GLIMPSE_S = 2.0  # its labels cover less than this of plain sightings, and leave more
-
-
-def label_tracks(scene: TrackedScene, usable_only: bool = False) -> Groups:
-    """Less the labels of bad frames, which are no evidence about their neighbours."""
-    kept = scene.human & (scene.usable if usable_only else ~scene.columns.get("in_bad_frame", np.False_))
-    rows = scene.by_track[kept[scene.by_track]]
-    return Groups.in_order(scene, rows, scene.track[rows])
 
 
 def median_log_size(tracks: Groups) -> NDArrayFloat:

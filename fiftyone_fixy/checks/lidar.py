@@ -17,7 +17,6 @@ POINTS = "lidar_points"  # (n, 2) how many a label has, and how many of those st
 COUNTED = "lidar_count"  # (n,) all the points in a box; only under a guideline with min_points
 COUNTED_IN_GAP = "lidar_count_in_gap"  # the most in any frame that a track skips after this label
 SIGHTED = "sighted"  # (n,) the chance that a witness gives its own sighting on this box; 0 if it found none
-FIT = "lidar_fit"  # (n, 3, 7) the box that a label's points call for, its error, and its track's error
 
 ON_NOTHING = PriorCurve((0.02, 6), (0.15, 3.5), (0.3, 0), (0.6, -4))
 """The log odds that a label holds no object, by the share of rays that stop in it."""

@@ -6,22 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from ..estimate import evidenced
 from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, Observations, PriorCurve, Rule, TrackFeature
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
-from .boxes.drawing import draw, evidenced, seen_size, size_weight
 from .camera import camera_feature
 from .chains import chain_features, over_time
 from .check import Check, Stage, fact
 from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions
 from .key_frames import in_picture, with_points
-from .label_tracks import SIZE, barely_labelled
+from .label_tracks import barely_labelled
 from .lidar import SIGHTED, lidar_feature
 from .plausibility import sureness
 from .registry import register
-from .spread import Spread
 from .surroundings import share_inside_labels, view_quality
 
 _RUN_ON_S = 4.0  # a chain that outlasts its labels by more may have passed to another object
@@ -31,7 +30,6 @@ _BESIDE_S = 1.0  # added boxes join up with labels that are no further away
 _DUE = 1.2  # log odds of a label being due on a middling prediction of a real object
 _CONFIRMED_SHARE = 0.3  # of a chain's boxes matching labels: it is an example of a real object
 _BESIDE_LABEL_SHARE = 0.3  # of its footprint inside other labels: it could not have had one of its own
-_UNBIASED_TRACKS = 5  # assumed for each class, on which labels and predictions have one size
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,6 @@ class Confirmed:
     """Of the predictions that lie on labels."""
 
     sure_rank: float  # the confidence rank that most of them exceed
-    log_padding: NDArrayFloat  # (classes, 3) how much larger this team draws each side
 
 
 def _best_boxes(chains: Groups) -> NDArrayFloat:
@@ -109,21 +106,10 @@ class MissingTrack(Check):
     )
 
     def learn(self, scenes: Sequence[TrackedScene]) -> Confirmed:
-        ranks, padding, classes = [np.ones(1)], [], []
-        for scene in scenes:
-            rows = np.flatnonzero(scene.leads & scene.usable & (scene.partner != NONE))
-            ranks.append(np.nan_to_num(scene.rank[rows], nan=1))
-            tracks = Groups.of(scene, scene.partner[rows], scene.track[rows])
-            found = scene.partner[tracks.boxes.rows]
-            ratio = np.log(tracks.boxes.shape[:, SIZE] / scene.shape[found, SIZE])
-            weight = size_weight(scene, found)
-            padding.append(tracks.sum(ratio * weight[:, None]) / tracks.sum(weight)[:, None])
-            classes.append(tracks.first(scene.class_index[tracks.boxes.rows]))
-        count, each = self.norms.class_count, np.concatenate(classes)
-        usual = Spread.fit(np.vstack(padding), each, count, np.ones(3), trust=1).centre
-        seen = np.bincount(each, minlength=count)[:, None]
-        sure_rank = float(np.quantile(np.concatenate(ranks), _UNSURE_SHARE))
-        return Confirmed(sure_rank, usual * seen / (seen + _UNBIASED_TRACKS))
+        ranks = (scene.rank[scene.leads & scene.usable & (scene.partner != NONE)] for scene in scenes)
+        return Confirmed(
+            float(np.quantile(np.nan_to_num(np.concatenate([[1], *ranks]), nan=1), _UNSURE_SHARE))
+        )
 
     def candidates(self, scene: TrackedScene) -> Groups:
         judged = scene.leads & scene.labelled[scene.frame] & scene.predicted[scene.frame]
@@ -158,13 +144,21 @@ class MissingTrack(Check):
     def draft(self, chain: Groups) -> Draft:
         scene = chain.boxes.scene
         boxes = Observations(scene, evidenced(scene, chain.boxes.rows, _DUE))
-        rows, weight, size = boxes.rows, expit(boxes["plausibility"]), seen_size(scene, boxes.rows)
-        label, number = self._label(boxes, weight, size)
-        size = size * np.exp(self.learned.log_padding[number])
+        rows, weight, estimate = boxes.rows, expit(boxes["plausibility"]), self.norms.estimate(scene)
         # The labels that it does have lend their id, class and size.
         stub = scene.labels_of(rows[0]) if barely_labelled(scene)[rows[0]] else rows[:0]
+        stub = stub[np.isin(stub, estimate.labels)]
+        beside = stub[
+            np.abs(scene.time_s[stub] - scene.time_s[stub].clip(*boxes.time_s[[0, -1]])) < _BESIDE_S
+        ]
+        first, last = scene.frame[np.union1d(rows, beside)[[0, -1]]]
+        frame = np.setdiff1d(first + np.flatnonzero(scene.labelled[first : last + 1]), scene.frame[stub])
         if len(stub):
-            label, size = scene.class_name(stub[0]), np.median(scene.shape[stub, SIZE], axis=0)
+            label, shape = scene.class_name(stub[0]), estimate.boxes(stub[0], frame)
+        else:
+            number, shape = estimate.unlabelled(rows, frame)
+            known = number < len(self.norms.calibration.classes)
+            label = self.norms.class_name(number) if known else scene.class_name(rows[weight.argmax()])
         sure, fainter = boxes.confidence[~np.isnan(boxes.confidence)], chain.count - len(rows)
         reason = (
             f"No label on a {label} that the detector sees in {counted(len(rows), 'frame')} "
@@ -173,30 +167,9 @@ class MissingTrack(Check):
             + (f" There are faint or stray sightings in {fainter} more." if fainter else "")
             + (f" It has labels only in {frames_phrase(scene.frame[stub])}." if len(stub) else "")
         )
-        beside = stub[
-            np.abs(scene.time_s[stub] - scene.time_s[stub].clip(*boxes.time_s[[0, -1]])) < _BESIDE_S
-        ]
-        guides = np.union1d(rows[~np.isin(boxes.frame, scene.frame[stub])], beside)
-        first, last = scene.frame[np.union1d(rows, beside)[[0, -1]]]
-        frame = np.setdiff1d(first + np.flatnonzero(scene.labelled[first : last + 1]), scene.frame[stub])
-        proposed = additions(scene, frame, draw(scene, guides, frame, size), label, rows, *stub[:1])
+        proposed = additions(scene, frame, shape, label, rows, *stub[:1])
         # At either end of its chain, an object is on its way into or out of sight.
         inward = np.minimum(np.arange(len(rows)), np.arange(len(rows))[::-1]) / len(rows)
         clarity = 3 * weight + view_quality(scene, rows) + 4 * inward.clip(max=0.25)
         clarity += in_picture(scene, boxes.frame, boxes.shape) + with_points(scene, rows)
         return Draft.on(boxes, reason, proposed, label=label, clarity=clarity, explains=chain.boxes.rows)
-
-    def _label(self, boxes: Observations, weight: NDArrayFloat, size: NDArrayFloat) -> tuple[str, int]:
-        """Among the label classes that the detector's class stands for, the likeliest at this size."""
-        called, classes = boxes.scene.class_index[boxes.rows], self.norms.classes
-        votes = np.bincount(called, weight)
-        meant = np.flatnonzero(
-            self.norms.calibration.stands_for[votes.argmax()] & (self.norms.label_tracks > 0)
-        )
-        if len(meant) < 2:
-            box = boxes.one(int(np.argmax(called == votes.argmax())))
-            return self.norms.label_name(box), int(box.class_index)
-        likelihood = classes.size_likelihood(np.log(size)[None])[0]
-        likelihood += np.log(classes.tracks * classes.votes[:, votes.argmax()] + 1e-9)
-        number = int(meant[likelihood[meant].argmax()])
-        return self.norms.class_name(number), number

@@ -1,14 +1,15 @@
 """What is normal in this dataset, as every check needs it, and the columns that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from typing_extensions import Self
 
+from ..estimate import Estimate, Noise, Priors, read_witnesses
 from ..geometry import HEIGHT, NDArrayBool, NDArrayFloat, NDArrayInt, Z
 from ..loa import Observations
-from ..scene import NONE, TrackedScene
+from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking import Calibration
 from .area import LabelledArea
 from .classes import ClassModel
@@ -32,6 +33,7 @@ class Norms:
     classes: ClassModel
     label_tracks: NDArrayInt  # how many of each class; 0 in the last slot, which is no one class
     predicted_sizes: Spread  # of log length, width and height, for predictions that match a label
+    noise: Noise
 
     @property
     def class_count(self) -> int:
@@ -64,6 +66,18 @@ class Norms:
             classes=ClassModel.learn(scenes, calibration.stands_for.T & calibration.predicted),
             label_tracks=np.append(np.bincount(classes, minlength=count)[:-1], 0),
             predicted_sizes=_class_sizes(np.log(found[::every, SIZE]), found_classes[::every], count),
+            noise=Noise.learn([], count),
+        )
+
+    def with_noise(self, scenes: Sequence[TrackedScene]) -> Self:
+        """Learned from scenes that every witness has read, and that have these norms' columns."""
+        readings = [(scene, read_witnesses(scene, self.calibration)) for scene in scenes]
+        return replace(self, noise=Noise.learn(readings, self.class_count))
+
+    def estimate(self, scene: TrackedScene) -> Estimate:
+        """What each of its objects is, by all witnesses. Every check shares it."""
+        return _estimate(
+            scene, Priors(self.calibration, self.classes, self.standing, self.label_tracks), self.noise
         )
 
     def add_columns(self, scene: TrackedScene) -> None:
@@ -96,6 +110,9 @@ class Norms:
         """One box's class, in the labels' words."""
         known = not box.is_human and box.class_index < len(self.calibration.classes)
         return self.class_name(int(box.class_index)) if known else str(box.label)
+
+
+_estimate = once_per_scene(lambda scene, priors, noise: Estimate(scene, priors, noise))
 
 
 def _solid_predictions(scene: TrackedScene) -> NDArrayBool:

@@ -7,12 +7,11 @@ So shape alone can only lower a score from `_ALONE`, and it takes motion or a ca
 import numpy as np
 from scipy.special import expit, logit
 
-from ..geometry import SIZE, WIDTH, YAW, NDArrayFloat, NDArrayInt, ground_position
+from ..geometry import WIDTH, YAW, NDArrayFloat, NDArrayInt, ground_position
 from ..loa import Groups, LogScore, Observations, PriorCurve, Rule
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS
-from .boxes.drawing import draw
 from .camera import camera_feature
 from .chains import over_time
 from .check import Check, Stage, fact
@@ -29,7 +28,6 @@ _BY_OBJECTNESS = PriorCurve((-12, -14), (1, -1.3), (2.5, -0.4), (4, -0.1), (8, 0
 _PLAIN = 0.5  # of a chain's best chance: fainter sightings at its ends get no box
 _WOBBLE_M = 2.0  # how far the box on something that stands shifts, as other sides of it come into view
 _SAME_PLACE_M = 0.5  # beyond half its width: another chain that stays so near is of the same object
-_LEADING_IN = 2  # labels that give the path its direction
 
 _FEATURES = (
     fact(
@@ -101,16 +99,13 @@ class UnlabelledPoints(Check):
         plain = np.flatnonzero(chance >= _PLAIN * chance.max())
         rows = chain.boxes.rows[plain[0] : plain[-1] + 1]
         rows = rows[np.unique(scene.frame[rows], return_index=True)[1]]
-        labels = rows[:0] if anchor == NONE else scene.labels_of(anchor)
-        labels = labels[
-            np.argsort(np.abs(scene.frame[labels] - scene.frame[anchor]), kind="stable")[:_LEADING_IN]
-        ]
-        first, last = scene.frame[np.union1d(rows, labels[:1])[[0, -1]]]
+        estimate, labels = self.norms.estimate(scene), rows[:0] if anchor == NONE else np.array([anchor])
+        first, last = scene.frame[np.union1d(rows, labels)[[0, -1]]]
         frame = np.setdiff1d(first + np.flatnonzero(scene.labelled[first : last + 1]), scene.frame[labels])
-        model = rows[0] if anchor == NONE else anchor
-        shape = draw(scene, np.union1d(rows, labels), frame, scene.shape[model, SIZE])
+        shape = estimate.unlabelled(rows, frame)[1] if anchor == NONE else estimate.boxes(anchor, frame)
 
-        label, seen = scene.class_name(model), np.searchsorted(frame, scene.frame[rows])
+        label = scene.class_name(rows[0] if anchor == NONE else anchor)
+        seen = np.searchsorted(frame, scene.frame[rows])
         points = measured(chain, POINTS)[np.isin(chain.boxes.rows, rows), 0]
         clarity = np.full(len(frame), -np.inf)
         clarity[seen] = 2 * scene.rank[rows] + np.log1p(np.nan_to_num(points)) / 2

@@ -10,8 +10,6 @@ from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..phrases import counted
 from ..scene import TrackedScene
-from .boxes.readings import SIZES
-from .boxes.tolerances import WITNESSES
 from .camera import class_log_likelihood, share_called
 from .chains import travel_speed
 from .check import Check, Stage, fact
@@ -152,9 +150,9 @@ class WrongClass(Check):
         """(n, 3) each part's log size by the sensors, or NaN, and its error."""
         scene = parts.boxes.scene
         total, precision, count = np.zeros((3, len(scene), 3))
-        for read in WITNESSES.values():
-            rows, shape, _, lasting = read(parts, self.norms)
-            weight = (shape[:, SIZE] / lasting[:, SIZES]) ** 2
+        for read in self.norms.estimate(scene).of_labels:
+            rows, shape = read.rows, read.shape
+            weight = (shape[:, SIZE] / read.lasting[:, SIZE]) ** 2
             total[rows] += weight * np.log(shape[:, SIZE])
             precision[rows] += weight
             count[rows] = 1

@@ -56,6 +56,10 @@ def fit(scenes: Sequence[Scene], settings: Settings) -> Fit:
     sound = sound or [Analysis.without_boxes(calibration, settings, scenes[0].sources)]
     norms = Norms.learn([analysis.scene for analysis in sound], calibration)
     learned = learn_witnesses(sound, norms)
+    for analysis in sound:
+        analysis.measure(norms)
+    if settings.task == "labels":
+        norms = norms.with_noise([analysis.scene for analysis in sound])
     fitted, notes = train(scorers, sound, norms), _notes(norms, settings)
     model = Model(settings.task, spec.name, norms, fitted, notes, folded_map(settings.class_map), scorers)
     model = replace(model, witnesses=learned)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..checks.boxes.detections import usual_errors
-from ..checks.boxes.tolerances import Tolerances, WitnessModel
+from ..estimate.noise import Noise, WitnessNoise
+from ..estimate.witnesses import FIT, usual_errors
 from ..geometry import NDArrayFloat
 from ..loa.features import id_from_name
 from .codec import ARRAY, decode, encode
@@ -31,6 +31,14 @@ def _from_version_2(stored: dict[str, Any]) -> dict[str, Any]:
     for name, old, new in (("lidar", "judge", "classifier"), ("camera", "eyesight", "profiles")):
         if name in witnesses:
             witnesses[name][new] = witnesses[name].pop(old)
+    # The noise was bad_box's own, with one for all detectors. The rest of that check had nothing to learn.
+    if noise := stored["fitted"].get("bad_box", {}).get("state"):
+        old = noise["witnesses"]
+        new = dict.fromkeys(stored["norms"]["calibration"]["detectors"], old["detector"])
+        stored["norms"]["noise"] = noise | {
+            "witnesses": new | ({FIT: old["lidar"]} if "lidar" in old else {})
+        }
+        stored["fitted"]["bad_box"]["state"] = None
     return stored
 
 
@@ -58,16 +66,16 @@ def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
     return old
 
 
-def _box_tolerances(old: dict[str, NDArrayFloat], sizes: NDArrayFloat) -> Tolerances:
+def _box_tolerances(old: dict[str, NDArrayFloat], sizes: NDArrayFloat) -> Noise:
     """Version 1 kept (classes, 8) spreads in absolute units, and the eighth told of reversed headings."""
     sigma, lasting = usual_errors(sizes)
     detector = replace(
-        WitnessModel.learn([], len(sizes)),
+        WitnessNoise.learn([], len(sizes)),
         bias=old["bias"][:, :7].T,
         sigma=(old["box_offset"][:, :7] / sigma).T,
         lasting=(old["track_offset"][:, :7] / lasting).T,
     )
-    return Tolerances({"detector": detector}, old["jump"][:, :7].T)
+    return Noise({"detector": detector}, old["jump"][:, :7].T)
 
 
 def _untagged(value: Any) -> Any:

@@ -105,9 +105,9 @@ class Model:
         self._refuse_others(settings, sources)
         spec = resolve_spec(settings.spec)
         scorers = spec.scorers(self.task)
-        priors = train(
-            scorers, [Analysis.without_boxes(self.norms.calibration, settings, sources)], self.norms
-        )
+        blank = Analysis.without_boxes(self.norms.calibration, settings, sources)
+        blank.measure(self.norms)
+        priors = train(scorers, [blank], self.norms)
         fitted, lacking = dict(priors), list[str]()
         for scorer in scorers:
             fitted[scorer.name], new = _merged(self.fitted.get(scorer.name), priors[scorer.name], scorer)

@@ -1,6 +1,6 @@
 """The online phase: one scene and a model give findings, whatever the other scenes hold."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -36,7 +36,8 @@ def audit_scene(scene: Scene, model: Model, settings: Settings) -> tuple[Analysi
         # What the checks build on, such as how far each prediction is to be believed.
         add_signals(analysis, model)
 
-    # Checks, from cause to symptom, with one entry for each cause.
+    # Checks, from cause to symptom, with one entry for each cause. Each reads the scene's one estimate,
+    # `model.norms.estimate(analysis.scene)`, which is also where every box of a fix comes from.
     return analysis, run_checks(analysis, model)
 
 
@@ -76,8 +77,9 @@ def run_checks(analysis: Analysis, model: Model) -> SceneResult:
         explained = absence if Stage.MISSING <= check.stage < Stage.OTHER else any_cause
         least = 0.0 if rule.equal_weights or isinstance(check, Screen) else settings.min_score
         analysis.counts.update(check.unchecked(scene))
-        candidates, (claimed, excused) = analysis.candidates(check), np.zeros((2, len(scene)))
-        for position, score, evidence in _ranked(check, rule, fitted, candidates, least):
+        candidates, ranked = _ranked(check, rule, fitted, analysis.candidates(check), least)
+        claimed, excused = np.zeros((2, len(scene)))
+        for position, score, evidence in ranked:
             rows, causes = candidates.rows_of(position), explained[check.symptoms(candidates, position)]
             elsewhere = causes.mean() if check.discounted_by_share else causes.max()
             score *= 1 - elsewhere
@@ -108,7 +110,7 @@ def _sightings_under(scene: TrackedScene, edits: Edits) -> NDArrayInt:
 
 def _ranked(
     check: Check, rule: Rule, fitted: FittedRule, candidates: Groups, least: float
-) -> Iterator[tuple[int, float, Callable[[], tuple[Evidence, ...]]]]:
+) -> tuple[Groups, list[tuple[int, float, Callable[[], tuple[Evidence, ...]]]]]:
     """The suspects that score high enough, best first. Scores of single boxes go in the check's column."""
     scene, rows = candidates.boxes.scene, candidates.boxes.rows
     scores = rate(check, rule, fitted, candidates)
@@ -121,6 +123,7 @@ def _ranked(
     if by_box(check, rule):
         telling = np.lexsort((-scores.score * scene.usable[rows], candidates.group))[candidates.starts]
     score = scores.score[telling]
+    candidates = check.shortlist(candidates, score)
     wanted = np.flatnonzero(candidates.suspect & (score >= least) & (score > 0))
-    for position in wanted[np.argsort(-scores.total[telling][wanted], kind="stable")].tolist():
-        yield position, float(score[position]), partial(scores.evidence, telling[position])
+    order = wanted[np.argsort(-scores.total[telling][wanted], kind="stable")].tolist()
+    return candidates, [(n, float(score[n]), partial(scores.evidence, telling[n])) for n in order]

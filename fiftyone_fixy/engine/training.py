@@ -25,9 +25,8 @@ class FittedScorer:
 def train(
     scorers: Sequence[type[Scorer]], analyses: Sequence[Analysis], norms: Norms
 ) -> dict[str, FittedScorer]:
+    """On scenes that have been measured against these norms."""
     settings, fitted = analyses[0].settings, {}
-    for analysis in analyses:
-        analysis.measure(norms)
     for build in scorers:
         scorer = build(settings, norms)
         scorer.learned = scorer.learn([analysis.scene for analysis in analyses])

@@ -14,7 +14,6 @@ Series = TypeVar("Series", NDArrayFloat, NDArrayComplex)
 
 _SHORTEST_STEP_S = 1e-3
 _ANCHOR = 1e-4  # a faint pull toward zero, so that a series without readings has a solution
-FIRMNESS = 1e3  # a factor on all weights, for a series that this pull must not move
 
 
 class Timeline:
@@ -67,12 +66,12 @@ class Timeline:
         steps[..., 1:] = values[..., 1:] - values[..., :-1]
         return steps * self.follows
 
-    def kink(self, values: Series) -> Series:
+    def second_difference(self, values: Series) -> Series:
         """How far the step out of each box differs from the step into it; 0 at a track's ends."""
         steps = values[..., 1:] - values[..., :-1]
-        kinks = np.zeros_like(values)
-        kinks[..., 1:-1] = steps[..., 1:] * self._after[1:-1] - steps[..., :-1] * self._before[1:-1]
-        return kinks
+        jumps = np.zeros_like(values)
+        jumps[..., 1:-1] = steps[..., 1:] * self._after[1:-1] - steps[..., :-1] * self._before[1:-1]
+        return jumps
 
     def unwrap_axis(self, yaw: NDArrayFloat) -> NDArrayFloat:
         """The same axes, running on from each track's first without a step of more than a quarter turn."""
@@ -84,16 +83,17 @@ class Timeline:
         weight: NDArrayFloat,
         pull: NDArrayFloat,
         step_weight: NDArrayFloat | float = 0.0,
-        kink_weight: NDArrayFloat | float = 0.0,
-        kink: NDArrayFloat | float = 0.0,
+        jump_weight: NDArrayFloat | float = 0.0,
+        jump: NDArrayFloat | float = 0.0,
     ) -> NDArrayFloat:
         """The (k, n) series x with the least sum of three weighted squares.
 
-        They are x less its readings, whose weighted sum is `pull`; its steps; and its kinks less `kink`.
+        They are x less its readings, whose weighted sum is `pull`; its steps; and its second differences less
+        `jump`.
         """
         zeros, before, after = np.zeros(pull.shape), self._before, self._after
         steps, middle = (zeros + step_weight * self.follows).ravel(), -(before + after)
-        on_before, on_middle, on_after = (zeros + kink_weight * part for part in (before, middle, after))
+        on_before, on_middle, on_after = (zeros + jump_weight * part for part in (before, middle, after))
         bands = np.zeros((3, zeros.size), order="F")
         diagonal = (weight + _ANCHOR + on_middle * middle).ravel() + steps
         diagonal[:-1] += (on_before * before).ravel()[1:] + steps[1:]
@@ -101,8 +101,8 @@ class Timeline:
         bands[0] = diagonal
         bands[1, :-1] = (on_before * middle).ravel()[1:] + (on_after * middle).ravel()[:-1] - steps[1:]
         bands[2, :-1] = (on_before * after).ravel()[1:]
-        right = (pull + on_middle * kink).ravel()
-        right[:-1] += (on_before * kink).ravel()[1:]
-        right[1:] += (on_after * kink).ravel()[:-1]
+        right = (pull + on_middle * jump).ravel()
+        right[:-1] += (on_before * jump).ravel()[1:]
+        right[1:] += (on_after * jump).ravel()[:-1]
         solved = solveh_banded(bands, right, overwrite_ab=True, lower=True, check_finite=False)
         return solved.reshape(pull.shape)

@@ -94,13 +94,16 @@ def _usual_step_s(time_s: NDArrayFloat) -> float:
     return float(np.median(np.diff(time_s))) if len(time_s) > 1 else 1.0
 
 
-def once_per_scene(measure: Callable[[TrackedScene], T]) -> Callable[[TrackedScene], T]:
-    """For a measurement that several steps need. They share the result, so none may change it."""
+def once_per_scene(measure: Callable[..., T]) -> Callable[..., T]:
+    """For a measurement that several steps need. They share the result, so none may change it.
+
+    Any arguments after the scene must be the same each time, as what a model has learned is.
+    """
 
     @wraps(measure)
-    def remembering(scene: TrackedScene) -> T:
+    def remembering(scene: TrackedScene, *learned: Any) -> T:
         if measure not in scene.remembered:
-            scene.remembered[measure] = measure(scene)
+            scene.remembered[measure] = measure(scene, *learned)
         return scene.remembered[measure]
 
     return remembering

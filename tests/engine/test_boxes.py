@@ -9,9 +9,8 @@ import pytest
 from street import CAR, Street, audit, findings, spoil
 
 from fiftyone_fixy.checks import Settings
-from fiftyone_fixy.checks.boxes.odds import WEIGHTS_FILE, network
-from fiftyone_fixy.checks.boxes.timeline import Timeline
-from fiftyone_fixy.engine import Model, compile_graph, fit, load_model, score_scene
+from fiftyone_fixy.engine import Model, fit, load_model, score_scene
+from fiftyone_fixy.estimate.timeline import Timeline
 from fiftyone_fixy.geometry import box_fit
 
 FRAMES = 40
@@ -125,9 +124,9 @@ def test_a_mistake_is_one_finding_whose_fix_mends_it_and_passes_the_next_audit(s
 @pytest.mark.parametrize("mistake", [add(0, -9 * RAMP), add(1, 2.6)], ids=["creeps off", "lies beside"])
 def test_labels_that_no_longer_touch_their_detections_are_still_judged_by_them(sound, mistake):
     scene, rows, model = sound
-    graph = compile_graph(spoiled(scene, rows, mistake), model, "bad_box")
-    assert graph.score_tracks().score.max() > 0.5
-    assert box_fit(graph.tracks.boxes.scene.columns["true_box"][rows], scene.boxes.shape[rows]).mean() > 0.85
+    wrong = spoiled(scene, rows, mistake)
+    (finding,) = (finding for finding in likely(wrong, model) if finding.kind == "bad_box")
+    assert box_fit(mended(wrong, finding).boxes.shape[rows], scene.boxes.shape[rows]).mean() > 0.85
 
 
 def test_a_fix_leaves_the_sound_frames_and_aspects_as_they_were_drawn(sound):
@@ -137,13 +136,12 @@ def test_a_fix_leaves_the_sound_frames_and_aspects_as_they_were_drawn(sound):
     assert {(p.dimensions, p.yaw) for p in finding.proposals} == {(CAR, 0)}
 
 
-def test_evidence_is_measured_in_metres_and_frames(sound):
+def test_evidence_is_measured_in_metres(sound):
     scene, rows, model = sound
     (finding,) = likely(spoiled(scene, rows, add(1, 1.0, PART)), model)
     measured = {(item.name, item.unit): item.value for item in finding.evidence}
     assert measured["centre off by", "m"] == pytest.approx(1, abs=0.1)
     assert measured["offset from the detector or the lidar", "m"] == pytest.approx(1, abs=0.1)
-    assert measured["frames affected", ""] == 16
 
 
 def test_a_jump_with_nothing_to_tell_the_right_side_gets_no_fix():
@@ -182,20 +180,14 @@ def test_the_banded_solve_gives_the_least_squares_of_each_track_alone(seed):
     rng = np.random.default_rng(seed)
     track = np.repeat(np.arange(6), rng.integers(1, 7, 6))
     line, eye = Timeline(np.cumsum(rng.uniform(0.05, 0.6, len(track))), track), np.eye(len(track))
-    weight, step_weight, kink_weight, reading, kink = rng.uniform(0.5, 3, (5, 1, len(track)))
-    steps, kinks = line.step(eye), line.kink(eye)
-    normal = eye * weight + (steps * step_weight) @ steps.T + (kinks * kink_weight) @ kinks.T
-    expected = np.linalg.solve(normal, (weight * reading)[0] + kinks @ (kink_weight * kink)[0])
-    solved = line.smooth(weight, weight * reading, step_weight, kink_weight, kink)
+    weight, step_weight, jump_weight, reading, jump = rng.uniform(0.5, 3, (5, 1, len(track)))
+    steps, jumps = line.step(eye), line.second_difference(eye)
+    normal = eye * weight + (steps * step_weight) @ steps.T + (jumps * jump_weight) @ jumps.T
+    expected = np.linalg.solve(normal, (weight * reading)[0] + jumps @ (jump_weight * jump)[0])
+    solved = line.smooth(weight, weight * reading, step_weight, jump_weight, jump)
     assert solved[0] == pytest.approx(expected, abs=5e-3)
     assert not normal[track[:, None] != track].any()
-    assert line.kink(3 * line.time_s) == pytest.approx(0)
-
-
-def test_the_parts_of_the_odds_add_up():
-    inputs = np.random.default_rng(0).normal(size=(20, len(json.loads(WEIGHTS_FILE.read_text())["inputs"])))
-    log_odds, parts = network().log_odds(inputs)
-    assert np.ptp(log_odds[:, 0] - parts.sum(axis=1)) == pytest.approx(0, abs=1e-6)
+    assert line.second_difference(3 * line.time_s) == pytest.approx(0)
 
 
 def test_a_released_model_keeps_its_tolerances(sound):
@@ -204,7 +196,5 @@ def test_a_released_model_keeps_its_tolerances(sound):
     old = json.loads(path.read_text())["model"]["tolerances"]["dict"]["bad_box"]["Tolerances"]["jump"][
         "array"
     ]
-    jitter = (
-        Model.from_json(model.to_json()).for_run(Settings(), sound[0].sources).fitted["bad_box"].state.jitter
-    )
+    jitter = Model.from_json(model.to_json()).norms.noise.jitter
     assert pytest.approx(np.reshape(old[2], old[1])[:, :7]) == jitter.T

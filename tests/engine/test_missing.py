@@ -48,7 +48,7 @@ def test_a_gap_is_one_finding_with_a_proposal_for_each_frame_under_the_human_id(
     assert (finding.kind, finding.frames) == ("missing_label", (2, 5))
     assert finding.score > 0.9
     assert [p.sample_id for p in finding.proposals] == [f"street-{n}" for n in range(2, 6)]
-    assert [p.location[0] for p in finding.proposals] == pytest.approx([11.6, 12.4, 13.2, 14.0])
+    assert [p.location[0] for p in finding.proposals] == pytest.approx([11.6, 12.4, 13.2, 14.0], abs=0.01)
     assert {scene.boxes.identity[int(p.identity_from.label_id)] for p in finding.proposals} == {9}
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...geometry import NDArrayFloat, Z, box_offset_m
+from ...estimate.motion import label_motion
+from ...estimate.objects import steadied
+from ...estimate.readings import ACROSS
+from ...geometry import Z, box_offset_m
 from ...loa import PriorCurve, Rule
 from ...scene import NONE, TrackedScene
 from ...tracking import Calibration
-from ..boxes.motion import LEAST_JITTER, Motion, label_motion
-from ..boxes.readings import ACROSS, ALONG
-from ..boxes.timeline import FIRMNESS
 from ..check import Stage, fact
 from ..drafts import Edits
 from ..registry import register
@@ -55,16 +55,6 @@ class ShakyDrive(Screen):
         apart_m = np.hypot(*(scene.shape[matched, :Z] - scene.shape[scene.partner[matched], :Z]).T)
         facts = {"shake": shake_m, "off_detector": np.median(apart_m) / shake_m if len(matched) else np.nan}
         reason = f"This drive's labels shake: a usual object's centre errs by {shake_m:.1f} m in each frame."
-        shape = _steadied(motion, shake_m)
+        shape = steadied(scene, boxes.rows, shake_m)
         fault = Fault.on(boxes, box_offset_m(boxes.shape, shape), reason, facts, Edits.change(boxes, shape))
         return cls.likely(scene, [fault])
-
-
-def _steadied(motion: Motion, shake_m: float) -> NDArrayFloat:
-    """(n, 7) the labels, each moved onto the smooth path that lies nearest to its track."""
-    boxes, line = motion.tracks.boxes, motion.line
-    world = boxes.scene.world[boxes.rows]
-    start, weight = world[line.first, :Z].T, np.full((2, len(boxes)), FIRMNESS / shake_m**2)
-    kink_weight = FIRMNESS / (motion.natural[ALONG] + LEAST_JITTER[ALONG]) ** 2
-    world[:, :Z] = (start + line.smooth(weight, weight * (world[:, :Z].T - start), 0.0, kink_weight)).T
-    return boxes.scene.to_sensor(world, boxes.frame)

@@ -10,6 +10,7 @@ from ...checks import Norms
 from ...checks import lidar as columns
 from ...checks.label_gap import skipped_boxes
 from ...checks.label_tracks import label_tracks
+from ...estimate.witnesses import FIT
 from ...geometry import NDArrayFloat, NDArrayInt
 from ...loa import Groups
 from ...scene import TrackedScene
@@ -85,7 +86,7 @@ class Lidar(Witness):
             points[cloud.labels] = np.column_stack(
                 [cloud.outlines["points"], cloud.outlines["standing_free"]]
             )
-        measured = {columns.RAYS: rays[: len(scene)], columns.FIT: fits, columns.POINTS: points}
+        measured = {columns.RAYS: rays[: len(scene)], FIT: fits, columns.POINTS: points}
         measured |= _in_gaps(scene, rays[len(scene) :]) | (tally.columns() if tally else {})
         return Statement(measured, self._sightings(scene, found) if found else None, +counts)
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...geometry import NDArrayComplex, NDArrayFloat, wrap_angle
+from ..geometry import NDArrayComplex, NDArrayFloat, wrap_angle
+from .priors import front_vote
 from .readings import ASPECT_OF, ASPECTS, DIMENSIONS, LONG, SIZES, TURN, WIDE, misfit
 from .timeline import Timeline
 
@@ -14,15 +15,14 @@ NEGLIGIBLE = 0.07
 _PART_WRONG, _ALL_WRONG = 2.5, 6.0  # costs, in log odds, of a mistake on nearly all of a track and on all
 _CLEAR = 1.5  # sigmas at which half of a level is put down to the labels
 _SWAP_FITS = 12.0  # squared sigmas within which swapped sides explain a size
-_FRONT_PRIOR_READINGS = 3
 
 
 def sound_level(
-    line: Timeline, offset: NDArrayFloat, doubt: NDArrayFloat, cost: NDArrayFloat, kink_sigma: NDArrayFloat
+    line: Timeline, offset: NDArrayFloat, doubt: NDArrayFloat, cost: NDArrayFloat, jump_sigma: NDArrayFloat
 ) -> NDArrayFloat:
     """(7, tracks) the offset at which labels are right: that of most of a track, its start, its end, or 0."""
     per_width = cost / NEGLIGIBLE
-    per_width[SIZES] = 1 / (2.5 * kink_sigma[SIZES])
+    per_width[SIZES] = 1 / (2.5 * jump_sigma[SIZES])
     options = np.array([line.median(offset), offset[:, line.starts], offset[:, line.last[line.starts]]])
     apart = offset.astype(np.float32) - line.each(options.astype(np.float32))
     apart[:, TURN], options[:, TURN] = (wrap_angle(angle[:, TURN], np.pi) for angle in (apart, options))
@@ -55,15 +55,12 @@ def common_error(level: NDArrayFloat, doubt: NDArrayFloat, size: NDArrayFloat) -
     return common
 
 
-def settle_front(
+def with_front(
     line: Timeline, turn: NDArrayFloat, common: NDArrayFloat, fronts: Sequence[NDArrayComplex]
 ) -> tuple[NDArrayFloat, NDArrayFloat]:
     """Both layers of error in heading, once each track's front is put to the vote of labels and witnesses."""
     back = np.exp(-1j * (turn + line.each(common)))
-    witnesses = sum(
-        line.sum((front * back).real) / (line.sum((front != 0) * 1.0) + _FRONT_PRIOR_READINGS)
-        for front in fronts
-    )
+    witnesses = sum(front_vote(line, (front * back).real) for front in fronts)
     labels = line.sum(np.sign(np.cos(turn))) / line.count
     reverse = np.pi * (labels * np.cos(common) ** 2 + witnesses < 0)
     # Labels that lie crosswise have no say, and are turned whichever way the witnesses want.

@@ -1,7 +1,7 @@
-"""The estimate: how far each label is from its object's true box, by all witnesses together.
+"""How far each label is from its object's true box, by all witnesses together.
 
 Labels, sensors and physics are fitted as one series of offsets for each track and channel. An offset tends to
-persist, and may change at any pace where the labels kink or the witnesses call for it, so no shape of mistake
+persist, and may change at any pace where the labels jump or the witnesses call for it, so no shape of mistake
 is assumed. A witness may be off throughout a track, so the level at which labels are sound is chosen last.
 """
 
@@ -9,32 +9,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...geometry import YAW, NDArrayFloat, NDArrayInt, Z, wrap_angle
-from ...scene import TrackedScene
-from ..label_tracks import SIZE
-from ..norms import Norms
-from .levels import common_error, settle_front, sound_level
-from .motion import Motion, half_turns_out, label_motion
-from .readings import ACROSS, ALONG, SHIFTS, SIZES, TALL, TURN, UP
-from .testimony import Testimony, add_travel, ask_common_sense, ask_sensors
-from .tolerances import Tolerances
+from ..geometry import SIZE, YAW, NDArrayFloat, NDArrayInt, Z, wrap_angle
+from .levels import common_error, sound_level, with_front
+from .motion import Motion
+from .offsets import Offsets, add_travel
+from .readings import ACROSS, ALONG, SHIFTS, SIZES, TALL, TURN, UP, by_shape, costs
 
 _DRIFT = np.array([0.12, 0.1, 0.06, 0, 0, 0, 0.05])  # of an offset in a second, as one sigma
 _FIRST_PACE = 8.0  # drifts a second: the first fit is this supple, so that it can reach any witness
-_LEAP = 0.4  # metres or radians: past this a longer step costs more, so that a lone kink starts no runaway
-_PLAIN_KINK = 2.5  # sigmas; lesser kinks are the object's own
-_KINK_ERROR = 0.05  # as a share of it
+_LEAP = 0.4  # metres or radians: past this a longer step costs more, so that a lone jump starts no runaway
+_PLAIN_JUMP = 2.5  # sigmas; lesser jumps are the object's own
+_JUMP_ERROR = 0.05  # as a share of it
 _UNSURE_SHARE = 0.5
 _ROUNDS = 3
-_PADDING_M = 0.25  # nobody sends back a few centimetres, however small the object
-_TURN_COST = (0.35, 1.2)  # of a radian, for something round and for something long
 _TURN_RATE = (1.5, 0.6)  # rad/s: the most that is usual for the same
 _FAR_FACE = 0.25  # a sensor that mistakes a side's length misplaces the centre by this share of it
 _NO_WITNESS = 1e-4  # the precision that is left without any
 
 
 @dataclass(frozen=True)
-class Estimate:
+class LabelErrors:
     """Series are (7, n), in the order of the label tracks' boxes."""
 
     motion: Motion
@@ -44,14 +38,13 @@ class Estimate:
     common: NDArrayFloat  # (7, tracks) the part of that which may be a mistake on the whole track
     doubt: NDArrayFloat  # (7, tracks) the variance of the level where the labels are right
     cost: NDArrayFloat  # of a unit of error, in lost log overlap
-    kink: NDArrayFloat
-    kink_sigma: NDArrayFloat
-    sensors: Testimony  # the detectors and the lidar
-    sense: Testimony  # the ground, the class's size and the direction of travel
-    heard: dict[str, NDArrayFloat]  # (tracks,) how many readings each sensor gave
+    jump: NDArrayFloat
+    jump_sigma: NDArrayFloat
+    sensors: Offsets  # the detectors and the lidar
+    priors: Offsets  # the ground, the class's size and the direction of travel
 
-    def without(self, error: NDArrayFloat, slots: NDArrayInt) -> NDArrayFloat:
-        """The (m, 7) boxes in these slots, less their (7, m) errors."""
+    def corrected(self, error: NDArrayFloat, slots: NDArrayInt) -> NDArrayFloat:
+        """The (m, 7) labels in these slots, less their (7, m) errors."""
         scene, rows = self.motion.tracks.boxes.scene, self.motion.tracks.boxes.rows[slots]
         shape = scene.shape[rows]
         heading = self.axis[slots] - scene.world[rows, YAW] + shape[:, YAW]
@@ -62,65 +55,62 @@ class Estimate:
         return shape
 
 
-def estimate(scene: TrackedScene, norms: Norms, tolerances: Tolerances) -> Estimate:
-    """For a scene with labels. Size comes first, then the path, then the heading along that path."""
-    motion = label_motion(scene)
-    line, rows = motion.line, motion.tracks.boxes.rows
-    (sensors, heard), sense = ask_sensors(motion, norms, tolerances), ask_common_sense(motion, norms)
+def label_errors(motion: Motion, sensors: Offsets, priors: Offsets, jitter: NDArrayFloat) -> LabelErrors:
+    """Size comes first, then the path, then the heading along that path. `jitter` is (7, classes)."""
+    line, scene, rows = motion.line, motion.tracks.boxes.scene, motion.tracks.boxes.rows
     drawn_yaw, spinning = scene.world[rows, YAW], _spinning(motion)
     axis = _axis(motion, spinning, sensors)
-    kink, into_axis = motion.kink.copy(), np.exp(1j * (drawn_yaw - axis))
-    kink_sigma = motion.tolerance(tolerances.jitter.take(scene.class_index[rows], axis=1))
-    for series in (kink, sensors.error):
+    jump, into_axis = motion.jump.copy(), np.exp(1j * (drawn_yaw - axis))
+    jump_sigma = motion.tolerance(jitter.take(scene.class_index[rows], axis=1))
+    for series in (jump, sensors.error):
         turned = (series[ALONG] + 1j * series[ACROSS]) * into_axis
         series[ALONG], series[ACROSS] = turned.real, turned.imag
 
-    offset = np.empty_like(kink)
-    log_size, size_doubt = _true_size(motion, sensors, sense)
+    offset = np.empty_like(jump)
+    log_size, size_doubt = _true_size(motion, sensors, priors)
     offset[SIZES] = motion.log_size - line.each(log_size)
-    offset[SHIFTS] = _follow(motion, SHIFTS, kink, kink_sigma, (sensors, sense), 0.0)
+    offset[SHIFTS] = _follow(motion, SHIFTS, jump, jump_sigma, (sensors, priors), 0.0)
     if scene.scene.grounded:
         path = motion.position - (offset[ALONG] + 1j * offset[ACROSS]) * np.exp(1j * axis)
-        add_travel(sense, motion, path, drawn_yaw)
+        add_travel(priors, motion, path, drawn_yaw)
     # Each witness is taken to mean whichever end of its axis makes the series run on.
     askew = motion.yaw - axis
-    for said in (sensors, sense):
+    for said in (sensors, priors):
         said.error[TURN] = askew + wrap_angle(said.error[TURN] - askew, np.pi)
-    offset[TURN:] = _follow(motion, slice(TURN, None), kink, kink_sigma, (sensors, sense), spinning)
+    offset[TURN:] = _follow(motion, slice(TURN, None), jump, jump_sigma, (sensors, priors), spinning)
 
-    doubt = 1 / (sensors.worth(line) + sense.worth(line) + _NO_WITNESS)
+    doubt = 1 / (sensors.worth(line) + priors.worth(line) + _NO_WITNESS)
     doubt[SIZES] = size_doubt
-    cost = np.ones_like(kink)
-    cost[SHIFTS], cost[TURN] = 2 / (motion.size + _PADDING_M), motion.by_shape(*_TURN_COST)
-    level = sound_level(line, offset, doubt, cost, kink_sigma)
+    cost = costs(motion.size)
+    level = sound_level(line, offset, doubt, cost, jump_sigma)
     error, common = offset - line.each(level), common_error(level, doubt, motion.size[:, line.starts])
     turn = drawn_yaw - motion.yaw + error[TURN]
-    error[TURN], common[TURN] = settle_front(line, turn, common[TURN], (sensors.front, sense.front))
-    return Estimate(motion, axis, error, level, common, doubt, cost, kink, kink_sigma, sensors, sense, heard)
+    error[TURN], common[TURN] = with_front(line, turn, common[TURN], (sensors.front, priors.front))
+    return LabelErrors(motion, axis, error, level, common, doubt, cost, jump, jump_sigma, sensors, priors)
 
 
 def _spinning(motion: Motion) -> NDArrayFloat:
     """The step in heading where the labels turn faster than such an object can, else about 0."""
     step = np.abs(motion.line.step(motion.yaw))
-    excess = np.square(np.square(step / (motion.by_shape(*_TURN_RATE) * motion.line.dt_s)))
+    excess = np.square(np.square(step / (by_shape(motion.size, *_TURN_RATE) * motion.line.dt_s)))
     return step * excess / (1 + excess)
 
 
-def _axis(motion: Motion, spinning: NDArrayFloat, sensors: Testimony) -> NDArrayFloat:
+def _axis(motion: Motion, spinning: NDArrayFloat, sensors: Offsets) -> NDArrayFloat:
     """A first, smooth guess at the heading, good enough to tell along from across."""
     line = motion.line
     # Labels count as a reading good to 13°, unless they spin.
     calm = 20 / (1 + (line.blur(spinning / line.dt_s, 1) / 0.15) ** 2)
     pull = np.exp(2j * motion.yaw) * (calm + sensors.precision[TURN] * np.exp(-2j * sensors.error[TURN]))
     x, y = line.smooth(calm + sensors.precision[TURN], np.array([pull.real, pull.imag]), 1.5 / line.dt_s**2)
-    axis = half_turns_out(line, np.arctan2(y, x) / 2)
+    axis = line.unwrap_axis(np.arctan2(y, x) / 2)
     return axis + np.pi * np.rint((motion.yaw - axis)[line.first] / np.pi)
 
 
-def _true_size(motion: Motion, sensors: Testimony, sense: Testimony) -> tuple[NDArrayFloat, NDArrayFloat]:
+def _true_size(motion: Motion, sensors: Offsets, priors: Offsets) -> tuple[NDArrayFloat, NDArrayFloat]:
     """(3, tracks) the witnesses' log size, and its variance. Amends what they say of the centre."""
     line, drawn = motion.line, np.log(motion.size[:, motion.line.starts])
-    sizes = [said.about(SIZES) for said in (sensors, sense)]
+    sizes = [said.about(SIZES) for said in (sensors, priors)]
     seen, usual = (line.mean(motion.log_size - said.error, said.precision) for said in sizes)
     by_sensors, by_class = (said.worth(line) for said in sizes)
     seen = np.where(by_sensors > 0, seen, drawn)
@@ -132,7 +122,7 @@ def _true_size(motion: Motion, sensors: Testimony, sense: Testimony) -> tuple[ND
     sensors.precision[SHIFTS] /= 1 + sensors.precision[SHIFTS] * slack
     # The ground places the floor, so a wrong height moves the centre that it gives.
     tall = TALL - SIZES.start
-    sense.error[UP] += (np.exp(motion.log_size[tall]) - line.each(np.exp(seen[tall]))) / 2
+    priors.error[UP] += (np.exp(motion.log_size[tall]) - line.each(np.exp(seen[tall]))) / 2
     # Where sensors and class differ widely, it is the object that is unusual.
     by_class /= 1 + apart / 2
     total = by_sensors + by_class + _NO_WITNESS
@@ -142,25 +132,25 @@ def _true_size(motion: Motion, sensors: Testimony, sense: Testimony) -> tuple[ND
 def _follow(
     motion: Motion,
     channels: slice,
-    kink: NDArrayFloat,
-    kink_sigma: NDArrayFloat,
-    testimonies: tuple[Testimony, ...],
+    jump: NDArrayFloat,
+    jump_sigma: NDArrayFloat,
+    witnesses: tuple[Offsets, ...],
     suspect_step: NDArrayFloat | float,
 ) -> NDArrayFloat:
     """The labels' offset from the smooth path that the witnesses describe, by reweighted least squares."""
-    line, kink, variance = motion.line, kink[channels], kink_sigma[channels] ** 2
-    plain = np.square(kink**2 / variance / _PLAIN_KINK**2)
-    kink = kink * plain / (1 + plain)
-    jump, drift = kink**2, _DRIFT[channels, None] ** 2 * line.dt_s
-    kink_weight = 1 / (variance + _KINK_ERROR**2 * jump + (_UNSURE_SHARE * motion.unsure[channels]) ** 2)
+    line, jump, variance = motion.line, jump[channels], jump_sigma[channels] ** 2
+    plain = np.square(jump**2 / variance / _PLAIN_JUMP**2)
+    jump = jump * plain / (1 + plain)
+    energy, drift = jump**2, _DRIFT[channels, None] ** 2 * line.dt_s
+    jump_weight = 1 / (variance + _JUMP_ERROR**2 * energy + (_UNSURE_SHARE * motion.unsure[channels]) ** 2)
     change = (
-        suspect_step**2 + _FIRST_PACE**2 * drift * line.dt_s + 3 * line.blur(jump, 1) + line.blur(jump, 8)
+        suspect_step**2 + _FIRST_PACE**2 * drift * line.dt_s + 3 * line.blur(energy, 1) + line.blur(energy, 8)
     )
-    error = np.array([said.error[channels] for said in testimonies])
-    weight = precision = np.array([said.precision[channels] for said in testimonies])
+    error = np.array([said.error[channels] for said in witnesses])
+    weight = precision = np.array([said.precision[channels] for said in witnesses])
     for rounds_left in reversed(range(_ROUNDS)):
         pull = (weight * error).sum(axis=0)
-        offset = line.smooth(weight.sum(axis=0), pull, 1 / (drift + change), kink_weight, kink)
+        offset = line.smooth(weight.sum(axis=0), pull, 1 / (drift + change), jump_weight, jump)
         if rounds_left:
             step = np.abs(line.step(offset))
             change = 2 * step**2 / (1 + step / _LEAP)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from typing_extensions import Self
 
-from ...geometry import Column, NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges, sum_by
-from .estimate import Estimate
+from ..geometry import Column, NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges, sum_by
+from .errors import LabelErrors
 from .levels import NEGLIGIBLE
-from .readings import ASPECT_OF, ASPECTS, DIMENSIONS, LONG, SIZES
+from .readings import ASPECT_OF, DIMENSIONS, LONG, SIZES, loss_by_aspect
 from .timeline import Timeline
 
 _NOTICEABLE = 0.17  # the least loss, in its worst box, that makes a stretch
@@ -17,7 +17,7 @@ _PAUSE_S = 0.7  # stretches nearer than this are one
 
 
 @dataclass(frozen=True)
-class Deviations:
+class Slips:
     """m stretches, and the p boxes of them all laid end to end. A loss is about -log(overlap)."""
 
     aspect: NDArrayInt  # (m,)
@@ -28,15 +28,14 @@ class Deviations:
     slots: NDArrayInt  # (p,)
     error: NDArrayFloat  # (7, p) zero in other aspects
     loss: NDArrayFloat  # (p,)
-    other_loss: NDArrayFloat  # (p,) of all else that may be wrong with the box
 
     @classmethod
-    def of(cls, estimate: Estimate) -> Self:
-        line, excess = estimate.motion.line, np.abs(estimate.error)
-        excess[SIZES] = (excess[SIZES] - estimate.kink_sigma[SIZES] / 2).clip(0)
-        apart = _loss(excess * estimate.cost)
-        common = _loss(estimate.common * estimate.cost[:, line.starts])
-        aspect, start, stop = _nested_stretches(line, apart, estimate.kink_sigma[LONG, line.starts])
+    def of(cls, errors: LabelErrors) -> Self:
+        line, excess = errors.motion.line, np.abs(errors.error)
+        excess[SIZES] = (excess[SIZES] - errors.jump_sigma[SIZES] / 2).clip(0)
+        apart = loss_by_aspect(excess * errors.cost)
+        common = loss_by_aspect(errors.common * errors.cost[:, line.starts])
+        aspect, start, stop = _nested_stretches(line, apart, errors.jump_sigma[LONG, line.starts])
         wholly, wrong = np.nonzero(common > _NOTICEABLE)
         whole = np.arange(len(start) + len(wrong)) >= len(start)
         aspect, start = np.append(aspect, wholly), np.append(start, line.starts[wrong])
@@ -44,12 +43,9 @@ class Deviations:
 
         owner, slots = expand_ranges(start, stop - start)
         own, shared, track = aspect[owner], whole[owner], line.track[slots]
-        error = np.where(shared, estimate.common[:, track], estimate.error[:, slots])
+        error = np.where(shared, errors.common[:, track], errors.error[:, slots])
         loss = np.where(shared, common[own, track], apart[own, slots])
-        other_loss = apart.sum(axis=0)[slots] + common.sum(axis=0)[track] - loss
-        return cls(
-            aspect, start, stop, whole, owner, slots, error * (ASPECT_OF[:, None] == own), loss, other_loss
-        )
+        return cls(aspect, start, stop, whole, owner, slots, error * (ASPECT_OF[:, None] == own), loss)
 
     def __len__(self) -> int:
         return len(self.start)
@@ -72,13 +68,6 @@ class Deviations:
         channel, place = np.nonzero(self.error * believed[self.owner])
         layers[self.whole[self.owner[place]] * 1, channel, self.slots[place]] = self.error[channel, place]
         return layers.sum(axis=0)
-
-
-def _loss(weighed: NDArrayFloat) -> NDArrayFloat:
-    """(4, n) by aspect, from (7, n) errors times their costs."""
-    loss = np.sqrt(ASPECTS @ weighed**2)
-    loss[DIMENSIONS] = np.abs(weighed[SIZES]).sum(axis=0)
-    return loss
 
 
 def _nested_stretches(line: Timeline, loss: NDArrayFloat, jitter: NDArrayFloat) -> NDArrayInt:

@@ -1,0 +1,153 @@
+"""One scene's estimate: what each object is, by all its witnesses at once."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..geometry import SIZE, YAW, NDArrayBool, NDArrayFloat, NDArrayInt, transform_boxes
+from ..scene import NONE, TrackedScene
+from .errors import LabelErrors, label_errors
+from .motion import label_motion
+from .noise import Noise
+from .objects import Objects, fit_objects
+from .offsets import from_priors, from_sensors
+from .priors import Priors, lane_log_odds
+from .readings import ASPECT_OF, ASPECTS, Readings, costs, difference, loss_by_aspect
+from .slips import Slips
+from .support import Support, support
+from .timeline import Timeline
+from .tracks import label_tracks
+from .weighing import Weighed, weigh_labels, weigh_sensors
+from .witnesses import about_labels, label_of, read_witnesses
+
+_LOOSE = 0.05  # the overlap that a track's usual label loses, from which it is worth tightening
+_NEGLIGIBLE = 0.01  # and that which one aspect of it must lose
+_SURER = 0.9  # the estimate's doubt over a label's
+_SURE_FRONT = 2.5  # log odds
+
+
+class LabelFit(NamedTuple):
+    """The estimate in the frames of some labels."""
+
+    shape: NDArrayFloat  # (m, 7) in the coordinates of each frame
+    loose: NDArrayBool  # (4, m) the aspects in which the labels' own noise makes it the surer throughout
+
+    def over(self, drawn: NDArrayFloat, aspects: NDArrayBool) -> NDArrayFloat:
+        """The drawn boxes, with the estimate in these (4, m) aspects."""
+        return np.where(aspects[ASPECT_OF].T, self.shape, drawn)
+
+
+class Estimate:
+    """Each part is worked out once, when it is first asked for."""
+
+    def __init__(self, scene: TrackedScene, priors: Priors, noise: Noise) -> None:
+        self.scene, self.priors, self.noise = scene, priors, noise
+        self.witnesses = read_witnesses(scene, priors.calibration)
+        self.labels = label_tracks(scene).boxes.rows  # track by track
+
+    @cached_property
+    def errors(self) -> LabelErrors:
+        """How far each label strays from the sound ones of its track, and those from the other witnesses."""
+        motion = label_motion(self.scene)
+        sensors, priors = (
+            from_sensors(motion, self.witnesses, self.noise),
+            from_priors(motion, self.priors, self.noise),
+        )
+        return label_errors(motion, sensors, priors, self.noise.jitter)
+
+    @cached_property
+    def slips(self) -> Slips:
+        return Slips.of(self.errors)
+
+    @cached_property
+    def support(self) -> Support:
+        return support(self.errors, self.slips, self.noise)
+
+    @cached_property
+    def objects(self) -> Objects:
+        """The labelled objects, named by their tracks, with their labels taken as they were drawn."""
+        return self._fit(self._labels)
+
+    def boxes(self, label: int, frame: NDArrayInt) -> NDArrayFloat:
+        """(f, 7) this label's object in these frames, in their coordinates."""
+        return self.objects.boxes(int(self.scene.track[label]), frame)
+
+    def at_labels(self) -> LabelFit:
+        """For every one of `labels`."""
+        return self._compared(self.objects, self._labels, self.scene.shape[self.labels])
+
+    def without(self, slips: NDArrayBool, places: NDArrayInt) -> LabelFit:
+        """For whole tracks, at these places among `labels`, given that these slips are mistakes."""
+        scene, error = self.scene, self.slips.total_error(slips, len(self.labels))
+        shape = self.errors.corrected(error[:, places], places)
+        world = transform_boxes(shape, scene.world_from_frame[scene.frame[self.labels[places]]])
+        labels = self._labels.take(places).corrected(world)
+        return self._compared(self._fit(labels), labels, shape)
+
+    def unlabelled(self, rows: NDArrayInt, frame: NDArrayInt) -> tuple[int, NDArrayFloat]:
+        """The class of the object that these predictions or sightings show, and its boxes in these frames."""
+        scene = self.scene
+        own = {name: read.take(np.isin(read.rows, rows)) for name, read in self.witnesses.items()}
+        own = {name: read for name, read in own.items() if len(read.rows)}
+        number = self.priors.likeliest_class(scene, list(own.values()))
+        readings = Weighed.joined(weigh_sensors(scene, own, self.noise, np.broadcast_to(number, len(scene))))
+        found = fit_objects(scene, readings, np.zeros(len(readings.rows), int))
+        boxes, middle = found.boxes(0, frame), len(frame) // 2
+        if len(frame) and (front := found.front[0]) < _SURE_FRONT:
+            boxes[:, YAW] += np.pi * (front + lane_log_odds(scene, frame[middle], boxes[middle]) < 0)
+        return number, boxes
+
+    def best_witness(self, labels: NDArrayInt) -> str:
+        """What the one with the most readings of these is called."""
+        return (
+            max(self.of_labels, key=lambda read: np.isin(read.rows, labels).sum()).called
+            if self.of_labels
+            else ""
+        )
+
+    @cached_property
+    def of_labels(self) -> list[Readings]:
+        """Each witness's readings of labelled objects, by the labels' rows."""
+        return [about_labels(self.scene, readings) for readings in self.witnesses.values()]
+
+    def _fit(self, labels: Weighed) -> Objects:
+        wanted = np.zeros(len(self.scene), bool)
+        wanted[self.scene.track[labels.rows]] = True
+        sensors = (part.take(wanted[self._track_of[part.rows]]) for part in self._sensors)
+        readings = Weighed.joined([labels, *sensors])
+        return fit_objects(self.scene, readings, self._track_of[readings.rows])
+
+    def _compared(self, objects: Objects, labels: Weighed, shape: NDArrayFloat) -> LabelFit:
+        scene, rows = self.scene, labels.rows
+        track, frame = scene.track[rows], scene.frame[rows]
+        line, fitted = (
+            Timeline(scene.time_s[rows], np.searchsorted(objects.names, track)),
+            objects.boxes(track, frame),
+        )
+        cost = costs(fitted[:, SIZE].T)
+        loss = loss_by_aspect(difference(shape, fitted, fitted[:, YAW]) * cost).clip(max=1)
+        doubt, own = (
+            line.sum(ASPECTS @ (sigma * cost) ** 2)
+            for sigma in (objects.doubt[:, objects.slots(track, frame)], np.sqrt(labels.variance.T))
+        )
+        loose = (line.median(loss.sum(axis=0)) > _LOOSE) & (line.sum(loss) > _NEGLIGIBLE * line.count)
+        return LabelFit(fitted, line.each(loose & (doubt < _SURER**2 * own)))
+
+    @cached_property
+    def _track_of(self) -> NDArrayInt:
+        """For each box, the label track whose object it shows, or NONE."""
+        scene, label = self.scene, label_of(self.scene)
+        moment = scene.track * len(scene.frame_time_s) + scene.frame
+        spare = np.isin(scene.track, scene.track[self.labels]) & ~np.isin(moment, moment[self.labels])
+        return np.where(label != NONE, scene.track[label], np.where(spare & ~scene.human, scene.track, NONE))
+
+    @cached_property
+    def _labels(self) -> Weighed:
+        return weigh_labels(label_motion(self.scene), self.noise)
+
+    @cached_property
+    def _sensors(self) -> list[Weighed]:
+        track = self._track_of
+        own = {name: read.take(track[read.rows] != NONE) for name, read in self.witnesses.items()}
+        return weigh_sensors(self.scene, own, self.noise, self.scene.class_index[track])
