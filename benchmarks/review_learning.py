@@ -1,8 +1,8 @@
-"""What re-ranking from verdicts gains, for a simulated auditor who knows the planted errors.
+"""What learning from verdicts gains, for a simulated auditor who knows the planted errors.
 
     python benchmarks/review_learning.py [--kitti FOLDER --results FOLDER]
 
-Prints the re-ranking table of docs/review.md, each figure by priority → re-ranked. It needs no database.
+Prints each figure by stored priority → after the verdicts so far. It needs no database.
 """
 
 import argparse
@@ -14,9 +14,9 @@ import numpy as np
 
 from fiftyone_fixy.demo import simulate_drives
 from fiftyone_fixy.engine import Settings, fit
+from fiftyone_fixy.engine.lessons import Lessons
 from fiftyone_fixy.evaluation import plant_errors
 from fiftyone_fixy.formats.kitti import read_sequences
-from fiftyone_fixy.review.learning import Reranker
 from fiftyone_fixy.scene import Finding, Scene
 
 ERROR_RATE = 0.1
@@ -83,7 +83,8 @@ def audit(
         finding = upcoming.pop(0)
         verdicts.append((finding, is_real[finding] != (rng.random() < SLIP_RATE)))
         if waiting:
-            upcoming.append(next(Reranker(verdicts).order((f.priority, [f]) for f in waiting)))
+            lessons = Lessons().taught("", verdicts)
+            upcoming.append(max(waiting, key=lambda other: lessons.rescored(other).priority))
             waiting = [other for other in waiting if other is not upcoming[-1]]
     return [finding for finding, _ in verdicts]
 

@@ -100,6 +100,7 @@ class Norms:
             above_ground_m=above,
             occlusion=horizon.occlusion(scene.shape, scene.frame),
             margin_m=self.area.margin_m(scene.shape) if scene.has_viewpoint else nowhere,
+            remoteness=self.area.remoteness(scene),
             unlabelled_area=self.area.excludes(scene.shape) & scene.has_viewpoint,
         )
 

@@ -1,8 +1,8 @@
 """What verdicts teach: a logistic regression on the traits of findings, on top of their rules' scores."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,12 +14,14 @@ from ..checks.registry import fatal_kinds
 from ..geometry import NDArrayFloat
 from ..phrases import counted
 from ..scene import NONE, Evidence, Finding, SceneResult
+from .doubt import DOUBTS
 
 MAX_EXAMPLES = 2000
 FACTOR = "verdicts on findings like it"
 
-_SURE_LOG_ODDS = math.log(999)
-_FLATTENING = 0.05  # of log odds beyond that
+_SURE_LOG_ODDS = math.log(50)
+_FLATTENING = 0.1  # of log odds beyond that
+_NOTED, _MOST_NOTED = 0.3, 4  # a shift in log odds that the summary tells of, and how many
 _NEGLIGIBLE = 0.01  # log odds
 _EXTREME = 1e-9  # the nearest that a score comes to 0 or 1
 
@@ -29,6 +31,7 @@ class Example:
     """A finding that was confirmed or dismissed."""
 
     origin: str  # the dataset in which it was judged
+    finding_id: str
     kind: str
     label: str
     confirmed: bool
@@ -46,21 +49,19 @@ class Lessons:
         """With these findings, and whether each was confirmed, in place of any earlier ones from `origin`."""
         wide = fatal_kinds()  # that one drive is sound says nothing of the next
         own = [
-            Example(origin, f.kind, f.label, confirmed, _flattened(_by_its_rule(f)), dict(_traits(f)))
+            Example(origin, f.id, f.kind, f.label, confirmed, _flattened(_by_its_rule(f)), dict(_traits(f)))
             for f, confirmed in verdicts
             if f.kind not in wide
         ]
-        others = [example for example in self.examples if example.origin != origin]
+        # A clone of a dataset brings both its verdicts and the model that they taught.
+        again = {(example.finding_id, example.log_odds) for example in own}
+        others = [e for e in self.examples if e.origin != origin and (e.finding_id, e.log_odds) not in again]
         return Lessons(tuple([*others, *own][-MAX_EXAMPLES:]))
 
     def rescored(self, finding: Finding) -> Finding:
         """By these lessons alone, whatever others it was scored with before."""
         evidence = [part for part in finding.evidence if part.name != FACTOR]
-        shift = (
-            sum(self._weights.get(trait, 0.0) * size for trait, size in _traits(finding))
-            if self.examples
-            else 0
-        )
+        shift = self._shift(_traits(finding)) if self._judged[finding.kind] else 0.0
         if abs(shift) < _NEGLIGIBLE and len(evidence) == len(finding.evidence):
             return finding
         log_odds = _by_its_rule(finding)
@@ -93,9 +94,33 @@ class Lessons:
         )
 
     def notes(self) -> list[str]:
-        if not self.examples:
-            return []
-        return [f"Learned from {counted(len(self.examples), 'verdict')}."]
+        """Which findings now rank otherwise, for the summary."""
+        groups = defaultdict(list)
+        for example in self.examples:
+            groups[example.kind, example.label].append(example)
+        changes = []
+        for (kind, label), own in sorted(groups.items(), key=lambda group: -len(group[1])):
+            shift = np.mean([self._shift(example.traits.items()) for example in own])
+            if abs(shift) > _NOTED:
+                confirmed = sum(example.confirmed for example in own)
+                weak = {
+                    t: self._weights[t] for e in own for t in e.traits if t.startswith(_weak_in(kind, ""))
+                }
+                weakest = min(weak, key=weak.__getitem__, default=None) if shift < 0 else None
+                changes.append(
+                    f"{kind} on {label} ranks {'lower' if shift < 0 else 'higher'} "
+                    f"({len(own) - confirmed} dismissed, {confirmed} confirmed)"
+                    + (
+                        f', most where "{weakest.removeprefix(_weak_in(kind, ""))}" speaks against it'
+                        if weakest
+                        else ""
+                    )
+                )
+        told = "; ".join(changes[:_MOST_NOTED]) or "they agree with the scores"
+        return [f"Learned from {counted(len(self.examples), 'verdict')}: {told}."] if self.examples else []
+
+    def _shift(self, traits: Iterable[tuple[str, float]]) -> float:
+        return sum(self._weights.get(trait, 0.0) * size for trait, size in traits)
 
     @cached_property
     def _judged(self) -> Counter[str]:
@@ -124,22 +149,32 @@ class Lessons:
 
 
 def _traits(finding: Finding) -> Iterator[tuple[str, float]]:
-    """What a false alarm may share with the next. A trait's size is its prior spread in log odds."""
-    kind, label, scene = finding.kind, finding.label, finding.scene
+    """What a false alarm may share with the next. A trait's size is its prior spread in log odds.
+
+    A dismissal is put down to the finding's weak points first, so one without them is hardly touched.
+    """
+    kind, label = finding.kind, finding.label
     (x, y, _), (length, _, height) = finding.location, finding.dimensions
-    yield kind, 0.7
-    yield f"{kind}/class/{label}", 1.0
-    yield f"{kind}/scene/{scene}", 0.5
-    yield f"{kind}/scene/{scene}/{label}", 0.5
+    yield kind, 0.4
+    yield f"{kind}/class/{label}", 0.7
+    yield f"{kind}/scene/{finding.scene}/{label}", 0.5
     yield f"{kind}/track/{finding.track}", 0.7
     for shift in (0.0, 0.5):  # two staggered grids, so that near values share a cell in one of them
-        yield f"{kind}/size/{shift}/{_band(length, 1.3, shift)}/{_band(height, 1.3, shift)}", 0.6
+        size = f"{_band(length, 1.3, shift)}/{_band(height, 1.3, shift)}"
+        yield f"{kind}/size/{label}/{shift}/{size}", 0.6
         yield f"{kind}/place/{shift}/{math.floor(x / 4 + shift)}/{math.floor(y / 4 + shift)}", 0.7
-        yield f"{kind}/range/{shift}/{_band(math.hypot(x, y), 1.5, shift)}", 0.3
-    for name, value, _, contribution in (part for part in finding.evidence if part.name != FACTOR):
-        yield f"{kind}/weight/{name}", 0.15 * min(max(contribution or 0.0, -4), 4)
+        yield f"{kind}/range/{shift}/{_band(math.hypot(x, y), 1.5, shift)}", 0.25
+    for name, value, _, contribution in (e for e in finding.evidence if e.name not in (FACTOR, *DOUBTS)):
+        if (contribution or 0) < 0:
+            yield _weak_in(kind, name), 0.8 * math.tanh(-contribution)
+        else:
+            yield f"{kind}/strong/{label}/{name}", 0.1 * min(contribution or 0, 4)
         if value is not None:
-            yield f"{kind}/value/{name}/{value > 0}/{_band(value, 2, 0)}", 0.3
+            yield f"{kind}/value/{label}/{name}/{value > 0}/{_band(value, 2, 0)}", 0.15
+
+
+def _weak_in(kind: str, factor: str) -> str:
+    return f"{kind}/weak/{factor}"
 
 
 def _band(value: float, ratio: float, shift: float) -> int:

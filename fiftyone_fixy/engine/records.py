@@ -13,7 +13,9 @@ from ..checks.screening import Screen
 from ..geometry import YAW, NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject, ground_position, wrap_angle
 from ..scene import NONE, BoxRef, Evidence, Finding, Proposal, SceneResult, TrackedScene
 from .analysis import Analysis
+from .doubt import with_doubts
 from .harm import weight
+from .spec import resolve_spec
 
 _HIGHEST_SCORE = 1 - 1e-9
 _FRAME_ROWS = re.compile(r"\b([Ff]rames? )(\d+(?:-\d+)?)\b")
@@ -61,6 +63,7 @@ class Recorder:
         self.own_scores = np.full(len(self.scene), np.nan)
         self.track_names = _track_names(self.scene)
         frames = self.scene.scene.frames
+        self._rules = resolve_spec(analysis.settings.spec).rules
         self._bad_frame = analysis.given.frames.in_view & ~frames.in_view
         self._numbers = range(len(frames)) if frames.number is None else frames.number.tolist()
 
@@ -85,6 +88,11 @@ class Recorder:
         apart = np.abs(ground_position(scene.shape[rows]) - ground_position(draft.shape[key]))
         rows = rows[np.argsort(np.where(scene.frame[rows] == frame, apart, np.inf), kind="stable")]
         x, y, z, length, width, height, yaw = draft.shape[key].tolist()
+        if self._gives_chances(check):
+            score, doubts = with_doubts(check, scene, draft, score)
+            if doubts and score < settings.min_score:
+                return False
+            evidence += doubts
         score = min(float(score), _HIGHEST_SCORE)
         finding = Finding(
             id=_short_hash(f"{scene.scene.name}/{kind}/{frame}/{rows[0]}/{len(self.findings)}", 10),
@@ -125,6 +133,10 @@ class Recorder:
         score = np.where(np.isnan(self.own_scores), score, self.own_scores)
         columns = (column[~self.scene.sensed] for column in (score, self.track_names, highest))
         return SceneResult([finding for finding, _ in ranked], *columns, self.analysis.counts)
+
+    def _gives_chances(self, check: Check) -> bool:
+        """The paper's rule gives only an order."""
+        return not (self._rules.get(check.kind) or check.rule).equal_weights
 
     def _refs(self, rows: NDArrayInt) -> list[BoxRef]:
         scene = self.scene.scene

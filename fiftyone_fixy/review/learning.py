@@ -1,103 +1,66 @@
-"""Re-ranks findings from verdicts: a logistic regression on their traits, on top of the run's score."""
+"""Applies what the verdicts so far teach to findings that were scored before them."""
 
 import heapq
-import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from operator import attrgetter
 
-import numpy as np
-from scipy import optimize, sparse
-from scipy.special import expit
-
-from ..geometry import NDArrayFloat
+from ..dataset.review.findings import Selection, stream_findings
+from ..dataset.runs import dataset_id
+from ..engine import Model
+from ..engine.lessons import Lessons
+from ..errors import FixyError
 from ..scene import Finding
+from .run import ReviewedRun
+from .verdicts import CONFIRMED, DISMISSED, Entry
 
-MAX_EXAMPLES = 2000
 MIN_LOOKAHEAD = 500  # findings from this far down the queue can rise to the top
 MAX_LOOKAHEAD = 10_000  # and one can sink this far
 
-_SURE_LOG_ODDS = math.log(999)
-_OVERALL = "overall"  # takes up a general optimism of the scores, which should move nothing
+
+def lessons_of(run: ReviewedRun, entries: Sequence[Entry]) -> Lessons:
+    """Those that the run's model brought from other datasets, and those of these entries."""
+    decided = (entry for entry in entries if entry.verdict in (CONFIRMED, DISMISSED))
+    latest = [(max(entry.verdicts, key=attrgetter("time")), entry.verdict == CONFIRMED) for entry in decided]
+    verdicts = [(v.finding, confirmed) for v, confirmed in sorted(latest, key=lambda pair: pair[0].time)]
+    return (run.model.lessons if run.model else Lessons()).taught(dataset_id(run.dataset), verdicts)
 
 
-class Reranker:
-    """Learned from findings and whether each was confirmed. Without any, it changes nothing."""
+def taught_model(run: ReviewedRun) -> Model:
+    if run.model is None:
+        raise FixyError(f"The run {run.record.key!r} has no model to save. Run the audit again")
+    return replace(run.model, lessons=lessons_of(run, run.verdicts.entries()))
 
-    def __init__(self, examples: Sequence[tuple[Finding, bool]] = ()) -> None:
-        self._weights = _fit(examples[-MAX_EXAMPLES:]) if examples else {}
 
-    def score(self, finding: Finding) -> float:
-        if not self._weights:
-            return finding.score
-        shift = sum(self._weights.get(trait, 0.0) * size for trait, size in _traits(finding))
-        return 1 / (1 + math.exp(min(-_log_odds(finding.score) - shift, 50)))
+def standing_findings(run: ReviewedRun, min_score: float) -> Iterator[Finding]:
+    """Those that score so much once the verdicts are heeded. None that was confirmed sinks."""
+    entries = run.verdicts.entries()
+    lessons, verdict = lessons_of(run, entries), {e.finding.id: e.verdict for e in entries if e.still_found}
+    taught = lessons.examples or (run.model and run.model.lessons.examples)
+    selection = Selection(min_score=0.0 if taught else min_score)
+    for _, findings in stream_findings(run.dataset, run.record.key, selection, "score"):
+        for finding in (f for f in findings if verdict.get(f.id) != DISMISSED):
+            score = lessons.rescored(finding).score
+            if verdict.get(finding.id) == CONFIRMED:
+                score = max(score, Lessons().rescored(finding).score)
+            if score >= min_score:
+                yield finding
 
-    def order(
-        self, stream: Iterable[tuple[float, Iterable[Finding]]], by: str = "priority"
-    ) -> Iterator[Finding]:
-        """Findings by learned priority or score, reading no more than it must.
 
-        The stream gives groups in falling order of a number that none of theirs exceeds.
-        """
-        waiting: list[tuple[float, int, Finding]] = []
-        lookahead, arrivals = MIN_LOOKAHEAD if self._weights else 0, 0
-        for ceiling, findings in stream:
-            while len(waiting) > lookahead and (-waiting[0][0] >= ceiling or len(waiting) > MAX_LOOKAHEAD):
-                yield heapq.heappop(waiting)[-1]
-            for finding in findings:
-                gain = self.score(finding) / finding.score if finding.score else 1.0
-                heapq.heappush(waiting, (-getattr(finding, by) * gain, arrivals := arrivals + 1, finding))
-        while waiting:
+def in_learned_order(
+    stream: Iterable[tuple[float, Iterable[Finding]]], lessons: Lessons | None, by: str = "priority"
+) -> Iterator[Finding]:
+    """Findings by priority or score, as stored or else after the lessons, reading no more than it must.
+
+    The stream gives groups in falling order of a number that none of theirs exceeds.
+    """
+    waiting: list[tuple[float, int, Finding]] = []
+    lookahead, arrivals = MIN_LOOKAHEAD if lessons and lessons.examples else 0, 0
+    for ceiling, findings in stream:
+        while len(waiting) > lookahead and (-waiting[0][0] >= ceiling or len(waiting) > MAX_LOOKAHEAD):
             yield heapq.heappop(waiting)[-1]
-
-
-def _traits(finding: Finding) -> Iterator[tuple[Hashable, float]]:
-    """What a false alarm may share with the next. A trait's size is its prior spread in log odds."""
-    kind, label = finding.kind, finding.label
-    (x, y, _), (length, _, height) = finding.location, finding.dimensions
-    yield ("kind", kind), 0.7
-    yield ("class", kind, label), 1.0
-    yield ("scene", kind, finding.scene), 0.5
-    yield ("class in scene", kind, label, finding.scene), 0.5
-    yield ("track", finding.scene, finding.track), 0.7
-    for shift in (0.0, 0.5):  # two staggered grids, so that near values share a cell in one of them
-        yield ("size", shift, kind, _band(length, 1.3, shift), _band(height, 1.3, shift)), 0.6
-        yield ("place", shift, kind, math.floor(x / 4 + shift), math.floor(y / 4 + shift)), 0.7
-        yield ("range", shift, kind, _band(math.hypot(x, y), 1.5, shift)), 0.3
-    for evidence in finding.evidence:
-        yield ("weight", kind, evidence.name), 0.15 * min(max(evidence.contribution or 0.0, -4), 4)
-        if evidence.value is not None:
-            yield ("value", kind, evidence.name, evidence.value > 0, _band(evidence.value, 2, 0)), 0.3
-
-
-def _band(value: float, ratio: float, shift: float) -> int:
-    return math.floor(math.log(max(abs(value), 1e-3), ratio) + shift)
-
-
-def _log_odds(score: float) -> float:
-    """Flattened at either end, so that a few verdicts can move any score, yet the order stays."""
-    score = min(max(score, 1e-15), 1 - 1e-15)
-    exact = math.log(score / (1 - score))
-    bounded = min(max(exact, -_SURE_LOG_ODDS), _SURE_LOG_ODDS)
-    return bounded + 0.05 * (exact - bounded)
-
-
-def _fit(examples: Sequence[tuple[Finding, bool]]) -> dict[Hashable, float]:
-    """The likeliest weights under a standard normal prior. scikit-learn has no offset for the score."""
-    column_of: dict[Hashable, int] = {}
-    cells = [
-        (size, row, column_of.setdefault(trait, len(column_of)))
-        for row, (finding, _) in enumerate(examples)
-        for trait, size in [(_OVERALL, 1.5), *_traits(finding)]
-    ]
-    sizes, rows, columns = zip(*cells, strict=True)
-    design = sparse.csr_array((sizes, (rows, columns)))
-    offset = np.array([_log_odds(finding.score) for finding, _ in examples])
-    confirmed = np.array([outcome for _, outcome in examples], float)
-
-    def loss(weights: NDArrayFloat) -> tuple[float, NDArrayFloat]:
-        total = offset + design @ weights
-        value = (np.logaddexp(0, total) - confirmed * total).sum() + weights @ weights / 2
-        return value, design.T @ (expit(total) - confirmed) + weights
-
-    fitted = optimize.minimize(loss, np.zeros(len(column_of)), jac=True, method="L-BFGS-B", tol=1e-6)
-    return dict(zip(column_of, fitted.x.tolist(), strict=True))
+        for finding in findings:
+            rank = getattr(lessons.rescored(finding) if lessons else finding, by)
+            heapq.heappush(waiting, (-rank, arrivals := arrivals + 1, finding))
+    while waiting:
+        yield heapq.heappop(waiting)[-1]

@@ -6,9 +6,9 @@ from itertools import islice
 
 from ..dataset.review.findings import Selection, findings_keyed_in, stream_findings
 from ..scene import Finding
-from .learning import Reranker
+from .learning import in_learned_order, lessons_of
 from .run import ReviewedRun
-from .verdicts import CONFIRMED, DISMISSED, UNREVIEWED, Entry
+from .verdicts import UNREVIEWED, Entry
 
 
 def queue_page(
@@ -16,7 +16,7 @@ def queue_page(
 ) -> list[Entry]:
     dataset, key, entries = run.dataset, run.record.key, run.verdicts.entries()
     judged = {entry.finding.id: entry for entry in entries if entry.still_found}
-    reranker = Reranker(_examples(entries) if learn and set(statuses) == {UNREVIEWED} else ())
+    lessons = lessons_of(run, entries) if learn and set(statuses) == {UNREVIEWED} else None
 
     def is_wanted(finding: Finding) -> bool:
         return (judged[finding.id].verdict if finding.id in judged else UNREVIEWED) in statuses
@@ -24,18 +24,17 @@ def queue_page(
     ordered: Iterable[Finding]
     if UNREVIEWED in statuses:
         stream = stream_findings(dataset, key, selection, order)
-        ordered = reranker.order(((ceiling, filter(is_wanted, group)) for ceiling, group in stream), order)
+        ordered = in_learned_order(((top, filter(is_wanted, group)) for top, group in stream), lessons, order)
     else:
         chosen = (e.finding for e in judged.values() if e.verdict in statuses and selection.holds(e.finding))
         ordered = sorted(chosen, key=lambda finding: (-getattr(finding, order), finding.id))
     page = list(islice(ordered, rows.start, rows.stop))
     whole = {f.id: f for f in findings_keyed_in(dataset, key, (f.sample_id for f in page))}
     return [
-        replace(judged.get(f.id) or Entry(whole[f.id]), learned_score=reranker.score(f))
+        replace(
+            judged.get(f.id) or Entry(whole[f.id]),
+            learned_score=(lessons.rescored(f) if lessons else f).score,
+        )
         for f in page
         if f.id in whole
     ]
-
-
-def _examples(entries: Iterable[Entry]) -> list[tuple[Finding, bool]]:
-    return [(e.finding, e.verdict == CONFIRMED) for e in entries if e.verdict in (CONFIRMED, DISMISSED)]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import shapely
+from scipy.special import logit
 from street import Street, audit, findings
 
 from fiftyone_fixy import FixyError
@@ -68,3 +69,10 @@ def test_what_an_inferred_range_hides_is_counted_unless_the_user_states_it():
         street.add(70 + 8 * (number // 2), 6 if number % 2 else -6, labelled=(), confidence=0.9)
     assert audit(street)[0].counts[AuditCount.SET_ASIDE] > 100
     assert AuditCount.SET_ASIDE not in audit(street, max_range_m=60)[0].counts
+
+
+def test_an_object_far_from_every_label_ranks_below_one_beside_the_road():
+    street = Street(frames=6, ego_mps=8).park(24).add(60, 45).add(60, -45)
+    street.add(30, 10, labelled=()).add(30, 32, labelled=())
+    by_the_road, in_a_yard = sorted(findings(street), key=lambda finding: finding.location[1])
+    assert logit(by_the_road.score) > logit(in_a_yard.score) + 0.5 and by_the_road.score > 0.5

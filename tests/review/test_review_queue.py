@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from reviewed import CLASSES, SCENES, audit, finding
 
 from fiftyone_fixy import FixyError, load_results
+from fiftyone_fixy.engine.lessons import Lessons
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.review.learning import MIN_LOOKAHEAD, Reranker
+from fiftyone_fixy.review.learning import MIN_LOOKAHEAD, in_learned_order, standing_findings, taught_model
 
 
 def ids(entries):
@@ -56,6 +57,29 @@ def test_dismissing_lowers_the_rest_of_its_kind_but_not_the_stored_scores(review
     assert {entry.finding for entry in after} == {entry.finding for entry in others}
 
 
+def test_the_gate_the_next_audit_and_a_saved_model_score_as_the_queue_does(drives, review):
+    dismissed, *_ = review.queue(None, kinds="missing_track")
+    review.dismiss(dismissed)
+    learned = {entry.finding.id: entry.learned_score for entry in review.queue(None)}
+    other = review.queue(1, kinds="missing_track")[0]
+    between = (other.learned_score + other.finding.score) / 2
+    counted = {f.id for f in standing_findings(review.current_run(), between)}
+    assert (
+        counted == {id for id, score in learned.items() if score >= between}
+        and other.finding.id not in counted
+    )
+
+    for _ in range(2):
+        results = audit(drives)
+        assert {f.id: f.score for f in results.findings if f.id in learned} == pytest.approx(learned)
+        assert {e.finding.id: e.learned_score for e in review.queue(None)} == pytest.approx(learned)
+    assert "1 verdict" in str(results.summary)
+    assert len(taught_model(review.current_run()).lessons.examples) == 1
+
+    review.undo()
+    assert review.queue(1, kinds="missing_track")[0].learned_score >= other.finding.score - 1e-6
+
+
 def one_by_one(findings):
     return ((f.priority, [f]) for f in sorted(findings, key=lambda f: -f.priority))
 
@@ -71,21 +95,21 @@ def test_a_recurring_false_alarm_sinks_below_findings_that_were_far_down():
         for n in range(2 * MIN_LOOKAHEAD)
     ]
     cars = [finding(f"car{n}", score=0.6, location=anywhere()) for n in range(20)]
-    reranker = Reranker([(pole, False) for pole in poles[:5]] + [(cars[0], True)])
-    top = islice(reranker.order(one_by_one(poles[5:] + cars[1:])), 19)
+    lessons = Lessons().taught("", [(pole, False) for pole in poles[:5]] + [(cars[0], True)])
+    top = islice(in_learned_order(one_by_one(poles[5:] + cars[1:]), lessons), 19)
     assert {f.label for f in top} == {"car"}
 
 
 def test_scores_near_one_keep_their_order_when_verdicts_shift_them_alike():
     scores = [1 - n * 1e-5 for n in range(30)]
-    reranker = Reranker([(finding(), True), (finding(kind="bad_box"), False)])
+    lessons = Lessons().taught("", [(finding(), True), (finding(kind="bad_box"), False)])
     stream = [(1.0, [finding(str(score), score=score) for score in reversed(scores)])]
-    assert [f.score for f in reranker.order(stream)] == scores
+    assert [f.score for f in in_learned_order(stream, lessons)] == scores
 
 
 def test_the_first_page_reads_no_further_than_it_must():
     stream = one_by_one([finding(str(n), score=0.5) for n in range(1000)])
-    assert len(list(islice(Reranker().order(stream), 10))) == 10
+    assert len(list(islice(in_learned_order(stream, None), 10))) == 10
     assert len(list(stream)) >= 989
 
 
@@ -99,10 +123,12 @@ def test_order_keeps_every_finding_and_sorts_by_learned_score(groups, outcomes):
         (max(scores), [finding(f"{n}.{m}", score=s, label=str(m)) for m, s in enumerate(scores)])
         for n, scores in enumerate(groups)
     ]
-    reranker = Reranker([(finding(label=str(n % 2)), outcome) for n, outcome in enumerate(outcomes)])
-    ordered = list(reranker.order(stream))
+    lessons = Lessons().taught(
+        "", [(finding(label=str(n % 2)), outcome) for n, outcome in enumerate(outcomes)]
+    )
+    ordered = list(in_learned_order(stream, lessons))
     assert sorted(f.id for f in ordered) == sorted(f.id for _, group in stream for f in group)
-    scores = [reranker.score(f) for f in ordered if f.score > 1e-6]
+    scores = [lessons.rescored(f).score for f in ordered if f.score > 1e-6]
     assert scores == pytest.approx(sorted(scores, reverse=True))
 
 

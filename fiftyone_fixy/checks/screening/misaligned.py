@@ -60,7 +60,7 @@ class MisalignedDrive(Screen):
         physics, faults, vouching = Physics(tracks, calibration.profile), [], 0
         for source, found in _witnesses(scene):
             correction = estimate_alignment(physics.drawn, found, _SAMPLED_BOXES, _LENIENCY)
-            if correction and (fault := _against_detector(tracks, found, correction, calibration)):
+            if correction and (fault := _against_detector(tracks, source, correction, calibration)):
                 faults.append(fault)
                 vouching += _needs_no_more(scene, source, correction, calibration)
             else:
@@ -91,10 +91,10 @@ class MisalignedStretch(Screen):
             return []
         labels = FramedBoxes(tracks.boxes.shape, tracks.boxes.frame)
         suspects = labels.take(_worst_stretch(tracks)[labels.frame])
-        for _, found in _witnesses(scene):
+        for source, found in _witnesses(scene):
             correction = estimate_alignment(suspects, found, _SAMPLED_BOXES, _LENIENCY)
             if correction and not correction.unrelated:
-                fault = _against_detector(tracks, found, correction, calibration, least_share=0)
+                fault = _against_detector(tracks, source, correction, calibration, least_share=0)
                 return cls.likely(scene, [fault]) if fault else []
         return []
 
@@ -135,7 +135,7 @@ def _needs_no_more(scene: TrackedScene, source: int, correction: Alignment, cali
 
 def _against_detector(
     tracks: Groups,
-    found: FramedBoxes,
+    source: int,
     correction: Alignment,
     calibration: Calibration,
     least_share: float = 0.5,
@@ -144,6 +144,9 @@ def _against_detector(
     if correction.unrelated:
         return _unrelated(tracks, calibration)
     labels = FramedBoxes(tracks.boxes.shape, tracks.boxes.frame)
+    # All of its boxes, or a label on an unsure one would gain from any move onto a surer one.
+    scene = tracks.boxes.scene
+    found = FramedBoxes(scene.shape, scene.frame).take(scene.scene.boxes.source == source)
     after = labels.moved(correction).fit_to(found)
     gain = after - labels.fit_to(found)
     if not replace(correction, lag_frames=0):
