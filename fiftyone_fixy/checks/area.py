@@ -98,7 +98,8 @@ class LabelledArea:
 
     def margin_m(self, shape: NDArrayFloat) -> NDArrayFloat:
         """How far these boxes reach into the wedge of labelled bearings, up to 15 m."""
-        return self._room_m(shape)[:, 1].clip(-5, 15)
+        all_round = self.limits[1] >= np.pi
+        return (np.full(len(shape), _NO_LIMIT) if all_round else self._room_m(shape)[:, 1]).clip(-5, 15)
 
     def holds(self, shape: NDArrayFloat) -> NDArrayBool:
         """Which boxes lie within every limit, whether or not it is known to bind."""
@@ -106,6 +107,8 @@ class LabelledArea:
         return (self._room_m(shape) + doubt_m).min(axis=1) > -_SLACK_M
 
     def excludes(self, shape: NDArrayFloat) -> NDArrayBool:
+        if not self.binding.any():
+            return np.zeros(len(shape), bool)
         return self._room_m(shape)[:, self.binding].min(axis=1, initial=0) < -_SLACK_M
 
     def remoteness(self, scene: TrackedScene) -> NDArrayFloat:

@@ -76,6 +76,8 @@ def height_above_ground(scene: TrackedScene, solid: NDArrayBool, ground_m: float
 def share_inside_labels(tracks: Groups, among: NDArrayBool) -> NDArrayFloat:
     """For each box of the tracks `among`, the most of its footprint that another track's label covers."""
     scene, rows = tracks.boxes.scene, tracks.boxes.rows
+    if not among.any():
+        return np.zeros(len(rows))
     i, j, _ = overlapping_pairs(
         scene.shape, scene.frame, rows[among[tracks.group]], np.flatnonzero(scene.human)
     )

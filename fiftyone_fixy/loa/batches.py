@@ -39,7 +39,7 @@ class Observations:
 
     @property
     def shape(self) -> NDArrayFloat:
-        return self.scene.shape[self.rows]
+        return self.scene.shape.take(self.rows, axis=0)
 
     @property
     def volume(self) -> NDArrayFloat:
@@ -53,7 +53,7 @@ class Observations:
     @property
     def world_position(self) -> NDArrayComplex:
         """x + iy in a frame fixed to the ground."""
-        return ground_position(self.scene.world[self.rows])
+        return ground_position(self.scene.world.take(self.rows, axis=0))
 
     @property
     def frame(self) -> NDArrayInt:

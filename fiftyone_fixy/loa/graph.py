@@ -12,6 +12,8 @@ from .batches import Groups
 from .factors import Factors
 from .rule import FittedRule, Rule
 
+_VAST = 1e300  # finite, so that a weight of 0 silences it
+
 
 class Factor(NamedTuple):
     """One node of the graph."""
@@ -87,12 +89,12 @@ class FactorGraph:
         sums, counts, values = np.zeros((3, len(incidences), size))
         for column, (factors, log_values) in enumerate(self._nodes):
             factor, unit = incidences[column]
-            speaks = ~np.isnan(log_values[factor])
-            factor, unit = factor[speaks], unit[speaks]
-            weight = self.fitted.weights.get(factors.feature.id, factors.feature.weight)
             logs = log_values[factor]
+            if (silent := np.isnan(logs)).any():
+                factor, unit, logs = factor[~silent], unit[~silent], logs[~silent]
+            weight = self.fitted.weights.get(factors.feature.id, factors.feature.weight)
             # A factor of weight 0 is a pure filter, and a filter holds whatever its weight.
-            weighted = np.where(np.isneginf(logs), -np.inf, weight * np.nan_to_num(logs, neginf=0))
+            weighted = np.where(logs == -np.inf, logs, weight * logs.clip(-_VAST, _VAST))
             sums[column], count = np.bincount(unit, weighted, size), np.bincount(unit, minlength=size)
             counts[column] = count * (weight != 0)
             numeric = factors.values.ndim == 1 and factors.values.dtype.kind in "biuf"

@@ -90,13 +90,13 @@ def fit_weights(
             )
             curve = feature.distribution.start(values[np.isfinite(values)])
             learned[feature.id] = {POOLED: curve}
-            blocks = [s.pooling @ curve.basis(s.factors.judged[s.used].astype(float)) for s in samples]
+            blocks = [s.averaged(curve.basis(s.factors.judged[s.used].astype(float))) for s in samples]
             starts.append(curve.log_odds * feature.weight)
             precisions.append(feature.distribution.precision(curve))
         else:
             logs = [s.factors.log_values(learned[feature.id])[s.used] for s in samples]
             blocks = [
-                s.pooling @ np.nan_to_num(log, neginf=0)[:, None]
+                s.averaged(np.nan_to_num(log, neginf=0)[:, None])
                 for s, log in zip(samples, logs, strict=True)
             ]
             starts.append(np.array([feature.weight]))
@@ -140,7 +140,7 @@ def _caution(examples: Sequence[tuple[Groups, NDArrayFloat]], per_box: bool) -> 
 
 
 class _Pooled:
-    """A feature's factors, and the matrix that averages the `used` ones for each chosen example."""
+    """A feature's factors, of which the `used` ones belong to the chosen examples."""
 
     def __init__(self, feature: Feature, tracks: Groups, units: NDArrayInt, per_box: bool) -> None:
         self.factors = Factors.measure(feature, tracks)
@@ -148,9 +148,20 @@ class _Pooled:
         example = np.full(len(tracks.group), -1)
         example[units] = np.arange(len(units))
         kept = (example[unit] >= 0) & self.factors.known[factor]
-        self.used, factor = np.unique(factor[kept], return_inverse=True)
-        row = example[unit[kept]]
-        self.pooling = csr_array((1 / np.bincount(row)[row], (row, factor)), (len(units), len(self.used)))
+        factor, self._row, self._examples = factor[kept], example[unit[kept]], len(units)
+        self._one_each = not (np.diff(self._row) <= 0).any() and not (np.diff(factor) <= 0).any()
+        self.used, self._factor = (
+            (factor, factor) if self._one_each else np.unique(factor, return_inverse=True)
+        )
+
+    def averaged(self, values: NDArrayFloat) -> NDArrayFloat:
+        """(examples, k) from (used factors, k). Zero for an example that has none."""
+        if self._one_each:
+            each = np.zeros((self._examples, values.shape[1]))
+            each[self._row] = values
+            return each
+        shares = 1 / np.bincount(self._row)[self._row]
+        return csr_array((shares, (self._row, self._factor)), (self._examples, len(self.used))) @ values
 
 
 def with_usual_values(rule: Rule, fitted: FittedRule, values: NDArrayFloat) -> FittedRule:

@@ -131,5 +131,5 @@ def overlapping_pairs(
     reach = (shape[i, LENGTH] + shape[j, LENGTH]) / 2 + 2 * _PADDING_M
     near = (i != j) & (np.abs(position[i] - position[j]) < reach)
     i, j = i[near], j[near]
-    alike = affinity(shape[i], shape[j])
+    alike = affinity(shape.take(i, axis=0), shape.take(j, axis=0))
     return i[alike > 0], j[alike > 0], alike[alike > 0]

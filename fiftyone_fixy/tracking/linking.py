@@ -51,7 +51,7 @@ def link_boxes(
     for gap_s, gap_frames, least, lead, reconsider in _ROUNDS:
         most_frames = min(max(round(gap_s / step_s), gap_frames), _MOST_FRAMES_SKIPPED)
         track, linked = follow_to_root(previous), previous != rows
-        last = rows if reconsider else np.setdiff1d(rows, previous[linked], assume_unique=True)
+        last = rows if reconsider else np.flatnonzero(np.bincount(previous[linked], minlength=len(rows)) == 0)
         first = rows if reconsider else rows[~linked]
         tails, heads = states(boxes, track, last, -1, step_s), states(boxes, track, first, +1, step_s)
         if reconsider:
@@ -82,24 +82,24 @@ def states(boxes: Ends, track: NDArrayInt, rows: NDArrayInt, side: int, step_s: 
     frames = _VELOCITY_WINDOW_S / step_s
     steps = np.union1d(np.rint(np.linspace(0, max(frames, 2), _VELOCITY_BOXES)).astype(int), [1])
     wanted = slot[rows] + side * steps[:, None]
-    near = order[wanted.clip(0, len(order) - 1)]
-    since_s = boxes.time_s[near] - boxes.time_s[rows]
-    used = (wanted >= 0) & (wanted < len(order)) & (track[near] == track[rows])
+    near = order.take(wanted, mode="clip")
+    since_s, position = boxes.time_s.take(near) - boxes.time_s[rows], boxes.position.take(near)
+    used = (wanted >= 0) & (wanted < len(order)) & (track.take(near) == track[rows])
     used &= (np.abs(since_s) < 2 * _VELOCITY_WINDOW_S) | (steps <= 1)[:, None]
-    weight = used / boxes.position_variance[near]
+    weight = used / boxes.position_variance.take(near)
     total = weight.sum(axis=0)
     weight /= total
-    middle_s, centre = (weight * since_s).sum(axis=0), (weight * boxes.position[near]).sum(axis=0)
+    middle_s, centre = (weight * since_s).sum(axis=0), (weight * position).sum(axis=0)
     lever_s = since_s - middle_s
     leverage = (weight * lever_s**2).sum(axis=0) + 1e-12
-    velocity = (weight * lever_s * (boxes.position[near] - centre)).sum(axis=0) / leverage
+    velocity = (weight * lever_s * (position - centre)).sum(axis=0) / leverage
     # Errors in neighbouring frames are alike, so many boxes are worth fewer independent ones.
     worth = np.sqrt(used.sum(axis=0) / 2).clip(1)
     return boxes.take(rows)._replace(
         position=(centre - velocity * middle_s + boxes.position[rows]) / 2,
         velocity=velocity,
         velocity_variance=np.minimum(worth / (total * leverage), UNKNOWN_VARIANCE),
-        log_size=np.einsum("kn,kni->ni", weight, boxes.log_size[near]),
+        log_size=np.einsum("kn,kni->ni", weight, boxes.log_size.take(near, axis=0)),
     )
 
 

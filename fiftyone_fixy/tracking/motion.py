@@ -80,7 +80,8 @@ class Ends(NamedTuple):
         )
 
     def take(self, rows: NDArrayInt | NDArrayBool) -> Self:
-        return type(self)._make(column[rows] for column in self)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return type(self)._make([column.take(rows, axis=0) for column in self])  # far quicker than indexing
 
 
 def link_evidence(earlier: Ends, later: Ends, drift_mps: float = 0.0) -> NDArrayFloat:
