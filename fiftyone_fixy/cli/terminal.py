@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 CONTROL_CODES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 PIPE_WIDTH = 1000  # wide enough that a finding is one line, for grep
 WIDE_TERMINAL = 140
-_FLAGS = {"scene_map": "--scene", "kinds": "--kind"}
+_FLAGS = {"scene_map": "--scene", "kinds": "--kind", "out_field": "OUT_FIELD"}
 _COMMANDS = {"compute_fixy": "fixy audit", "mend_labels": "fixy mend", "check_gate": "fixy gate"}
 
 
