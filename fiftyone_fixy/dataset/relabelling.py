@@ -66,7 +66,7 @@ class RelabelView(fo.DatasetView):
         """A field with a .pcd file for each frame, which lasts for the upload. CVAT cannot open a scene."""
         dataset, name = self._root_dataset, f"cloud_{uuid.uuid4().hex[:8]}"
         with tempfile.TemporaryDirectory() as folder:
-            paths = {}
+            paths: dict[str, str] = {}
             for sample_id, scene in zip(*self.values(["id", "filepath"]), strict=True):
                 path, cloud = Path(folder, f"{len(paths):06}-{Path(scene).stem}.pcd"), read_cloud(scene)
                 write_pcd(path, cloud.with_intensity() if cloud else np.empty((0, 3)))

@@ -62,7 +62,7 @@ class PcdetFolders(SceneFolders):
     def scene_names(self, folder: Path, name: str) -> list[str]:
         labels = files_by_stem(folder / "labels", [".txt"])
         clouds = files_by_stem(folder / "points", CLOUD_SUFFIXES)
-        names = {}
+        names: dict[str, None] = {}
         for stem in sorted({*labels, *clouds}, key=natural_key):
             scene = stem if self._unrelated else stem.rpartition(_AFTER_SCENE)[0] or name
             cloud = clouds.get(stem, folder / "points" / f"{stem}.npy")

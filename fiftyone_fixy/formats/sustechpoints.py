@@ -122,7 +122,8 @@ def write_sustechpoints(scenes: Iterable[SceneEdits], output: Output) -> None:
                 delivered = delivered_file(edits, name := f"label/{stem}.json")
                 if delivered is None and frame.boxes is None:
                     continue
-                content, records = _load(delivered) if delivered else (empty := [], empty)
+                records: list[Json] = []
+                content, records = _load(delivered) if delivered else (records, records)
                 places = [(frame.number, str(position)) for position in range(len(records))]
                 kept = [
                     _describe(record, edits.before[place], new, tracks[new])

@@ -19,6 +19,7 @@ from . import tumtraf
 
 ATTRIBUTE_KINDS = ("boolean", "num", "text", "vec")
 CUBOID_EULER_ORDER = "xyz"  # about the fixed axes: yaw, then pitch, then roll about the box's own
+_SAMPLED_FRAMES = 50
 HEADING_AXIS = "cuboid_heading_axis"  # in the metadata of the files that we make
 STREAM_ATTRIBUTES = ("stream", "sensor_id")  # by which Kognic and TUMTraf name a shape's sensor
 
@@ -123,9 +124,9 @@ class OpenLabelFile:
         }
 
     def cuboid_sizes(self) -> NDArrayFloat:
-        """(n, 3) of the frames' cuboids, as they are written."""
+        """(n, 3) of the cuboids in a sample of the frames, as they are written."""
         sizes = []
-        for frame in self.frames:
+        for frame in list(self.frames)[:: len(self.frames) // _SAMPLED_FRAMES + 1]:
             with reading(f"{self.path}, frame {frame}"):
                 sizes += [each.data["val"][-3:] for each in self.elements(frame, "cuboid")]
         with reading(self.path):

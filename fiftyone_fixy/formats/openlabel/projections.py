@@ -52,7 +52,7 @@ class Projections:
         for (camera, _), example in self._examples.items():
             if (corners := self._corners(frame, camera, box)) is not None:
                 low, high = corners.reshape(2, 2)
-                bbox = {key: example[key] for key in ("name", "coordinate_system") if key in example}
+                bbox: Json = {key: example[key] for key in ("name", "coordinate_system") if key in example}
                 texts = (example.get("attributes") or {}).get("text") or ()
                 if named := [entry for entry in texts if entry.get("name") in STREAM_ATTRIBUTES]:
                     bbox["attributes"] = {"text": named}

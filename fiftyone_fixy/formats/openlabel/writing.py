@@ -32,6 +32,7 @@ from .document import (
 from .projections import Projections
 
 _LIDAR, _WORLD = "lidar", "odom"
+_KINDS = {bool: "boolean", str: "text", list: "vec"}
 _INTERPOLATED = "interpolated"  # Kognic works out such a cuboid again, whatever its values
 
 
@@ -120,6 +121,7 @@ class _FileEditor:
     ) -> None:
         self._file, self._system, self._root = file, system, file.content["openlabel"]
         self._y_forward, self._projections = y_forward, projections
+        self._is_new = not file.section("objects") and not file.section("metadata").get("annotator")
         self._relisted: set[str] = set()  # the objects that gained or lost a cuboid
 
     def edit(self, changes: _Changes) -> None:
@@ -146,11 +148,12 @@ class _FileEditor:
         for frame, box in added:
             data: Json = {"name": "box3D", "val": [float("inf")] * 10}
             self._describe(frame, Element("", "", data, self._system, False), uids[box], None, box)
-            near = edits.nearest_imported(frame, box)
-            own = near.attributes if near else {}
-            streams = {name: own.get(name, usual) for name, usual in changes.streams.items()}
-            self._set_attributes(frame, Element(uids[box], "", data, None, False), streams)
-            self._make_key_frame(data)
+            if changes.streams:
+                own = (edits.nearest_imported(frame, box) or box).attributes
+                streams = {name: own.get(name, usual) for name, usual in changes.streams.items()}
+                self._set_attributes(frame, Element(uids[box], "", data, None, False), streams)
+            if box.attributes.get(_INTERPOLATED):
+                self._make_key_frame(data)
         for frame, box in [*drawn, *added] if self._projections else ():
             self._projections.draw(self._data_in(frame, uids[box]), frame, box)
             self._relisted.add(uids[box])
@@ -234,7 +237,11 @@ class _FileEditor:
             angles = turn.as_quat() if len(values) == 10 else turn.as_euler(CUBOID_EULER_ORDER)
             angles = values[3:-3] if old and old.angles == new.angles else angles
             data["val"] = unless_close(values, [*pose.translation, *angles, *size])
-        if wanted:
+        if wanted and old is None and self._is_new:  # so nothing is inherited or spelt otherwise
+            own = data["attributes"] = {}
+            for name, value in wanted.items():
+                own.setdefault(_kind_of(value), []).append({"name": name, "val": value})
+        elif wanted:
             self._set_attributes(frame, element._replace(uid=uid), wanted)
 
     def _set_attributes(self, frame: int, element: Element, wanted: Json) -> None:
@@ -300,5 +307,4 @@ def _has_shapes(data: Json) -> bool:
 
 
 def _kind_of(value: Any) -> str:
-    kinds = {bool: "boolean", str: "text", list: "vec"}
-    return kinds.get(type(value), "num")
+    return _KINDS.get(type(value), "num")

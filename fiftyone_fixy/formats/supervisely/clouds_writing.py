@@ -101,10 +101,11 @@ class _Project:
 
 class _Dataset:
     def __init__(self, edits: SceneEdits, project: _Project) -> None:
-        notes = edits.source.notes if edits.source else {"by_cvat": True, "named_tracks": True}
+        new: Json = {"by_cvat": True, "named_tracks": True, "axes": CVAT_AXES}
+        notes = edits.source.notes if edits.source else new
         self._edits, self._project, self._meta = edits, project, project.meta
         self._by_cvat, self._named_tracks = notes["by_cvat"], notes["named_tracks"]
-        self._axes = Axes(*notes.get("axes", CVAT_AXES))
+        self._axes = Axes(*notes["axes"])
         self._names, self._key_frames = track_names(edits, one_class=True), new_key_frames(edits)
         self._keys: dict[str | None, str] = {}  # each track's object
 
