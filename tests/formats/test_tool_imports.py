@@ -46,7 +46,7 @@ def last_boxes(recording):
         ("cvat", lambda root: zipped(tracklet_folder(root, "cvat"), root.with_suffix(".zip")), True),
         ("supervisely", cloud_project, True),
         ("supervisely", lambda root: cloud_project(root, by_cvat=False) / "ds0", True),
-        ("tracklets", lambda root: tracklet_folder(root, "kitti"), True),
+        ("kitti", lambda root: tracklet_folder(root, "kitti"), True),
         ("tracklets", lambda root: tracklet_folder(root, "datumaro"), True),
         ("tracklets", lambda root: tracklet_folder(root, "datumaro", points=True, tracks=False), False),
     ],
