@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ from ..clock import check_fps
 from ..json_files import reading
 from ..paths import PathLike, folder_at
 from ..recording import MAX_FRAMES, SIZE, BoxField, Recording, uncovered
-from ..registry import Reader
+from ..registry import FORMATS, Reader
 from ..results import ResultSets
 from .cameras import LEFT, SLICES, calibrated, ignored_2d, ignored_3d, likely_size, unlabelled_frames
 from .files import CLOCK_SLACK, FPS, KittiCalibration, is_dont_care, read_calibration, read_objects, read_oxts
@@ -62,13 +62,11 @@ def read_sequences(
     check_fps(fps)
     wanted = [sequences] if isinstance(sequences, str | int) else sequences or ()
     if not any(Path(root, inner, "calib").expanduser().is_dir() for inner in ("", "training")):
-        from ..tracklets import Tracklets  # which reads with this package's files
-
-        if Tracklets.found_in(root):
-            scenes = list(map(str, wanted)) or None
-            return Tracklets(
-                root, results=results, scenes=scenes, fps=fps, lidar=lidar, camera=camera is not False
-            )
+        raw: Any = FORMATS["tracklets"].read  # KITTI's raw drives are a format of their own
+        if raw.found_in(root):
+            options = {"results": results, "fps": fps, "lidar": lidar, "camera": camera is not False}
+            drives: Reader = raw(root, scenes=list(map(str, wanted)) or None, **options)
+            return drives
     folder = folder_at(root)
     if not (folder / "calib").is_dir() and (folder / "training").is_dir():
         folder /= "training"
