@@ -24,10 +24,10 @@ def record_verdict(run: ReviewedRun, entry: Entry, verdict: Verdict) -> tuple[Ve
     verdict = _with_labels(run, entry.with_verdicts([*entry.verdicts, verdict]), verdict)
     after = entry.with_verdicts([*entry.verdicts, verdict])
     _check(run.dataset, entry, after, verdict)
-    add_verdict(run.dataset, verdict)  # before the tags: a crash then leaves none that nothing accounts for
+    # Before the tags: a crash then leaves none that nothing accounts for.
+    add_verdict(run.dataset, verdict, with_spares=verdict.status != CONFIRMED)
     run.verdicts.remember(verdict, entry)
     _move_tags(run.dataset, entry, after)
-    _audit_if_due(run, entry, after)
     return verdict, after
 
 
@@ -36,7 +36,6 @@ def withdraw_verdict(run: ReviewedRun, entry: Entry, verdict: Verdict) -> Entry:
     _check(run.dataset, entry, after, verdict)
     _move_tags(run.dataset, entry, after)
     remove_verdict(run.dataset, verdict)
-    _audit_if_due(run, entry, after)
     return after
 
 
@@ -53,7 +52,9 @@ def check_not_applied(entry: Entry) -> None:
 def _with_labels(run: ReviewedRun, entry: Entry, verdict: Verdict) -> Verdict:
     """A dismissal keeps its whole tracks, to tell later whether a longer finding on them is new damage."""
     finding, field = entry.finding, run.audited_field
-    boxes, whole = boxes_concerned(finding), False
+    proposed = {proposal.sample_id for proposal in finding.proposals}  # these show the object's path already
+    boxes = [box for box in boxes_concerned(finding) if box.field == field or box.sample_id not in proposed]
+    whole = False
     if verdict.status == DISMISSED and run.audits_labels and not concerns_many(finding):
         frames = run.surroundings.scene_of(finding).sample_ids
         rest = labels_on_tracks(
@@ -86,7 +87,7 @@ def _move_tags(dataset: fo.Dataset, before: Entry, after: Entry) -> None:
         tags.release_tag(dataset, verdict)
 
 
-def _audit_if_due(run: ReviewedRun, before: Entry, after: Entry) -> None:
+def audit_if_due(run: ReviewedRun, before: Entry, after: Entry) -> None:
     """A ruined drive is audited no further until somebody denies that it is ruined."""
     denied = [any(verdict.status == DISMISSED for verdict in entry.standing) for entry in (before, after)]
     if before.finding.kind == RUINED_DRIVE and before.still_found and denied[0] != denied[1]:

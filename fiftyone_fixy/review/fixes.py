@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import fiftyone as fo
 
+from ..dataset.collector import collector_paused
 from ..dataset.connection import collection_of
 from ..dataset.reading import ScenePlan
 from ..dataset.review.fixing import EDITED, Fix, Rulings, SceneFixer
@@ -44,7 +45,8 @@ def apply_fixes(run: ReviewedRun, confirmed: Sequence[Entry]) -> FixReport:
         while entries:  # unrelated frames share a scene's name, and are read apart
             plan = run.surroundings.scene_of(entries[0].finding)
             held = {entries[0].finding.sample_id, *map(str, plan.sample_ids)}
-            _apply_in_scene(run, plan, [e for e in entries if e.finding.sample_id in held], report)
+            with collector_paused():
+                _apply_in_scene(run, plan, [e for e in entries if e.finding.sample_id in held], report)
             entries = [entry for entry in entries if entry.finding.sample_id not in held]
     return report
 

@@ -16,6 +16,7 @@ import fiftyone as fo
 from ..dataset.review.adjusting import GivenBox
 from ..dataset.review.counts import count_by_attributes
 from ..dataset.review.extent import samples_of
+from ..dataset.review.fields import declared
 from ..dataset.review.findings import Selection, findings_keyed_in
 from ..dataset.review.fixing import Rulings
 from ..dataset.review.ledger import AppliedFix, Ledger
@@ -29,7 +30,7 @@ from ..scene.findings import check_order
 from . import handoff
 from .adjusting import own_steps, set_boxes
 from .breakdown import break_down
-from .deciding import record_verdict, withdraw_verdict, without
+from .deciding import audit_if_due, record_verdict, withdraw_verdict, without
 from .fixes import FixReport, apply_fixes, revert_fixes, rulings_by_scene, was_relabelled
 from .picture import Picture
 from .queue import queue_page
@@ -178,17 +179,22 @@ class Review:
             raise FixyError(
                 f"A corrected class is a name that goes with a confirmation, not {label!r} with {status!r}"
             )
-        entry = self._entry(run := self.current_run(), _finding(finding))
-        if known is None:
-            read = (finding if isinstance(finding, Entry) else entry).verdicts
-            known = [*self._given, *(verdict.id for verdict in read)]
-        seen = [v for v in entry.verdicts if v.id in known or (v.adjusts and v.auditor == self.auditor)]
-        replaced = [v.id for v in seen if status != SKIPPED or v.status == SKIPPED]
-        said: dict[str, Any] = {"note": note.strip(), "label": label and label.strip()}
-        if status == CONFIRMED:
-            said["adjustment"] = entry.with_verdicts(seen).adjustment
-        verdict, _ = record_verdict(run, entry, self._verdict(run, entry, replaced, status, id, **said))
+        run = self.current_run()
+        with declared(self.dataset, self.key):
+            entry = self._entry(run, _finding(finding))
+            if known is None:
+                read = (finding if isinstance(finding, Entry) else entry).verdicts
+                known = [*self._given, *(verdict.id for verdict in read)]
+            seen = [v for v in entry.verdicts if v.id in known or (v.adjusts and v.auditor == self.auditor)]
+            replaced = [v.id for v in seen if status != SKIPPED or v.status == SKIPPED]
+            said: dict[str, Any] = {"note": note.strip(), "label": label and label.strip()}
+            if status == CONFIRMED:
+                said["adjustment"] = entry.with_verdicts(seen).adjustment
+            verdict, after = record_verdict(
+                run, entry, self._verdict(run, entry, replaced, status, id, **said)
+            )
         self._given.append(verdict.id)
+        audit_if_due(run, entry, after)
         return verdict
 
     def adjust(
@@ -222,7 +228,8 @@ class Review:
             if found is own_steps(entry, self.auditor) and steps > 1:
                 self.undo_adjustment(entry)
                 return
-            withdraw_verdict(self.current_run(), entry, found)
+            after = withdraw_verdict(run := self.current_run(), entry, found)
+            audit_if_due(run, entry, after)
             break
         self._given = [other for other in self._given if other != name]
 

@@ -1,5 +1,8 @@
 """The fields that reviewing adds to a dataset. Runs never touch them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import fiftyone as fo
@@ -19,6 +22,11 @@ _PARTS = {
     "tagged": ("verdict", "The tags that verdicts added here, so that undo removes no others"),
     "applied": ("verdict", "Proposed fixes that were applied here, with what they replaced"),
 }
+
+Paths = dict[str, dict[str, str]]  # by part and key
+
+_held_paths = ContextVar[tuple[fo.Dataset, Paths] | None]("review paths", default=None)
+_indexed: dict[str, list[str]] = {}  # by collection, the indexes that this process last saw to
 
 
 def workspace_name(key: str) -> str:
@@ -42,9 +50,11 @@ def review_paths(dataset: fo.Dataset, part: str) -> dict[str, str]:
     return all_review_paths(dataset)[part]
 
 
-def all_review_paths(dataset: fo.Dataset) -> dict[str, dict[str, str]]:
+def all_review_paths(dataset: fo.Dataset) -> Paths:
     """Those of every part."""
-    found: dict[str, dict[str, str]] = {part: {} for part in _PARTS}
+    if (held := _held_paths.get()) and held[0] is dataset:
+        return held[1]
+    found: Paths = {part: {} for part in _PARTS}
     for path, info in stored_schema(dataset).items():
         key = (mark := mark_in(info)).get("review")
         for part, paths in found.items() if key else ():
@@ -53,8 +63,22 @@ def all_review_paths(dataset: fo.Dataset) -> dict[str, dict[str, str]]:
     return found
 
 
+@contextmanager
+def declared(dataset: fo.Dataset, key: str) -> Iterator[None]:
+    """Declares the key's fields, and spares the body from asking the database again where they are."""
+    token = _held_paths.set((dataset, _declare(dataset, key)))
+    try:
+        yield
+    finally:
+        _held_paths.reset(token)
+
+
 def declare(dataset: fo.Dataset, key: str) -> dict[str, str]:
     """Returns the key's path for each part."""
+    return {part: paths[key] for part, paths in _declare(dataset, key).items()}
+
+
+def _declare(dataset: fo.Dataset, key: str) -> Paths:
     found = all_review_paths(dataset)
     if missing := {
         f"{key}_{part}": {"ftype": fo.ListField, "subfield": fo.DictField, "description": description}
@@ -66,8 +90,11 @@ def declare(dataset: fo.Dataset, key: str) -> dict[str, str]:
     paths = {part: found[part][key] for part in _PARTS}
     if any(dataset.get_field(path) is None for path in paths.values()):  # another process declared them
         refresh(dataset)
-    ensure_indexes(dataset, [f"{paths[part]}.{indexed}" for part, (indexed, _) in _PARTS.items()])
-    return paths
+    indexes = [f"{paths[part]}.{indexed}" for part, (indexed, _) in _PARTS.items()]
+    if missing or _indexed.get(dataset._sample_collection_name) != indexes:
+        ensure_indexes(dataset, indexes)
+        _indexed[dataset._sample_collection_name] = indexes
+    return found
 
 
 def add_fields(dataset: fo.Dataset, key: str, options: dict[str, dict[str, Any]]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from bson import ObjectId
 
 from ...scene import BoxRef, Finding, Proposal
+from ..collector import collector_paused
 from ..fix_basis import same_place
 from ..names import RunFields
 from ..reading import read_shapes
@@ -67,7 +68,8 @@ def look_at(
     attributes = {"_id", "label", "original_id", LABELLER, *id_names, *SHAPE_ATTRIBUTES}
     fields = {name for _, name in wanted}
     paths = {f"{name}.detections.{attribute}" for name in fields for attribute in attributes}
-    samples = read_samples(dataset, (sample_id for sample_id, _ in wanted), ["_id", *paths])
+    with collector_paused():
+        samples = read_samples(dataset, (sample_id for sample_id, _ in wanted), ["_id", *paths])
     found = [
         (BoxRef(sample_id, name, str(label["_id"])), label)
         for (sample_id, name), ids in wanted.items()

@@ -20,7 +20,7 @@ from ..records import check_version
 from .extent import samples_of
 from .fields import label_fields, review_paths
 from .rewriting import labels_in, touched, update_samples
-from .verdicts import Verdict
+from .verdicts import Verdict, spares_of
 
 CLAIM_VERSION = 1
 
@@ -52,6 +52,7 @@ def add_tag(dataset: fo.Dataset, findings: list[Finding], tag: str) -> None:
 
 
 def claim_tag(dataset: fo.Dataset, verdict: Verdict, finding: Finding) -> None:
+    """Also stores the verdict's spares, which go on the same samples."""
     key, tag = verdict.key, verdict.tag
 
     def claim(tags: list[str] | None, target: Target, ledgers: Document) -> None:
@@ -62,7 +63,9 @@ def claim_tag(dataset: fo.Dataset, verdict: Verdict, finding: Finding) -> None:
         if (own := _claim(verdict.id, target, tag)) not in ledgers[key]:
             ledgers[key].append(own)
 
-    _retag(dataset, _targets(dataset, [finding]), claim)
+    field, spares = review_paths(dataset, "spares")[key], spares_of(verdict)
+    targets = {sample_id: set[Target]() for sample_id in spares} | _targets(dataset, [finding])
+    _retag(dataset, targets, claim, (field, spares))
 
 
 def release_tag(dataset: fo.Dataset, verdict: Verdict) -> None:
@@ -99,9 +102,9 @@ def _targets(dataset: fo.Dataset, findings: list[Finding]) -> dict[str, set[Targ
     for finding in findings:
         for sample_id in samples_of(finding):
             targets[sample_id].add(THE_SAMPLE)
-        for box in finding.boxes:
-            if not dataset._is_frame_field(box.field):
-                targets[box.sample_id].add((box.field, box.label_id))
+        on_frames = set(filter(dataset._is_frame_field, {box.field for box in finding.boxes}))
+        for box in (box for box in finding.boxes if box.field not in on_frames):
+            targets[box.sample_id].add((box.field, box.label_id))
     return targets
 
 
@@ -109,6 +112,7 @@ def _retag(
     dataset: fo.Dataset,
     targets: Mapping[str, set[Target] | None],
     retag: Callable[[list[str] | None, Target, Document], None],
+    spares: tuple[str, Mapping[str, Document]] | None = None,
 ) -> None:
     """`targets` are by sample id, and None stands for whatever is claimed there.
 
@@ -134,19 +138,20 @@ def _retag(
                 dataset, claim["field"]
             ):  # renamed since
                 claim["field"] = next((f for f in roots if (f, claim["label_id"]) in labels), claim["field"])
-        change = _Change(sample)
-        for target in targets[str(sample["_id"])] or {
-            (claim["field"], claim["label_id"]) for claim in claims
-        }:
+        change, own = _Change(sample), targets[sample_id := str(sample["_id"])]
+        for target in {(claim["field"], claim["label_id"]) for claim in claims} if own is None else own:
             holder = sample if target == THE_SAMPLE else labels.get(target)  # type: ignore[arg-type]
             retag(tags := holder and list(holder.get("tags") or ()), target, ledgers)
             if holder and tags != (holder.get("tags") or []):
                 change.set_tags(holder, tags, target[0], roots.get(target[0] or ""))
         for key, field in ledger_of.items():
             change.set_field(field, ledgers[key] or None)
+        if spares and sample_id in spares[1]:
+            change.append(spares[0], spares[1][sample_id])
         return change.update()
 
     paths = [f"{root}.{name}" for root in roots.values() for name in ("_id", "tags")]
+    paths += [f"{spares[0]}.id"] if spares else []
     update_samples(dataset, targets, ["tags", *paths, *ledger_of.values()], update_for)
 
 
@@ -154,7 +159,7 @@ class _Change:
     """An update to one sample that matches only while what it replaces is as it was read."""
 
     def __init__(self, sample: Document) -> None:
-        self._sample, self._values = sample, dict[str, object]()
+        self._sample, self._values, self._pushed = sample, dict[str, object](), dict[str, Document]()
         self._conditions: list[Document] = []
         self._filters: list[Document] = []
 
@@ -162,6 +167,14 @@ class _Change:
         self._conditions.append({field: {"$eq": self._sample.get(field)}})
         if value != self._sample.get(field):
             self._values[field] = value
+
+    def append(self, field: str, record: Document) -> None:
+        """Unless the list has a record with its id."""
+        if (listed := self._sample.get(field)) is None:
+            self.set_field(field, [record])
+        elif all(other["id"] != record["id"] for other in listed):
+            self._conditions.append({f"{field}.id": {"$ne": record["id"]}, field: {"$type": "array"}})
+            self._pushed[field] = record
 
     def set_tags(self, holder: Document, tags: object, field: str | None, root: str | None) -> None:
         as_read = {"_id": holder["_id"], "tags": {"$eq": holder.get("tags")}}
@@ -176,10 +189,11 @@ class _Change:
             self._filters.append({f"{box}.{name}": value for name, value in as_read.items()})
 
     def update(self) -> UpdateOne | None:
-        if not self._values:
+        if not (self._values or self._pushed):
             return None
         match, values = {"_id": self._sample["_id"], "$and": self._conditions}, self._values | touched()
-        return UpdateOne(match, {"$set": values}, array_filters=self._filters or None, hint="_id_")
+        change = {"$set": values} | ({"$push": self._pushed} if self._pushed else {})
+        return UpdateOne(match, change, array_filters=self._filters or None, hint="_id_")
 
 
 def _root_of(dataset: fo.Dataset, field: str) -> str | None:

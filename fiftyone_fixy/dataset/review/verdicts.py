@@ -17,6 +17,7 @@ from pymongo import UpdateOne
 
 from ...errors import FixyError
 from ...scene import BoxRef, Finding, Proposal
+from ..reading.values import Document
 from ..records import check_version, from_record, to_record
 from .adjusting import Adjustment
 from .fields import all_review_paths, label_fields
@@ -66,18 +67,18 @@ def new_id() -> str:
     return str(ObjectId())
 
 
-def add_verdict(dataset: fo.Dataset, verdict: Verdict) -> None:
+def add_verdict(dataset: fo.Dataset, verdict: Verdict, with_spares: bool = True) -> None:
     """Doing it again changes nothing, since a request may be sent twice."""
     paths, collection = all_review_paths(dataset), dataset._sample_collection
 
-    def appended(part: str, sample_id: str, kept: Verdict) -> UpdateOne:
-        field, record = paths[part][verdict.key], {"$literal": [_to_record(kept)]}
-        values = {field: {"$concatArrays": [{"$ifNull": [f"${field}", []]}, record]}, **touched()}
+    def appended(part: str, sample_id: str, record: Document) -> UpdateOne:
+        field = paths[part][verdict.key]
+        values = {field: {"$concatArrays": [{"$ifNull": [f"${field}", []]}, {"$literal": [record]}]}}
         unless_there = {"_id": ObjectId(sample_id), f"{field}.id": {"$ne": verdict.id}}
-        return UpdateOne(unless_there, [{"$set": values}], hint="_id_")
+        return UpdateOne(unless_there, [{"$set": values | touched()}], hint="_id_")
 
-    host, spares = verdict.finding.sample_id, dict(_spares(verdict))
-    written = collection.bulk_write([appended("verdicts", host, verdict)])
+    host, spares = verdict.finding.sample_id, spares_of(verdict) if with_spares else {}
+    written = collection.bulk_write([appended("verdicts", host, _to_record(verdict))])
     if not written.matched_count and not collection.find_one({"_id": ObjectId(host)}, ["_id"]):
         raise FixyError("The finding's key frame has been deleted")
     if spares:
@@ -107,7 +108,9 @@ def read_verdicts(dataset: fo.Dataset, known: dict[str, Verdict]) -> dict[str, V
                     hosts_of_new.add(host["_id"])
         for host in collection.find({"_id": {"$in": list(hosts_of_new)}}, [field]) if hosts_of_new else ():
             new += [(_from_record(record, key), str(host["_id"])) for record in host.get(field) or ()]
-        if spares := paths["spares"].get(key):
+        # Spares are many, so they are searched only at first and once a record has gone.
+        none_gone = known and {v.id for v in known.values() if v.key == key}.issubset(ids)
+        if (spares := paths["spares"].get(key)) and not none_gone:
             new += _recovered(dataset, key, spares, ids)
     return verdicts | {verdict.id: verdict for verdict in _relocated(dataset, new)}
 
@@ -129,6 +132,11 @@ def standing_on(dataset: fo.Dataset, subject: str, verdicts: dict[str, Verdict])
 def _parts(subject: str) -> tuple[str, list[str]]:
     task, _, fields = subject.partition(": ")
     return task, fields.split(", ")
+
+
+def spares_of(verdict: Verdict) -> dict[str, Document]:
+    """Their records, by sample id."""
+    return {sample_id: _to_record(spare) for sample_id, spare in _spares(verdict)}
 
 
 def _spares(verdict: Verdict) -> Iterator[tuple[str, Verdict]]:
