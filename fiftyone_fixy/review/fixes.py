@@ -1,8 +1,9 @@
 """Applies the fixes of confirmed findings, and reverts them."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import fiftyone as fo
 
@@ -12,9 +13,10 @@ from ..dataset.reading import ScenePlan
 from ..dataset.review.fixing import EDITED, Fix, Rulings, SceneFixer
 from ..dataset.review.labels import look_at, same_labels
 from ..dataset.review.ledger import AppliedFix, EditedMeanwhileError, Ledger, NewFix
+from ..errors import FixyError
 from ..scene import Finding
 from .run import ReviewedRun
-from .verdicts import CONFIRMED, DISMISSED, DISPUTED, Entry
+from .verdicts import CONFIRMED, DISMISSED, DISPUTED, DRAWN_KINDS, Entry
 
 ATTEMPTS = 5
 
@@ -75,11 +77,29 @@ def revert_fixes(ledger: Ledger, fixes: Sequence[AppliedFix], entries: Sequence[
     return report
 
 
+def find_reverted_again(run: ReviewedRun, entries: Sequence[Entry], report: FixReport) -> None:
+    """An audit of the mended labels has dropped findings that are now true again."""
+    dropped = {e.finding.id for e in entries if e.fixed and not e.still_found}
+    if any(finding.id in dropped and finding.kind not in DRAWN_KINDS for finding in report.done):
+        try:
+            run.audit_changes("The fixes are reverted, but their findings need a new audit")
+        except FixyError as error:  # the report of what was reverted must still arrive
+            logging.getLogger(__name__).warning(error)
+
+
 def rulings_by_scene(run: ReviewedRun, entries: Sequence[Entry]) -> dict[str, Rulings]:
     rulings: dict[str, Rulings] = defaultdict(Rulings)
+    written = {fix.verdict: fix.labels for fix in run.ledger.fixes()}
     for entry in entries:
         if entry.verdict in (DISMISSED, DISPUTED):
             rulings[entry.finding.scene].to_leave.append(entry.as_found)
+        elif entry.fixed and (
+            entry.adjustment or entry.corrected_class
+        ):  # these labels are the auditor's own
+            own = tuple(box for verdict in entry.verdicts for box in written.get(verdict.id, ()))
+            rulings[entry.finding.scene].to_leave.append(
+                replace(entry.finding, boxes=own, proposals=(), basis=None)
+            )
         elif (entry.verdict == CONFIRMED or entry.adjustment) and not (entry.fixed or _obstacle(run, entry)):
             rulings[entry.finding.scene].to_fix.append(_fix_of(run, entry))
     return dict(rulings)

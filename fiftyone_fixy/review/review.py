@@ -1,37 +1,34 @@
 """Reviewing a run's findings from Python. The panel calls the same methods."""
 
 import getpass
-import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import fiftyone as fo
 
+from ..aside import write_text
 from ..dataset.review.adjusting import GivenBox
 from ..dataset.review.counts import count_by_attributes
 from ..dataset.review.extent import samples_of
-from ..dataset.review.fields import declared
-from ..dataset.review.findings import Selection, findings_keyed_in
+from ..dataset.review.findings import Selection
 from ..dataset.review.fixing import Rulings
 from ..dataset.review.ledger import AppliedFix, Ledger
 from ..dataset.review.tags import check_tag, restore_tags
-from ..dataset.review.verdicts import Verdict, new_id
+from ..dataset.review.verdicts import Verdict
 from ..dataset.review.views import samples_view
 from ..dataset.runs import find_run, load_run
 from ..errors import FixyError
 from ..scene import Finding
 from ..scene.findings import check_order
 from . import handoff
-from .adjusting import own_steps, set_boxes
+from .auditor import Auditor
 from .breakdown import break_down
-from .deciding import audit_if_due, record_verdict, withdraw_verdict, without
-from .fixes import FixReport, apply_fixes, revert_fixes, rulings_by_scene, was_relabelled
+from .fixes import FixReport, apply_fixes, find_reverted_again, revert_fixes, rulings_by_scene, was_relabelled
 from .picture import Picture
 from .queue import queue_page
 from .run import ReviewedRun
@@ -39,7 +36,6 @@ from .verdicts import (
     CONFIRMED,
     DISMISSED,
     DISPUTED,
-    DRAWN_KINDS,
     RELABEL_TAG,
     SKIPPED,
     STATUSES,
@@ -83,7 +79,7 @@ class Review:
     ) -> None:
         check_tag(tag)
         self.dataset, self.key, self.auditor, self.tag = dataset, key, auditor or _login(), tag
-        self._ledger, self._given = Ledger(dataset), list[str]()
+        self._ledger, self._auditor = Ledger(dataset), Auditor(self.auditor, tag)
         self._run: ReviewedRun | None = None
         if self._has_finished_run() or not self._fixes([]):  # fixes can be reverted without their run
             self.current_run()
@@ -128,14 +124,11 @@ class Review:
 
     def entry(self, finding: Finding | Entry) -> Entry:
         """The finding with its verdicts as they are now."""
-        return self._entry(self.current_run(), _finding(finding))
+        return self.current_run().entry(_finding(finding))
 
     def finding(self, finding_id: str, sample_id: str) -> Finding:
         """The finding with this id and key frame."""
-        for finding in findings_keyed_in(self.dataset, self.key, [sample_id]):
-            if finding.id == finding_id:
-                return finding
-        raise FixyError(f"The run {self.key!r} has no such finding. It may have been run again since")
+        return self.current_run().finding(finding_id, sample_id)
 
     def progress(self) -> Progress:
         counts = count_by_attributes(self.dataset, self.key, ["kind"])
@@ -179,23 +172,10 @@ class Review:
             raise FixyError(
                 f"A corrected class is a name that goes with a confirmation, not {label!r} with {status!r}"
             )
-        run = self.current_run()
-        with declared(self.dataset, self.key):
-            entry = self._entry(run, _finding(finding))
-            if known is None:
-                read = (finding if isinstance(finding, Entry) else entry).verdicts
-                known = [*self._given, *(verdict.id for verdict in read)]
-            seen = [v for v in entry.verdicts if v.id in known or (v.adjusts and v.auditor == self.auditor)]
-            replaced = [v.id for v in seen if status != SKIPPED or v.status == SKIPPED]
-            said: dict[str, Any] = {"note": note.strip(), "label": label and label.strip()}
-            if status == CONFIRMED:
-                said["adjustment"] = entry.with_verdicts(seen).adjustment
-            verdict, after = record_verdict(
-                run, entry, self._verdict(run, entry, replaced, status, id, **said)
-            )
-        self._given.append(verdict.id)
-        audit_if_due(run, entry, after)
-        return verdict
+        if known is None and isinstance(finding, Entry):
+            known = [*self._auditor.given, *(verdict.id for verdict in finding.verdicts)]
+        said = {"id": id, "note": note.strip(), "label": label and label.strip()}
+        return self._auditor.decide(self.current_run(), _finding(finding), status, known, **said)
 
     def adjust(
         self,
@@ -209,29 +189,24 @@ class Review:
 
         The box is in the dataset's coordinates. Each call adds to the earlier ones, and decides nothing.
         """
-        entry, box = self.entry(finding), GivenBox.checked(sample_id, location, dimensions, yaw)
-        return self._set_boxes(entry, (*entry.adjustments, box))
+        run, box = self.current_run(), GivenBox.checked(sample_id, location, dimensions, yaw)
+        entry = run.entry(_finding(finding))
+        return self._auditor.set_boxes(run, entry, (*entry.adjustments, box))
 
     def undo_adjustment(self, finding: Finding | Entry, *, everything: bool = False) -> Entry:
         """Takes back the last box that was given for this finding, or all of them."""
         if not (entry := self.entry(finding)).adjustments:
             raise FixyError("This finding has no adjustment to undo")
-        return self._set_boxes(entry, () if everything else entry.adjustments[:-1])
+        return self._auditor.set_boxes(
+            self.current_run(), entry, () if everything else entry.adjustments[:-1]
+        )
 
     def undo(self, verdict: Verdict | str | None = None) -> None:
         """Takes back a verdict and its tags, or a step of adjusting. By default, the last given here."""
-        if verdict is None and not self._given:
+        if verdict is None and not self._auditor.given:
             raise FixyError("No verdict was given here. To undo an earlier one, pass it from review.judged()")
-        name = verdict.id if isinstance(verdict, Verdict) else verdict or self._given[-1]
-        for entry, found in ((e, v) for e in self.judged() for v in e.verdicts if v.id == name):
-            steps = len(entry.adjustments) - len(without(entry, [found]).adjustments)
-            if found is own_steps(entry, self.auditor) and steps > 1:
-                self.undo_adjustment(entry)
-                return
-            after = withdraw_verdict(run := self.current_run(), entry, found)
-            audit_if_due(run, entry, after)
-            break
-        self._given = [other for other in self._given if other != name]
+        chosen = verdict.id if isinstance(verdict, Verdict) else verdict or self._auditor.given[-1]
+        self._auditor.undo(self.current_run(), chosen)
 
     def restore_tags(self, sample_ids: Iterable[str]) -> int:
         """Puts back the confirmations' tags that an edit to these samples overwrote. Returns how many."""
@@ -262,7 +237,7 @@ class Review:
         text, number = self.export_text(path.suffix.lower().lstrip("."))
         if not overwrite:
             handoff.check_replaceable(path, partial(handoff.is_export_of, self.dataset), "export")
-        handoff.write_file(path, text)
+        write_text(path, text)
         return number
 
     def export_text(self, format: str) -> tuple[str, int]:
@@ -276,33 +251,22 @@ class Review:
 
     def apply_proposals(self, findings: Iterable[Finding | Entry] | None = None) -> FixReport:
         """Edits the labels as the confirmed findings propose: all of them, or only these."""
-        if not (run := self.current_run()).audits_labels:
-            raise FixyError(f"The run {self.key!r} does not audit labels, so it has no fixes for them")
-        chosen = None if findings is None else {_finding(finding).id for finding in findings}
+        (run := self.current_run()).check_audits_labels()
+        is_chosen = _chooser(findings)
         with self._ledger.editing():
             self._ledger.take_back_unfinished()
-            entries = [e for e in self.judged(CONFIRMED) if chosen is None or e.finding.id in chosen]
-            return apply_fixes(run, entries)
+            return apply_fixes(run, [entry for entry in self.judged(CONFIRMED) if is_chosen(entry.finding)])
 
     def revert_proposals(self, findings: Iterable[Finding | Entry] | None = None) -> FixReport:
         """Puts the labels back, also once the run is deleted. A box edited since is left as it is."""
+        is_chosen = _chooser(findings)
         with self._ledger.editing():
             entries = self.judged() if self._has_finished_run() else []
-            fixes = self._fixes(entries)
-            if findings is not None:
-                chosen = {_finding(finding).id for finding in findings}
-                verdicts = {v.id for entry in entries if entry.finding.id in chosen for v in entry.verdicts}
-                fixes = [f for f in fixes if f.verdict in verdicts or (f.finding and f.finding.id in chosen)]
+            verdicts = {v.id for entry in entries if is_chosen(entry.finding) for v in entry.verdicts}
+            fixes = [fix for fix in self._fixes(entries) if fix.verdict in verdicts or is_chosen(fix.finding)]
             report = revert_fixes(self._ledger, fixes, entries)
-        # An audit of the mended labels has dropped their findings, which are true again.
-        dropped = {e.finding.id for e in entries if e.fixed and not e.still_found}
-        if any(f.id in dropped and f.kind not in DRAWN_KINDS for f in report.done):
-            try:
-                self.current_run().audit_changes(
-                    "The fixes are reverted, but their findings need a new audit"
-                )
-            except FixyError as error:
-                logging.getLogger(__name__).warning(error)
+        if entries:
+            find_reverted_again(self.current_run(), entries, report)
         return report
 
     def rulings(self) -> dict[str, Rulings]:
@@ -319,8 +283,9 @@ class Review:
         return break_down(self.dataset, self.key, run.layout, run.audited_field, by, judged)
 
     def picture(self, finding: Finding | Entry) -> Picture:
-        run, finding = self.current_run(), _finding(finding)
-        return Picture(finding, run.surroundings.window(finding), run.layout.sources)
+        run, shown = self.current_run(), _finding(finding)
+        mended = isinstance(finding, Entry) and finding.fixed
+        return Picture(shown, run.surroundings.window(shown), run.layout.sources, mended)
 
     def plot(self, finding: Finding | Entry, frame: int | None = None) -> "Figure":
         """The evidence as a matplotlib figure, in the key frame or in another of the scene's frames."""
@@ -328,34 +293,6 @@ class Review:
 
         picture = self.picture(finding)
         return plot_picture(picture, picture.factors(self.current_run().model), frame)
-
-    def _entry(self, run: ReviewedRun, finding: Finding) -> Entry:
-        if judged := run.verdicts.entries(finding):
-            return max(judged, key=lambda entry: entry.still_found)  # a lapsed verdict is on the old finding
-        if finding.kind in DRAWN_KINDS:
-            return Entry(finding, still_found=False)
-        return Entry(self.finding(finding.id, finding.sample_id))
-
-    def _verdict(
-        self,
-        run: ReviewedRun,
-        entry: Entry,
-        replaces: list[str],
-        status: str,
-        id: str | None = None,
-        **said: Any,
-    ) -> Verdict:
-        who = self.auditor, datetime.now(timezone.utc), self.tag
-        return Verdict(
-            id or new_id(), self.key, status, *who, tuple(replaces), run.subject, entry.as_found, (), **said
-        )
-
-    def _set_boxes(self, entry: Entry, boxes: Sequence[GivenBox]) -> Entry:
-        run, earlier = self.current_run(), own_steps(entry, self.auditor)
-        after = set_boxes(run, entry, boxes, self.auditor, partial(self._verdict, run))
-        self._given = [name for name in self._given if not earlier or name != earlier.id]
-        self._given += [own.id] if (own := own_steps(after, self.auditor)) else []
-        return after
 
     def _has_finished_run(self) -> bool:
         return (record := find_run(self.dataset, self.key)) is not None and record.complete
@@ -386,6 +323,12 @@ def _finding(item: Finding | Entry) -> Finding:
     if not isinstance(item, Finding | Entry):
         raise FixyError(f"Pass a finding or an entry of the queue, not a {type(item).__name__}")
     return item.finding if isinstance(item, Entry) else item
+
+
+def _chooser(findings: Iterable[Finding | Entry] | None) -> Callable[[Finding | None], bool]:
+    """A later run may give another finding the same id, but not the same place too."""
+    chosen = {(finding.id, finding.location) for finding in map(_finding, findings or ())}
+    return lambda one: findings is None or (one is not None and (one.id, one.location) in chosen)
 
 
 def _names(names: Names) -> Collection[str] | None:

@@ -10,13 +10,15 @@ import fiftyone as fo
 from ..dataset.connection import collection_of
 from ..dataset.judged import subject_of
 from ..dataset.reading import Layout, ScenePlan, StoredScene, read_scene
+from ..dataset.review.findings import findings_keyed_in
 from ..dataset.review.ledger import Ledger
 from ..dataset.review.surroundings import Surroundings
 from ..dataset.runs import RunRecord, load_model_json
 from ..engine import Model
 from ..errors import FixyError
 from ..run.runs import load_results
-from .verdicts import VerdictBook
+from ..scene import Finding
+from .verdicts import DRAWN_KINDS, Entry, VerdictBook
 
 
 class ReviewedRun:
@@ -38,9 +40,28 @@ class ReviewedRun:
         self.verdicts = VerdictBook(dataset, record.key, self.subject, ledger, self.audited_at, labels)
         self.surroundings = Surroundings(dataset, record.key, layout)
 
+    def finding(self, finding_id: str, sample_id: str) -> Finding:
+        for finding in findings_keyed_in(self.dataset, self.record.key, [sample_id]):
+            if finding.id == finding_id:
+                return finding
+        raise FixyError(f"The run {self.record.key!r} has no such finding. It may have been run again since")
+
+    def entry(self, finding: Finding) -> Entry:
+        if judged := self.verdicts.entries(finding):
+            return max(judged, key=lambda entry: entry.still_found)  # a lapsed verdict is on the old finding
+        if finding.kind in DRAWN_KINDS:
+            return Entry(finding, still_found=False)
+        return Entry(self.finding(finding.id, finding.sample_id))
+
+    def check_audits_labels(self) -> None:
+        if not self.audits_labels:
+            raise FixyError(f"The run {self.record.key!r} does not audit labels, so it has no fixes for them")
+
     def read_boxes(self, plan: ScenePlan) -> StoredScene:
-        """The scene as it is now, without its cameras."""
-        return read_scene(collection_of(plan), replace(plan, contents=replace(plan.contents, cameras={})))
+        """The scene as it is now, without its cameras and clouds."""
+        return read_scene(
+            collection_of(plan), replace(plan, contents=replace(plan.contents, cameras={}, clouds=False))
+        )
 
     def audit_changes(self, otherwise: str) -> None:
         """Scores again the scenes whose labels or verdicts call for it. `otherwise` opens the error."""

@@ -164,7 +164,7 @@ class VerdictBook:
                 self._matches[verdict.id] = match_finding(
                     verdict.finding, verdict.seen, during + keyed[verdict.finding.sample_id]
                 )
-        mended = set[str]().union(*(fix.label_ids for fix in fixes))
+        mended = {box.label_id for fix in fixes for box in fix.labels}
         for verdict in (verdict for verdict in verdicts if verdict.status == DISMISSED):
             self._matches[verdict.id] = [
                 f for f in self._matches[verdict.id] if self._covers(verdict, f, mended)

@@ -113,6 +113,16 @@ def test_a_spot_checks_object_is_corrected_and_its_gap_filled(dataset_name, tmp_
     assert np.sort(places) == pytest.approx(np.sort(truth.x), abs=0.15)
 
 
+def test_mending_leaves_the_boxes_of_an_applied_adjustment(lot):
+    review = load_review(lot)
+    review.confirm(review.adjust(first(review, "bad_box"), lot.first().id, dimensions=LONG), label="bus")
+    review.apply_proposals()
+    audit(lot)
+    fixy.mend_labels(lot, "mended", progress=False)
+    own = [box for box in boxes(lot, "mended").values() if box["index"] == SHIFTED]
+    assert [(box["label"], box["dimensions"][0]) for box in own] == [("bus", 5.5)] * FRAMES
+
+
 def test_an_edit_by_hand_after_adjusting_is_never_overwritten(lot):
     review = load_review(lot)
     review.confirm(review.adjust(first(review, "bad_box"), lot.first().id, dimensions=LONG))

@@ -101,3 +101,23 @@ def test_confirmed_findings_are_back_after_apply_audit_and_revert(lot):
     review.revert_proposals()
     assert review.progress().confirmed == len(review.queue(verdicts="confirmed")) == len(confirmed)
     assert len(review.apply_proposals().done) == len(confirmed)
+
+
+def test_our_own_fix_on_the_same_object_lapses_no_dismissal(lot):
+    delete(lot, track(lot, SHIFTED)[2:4])
+    audit(lot)
+    review = load_review(lot)
+    review.dismiss(first(review, "missing_label"))
+    review.confirm(review.adjust(first(review, "bad_box"), lot.first().id, dimensions=[4.7, None, None]))
+    assert len(review.apply_proposals().done) == 1
+    audit(lot)
+    assert verdicts_on(lot, "missing_label") == ["dismissed"]
+
+
+def test_a_finding_that_a_new_run_has_changed_takes_no_verdict_unseen(gapped):
+    review = load_review(gapped)
+    stale = first(review, "missing_label")
+    widen_the_gap(gapped)
+    audit(gapped)
+    with pytest.raises(FixyError, match="run"):
+        review.dismiss(stale)

@@ -111,6 +111,10 @@ def ids_used_twice(dataset, case):
     return np.array(twice)
 
 
+def track_lengths(dataset):
+    return sorted(dataset.count_values("ground_truth.detections.index").values())
+
+
 def shapes(dataset, placed):
     """The frames that have boxes, each as its sorted classes and (n, 8) numbers."""
     for frame in filter(None, labels_by_frame(dataset)):
@@ -121,12 +125,14 @@ def shapes(dataset, placed):
         yield sorted(box.label for box in frame), np.sort(numbers[:, : 8 if placed else 3], axis=0)
 
 
-def new_findings_on(label_ids, dataset, review):
+def new_findings_on(label_ids, dataset, review, case):
     """The likely ones, on these labels' tracks, that nobody has judged."""
     labels = [box for frame in labels_by_frame(dataset) for box in frame]
     tracks = {box.fixy_track for box in labels if box.id in label_ids}
     on_them = {box.id for box in labels if box.fixy_track in tracks}
     findings = (entry.finding for entry in review.queue(None, min_score=LIKELY, learn=False))
+    # Where nothing shows an object in an emptied frame, that frame's fix cannot draw it.
+    findings = (f for f in findings if not (case.empty_frames and f.kind == "missing_label"))
     return [
         f"{f.score:.2f} {f.kind}: {f.reason}" for f in findings if on_them & {b.label_id for b in f.boxes}
     ]
@@ -152,13 +158,16 @@ def test_a_drive_comes_through_every_step(seed, dataset_name, tmp_path):
     changed = {name for name, box in boxes(dataset).items() if box != delivered.get(name)}
     # A faint finding is mostly wrong, and a ruined drive is audited only once it is mended.
     trusted = all(finding.score >= LIKELY and finding.kind != "bad_scene" for finding in done)
-    new = new_findings_on(changed, dataset, review) if trusted else []
+    new = new_findings_on(changed, dataset, review, case) if trusted else []
 
     path = tmp_path / ("mended.csv" if case.format == "table" else "mended")
     fixy.formats.export_labels(dataset, path, case.format)
     importer = getattr(fixy.formats, f"import_{case.format}")
     again = importer(path, f"{dataset_name}-again", media_dir=tmp_path, progress=False)
     assert again.distinct("scene") == [case.name]
+    assert ids_used_twice(again, case).sum() <= twice.sum()
+    if case.ids in ("numbers", "text"):
+        assert track_lengths(again) == track_lengths(dataset)
     placed = case.coordinates != "world" or case.format == "table"  # the others keep boxes by the sensor
     for (classes, numbers), expected in zip(shapes(again, placed), shapes(dataset, placed), strict=True):
         assert (classes, numbers) == (expected[0], pytest.approx(expected[1], abs=2e-3))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import fiftyone as fo
 from bson import ObjectId, json_util
 
-from ...scene import Finding
+from ...scene import BoxRef, Finding
 from ..claims import hold_claim
 from ..collector import collector_paused
 from ..fields import check_writable, stored_schema, with_attributes
@@ -55,7 +55,7 @@ class AppliedFix:
     states: set[str] = field(default_factory=set)
     boxes: int = 0
     boxes_undone: int = 0  # back as they were, by hand or by a merge
-    label_ids: set[str] = field(default_factory=set)
+    labels: set[BoxRef] = field(default_factory=set)  # those that it added, changed or deleted
     # The values that it took off boxes and put on them, track ids among them, with their sample and name.
     freed: set[tuple[str, str, Hashable]] = field(default_factory=set)
     taken: set[tuple[str, str, Hashable]] = field(default_factory=set)
@@ -96,7 +96,7 @@ class Ledger:
             fix = fixes.setdefault(part.id, AppliedFix(part.id, part.key, part.verdict, part.finding))
             fix.samples |= part.samples
             fix.states |= part.states
-            fix.label_ids |= part.label_ids
+            fix.labels |= part.labels
             fix.freed |= part.freed
             fix.taken |= part.taken
             fix.boxes, fix.boxes_undone = fix.boxes + part.boxes, fix.boxes_undone + part.boxes_undone
@@ -270,9 +270,9 @@ def _part(sample: Document, record: Document, key: str, fields: _FieldFinder) ->
         }
         for side in ("before", "after")
     )
-    counts, label_ids = (len(undos), undone), {str(undo["id"]) for undo in undos}
+    written = {BoxRef(sample_id, labels or "", str(undo["id"])) for undo in undos}
     fix = _id_of(record), key, record["verdict"], finding
-    return AppliedFix(*fix, {sample_id}, {state}, *counts, label_ids, freed, taken)
+    return AppliedFix(*fix, {sample_id}, {state}, len(undos), undone, written, freed, taken)
 
 
 def _id_of(record: Document) -> str:
