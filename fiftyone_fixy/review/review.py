@@ -29,6 +29,7 @@ from . import handoff
 from .auditor import Auditor
 from .breakdown import break_down
 from .fixes import FixReport, apply_fixes, find_reverted_again, revert_fixes, rulings_by_scene, was_relabelled
+from .learning import taught_model
 from .picture import Picture
 from .queue import queue_page
 from .run import ReviewedRun
@@ -227,6 +228,10 @@ class Review:
     def to_relabel(self) -> list[Entry]:
         """Those of them that no fix has mended."""
         return [entry for entry in self.to_hand_off() if not entry.fixed]
+
+    def save_model(self, path: str | PathLike[str]) -> None:
+        """Writes the run's model with what its verdicts taught, to pass as `model=` for the next delivery."""
+        taught_model(self.current_run()).save(path)
 
     def export(self, path: str | PathLike[str], overwrite: bool = False) -> int:
         """Writes the confirmed findings to a .csv or .json file, and returns how many there are.
