@@ -4,7 +4,6 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -63,16 +62,14 @@ def wants_progress() -> bool | None:
 
 def take_steps(plan_job: Callable[[], Iterable[Any]]) -> Any:
     """Plans a job and takes its steps under a progress bar. Returns what they return."""
+    from ..run.progress import follow
+
     with Progress(transient=True, disable=wants_progress() is False) as bar:
         task = bar.add_task("Listing the scenes", total=None)
         steps: Any = iter(plan_job())
-        with closing(steps):
-            while True:
-                try:
-                    step = next(steps)
-                except StopIteration as end:
-                    return end.value
-                bar.update(task, total=1, completed=step.fraction, description=step.label)
+        return follow(
+            steps, lambda step: bar.update(task, total=1, completed=step.fraction, description=step.label)
+        )
 
 
 def show_findings(findings: Iterable["Finding"]) -> None:

@@ -23,7 +23,7 @@ from ..dataset.review.edits import MACHINE_MARK
 from ..dataset.runs import RunRecord, computed_attributes, dataset_id, dataset_of, load_run, load_view
 from ..errors import FixyError, Job, Message, pass_option
 from ..options import FitOptions, MendOptions
-from ..phrases import counted
+from ..phrases import counted, some_of
 from ..run.audit import heeding
 from ..run.driver import Driver, Scoring
 from ..run.options import contents_for, own_code, settings_of, stored_options, takes
@@ -34,6 +34,7 @@ from ..run.summary import count_notes
 from .review import load_review
 
 _FIRST_WITH_ESTIMATE = 3  # the version of a run whose model knows how far to trust each witness
+_WHOLE_DRIVE = "bad_scene"
 _ATTRIBUTES = {
     MEND_ISSUE: "The kind of mistake that was mended",
     MEND_REASON: "Why this box was added or changed",
@@ -101,6 +102,7 @@ class Mending(Driver[Mended]):
         self._options = asked = MendOptions(out_field=out_field, **options)
         super().__init__(samples, asked)
         results = load_results(samples, asked.key)
+        self._ruins = results.findings.where(kinds=_WHOLE_DRIVE)
         self._record, self._field = results.record, _out_field(samples, results.record, asked.out_field)
         if results.model is None:
             raise FixyError(f"This copy of the dataset lacks the model of {asked.key!r}. ", *_AUDIT_AGAIN)
@@ -126,8 +128,8 @@ class Mending(Driver[Mended]):
         computed = frozenset(field.stale | computed_attributes(field.dataset))
         self._writer = MendedWriter(field.source, field.name, key, computed, rulings, self._options.overwrite)
         model = self._model.taught(dataset_id(field.dataset), judged)
-        fixes = partial(fixes_in, model=model, settings=heeding(self._settings, judged))
-        return Scoring(fixes, self._writer.write)
+        self._settings = heeding(self._settings, judged)
+        return Scoring(partial(fixes_in, model=model, settings=self._settings), self._writer.write)
 
     def _begin(self) -> None:
         self._field.declare(_ATTRIBUTES)
@@ -146,6 +148,12 @@ class Mending(Driver[Mended]):
         if left := counts.pop(NOT_MADE, 0):
             fixes = counted(left, "confirmed fix", "confirmed fixes")
             notes.append(f"Left out {fixes} whose labels have changed since, or which others overrule.")
+        denied = {each.scene for each in self._settings.dismissed if each.kind == _WHOLE_DRIVE}
+        if ruined := sorted({finding.scene for finding in self._ruins} - denied):
+            notes.append(
+                f"The audit of {some_of(ruined)} ended at a fault of the whole drive, so nothing else was "
+                "mended there. Fix or dismiss that finding, then mend again."
+            )
         if copied:
             notes.append(f"Copied {counted(copied, 'frame')} outside the view without mending.")
         return Mended(self._field.name, added, changed, dropped, notes + count_notes(sorted(counts.items())))

@@ -21,10 +21,16 @@ class Step(NamedTuple):
 
 def run_steps(steps: Generator[Step, None, Result], n_samples: int, progress: Progress) -> Result:
     """Takes all the steps under FiftyOne's progress bar, and returns what they return."""
-    with ProgressBar(total=n_samples, progress=progress) as bar, closing(steps):
+    with ProgressBar(total=n_samples, progress=progress) as bar:
+        result = follow(steps, lambda step: bar.set_iteration(round(step.fraction * n_samples)))
+        bar.set_iteration(n_samples)
+    return result
+
+
+def follow(steps: Generator[Step, None, Result], show: Callable[[Step], object]) -> Result:
+    with closing(steps):
         while True:
             try:
-                bar.set_iteration(round(next(steps).fraction * n_samples))
+                show(next(steps))
             except StopIteration as end:
-                bar.set_iteration(n_samples)
                 return end.value

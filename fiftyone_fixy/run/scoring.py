@@ -3,14 +3,16 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from .. import __version__
 from ..dataset.claims import Claim
 from ..dataset.connection import Address
 from ..dataset.reading import ScenePlan, StoredScene, read_scene
 from ..dataset.stamps import is_stamped, scene_stamp, with_counts
-from ..engine import Model, Settings, score_scene
+from ..engine import Model, Settings, mend_scene
 from ..errors import FixyError
 from ..scene import Scene, SceneResult
 
@@ -27,8 +29,7 @@ _SCORING = threading.Lock()
 
 def fixes_in(scene: Scene, model: Model, settings: Settings) -> SceneResult:
     """Mending's scorer: the findings whose fixes need no verdict. It scores no box."""
-    result = score_scene(scene, model, settings)
-    return replace(result, findings=[f for f in result.findings if f.score >= 0.5 and f.kind != "id_switch"])
+    return SceneResult(mend_scene(scene, model, settings), np.zeros(0), np.zeros(0, object), np.zeros(0, int))
 
 
 @dataclass

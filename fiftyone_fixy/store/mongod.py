@@ -1,6 +1,6 @@
 """`python -m fiftyone_fixy.store.mongod`, which users' install scripts may still call."""
 
-from ..dataset.mongod import find_mongod, install_hint, main  # noqa: F401
+from ..dataset.mongod import main
 
 if __name__ == "__main__":
     main()

@@ -30,7 +30,8 @@ def test_the_examples_run_and_the_graph_explains_the_finding(small_demo):
 
     finding, explained = page["finding"], page["scores"].evidence(0)
     assert "VolumeDistribution" in [evidence.name for evidence in explained]
-    assert [e.contribution for e in explained] == pytest.approx([e.contribution for e in finding.evidence])
+    by_rule = finding.evidence[: len(explained)]  # doubts follow
+    assert [e.contribution for e in explained] == pytest.approx([e.contribution for e in by_rule])
     assert sorted(small_demo.list_runs()) == ["mine", "overlap", "plain"]
     for scene, kind, cause in [("nowhere", finding.kind, "no scene"), (finding.scene, "ghost", "no rule")]:
         with pytest.raises(FixyError, match=cause):

@@ -1,5 +1,8 @@
 """Labels mended by machine go to a field of their own, obey verdicts, and lose nothing."""
 
+from pathlib import Path
+
+import fiftyone as fo
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +11,6 @@ from fiftyone import ViewField as F
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy.cli import main
-from fiftyone_fixy.review.mending import mend_labels
 from fiftyone_fixy.run.options import guess_fields
 
 CARS, FRAMES, GAP = 12, 20, range(8, 11)
@@ -42,7 +44,7 @@ def dataset(dataset_name, tmp_path):
 
 
 def mend(samples, name="mended", **options):
-    return mend_labels(samples, name, progress=False, **options)
+    return fixy.mend_labels(samples, name, progress=False, **options)
 
 
 def boxes(samples, field="mended", *names):
@@ -125,6 +127,16 @@ def test_untracked_labels_stay_untracked(dataset_name, tmp_path):
     assert not any(dataset.count(f"mended.detections.{name}") for name in ("index", "instance"))
 
 
+def test_a_ruined_drive_is_named_and_once_dismissed_is_mended_as_it_lies(dataset):
+    ruined = dataset.match(F("scene") == "s1")
+    ruined.set_field("ground_truth.detections.rotation", [0, 0, np.pi]).save()
+    (fault,) = audit(dataset).findings.where(scenes="s1")
+    assert "s1" in str(mend(dataset))
+    fixy.load_review(dataset).dismiss(fault)
+    assert "s1" not in str(mend(dataset)) and ruined.count("mended.detections") == CARS * FRAMES
+    assert all(np.cos(turn[2]) < -0.9 for frame in boxes(ruined, "mended", "rotation")[0] for turn in frame)
+
+
 def test_what_cannot_be_mended_is_refused_before_anything_is_written(dataset):
     fixy.correct_predictions(
         dataset, "ground_truth", "corrected", scene_field="scene", time_field="timestamp"
@@ -140,6 +152,18 @@ def test_what_cannot_be_mended_is_refused_before_anything_is_written(dataset):
     assert everything(dataset) == before
     with pytest.raises(fixy.FixyError, match="compute_fixy"):
         mend(dataset.limit(30).clone(f"{dataset.name}-copy"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_an_earlier_releases_run_is_mended_after_another_audit(dataset_name, release):
+    folder = Path(__file__).with_name("stored") / release / "dataset"
+    dataset = fo.Dataset.from_dir(str(folder), fo.types.FiftyOneDataset, name=dataset_name, progress=False)
+    with pytest.raises(fixy.FixyError, match="compute_fixy"):
+        mend(dataset)
+    fixy.load_results(dataset).rerun(progress=False)
+    mend(dataset)
+    assert dataset.count("mended") == dataset.count("ground_truth")
 
 
 @pytest.mark.slow

@@ -101,6 +101,14 @@ def test_dask_gives_the_local_findings_and_listens_only_on_loopback(dataset, exp
     assert {c.laddr.ip for process in processes for c in process.net_connections()} == {LOOPBACK}
 
 
+def test_dask_mends_as_this_process_does(dataset, client):
+    audit(dataset)
+    before = tasks_done(client)
+    here, there = (fixy.mend_labels(dataset, name, dask=dask) for name, dask in (("a", None), ("b", client)))
+    assert here.changed == there.changed > 0 and tasks_done(client) > before
+    assert dataset.values("a.detections.location") == dataset.values("b.detections.location")
+
+
 def test_dask_from_the_command_line(dataset, expected, client):
     before = tasks_done(client)
     with pytest.raises(SystemExit, match="0"):
