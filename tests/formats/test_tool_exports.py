@@ -66,7 +66,7 @@ def parked_cars(folder, twin=False, gap=False):
     ]
     rows += [row | {"track": "twin", "x": row["x"] + 0.2} for row in rows if twin and row["track"] == "car-5"]
     same = {"scene": "東京", "label": "car", "y": 4.0, "z": -1.0, "length": 4.4, "width": 1.8, "height": 1.5}
-    table = pd.DataFrame(rows).assign(**same, yaw=0.123, occluded=2, plate="4", moving=True, speed=0.5)
+    table = pd.DataFrame(rows).assign(**same, yaw=0.123, occluded=2, plate="[4]", moving=True, speed=0.5)
     for path in set(table["lidar"]):
         write_pcd(folder / path, np.ones((3, 4)))
     return imported("table", table, fps=5)
@@ -90,6 +90,7 @@ def test_another_formats_drive_keeps_its_name_times_files_points_and_attributes(
         assert again.values(paths) == dataset.values(paths)
 
 
+@pytest.mark.slow
 def test_findings_travel_in_each_tools_files_and_do_not_come_back_as_labels(tmp_path):
     dataset = parked_cars(tmp_path, twin=True, gap=True)
     found = fixy.compute_fixy(
