@@ -15,6 +15,10 @@ operators:
   - open_review_workspace
   - export_confirmed
   - apply_proposals
+  - import_labels
+  - load_redelivery
+  - mend_labels
+  - export_labels
   - run_assertions
   - correct_predictions
   - select_for_labeling

@@ -27,6 +27,13 @@ DISMISS_TIPS = """
 localStorage.setItem("fiftyone-enterprise-tooltip-seen", "true");
 localStorage.setItem("fo-3d-annotation-tips-dismissed", "true");
 """
+# The 3D viewer redraws without a pause, which in software would take all of the processor.
+SLOW_THE_VIEWER = """
+const [request, cancel] = [requestAnimationFrame, cancelAnimationFrame];
+const viewing = () => document.querySelector('[data-cy="looker3d"]');
+window.requestAnimationFrame = (draw) => (viewing() ? -setTimeout(() => request(draw), 1000) : request(draw));
+window.cancelAnimationFrame = (id) => (id < 0 ? clearTimeout(-id) : cancel(id));
+"""
 
 
 def find_chromium():
@@ -50,7 +57,7 @@ class App:
         self.context = browser.new_context(viewport={"width": 1440, "height": 900})
         self.context.set_default_timeout(TIMEOUT_MS)
         self.context.route(NOT_LOCAL, lambda route: route.abort())
-        self.context.add_init_script(DISMISS_TIPS)
+        self.context.add_init_script(DISMISS_TIPS + SLOW_THE_VIEWER)
         self.page = self.context.new_page()
         self.page.on("pageerror", self.errors.append)
 
@@ -115,6 +122,9 @@ KEYS = {
     "dismiss": "d",
     "skip": "s",
     "undo": "u",
+    "adjust": "a",
+    "apply-one": "f",
+    "revert": "r",
     "open": "o",
     "track": "g",
     "forward": "ArrowRight",

@@ -1,6 +1,6 @@
 """The operators and panel of the FiftyOne App."""
 
-from . import assertions, review
+from . import assertions, deliveries, review
 from .compute import ComputeFixy
 from .deletion import DeleteResults
 from .opening import PrepareApp
@@ -12,5 +12,6 @@ OPERATORS: list[type] = [
     DeleteResults,
     PrepareApp,
     *review.OPERATORS,
+    *deliveries.OPERATORS,
     *assertions.OPERATORS,
 ]

@@ -1,6 +1,5 @@
 """The operator `compute_fixy`."""
 
-import os
 from collections.abc import Generator, Mapping
 from typing import Any
 
@@ -8,16 +7,17 @@ import fiftyone.operators as foo
 from fiftyone.operators import types
 
 from ..dataset.provenance import stored_stages
+from ..dataset.reading.guess import guess_layout
 from ..dataset.runs import list_runs
-from ..errors import FixyError
+from ..errors import FixyError, Message
+from ..options import AuditOptions
 from ..run.assertions import exclude_flagged
 from ..run.audit import Audit
 from ..run.compute import compute_fixy
-from ..run.progress import Step
+from ..run.progress import Progress, Step
 from ..run.results import Results
-from ..run.runs import load_results
-from .arguments import from_text
-from .compute_form import DASK_VARIABLE, fill_compute_form, reading_arguments, split_flagged
+from .compute_form import USE_CAMERAS, USUAL_CAMERA_MODEL, dask_scheduler, fill_compute_form, split_flagged
+from .forms import flat_answers
 from .opening import after_a_run
 from .operator import FormOperator, Outcome
 from .sight import target_view
@@ -34,12 +34,13 @@ class ComputeFixy(FormOperator):
         label_field: str | None = "ground_truth",
         *,
         delegate: bool = False,
+        progress: Progress = None,
         **options: Any,
     ) -> Any:
         """Takes `compute_fixy`'s arguments and returns its results or, with `delegate`, schedules it."""
         params = {"pred_field": pred_field, "label_field": label_field, **options}
         if not delegate:
-            return compute_fixy(chosen(samples, params), **to_arguments(params))
+            return compute_fixy(chosen(samples, params), **to_arguments(params), progress=progress)
         for name in ("spec", "bundler", "model"):
             if not isinstance(params.get(name), str | None):
                 raise FixyError(f"A delegated run is stored as text, so its {name} cannot be an object")
@@ -54,12 +55,13 @@ class ComputeFixy(FormOperator):
 
     def act(self, ctx: Any) -> Generator[Step, None, Outcome]:
         arguments, key = to_arguments(ctx.params), ctx.params.get("key") or "fixy"
-        if ctx.params.get("keep_model") and not arguments.get("model") and key in list_runs(ctx.dataset):
-            arguments["model"] = load_results(ctx.dataset, key, allow_incomplete=True).model
         _, stages = split_flagged(stored_stages(ctx.dataset, key), list_runs(ctx.dataset))
-        audit = Audit(chosen(target_view(ctx, stages), ctx.params), **arguments)
+        samples = target_view(
+            ctx, stages, arguments.get("group_slice") or guess_layout(ctx.dataset).group_slice
+        )
+        audit = Audit(chosen(samples, ctx.params), **arguments)
         yield from audit
-        return Outcome("Fixy has finished", describe(audit.results), after_a_run(ctx.dataset))
+        return Outcome("Fixy has finished", describe(audit.results), after_a_run(ctx.dataset, key))
 
 
 def chosen(samples: Any, params: Mapping[str, Any]) -> Any:
@@ -68,26 +70,15 @@ def chosen(samples: Any, params: Mapping[str, Any]) -> Any:
 
 
 def to_arguments(params: Mapping[str, Any]) -> dict[str, Any]:
-    arguments = {**params, **reading_arguments(params.get("advanced") or {})}
-    for name in ("advanced", "keep_model", "exclude_flagged"):
-        arguments.pop(name, None)
-    if arguments.get("min_score") in (None, ""):
-        arguments.pop("min_score", None)
-    arguments["dask"] = dask_scheduler(arguments.get("dask"))
-    return from_text(arguments)
+    answers = flat_answers(params)
+    for name in ("exclude_flagged", "view_target"):
+        answers.pop(name, None)
+    if USE_CAMERAS in answers:  # the App keeps the answers to inputs that have left the form
+        wanted = answers.pop(USE_CAMERAS) and answers.get("task") != "predictions"
+        answers["camera_model"] = (answers.get("camera_model") or USUAL_CAMERA_MODEL) if wanted else None
+    return dict(AuditOptions.from_text(answers | {"dask": dask_scheduler(answers.get("dask"))}))
 
 
-def dask_scheduler(wanted: Any) -> str | None:
-    """A Dask client runs what its scheduler sends, so the address never comes from a request."""
-    if not wanted:
-        return None
-    if wanted is not True or not os.environ.get(DASK_VARIABLE):
-        raise FixyError(f"To run on Dask, set {DASK_VARIABLE} where the operator runs and pass dask=True")
-    return os.environ[DASK_VARIABLE]
-
-
-def describe(results: Results) -> str:
-    if not results.findings:
-        return str(results.summary)
-    advice = f"Next: run “Fixy: review findings”, or open the saved view “{results.queue_name}”."
-    return f"{results.summary}\n- {advice}"
+def describe(results: Results) -> Message:
+    advice = f"\n- Next: run “Fixy: review findings”, or open the saved view “{results.queue_name}”."
+    return Message(results.summary.message, advice if results.findings else "")

@@ -1,15 +1,66 @@
 """Pieces of operators' forms and outputs."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from fiftyone.operators import types
 
+from ..options import Described
+
 THIRD, HALF = 4, 6  # of a form's twelve columns
 NO_FIELD = {"": "(none)"}
 INFERRED = {"": "(infer)"}
-ORDER_FIELDS = {"scene": "Scene", "time": "Time", "pose": "Ego pose"}
+_TYPED = {str: types.String(), float: types.Number(float=True), int: types.Number(int=True)}
+
+
+@dataclass(frozen=True)
+class OptionInputs:
+    """Makes inputs of described options."""
+
+    described: Mapping[str, Described]
+    values: Mapping[str, Any]  # to prefill, as text
+    offered: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the dataset's own choices, by kind
+    explained: bool = False  # for titles that say too little alone
+
+    def add(self, inputs: types.Object, names: Iterable[str], space: int | None = None) -> None:
+        for name in names:
+            option = self.described[name]
+            if option.offers != "slices" or len(self.offered.get("slices", ())) > 1:
+                self._add(inputs, name, option, self.values.get(name, option.default), space)
+
+    def _add(self, inputs: types.Object, name: str, option: Described, value: Any, space: int | None) -> None:
+        label, choices = option.title, dict(option.choices)
+        description = literal(option.help) if self.explained else None
+        if option.offers:
+            own = (value or ()) if option.type is list else [value]
+            choices = {each: each for each in [*self.offered[option.offers], *own] if each}
+        if option.type is list and (choices or option.offers):
+            choose(inputs, name, choices, several=True, label=label, default=list(value or ()), space=space)
+        elif option.type is list:
+            view = types.AutocompleteView(label=label, description=literal(option.help), space=space)
+            inputs.list(name, types.String(), view=view, default=list(value or ()))
+        elif choices or option.offers:
+            choices = ({"": f"({option.empty})"} if option.empty else {}) | choices
+            text = str(value).lower() if isinstance(value, bool) else value or ""
+            choose(inputs, name, choices, label=label, default=text, space=space, description=description)
+        elif option.type is bool:
+            checkbox(inputs, name, label, bool(value), description=literal(option.help))
+        else:
+            if value is None and option.default is not None and option.type is str:
+                value = ""  # None would be left out, and mean the default
+            view = types.View(
+                label=label, description=description, placeholder=option.empty or None, space=space
+            )
+            inputs.define_property(name, _TYPED[option.type], view=view, default=value)
+
+
+def flat_answers(params: Mapping[str, Any]) -> dict[str, Any]:
+    """With those of the advanced section beside the rest."""
+    return {name: value for name, value in params.items() if name != "advanced"} | (
+        params.get("advanced") or {}
+    )
 
 
 def choose(
@@ -38,7 +89,7 @@ def choose_field(
     inputs: types.Object, name: str, fields: Iterable[str], label: str, default: str | None, space: int
 ) -> None:
     """Adds the choice of one of these fields, or of none."""
-    offered = NO_FIELD | {field: field for field in [*fields, default] if field}
+    offered = NO_FIELD | {each: each for each in [*fields, default] if each}
     choose(inputs, name, offered, label=label, default=default or "", space=space)
 
 

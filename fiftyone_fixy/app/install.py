@@ -9,6 +9,7 @@ import fiftyone.plugins as fop
 import yaml
 
 from .. import __version__
+from ..aside import write_text
 from ..errors import FixyError
 from . import OPERATORS
 from .operator import PLUGIN
@@ -45,7 +46,7 @@ def write_plugin(folder: Path) -> Path:
     """Writes what FiftyOne needs on disk. The Python code stays in the package."""
     shutil.copytree(APP_FOLDER / "review" / "panel", folder / "panel", dirs_exist_ok=True)
     shutil.copyfile(APP_FOLDER.parent / "plugin.py", folder / "plugin.py")
-    (folder / "fiftyone.yml").write_text(yaml.safe_dump(manifest(), sort_keys=False))
+    write_text(folder / "fiftyone.yml", yaml.safe_dump(manifest(), sort_keys=False))
     return folder
 
 

@@ -1,14 +1,19 @@
-"""Keeps a dataset with runs fit to show: the unlisted operator that the App calls on opening one."""
+"""Keeps a dataset with runs fit to show: the unlisted operator that the App calls as its view changes."""
 
 from typing import Any
 
 import fiftyone as fo
 import fiftyone.operators as foo
 
-from ..dataset.review.thumbnails import cover_new_samples
-from ..dataset.review.workspace import proposal_colours
-from ..dataset.runs import list_runs
+from ..dataset.reading import Layout
+from ..dataset.review.thumbnails import add_thumbnails, cover_new_samples
+from ..dataset.review.workspace import colours
+from ..dataset.runs import RunRecord, list_records, load_run
+from ..run.options import ASSERTIONS_TASK
 from .operator import update_app
+from .sight import latest, run_in_sight
+
+TILES_AFTER_A_RUN = 100  # each costs reading a cloud
 
 
 class PrepareApp(foo.Operator):
@@ -17,13 +22,28 @@ class PrepareApp(foo.Operator):
         return foo.OperatorConfig("prepare_app", "Fixy: prepare the App", unlisted=True, on_dataset_open=True)
 
     def execute(self, ctx: Any) -> None:
-        covered = cover_new_samples(ctx.dataset)
-        colours = proposal_colours(ctx.dataset, list_runs(ctx.dataset))
-        if covered or colours:
-            update_app(ctx, colours=colours, reload="samples" if covered else None)
+        changes: dict[str, Any] = {"reload": "samples"} if cover_new_samples(ctx.dataset) else {}
+        if runs := [run for run in list_records(ctx.dataset) if run.complete]:
+            changes |= _showing(ctx.dataset, run_in_sight(ctx, runs) or latest(runs))
+        if changes:
+            update_app(ctx, **changes)
 
 
-def after_a_run(dataset: fo.Dataset) -> dict[str, Any]:
+def after_a_run(dataset: fo.Dataset, key: str) -> dict[str, Any]:
     """The changes that show a new run's fields in the App."""
     cover_new_samples(dataset)
-    return {"colours": proposal_colours(dataset, list_runs(dataset)), "reload": "dataset"}
+    run = load_run(dataset, key)
+    if run.task != ASSERTIONS_TASK:
+        add_thumbnails(dataset, key, Layout.from_dict(run.layout), TILES_AFTER_A_RUN)
+    return _showing(dataset, run) | {"reload": "dataset"}
+
+
+def _showing(dataset: fo.Dataset, run: RunRecord) -> dict[str, Any]:
+    layout = Layout.from_dict(run.layout)
+    return {
+        "suspects": {
+            "key": run.key,
+            "slice": layout.group_slice,
+            "colours": colours(dataset, run.key, layout),
+        }
+    }

@@ -10,10 +10,11 @@ from fiftyone.operators import types
 from ..dataset.names import RunFields
 from ..dataset.provenance import build_view, mentions, result_field_names, run_field_names
 from ..dataset.runs import RunRecord, list_records, serialize_stages, stages_for_the_app
-from ..errors import FixyError
+from ..dataset.shown import Shown
+from ..errors import FixyError, Job
 from .forms import choose
 
-SAME_AS_BEFORE = "SAME_AS_BEFORE"  # a target beside FiftyOne's own
+SAME_AS_BEFORE, OWN_FILTERS = "SAME_AS_BEFORE", "OWN_FILTERS"  # targets beside FiftyOne's
 _STORE = "fixy_forms"
 
 
@@ -48,7 +49,7 @@ def choose_run(ctx: Any, inputs: types.Object, former_keys: Sequence[str] = ()) 
     labels = {run.key: f"{run.key} · {run.task} · {when(run)}" for run in runs}
     labels |= {key: f"{key} · deleted" for key in former_keys if key not in labels}
     if not labels:
-        raise FixyError("This dataset has no Fixy results. Run compute_fixy first.")
+        raise FixyError("This dataset has no Fixy results. Run ", Job("compute_fixy"), " first.")
     key = ctx.params.get("key") or (
         (run_in_sight(ctx, runs) or usual_run(runs)).key if runs else former_keys[0]
     )
@@ -63,29 +64,47 @@ def when(run: RunRecord) -> str:
 
 
 def choose_target(ctx: Any, inputs: types.Object, verb: str, before: Sequence[str] = ()) -> None:
-    """A view of Fixy's own results is for looking at them, so the default is then what was taken before.
+    """A view of Fixy's own results is for looking at them, so the default leaves that part of it out.
 
-    `before` holds the serialized stages of that; with none, it is the dataset.
+    If nothing else narrows it, the default is what was taken before. `before` holds the serialized stages
+    of that; with none, it is the dataset.
     """
     target = inputs.view_target(ctx, action_description=verb)
-    if target.default != "CURRENT_VIEW":
+    results, shown = result_field_names(ctx.dataset), _shown(ctx)
+    in_sight = shown.mentions(results) or mentions(stages_for_the_app(ctx.view), results)
+    if target.default != "CURRENT_VIEW" or not in_sight:
         return
-    results = result_field_names(ctx.dataset)
-    if not mentions(stages_for_the_app(ctx.view), results):
-        return
-    target.default = target.type.values[0]
-    if before and not mentions(before, results):
-        target.default = SAME_AS_BEFORE
-        target.type.values.append(SAME_AS_BEFORE)
-        target.view.add_choice(
-            SAME_AS_BEFORE, label="As before", description=f"{verb} the view taken last time"
-        )
+
+    def offer(value: str, label: str, description: str) -> None:
+        target.default = value
+        target.type.values.append(value)
+        target.view.add_choice(value, label=label, description=description)
+
+    if shown.without(results).is_narrowed:
+        if shown.mentions(results):
+            offer(OWN_FILTERS, "Your own filters", f"{verb} the current view, less its filters on results")
+    elif before and not mentions(before, results):
+        offer(SAME_AS_BEFORE, "As before", f"{verb} the view taken last time")
+    else:
+        target.default = target.type.values[0]
 
 
-def target_view(ctx: Any, before: Sequence[str] = ()) -> Any:
-    if ctx.request_params.get("view_target") == SAME_AS_BEFORE:
+def target_view(ctx: Any, before: Sequence[str] = (), group_slice: str | None = None) -> Any:
+    """`group_slice` is the one that the job is about, whichever is on show."""
+    target = ctx.request_params.get("view_target")
+    if target == SAME_AS_BEFORE:
         return build_view(ctx.dataset, before)
+    if target == OWN_FILTERS:
+        return _shown(ctx).without(result_field_names(ctx.dataset)).view(group_slice)
+    if target == "CURRENT_VIEW":
+        return _shown(ctx).view(group_slice)
+    if target == "DATASET":
+        return Shown(ctx.dataset, [], {}, {}).view(group_slice)
     return ctx.target_view()
+
+
+def _shown(ctx: Any) -> Shown:
+    return Shown.of(ctx.dataset, ctx.request_params)
 
 
 def remember(ctx: Any, form: str, samples: Any) -> None:

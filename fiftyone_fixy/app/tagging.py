@@ -5,13 +5,14 @@ from typing import Any
 from fiftyone.operators import types
 
 from ..dataset.names import RunFields
+from ..dataset.runs import load_run
 from ..review.tagging import tag_for_relabeling
 from ..review.verdicts import RELABEL_TAG
 from ..run.runs import load_results
 from ..scene import Finding
 from .forms import HALF, choose, notice
 from .operator import FormOperator, Outcome
-from .sight import choose_run
+from .sight import choose_run, target_view
 
 ORDERS = {"priority": "By priority: chance and harm", "score": "By score: chance alone"}
 
@@ -26,19 +27,23 @@ class TagForRelabeling(FormOperator):
     def fill(self, ctx: Any, inputs: types.Object) -> None:
         key = choose_run(ctx, inputs)
         inputs.view_target(ctx, action_description="Findings in")
-        counts = load_results(ctx.target_view(), key).findings.count_kinds()
+        counts = load_results(findings_in_target(ctx, key), key).findings.count_kinds()
         add_conditions(inputs, counts, filtered_kinds(ctx, key))
 
     def act(self, ctx: Any) -> Outcome:
         given = {name: ctx.params.get(name) for name in ("key", "top", "min_score", "kinds", "order", "tag")}
         options = {name: value for name, value in given.items() if value not in (None, "", [])}
-        findings = tag_for_relabeling(ctx.target_view(), **options)
+        findings = tag_for_relabeling(findings_in_target(ctx, options.get("key", "fixy")), **options)
         boxes = {box for finding in findings for box in finding.boxes}
         text = (
             f"Findings tagged: {len(findings):,}. Boxes tagged: {len(boxes):,}."
             "\n- To see them, filter by sample tags or label tags in the sidebar."
         )
         return Outcome("Tagged for relabeling", text, {"reload": "samples"})
+
+
+def findings_in_target(ctx: Any, key: str) -> Any:
+    return target_view(ctx, group_slice=load_run(ctx.dataset, key).layout.get("group_slice"))
 
 
 def filtered_kinds(ctx: Any, key: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Fills in and submits an operator's form as the App does, with no browser."""
 
+import json
 from collections.abc import Iterator
 from copy import deepcopy
 
@@ -13,7 +14,7 @@ FIELDS = {"scene_field": "scene", "time_field": "timestamp", "pose_field": "pose
 class Form:
     """`shown` is the dataset or view in the App, and `state` the rest of what the App sends."""
 
-    def __init__(self, name, shown, state=None, **answers):
+    def __init__(self, name, shown, state=None, /, **answers):
         self.operator, self.dataset = foo.get_operator(f"@fixy/fixy/{name}"), shown._root_dataset
         self.state = {"dataset_name": self.dataset.name, "view": shown.view()._serialize(), "spaces": {}}
         self.state |= state or {}
@@ -72,3 +73,14 @@ class Form:
 
     def _context(self):
         return ExecutionContext(deepcopy(self.state | {"params": self.params}), executor=Executor())
+
+
+def ask(dataset, action, **params):
+    """One request of the review panel's."""
+    if action == "page":
+        params = {"limit": 100, "offset": 0, "learn": False, "min_score": 0} | params
+    request = {"dataset_name": dataset.name, "params": {"action": action, "key": "fixy", **params}}
+    operator = foo.get_operator("@fixy/fixy/review_request")
+    reply = json.loads(operator.execute(ExecutionContext(request, executor=Executor()))["json"])
+    assert "problem" not in reply, reply["problem"]
+    return reply

@@ -1,17 +1,18 @@
 """Each job a second time, with the answers that its form then suggests."""
 
-from dataclasses import fields
-
 import fiftyone as fo
 import pytest
+from bson import ObjectId
 from fiftyone.operators import types
 from forms_driver import FIELDS, Form
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.app.compute import to_arguments
+from fiftyone_fixy.app.compute_form import USUAL_CAMERA_MODEL
 from fiftyone_fixy.app.forms import checkbox, choose
-from fiftyone_fixy.app.wording import in_form_words
-from fiftyone_fixy.dataset.reading import Layout
-from fiftyone_fixy.engine import Settings
+from fiftyone_fixy.app.wording import spelling_of
+from fiftyone_fixy.errors import Job, Mention, Message, pass_option, worded
+from fiftyone_fixy.options import AuditOptions
 
 SORTED = {"extended": {"fiftyone.core.stages.SortBy": {"field_or_expr": "fixy_score", "reverse": True}}}
 FILTERED = {"filters": {"fixy_issues": {"values": ["missing_track"], "exclude": False}}}
@@ -23,7 +24,7 @@ def findings(dataset, key="fixy"):
 
 def test_auditing_from_the_queue_audits_what_the_run_did(audited):
     before, queue = findings(audited), audited.load_saved_view("fixy queue")
-    for shown, state in ((audited, SORTED), (audited, FILTERED), (queue, {})):
+    for shown, state in ((queue.limit(3), {}), (audited, SORTED), (audited, FILTERED), (queue, {})):
         form = Form("compute_fixy", shown, state)
         assert form.params["view_target"] == "DATASET"
     assert "replaces the findings of “fixy”" in form.text
@@ -39,11 +40,48 @@ def test_auditing_from_the_queue_audits_what_the_run_did(audited):
     assert set(audited.exists("part_score").values("id")) == set(drive.values("id"))
 
 
+@pytest.mark.parametrize("results", ["sorted", "filtered", "queue"])
+def test_the_users_own_filter_holds_beside_a_view_of_results(audited, results):
+    state = {"sorted": SORTED, "filtered": FILTERED, "queue": {"view_name": "fixy queue"}}[results]
+    filters = state.get("filters", {}) | {"scene": {"values": ["drive-001"], "exclude": False}}
+    Form("compute_fixy", audited, state | {"filters": filters}, key="part").run()
+    assert audited.exists("part_score").values("id") == audited.match({"scene": "drive-001"}).values("id")
+
+
 def test_the_form_has_an_input_for_every_option(audited):
     inputs = Form("compute_fixy", audited).inputs
-    options = {field.name for kind in (Layout, Settings) for field in fields(kind)}
-    code_or_view = {"bundler", "scene_expression", "pred_fields", "group_slice"}
-    assert options - code_or_view <= {*inputs, *inputs["advanced"].type.properties}
+    options = {name for name, option in AuditOptions.described().items() if option.group != "python"}
+    only_where_they_apply = {"group_slice", "relearn", "camera_model"}
+    assert options - only_where_they_apply <= {*inputs, *inputs["advanced"].type.properties}
+
+
+def test_the_camera_model_is_offered_where_there_are_cameras(audited, dataset_name, tmp_path):
+    assert "use_camera_model" not in Form("compute_fixy", audited).inputs
+    options = {"drives": 1, "frames": 3, "sensors": True, "media_dir": tmp_path, "progress": False}
+    form = Form("compute_fixy", fixy.make_demo(f"{dataset_name}-filmed", **options))
+    assert to_arguments(form.params)["camera_model"] is None
+    assert to_arguments(form.answer(use_camera_model=True).params)["camera_model"] == USUAL_CAMERA_MODEL
+    assert to_arguments(form.answer(use_camera_model=False).params)["camera_model"] is None
+
+
+def test_a_cameras_slice_stands_for_the_frames_that_it_has_no_picture_of(dataset_name, tmp_path):
+    options = {"drives": 2, "frames": 8, "error_rate": 0.4, "sensors": True, "progress": False}
+    dataset = fixy.make_demo(dataset_name, media_dir=tmp_path, **options)
+    results = fixy.compute_fixy(dataset, progress=False, use_lidar=False, **FIELDS)
+    key_frame = dataset[results.findings[0].sample_id]
+    dataset.delete_samples(
+        dataset.select_group_slices("front").match({"group._id": ObjectId(key_frame.group.id)})
+    )
+    state = {"group_slice": "front", "view_name": "fixy queue"}
+    report = Form("tag_for_relabeling", dataset, state, top=1000).run()["report"]
+    assert f"Findings tagged: {len(results.findings)}." in report
+
+
+def test_a_map_region_is_taken_as_text_and_suggested_again(audited):
+    Form("compute_fixy", audited, advanced={"map_region": "-500,-500 500,-500 0,500"}).run()
+    region = fixy.load_results(audited).record.settings["map_region"]
+    assert [0, 500] in region["coordinates"][0]
+    assert to_arguments(Form("compute_fixy", audited).params)["map_region"] == region
 
 
 def test_forms_take_the_run_in_sight_and_deleting_leaves_its_queue(audited):
@@ -72,7 +110,7 @@ def test_a_key_that_cannot_be_replaced_says_so_at_once(audited):
 def test_a_refusal_keeps_the_answers_and_goes_when_they_change(audited):
     advanced = {"max_range_m": 30, "time_unit": "s", "fps": 10}
     form = Form("compute_fixy", audited, key="other", spec="paper", advanced=advanced).refused()
-    assert "Set “Time unit” for timestamps or “Frames a second” for frame numbers" in form.text
+    assert "“Time unit”" in form.text and "“Frames a second”" in form.text
     assert (form.params["key"], form.params["spec"], form.params["advanced"]) == ("other", "paper", advanced)
     form.answer(advanced={"max_range_m": 30})
     assert "could not run" not in form.text
@@ -83,21 +121,11 @@ def test_a_refusal_keeps_the_answers_and_goes_when_they_change(audited):
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
-        (
-            "To check labels alone, pass `pred_field=None`.",
-            "To check labels alone, leave “Predictions” empty.",
-        ),
-        ("Pass overwrite=True, or another key", "Tick “Replace”, or another key"),
-        (
-            "Pass the field that names each drive, or key=None for one.",
-            "Choose the field that names each drive, or leave “Key” empty for one.",
-        ),
-        ('Pass task="predictions" to rank them.', "Set “Look in” to “The model” to rank them."),
-        ("pred_field='pred_field' isn't there", "“Predictions” set to 'pred_field' isn't there"),
-        (
-            "The scene 'pass key=1' has a key. Call run_assertions",
-            "The scene 'pass key=1' has a key. Run “Fixy: run assertions”",
-        ),
+        (["To check labels alone, ", pass_option("pred_field", None)], "leave “Predictions” empty"),
+        ([pass_option("overwrite", True), ", or another key"], "Tick “Replace”, or another key"),
+        ([pass_option("task", "predictions")], "Set “Look in” to “The model”"),
+        ([Mention("max_range_m"), " is in no input here"], "“Range, in metres”"),
+        (["The scene 'pass key=1' is odd. Run ", Job("job")], "'pass key=1' is odd. Run “Fixy: a job”"),
     ],
 )
 def test_messages_speak_the_forms_words_and_leave_the_users_alone(message, expected):
@@ -106,7 +134,7 @@ def test_messages_speak_the_forms_words_and_leave_the_users_alone(message, expec
     choose(inputs, "task", {"predictions": "The model"}, label="Look in")
     checkbox(inputs, "overwrite", "Replace")
     inputs.str("key", label="Key")
-    assert in_form_words(message, inputs) == expected
+    assert expected in worded(Message(*message), spelling_of(inputs, {"job": "Fixy: a job"}))
 
 
 def test_assertions_and_the_ranking_after_them_keep_their_options(audited):
@@ -134,6 +162,12 @@ def test_correcting_again_asks_first(audited):
     again = Form("correct_predictions", audited)
     assert (again.params["field"], again.params["min_confidence"], again.ready) == ("predictions", 0.4, False)
     again.answer(overwrite=True).run()
+
+
+@pytest.mark.parametrize("operator", ["correct_predictions", "mend_labels"])
+def test_the_users_own_field_is_refused_before_the_job_starts(audited, operator):
+    form = Form(operator, audited, out_field="ground_truth")
+    assert not form.ready and "overwrite" not in form.inputs and "“New field”" in form.text
 
 
 def test_selecting_again_takes_more_from_the_same_pool(audited):

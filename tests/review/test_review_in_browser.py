@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from reviewed import CLASSES, SCENES, SCRIPT, audit, tagged, users_data
 
 from app_driver import Panel
-from fiftyone_fixy.dataset.review.tags import samples_of
+from fiftyone_fixy.dataset.review.extent import samples_of
 from fiftyone_fixy.review import create_workspace, load_review
 
 

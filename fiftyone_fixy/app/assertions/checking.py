@@ -9,9 +9,10 @@ from ...assertions.catalog import assertion_names, usual_names
 from ...dataset.fields import FRAMES
 from ...dataset.provenance import stored_stages
 from ...dataset.runs import RunRecord, list_records
+from ...errors import Message
 from ...phrases import counted
 from ...run.assertions import AssertionRun, run_assertions
-from ...run.corrections import USUAL_RULES, CorrectionRun, Corrections, correct_predictions
+from ...run.corrections import USUAL_RULES, CorrectionRun, Corrections, check_out_field, correct_predictions
 from ...run.progress import Step
 from ...run.results import ASSERTIONS_TASK, Results
 from ..forms import answer, checkbox, notice, wait_for
@@ -50,8 +51,8 @@ class RunAssertions(FormOperator):
         samples = target_view(ctx, stored_stages(ctx.dataset, ctx.params.get("key") or "assertions"))
         results = yield from AssertionRun(samples, **to_arguments(ctx.params, "assertions"))
         fields = ", ".join(f"{results.key}_{name}" for name in results.record.settings["assertions"])
-        text = f"{results.summary}\n- Sort by {fields}, or run “Fixy: review findings”."
-        return Outcome("The assertions have run", text, after_a_run(ctx.dataset))
+        text = Message(results.summary.message, f"\n- Sort by {fields}, or run “Fixy: review findings”.")
+        return Outcome("The assertions have run", text, after_a_run(ctx.dataset, results.key))
 
 
 def _answers_of(run: RunRecord) -> dict[str, Any]:
@@ -94,7 +95,7 @@ class CorrectPredictions(FormOperator):
         view = types.View(label="New field", placeholder=usual)
         inputs.str("out_field", view=view, default=earlier.get("out_field"))
         name = str(answer(ctx, inputs, "out_field") or usual).removeprefix(FRAMES)
-        if ctx.dataset.has_field(FRAMES + name if field.startswith(FRAMES) else name):
+        if check_out_field(ctx.dataset, field, name):
             notice(inputs, "taken", f"“{name}” exists. Replacing it also undoes any edits made in it.")
             checkbox(inputs, "overwrite", "Replace the earlier corrections")
             if from_the_app(ctx) and not ctx.params.get("overwrite"):

@@ -12,11 +12,12 @@ from ...dataset.reading.guess import field_choices, guess_layout
 from ...dataset.reading.schema import slices_of
 from ...dataset.reading.target import checkable_fields
 from ...errors import FixyError
-from ..compute_form import add_reading_options, reading_arguments
-from ..forms import HALF, INFERRED, ORDER_FIELDS, THIRD, answer, choose, choose_field, section
+from ...options import AssertionOptions, ReadingOptions
+from ..forms import HALF, INFERRED, THIRD, OptionInputs, answer, choose, section
 
 Answers = Mapping[str, Any]
 
+_ORDER = ("scene_field", "time_field", "pose_field")
 _CAMERA = ("camera_field", "camera_slice", "camera_classes")
 
 
@@ -33,13 +34,12 @@ def add_reading(ctx: Any, inputs: types.Object, earlier: Answers) -> str:
     fields, likely = likely_output(ctx)
     default = earlier["field"] if earlier.get("field") in fields else likely
     choose(inputs, "field", fields, label="Field", default=default, space=HALF)
-    floor = types.View(label="Lowest confidence", placeholder="any", space=HALF)
-    inputs.float("min_confidence", view=floor, default=earlier.get("min_confidence"))
+    values = guess_layout(ctx.view).to_dict() | dict(earlier)
+    options = OptionInputs(AssertionOptions.described(), values, field_choices(ctx.dataset))
+    options.add(inputs, ["min_confidence"], HALF)
     field = str(answer(ctx, inputs, "field") or default)
     if not field.startswith(FRAMES):
-        values, choices = guess_layout(ctx.view).to_dict() | dict(earlier), field_choices(ctx.dataset)
-        for kind, label in ORDER_FIELDS.items():
-            choose_field(inputs, f"{kind}_field", choices[kind], label, values[f"{kind}_field"], THIRD)
+        options.add(inputs, _ORDER, THIRD)
     return field
 
 
@@ -75,10 +75,10 @@ def add_sections(ctx: Any, inputs: types.Object, earlier: Answers) -> None:
     rule.float("within_s", view=view, default=values.get("within_s"))
     section(inputs, "consistency", "Consistency", rule)
 
-    advanced = types.Object()
-    add_reading_options(
-        advanced, {**(earlier.get("advanced") or {}), **earlier}, ctx.dataset.group_slices or []
-    )
+    advanced, described = types.Object(), ReadingOptions.described()
+    values, slices = {**(earlier.get("advanced") or {}), **earlier}, ctx.dataset.group_slices or []
+    rest = [name for name in described if name not in _ORDER]
+    OptionInputs(described, values, {"slices": slices}).add(advanced, rest, HALF)
     section(inputs, "advanced", "Advanced", advanced)
 
 
@@ -95,7 +95,8 @@ def to_arguments(params: Answers, name: str) -> dict[str, Any]:
     if isinstance(chosen := params.get(name), list) and "sensor_agreement" not in chosen:
         unused += _CAMERA  # the App keeps the answers to inputs that have left the form
     arguments = _filled({key: value for key, value in params.items() if key not in unused})
-    arguments |= reading_arguments(params.get("advanced") or {})
+    advanced = params.get("advanced") or {}
+    arguments |= ReadingOptions.from_text(advanced).model_dump(include=set(advanced))
     if params.get("camera_classes") and isinstance(chosen, list):
         agreement = sensor_agreement(classes=params["camera_classes"])
         arguments[name] = [agreement if each == agreement.name else each for each in chosen]

@@ -11,7 +11,7 @@ from ...dataset.queue_view import queue_view
 from ...dataset.review.fields import review_paths
 from ...dataset.review.workspace import colours
 from ...dataset.runs import list_runs, stages_for_the_app
-from ...errors import FixyError
+from ...errors import FixyError, pass_option
 from ...phrases import counted
 from ...review import FixReport, Review, create_workspace, load_review
 from ...review.verdicts import CONFIRMED
@@ -50,7 +50,7 @@ class ExportConfirmed(FormOperator):
 
     def __call__(self, dataset: fo.Dataset, path: str, key: str = "fixy", overwrite: bool = False) -> int:
         if Path(path).expanduser().exists() and not overwrite:
-            raise FixyError(f"{path} exists. Choose another name, or pass overwrite=True")
+            raise FixyError(f"{path} exists. Choose another name, or ", pass_option("overwrite", True))
         return load_review(dataset, key).export(path, overwrite)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:

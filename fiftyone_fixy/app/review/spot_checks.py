@@ -3,7 +3,6 @@
 from dataclasses import asdict, replace
 
 from ...acceptance.spot_check import SpotCheck, latest_spot_check, start_spot_check
-from ...acceptance.spot_check.decision import UNDECIDED
 from ...errors import FixyError
 from ...review import Review
 from ...review.outlines import Plain
@@ -17,9 +16,10 @@ def spot_check(review: Review, mode: str, first: str | None = None) -> Plain:
     if (check := latest_spot_check(review)) is None:
         return {"decision": None, "rows": []}
     decision, left_open = check.decision(), check.left_open()
-    ahead = check.waiting() if mode == "go_on" or decision.outcome == UNDECIDED else []
-    ids = [first] * bool(first) + [e.finding.id for e in left_open * (mode == "revisit") or ahead[:2]]
-    rows = [packing.row(check.entry(str(object_id))) for object_id in list(dict.fromkeys(ids))[:2]]
+    ahead = left_open * (mode == "revisit") or check.ahead(mode == "go_on")
+    ids = [drawn.finding.id for drawn in check.draw.objects if drawn.finding.id == first]
+    ids = list(dict.fromkeys(ids + [entry.finding.id for entry in ahead[:2]]))[:2]
+    rows = [packing.row(check.entry(object_id)) | {"drawn": True} for object_id in ids]
     for row in rows[:1]:
         row["changed"] = check.has_changed(check.entry(row["id"]))
     return {"decision": asdict(decision), "rows": rows, "left_open": len(left_open)}
@@ -31,7 +31,7 @@ def spot_start(review: Review, mode: str, threshold: float, again: bool) -> Plai
 
 
 def spot_judge(review: Review, mode: str, finding: Plain, status: str, seen: list[str], note: str) -> Plain:
-    check = _latest(review)
+    check = latest(review)
     entry = check.entry(finding["id"])
     entry = replace(entry, verdicts=tuple(verdict for verdict in entry.verdicts if verdict.id in seen))
     if status == SKIPPED:
@@ -42,17 +42,17 @@ def spot_judge(review: Review, mode: str, finding: Plain, status: str, seen: lis
 
 
 def spot_undo(review: Review, mode: str) -> Plain:
-    return spot_check(review, mode, _latest(review).undo().finding.id)
+    return spot_check(review, mode, latest(review).undo().finding.id)
 
 
 HANDLERS = spot_check, spot_start, spot_judge, spot_undo
 
 
 def drawn_object(review: Review, object_id: str) -> Finding:
-    return _latest(review).entry(object_id).finding
+    return latest(review).entry(object_id).finding
 
 
-def _latest(review: Review) -> SpotCheck:
+def latest(review: Review) -> SpotCheck:
     if (check := latest_spot_check(review)) is None:
         raise FixyError("The spot check has been deleted, or its labels redelivered. Start a new one")
     return check

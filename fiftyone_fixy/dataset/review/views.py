@@ -12,7 +12,8 @@ from ..names import RunFields
 from ..queue_view import queue_view
 from ..reading import Layout, ScenePlan
 from ..reading.documents import labels_of
-from .tags import samples_of
+from ..relabelling import RelabelView
+from .extent import samples_of
 from .workspace import colours
 
 # Stages that choose and order samples, but neither hide boxes nor change what a tile is.
@@ -42,7 +43,7 @@ def samples_view(dataset: fo.Dataset, layout: Layout, sample_ids: Iterable[str])
     view = dataset.select_group_slices(layout.group_slice) if layout.group_slice else dataset.view()
     view = view.select(sorted(sample_ids))
     order = [(field, 1) for field in (layout.scene_field, layout.time_field) if field]
-    return view.sort_by(order, create_index=False) if order else view
+    return RelabelView.of(view.sort_by(order, create_index=False) if order else view)
 
 
 def locate(
@@ -57,12 +58,26 @@ def locate(
         "slice": layout.group_slice if grouped else None,
         "group_id": str(sample[dataset.group_field]["_id"]) if grouped else None,
         "colours": colours(dataset, key, layout),
-        "labels": [
-            # Without a type, a Python session drops its connection, and resets the App on coming back.
-            {"sampleId": box.sample_id, "field": box.field, "labelId": box.label_id, "type": "default"}
-            for box in _key_boxes(dataset, key, finding)
-        ],
+        "labels": selection_of(dataset, key, finding, finding.sample_id),
     }
+
+
+def audited_sample(dataset: fo.Dataset, layout: Layout, sample_id: str) -> str:
+    """The sample itself or, for a camera's, the one in its group that the run read."""
+    collection, group = dataset._sample_collection, dataset.group_field
+    if layout.group_slice and (sample := collection.find_one(ObjectId(sample_id), [group])):
+        sibling = {f"{group}._id": sample[group]["_id"], f"{group}.name": layout.group_slice}
+        return str((collection.find_one(sibling, ["_id"]) or sample)["_id"])
+    return sample_id
+
+
+def selection_of(dataset: fo.Dataset, key: str, finding: Finding, sample_id: str) -> list[dict[str, str]]:
+    """The finding's boxes in a sample, as the App's selected labels."""
+    return [
+        # Without a type, a Python session drops its connection, and resets the App on coming back.
+        {"sampleId": box.sample_id, "field": box.field, "labelId": box.label_id, "type": "default"}
+        for box in _boxes_in(dataset, key, finding, sample_id)
+    ]
 
 
 def for_the_app(view: fo.DatasetView, layout: Layout) -> dict[str, Any]:
@@ -96,9 +111,8 @@ def _shows(view: fo.DatasetView, layout: Layout, finding: Finding) -> bool:
     return bool(view.select(finding.sample_id).count())
 
 
-def _key_boxes(dataset: fo.Dataset, key: str, finding: Finding) -> list[BoxRef]:
-    """The suspect's boxes in the key frame or, where no source has one, the box proposed there."""
-    here = finding.sample_id
+def _boxes_in(dataset: fo.Dataset, key: str, finding: Finding, here: str) -> list[BoxRef]:
+    """The suspect's boxes in a sample or, where no source has one, the box proposed there."""
     boxes = [box for box in finding.boxes if box.sample_id == here and not dataset._is_frame_field(box.field)]
     if boxes:
         return boxes

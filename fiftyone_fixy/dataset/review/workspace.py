@@ -1,6 +1,5 @@
 """The App's layout and colours for reviewing."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import fiftyone as fo
@@ -12,7 +11,8 @@ from ..runs import refresh
 from .fields import workspace_name
 
 OPACITY = 0.3  # the App's default fill hides the points inside a box
-SUSPECT, LABEL, PREDICTION, PROPOSAL = "#ff4d6a", "#56b4f9", "#c9b28f", "#4fe0a0"  # for a black background
+# For a black background. See-through boxes on one object blend, so a prediction's colour is the weakest.
+SUSPECT, PROPOSAL, LABEL, PREDICTION = "#ff2040", "#00ff88", "#3f8fd8", "#5c6673"
 
 
 def save_workspace(dataset: fo.Dataset, key: str) -> str:
@@ -40,14 +40,6 @@ def colours(dataset: fo.Dataset, key: str, layout: Layout) -> dict[str, Any]:
         for source in layout.sources
     ]
     return {"colorBy": "value", "opacity": OPACITY, "fields": [*fields, _proposal_colour(names)]}
-
-
-def proposal_colours(dataset: fo.Dataset, keys: Iterable[str]) -> dict[str, Any] | None:
-    """For proposals that the user gave no colour. Some of those that the App picks are near black."""
-    scheme = dataset.app_config.color_scheme
-    chosen = {field["path"] for field in (scheme.fields if scheme else None) or ()}
-    fields = [_proposal_colour(RunFields(key)) for key in keys if RunFields(key).proposals not in chosen]
-    return {"fields": fields} if fields else None
 
 
 def save_colours(dataset: fo.Dataset, key: str, layout: Layout) -> None:

@@ -1,5 +1,6 @@
 // Draws a picture's frame on a canvas. A shape is [x, y, z, length, width, height, yaw] in metres, in the
 // axes of the sensor at the key frame, and is drawn with x up the screen.
+import { drawGrips } from "./adjust.js";
 import { clamp, sourceColour } from "./shared.js";
 
 const CORNERS = [[1, 1], [1, -1], [-1, -1], [-1, 1]];
@@ -7,18 +8,34 @@ const FEW_POINTS = 300; // so few are drawn larger
 const CLEAR_OF_COUNTS = 42; // pixels from the edge, for the ego's arrow
 const OVERVIEW_MARGIN = 32; // pixels, which keep the object and the ego clear of the captions
 
-export function drawAbove(canvas, { picture, frame, points, zoom }) {
+// A view has `place`, from metres to pixels, and `locate`, the way back. `held` is the box that can be dragged:
+// its `shape`, whether it has `moved`, and whether its `grips` show.
+export const viewAbove = (size, { picture, frame, zoom }) =>
+  fromAbove(size, picture.frames[frame].focus, reachOf(picture.frames[picture.key_frame]) / zoom);
+
+// Square on to the box that can be adjusted, so that its ends and its top are where they seem.
+export function viewSide(size, { picture, frame }) {
+  const { focus, subject } = picture.frames[frame];
+  const turn = subject[6] - focus[6];
+  const between = [0, 1, 2].map((axis) => (focus[axis] + subject[axis]) / 2);
+  const extent = [3, 4, 5].map((axis) => Math.max(focus[axis], subject[axis]));
+  return fromTheSide(size, [...between, ...extent, subject[6] - Math.PI * Math.round(turn / Math.PI)], 1.6);
+}
+
+export function drawAbove(canvas, scene) {
+  const { picture, frame, points } = scene;
   const { focus } = picture.frames[frame];
-  const reach = reachOf(picture.frames[picture.key_frame]) / zoom;
-  const view = fromAbove(canvas, focus, reach);
+  const view = viewAbove(canvas, scene);
   drawCloud(canvas, view, points, focus, 2);
   drawPath(canvas, view, picture.frames.map((other) => other.seen && other.focus), "--path", true);
-  drawBoxes(canvas, picture, frame, (shape) => footprint(view, shape), true);
+  drawBoxes(canvas, scene, (shape) => footprint(view, shape), true);
+  if (scene.held?.grips) drawGrips(canvas, view, scene.held.shape);
   drawEgo(canvas, view, picture.frames[frame].ego, points ? CLEAR_OF_COUNTS : undefined);
   drawScale(canvas, view.scale);
 }
 
-export function drawOverview(canvas, { picture, frame, points }) {
+export function drawOverview(canvas, scene) {
+  const { picture, frame, points } = scene;
   const { focus, ego } = picture.frames[frame];
   const [x, y] = ego ?? focus;
   const side = Math.min(canvas.width, canvas.height);
@@ -27,7 +44,7 @@ export function drawOverview(canvas, { picture, frame, points }) {
   drawCloud(canvas, view, points, focus, 1);
   drawPath(canvas, view, picture.frames.map((other) => other.ego), "--faint");
   drawPath(canvas, view, picture.frames.map((other) => other.seen && other.focus), "--path");
-  drawBoxes(canvas, picture, frame, (shape) => footprint(view, shape), false);
+  drawBoxes(canvas, scene, (shape) => footprint(view, shape), false);
   drawEgo(canvas, view, ego);
   const { pen, colour } = canvas;
   pen.strokeStyle = colour("--text");
@@ -38,16 +55,19 @@ export function drawOverview(canvas, { picture, frame, points }) {
   if (ego) write(canvas, `${Math.hypot(focus[0] - x, focus[1] - y).toFixed(0)} m from the ego`, 6, canvas.height - 7, "--faint");
 }
 
-export function drawSide(canvas, { picture, frame, points }) {
-  const { focus } = picture.frames[frame];
-  const view = fromTheSide(canvas, focus, 1.6);
-  const [cos, sin] = [Math.cos(focus[6]), Math.sin(focus[6])];
+export function drawSide(canvas, scene) {
+  const { picture, frame, points, held } = scene;
+  const { focus, subject } = picture.frames[frame];
+  const view = viewSide(canvas, scene);
+  const [cos, sin] = [Math.cos(view.yaw), Math.sin(view.yaw)];
+  const across = (x, y) => (y - subject[1]) * cos - (x - subject[0]) * sin;
   canvas.pen.fillStyle = canvas.colour("--point");
   for (let index = 0; index < (points?.length ?? 0); index += 3) {
-    const [x, y, z] = [points[index] / 100, points[index + 1] / 100, points[index + 2] / 100];
-    if (Math.abs(y * cos - x * sin) < focus[4] / 2 + 0.3) canvas.pen.fillRect(...view.place(x * cos + y * sin, z), 1.6, 1.6);
+    const [x, y, z] = [0, 1, 2].map((axis) => focus[axis] + points[index + axis] / 100);
+    if (Math.abs(across(x, y)) < subject[4] / 2 + 0.3) canvas.pen.fillRect(...view.place(x, y, z), 1.6, 1.6);
   }
-  drawBoxes(canvas, picture, frame, (shape, own) => own && profile(view, focus, shape), false);
+  drawBoxes(canvas, scene, (shape, own) => own && profile(view, shape), false);
+  if (held?.grips) drawGrips(canvas, view, held.shape);
 }
 
 // The whole track in the object's own axes, with its front to the right: from above, or from the side.
@@ -60,7 +80,7 @@ export function drawStack(canvas, { picture, stack, side }) {
   pen.globalAlpha = Math.max(1.5 / stack.frames, 0.25);
   for (const box of boxes) {
     pen.strokeStyle = colour(lookOf(picture, box).tint);
-    trace(pen, side ? profile(view, focus, box.shape) : footprint(view, box.shape).slice(0, 4));
+    trace(pen, side ? profile(view, box.shape) : footprint(view, box.shape).slice(0, 4));
     pen.closePath();
     pen.stroke();
   }
@@ -70,7 +90,7 @@ export function drawStack(canvas, { picture, stack, side }) {
     pen.fillStyle = colour(low ? "--ground" : "--point");
     for (let index = 0; index < (points?.length ?? 0); index += 3) {
       if (points[index + 2] < points.ground !== low) continue;
-      pen.fillRect(...view.place(points[index] / 100, points[index + (side ? 2 : 1)] / 100), dot, dot);
+      pen.fillRect(...view.place(points[index] / 100, points[index + 1] / 100, points[index + 2] / 100), dot, dot);
     }
   }
 }
@@ -85,16 +105,19 @@ export function lookOf(picture, { source, action, twin, own }) {
 
 export const captionOf = ({ name, confidence }) => (typeof confidence === "number" ? `${name} ${confidence.toFixed(2)}` : name);
 
-function fromTheSide({ width, height }, focus, margin) {
-  const scale = Math.min(width / (focus[3] + 2 * margin), height / (focus[5] + margin));
-  return { place: (along, up) => [width / 2 + along * scale, height / 2 + 6 - up * scale] };
+function fromTheSide({ width, height }, [x0, y0, z0, length, , tall, yaw], margin) {
+  const scale = Math.min(width / (length + 2 * margin), height / (tall + margin));
+  const [cos, sin] = [Math.cos(yaw), Math.sin(yaw)];
+  const place = (x, y, z) => [width / 2 + ((x - x0) * cos + (y - y0) * sin) * scale, height / 2 + 6 - (z - z0) * scale];
+  const locate = (u, v) => [x0 + ((u - width / 2) / scale) * cos, y0 + ((u - width / 2) / scale) * sin, z0 + (height / 2 + 6 - v) / scale];
+  return { scale, yaw, axes: [0, 2], place, locate };
 }
 
-// A box's corners as seen from the side of the focus.
-function profile(view, focus, [x, y, z, length, breadth, tall, yaw]) {
-  const along = (x - focus[0]) * Math.cos(focus[6]) + (y - focus[1]) * Math.sin(focus[6]);
-  const extent = Math.abs(length * Math.cos(yaw - focus[6])) + Math.abs(breadth * Math.sin(yaw - focus[6]));
-  return CORNERS.map(([a, b]) => view.place(along + (a * extent) / 2, z - focus[2] + (b * tall) / 2));
+// A box's corners as seen from the side.
+function profile(view, [x, y, z, length, breadth, tall, yaw]) {
+  const [u, v] = view.place(x, y, z);
+  const extent = Math.abs(length * Math.cos(yaw - view.yaw)) + Math.abs(breadth * Math.sin(yaw - view.yaw));
+  return CORNERS.map(([a, b]) => [u + (a * extent * view.scale) / 2, v - (b * tall * view.scale) / 2]);
 }
 
 // Far enough to hold all of the finding's boxes: two objects that trade ids may be metres apart.
@@ -105,7 +128,8 @@ function reachOf({ focus, boxes }) {
 
 function fromAbove({ width, height }, [x0, y0], reach) {
   const scale = Math.min(width, height) / (2 * reach);
-  return { scale, place: (x, y) => [width / 2 - (y - y0) * scale, height / 2 - (x - x0) * scale] };
+  const place = (x, y) => [width / 2 - (y - y0) * scale, height / 2 - (x - x0) * scale];
+  return { scale, axes: [0, 1], place, locate: (u, v) => [x0 + (height / 2 - v) / scale, y0 + (width / 2 - u) / scale, 0] };
 }
 
 // The corners, then the middle of the front and the centre, which make the heading mark.
@@ -132,10 +156,11 @@ export function trace(pen, corners) {
   corners.forEach((corner) => pen.lineTo(...corner));
 }
 
-function drawBoxes(canvas, picture, frame, outline, named) {
+function drawBoxes(canvas, { picture, frame, neighbours = [], held }, outline, named) {
   const { pen, colour } = canvas;
   const { boxes, proposals } = picture.frames[frame];
-  const all = [...boxes.toSorted((a, b) => a.own - b.own || a.twin - b.twin), ...proposals];
+  const fixes = held?.moved ? [{ name: "your box", action: "change", shape: held.shape, own: true }] : proposals;
+  const all = [...neighbours, ...boxes.toSorted((a, b) => a.twin - b.twin), ...fixes];
   const captions = [];
   for (const box of all) {
     const { own, suspect } = box;
@@ -152,8 +177,11 @@ function drawBoxes(canvas, picture, frame, outline, named) {
     pen.globalAlpha = own ? 1 : 0.65;
     pen.stroke();
     pen.setLineDash([]);
-    trace(pen, corners.slice(4));
-    pen.stroke();
+    const marks = box.action === "delete" ? [[corners[0], corners[2]], [corners[1], corners[3]]] : [corners.slice(4)];
+    for (const mark of marks) {
+      trace(pen, mark);
+      pen.stroke();
+    }
     pen.globalAlpha = 1;
     if (named && (own || tint === "--label")) captions.push({ text: captionOf(box), tint, own, corners });
   }

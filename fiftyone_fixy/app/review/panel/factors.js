@@ -23,7 +23,7 @@ function Factor({ name, value, unit, contribution, curve, strongest }) {
     "div",
     null,
     h("span", { title: words(name) }, words(name)),
-    h("span", { className: "value", title: unit }, value === null || (value === contribution && !unit) ? "" : `${number(value)} ${unit}`),
+    h("span", { className: "value", title: unit }, value === null || (value === contribution && !unit) ? "–" : `${number(value)} ${unit}`),
     curve ? h(Curve, { ...curve, value, unit }) : h("span"),
     h("span", { className: "pull", title: contribution.toFixed(2) }, h("i", { className: contribution < 0 ? "against" : "for", style: bar })),
   );

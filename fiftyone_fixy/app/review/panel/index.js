@@ -1,11 +1,11 @@
-// The script that FiftyOne loads. It registers the panel and an operator, whose modules load on first use.
+// The script that FiftyOne loads. It registers the panel, its companion and an operator, whose modules load on first use.
 (() => {
   const { React, recoil, __fop__: plugins, __foo__: operators, __fos__: app } = window;
   const here = document.currentScript.src;
   const FILES = [
-    "breakdown.js", "camera.js", "detail.js", "draw.js", "factors.js", "keys.js", "navigation.js", "panel.css", "panel.js",
-    "pictures.js", "queue.js", "server.js", "session.js", "shared.js", "spot_check.js", "timeline.js", "toolbar.js",
-    "updates.js", "views.js",
+    "adjust.js", "breakdown.js", "camera.js", "companion.js", "detail.js", "draft.js", "draw.js", "factors.js", "keys.js",
+    "navigation.js", "panel.css", "panel.js", "pictures.js", "queue.js", "server.js", "session.js", "shared.js", "spot_check.js",
+    "timeline.js", "toolbar.js", "updates.js", "views.js",
   ];
 
   let fetched;
@@ -23,11 +23,17 @@
       return new operators.OperatorConfig({ name: "update_app", label: "Fixy: update the App", unlisted: true });
     }
 
+    // The App's header is the one place where a plugin's component stays mounted. This one draws nothing there.
+    async resolvePlacement() {
+      return { place: "header-actions", view: { name: "ComponentView", options: { component: "fixy_companion" } } };
+    }
+
     useHooks() {
       return {
         read: recoil.useRecoilCallback(({ snapshot }) => (atom) => snapshot.getPromise(atom), []),
         write: recoil.useRecoilCallback(({ set }) => set, []),
         setView: app.useSetView(),
+        setDataset: app.useSetDataset(),
         refresh: app.useRefresh(),
         prompt: operators.usePromptOperatorInput(),
       };
@@ -38,6 +44,18 @@
     }
   }
   operators.registerOperator(UpdateApp, "@fixy/fixy");
+
+  const Companion = React.lazy(() => load("companion.js"));
+  plugins.registerComponent({
+    name: "fixy_companion",
+    type: plugins.PluginComponentType.Component,
+    component: () => {
+      const fields = recoil.useRecoilValueLoadable(app.sampleFields).valueMaybe() ?? [];
+      const hasRun = fields.some(({ path }) => path.endsWith("_queue_score"));
+      return hasRun && React.createElement(React.Suspense, null, React.createElement(Companion));
+    },
+    activator: () => true,
+  });
 
   const Panel = React.lazy(() => load("panel.js"));
   const CHECKLIST = "M22 7h-9v2h9zm0 8h-9v2h9zM5.5 11 2 7.5 3.4 6l2.1 2.2L9.8 4l1.4 1.4zm0 8L2 15.5 3.4 14l2.1 2.2L9.8 12l1.4 1.4z";

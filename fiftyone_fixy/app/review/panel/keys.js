@@ -10,7 +10,8 @@ function inSight(panel) {
   return width > 0 && panel.contains(document.elementFromPoint(left + width / 2, top + height / 2));
 }
 
-// `actions` maps a key to its function. Only the keys in `repeating` act again while held down.
+// `actions` maps a key to its function. With Shift it is "Shift+key".
+// Only the keys in `repeating` act again while held down.
 export function useKeys(panel, actions, repeating = []) {
   const latest = useRef();
   // The App's annotation mode uses the same letters, and a key meant for a box must not give a verdict.
@@ -18,7 +19,7 @@ export function useKeys(panel, actions, repeating = []) {
   latest.current = inModal && mode === app.ANNOTATE ? {} : actions;
   useEffect(() => {
     const handle = (event) => {
-      const key = event.key?.length === 1 ? event.key.toLowerCase() : event.key;
+      const key = (event.shiftKey ? "Shift+" : "") + (event.key?.length === 1 ? event.key.toLowerCase() : event.key);
       const action = latest.current[key];
       if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
       if (event.target.closest?.(TYPING) || !panel.current || !inSight(panel.current)) return;

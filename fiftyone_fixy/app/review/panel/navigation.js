@@ -22,7 +22,7 @@ function enqueue(move, onError) {
 
 // The viewer zooms on this event as on its Z key. It gives no sign of when it is ready, and resets its
 // camera then, so the event is repeated until the user takes over.
-async function zoomToSelection(overtaken) {
+export async function zoomToSelection(overtaken) {
   const user = new AbortController();
   for (const type of ["pointerdown", "wheel", "keydown"]) {
     window.addEventListener(type, (event) => event.isTrusted && user.abort(), { signal: user.signal, passive: true });
@@ -48,8 +48,8 @@ function turnWheel(canvas, deltaY) {
   for (let turned = 0; turned < BACK_OFF_NOTCHES; turned++) canvas.dispatchEvent(new WheelEvent("wheel", notch));
 }
 
-// A group's cameras get 800 pixels unless the user has chosen, which beside the panel would leave none.
-function leaveRoomFor3d() {
+// A group's cameras get 800 pixels unless the user has chosen, which leaves the 3D viewer a strip.
+export function leaveRoomFor3d() {
   if (localStorage.getItem(CAMERAS_WIDTH) === null) localStorage.setItem(CAMERAS_WIDTH, "300");
 }
 
@@ -76,6 +76,7 @@ export function useNavigation(session) {
   async function show({ stages, slice }) {
     const otherSlice = async () => slice && slice !== (await read(state.groupSlice));
     if (stages || (await otherSlice())) await leaveModal();
+    if (stages) write(state.gridSortBy, null); // it would override the view's order
     if (stages) await change(() => setView(stages), async () => stageIds(await read(state.view)) === stageIds(stages));
     if (await otherSlice()) await change(() => setSlice(slice), async () => !(await otherSlice()));
   }
@@ -92,6 +93,19 @@ export function useNavigation(session) {
     });
   }
 
+  // Beside the panel, which has the camera's crop, the 3D viewer gets all the room until the modal closes.
+  async function hideCameras() {
+    const settings = [state.groupMediaIsCarouselVisibleSetting, state.groupMediaIsMain2DViewerVisibleSetting];
+    const before = await Promise.all(settings.map(read));
+    const show = (values) => settings.forEach((setting, index) => write(setting, values[index]));
+    const restore = () => show(before);
+    show([false, false]);
+    window.addEventListener("pagehide", restore);
+    while (document.querySelector('[data-cy="modal"]')) await pause(500);
+    window.removeEventListener("pagehide", restore);
+    restore();
+  }
+
   const open = (row) =>
     enqueue(async (overtaken) => {
       const context = { view: await read(state.view) };
@@ -101,12 +115,12 @@ export function useNavigation(session) {
       await recolour({ read, write }, place.colours);
       const wasOpen = await read(state.isModalActive);
       session.opened = { findingId: row.id, sampleId: row.sample_id };
-      if (place.group_id) leaveRoomFor3d();
       if (!wasOpen) await prepareModal();
       await openModal({ id: row.sample_id, groupId: place.group_id ?? undefined });
       await until(async () => (await read(state.nullableModalSampleId)) === row.sample_id);
       setSelectedLabels(place.labels);
-      if (!wasOpen) await placeBesideViewer(place.group_id ? 0.42 : 0.48);
+      if (!wasOpen) await placeBesideViewer(0.48);
+      if (!wasOpen && place.group_id && session.pictures.get(row)?.picture?.is_3d) hideCameras();
       if (place.labels.length) zoomToSelection(overtaken);
     }, session.fail);
 
@@ -114,6 +128,7 @@ export function useNavigation(session) {
 
   return {
     open,
+    refresh: () => write(state.refresher, (count) => count + 1),
     showTrack: (row) => showView("track_view", { finding: address(row) }),
     showConfirmed: () => showView("relabel_view"),
   };

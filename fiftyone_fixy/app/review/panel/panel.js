@@ -33,7 +33,6 @@ function Review({ session }) {
   useEffect(() => {
     if (workspaceKey && workspaceKey !== session.workspaceKey) session.chooseRun(workspaceKey);
     else if (session.refreshes !== refreshes || !inModal) session.reload();
-    if (session.refreshes < refreshes) operators.executeOperator("@fixy/fixy/prepare_app");
     Object.assign(session, { refreshes, workspaceKey: workspaceKey ?? session.workspaceKey });
   }, [refreshes, workspaceKey]);
 
@@ -82,7 +81,12 @@ function Work({ session, state, navigation, theme, root, inModal }) {
   const [draft, setDraft] = useState({}); // the remarks for one finding's verdict
   const { note = "", label = null } = draft.id === row?.id ? draft : {};
   const remark = (changes) => setDraft({ id: row.id, note, label, ...changes });
+  const picture = row && session.pictures.get(row)?.picture;
+  const canApply = picture?.fixable && (row.has_fix || label) && !row.applied && session.canDecide("confirmed");
+  const changeLabels = (revert) => session.changeLabels(revert, { note, label }).then((done) => done && navigation.refresh());
   const actions = {
+    f: () => canApply && changeLabels(false),
+    r: () => row?.applied && changeLabels(true),
     c: () => session.decide("confirmed", { note, label }),
     d: () => session.decide("dismissed", { note }),
     s: () => session.decide("skipped", { note }),
@@ -97,7 +101,7 @@ function Work({ session, state, navigation, theme, root, inModal }) {
   const button = (name, key, text, props) =>
     h(Button, { name, className: name, shortcut: key.toUpperCase(), onClick: actions[key], disabled: !row, ...props }, text);
   const verdict = (name, status, text, title) => button(name, name[0], text, { disabled: !session.canDecide(status), title });
-  const classes = [[null, "class…"], ...((row && session.pictures.get(row)?.picture?.classes) ?? []).map((name) => [name, name])];
+  const classes = [[null, "class…"], ...(picture?.classes ?? []).map((name) => [name, name])];
   const links = h(
     "span",
     { className: "links" },
@@ -118,6 +122,9 @@ function Work({ session, state, navigation, theme, root, inModal }) {
       verdict("confirm", "confirmed", "Confirm", "It is a mistake: tag it for relabeling"),
       verdict("dismiss", "dismissed", "Dismiss", "It is a false alarm"),
       verdict("skip", "skipped", "Skip", "Decide later. A decision that was made stands"),
+      row?.applied
+        ? button("revert", "r", "Revert", { title: "Take this one fix out of the labels" })
+        : button("apply-one", "f", "Fix", { disabled: !canApply, title: "Confirm it, and apply its fix to the labels now" }),
       button("undo", "u", "Undo", { disabled: !last, title: last && `Take back: ${words(last.row.kind)} ${last.status}` }),
       h(TextBox, { name: "note", label: "A note to go with the verdict", placeholder: "Note (N)", value: note, disabled: !row, onChange: (text) => remark({ note: text }) }),
       classes.length > 1 && h(Select, { name: "class", label: "The right class, to go with Confirm", value: label, options: classes, onChange: (name) => remark({ label: name }) }),
@@ -132,8 +139,10 @@ function FollowViewer({ session, navigation, row }) {
   const mounted = useRef(false);
   const [elsewhere, setElsewhere] = useState(false);
 
+  const annotating = app.useModalMode() === app.ANNOTATE; // the viewer must then stay under the cursor
+
   useEffect(() => {
-    if (row && followed.current && row.id !== followed.current) navigation.open(row);
+    if (row && followed.current && row.id !== followed.current && !annotating) navigation.open(row);
     followed.current = row?.id ?? followed.current;
   }, [row?.id]);
 
@@ -141,7 +150,7 @@ function FollowViewer({ session, navigation, row }) {
     setElsewhere(false);
     const ours = sampleId === session.opened?.sampleId && (mounted.current || session.opened.findingId === row?.id);
     mounted.current = true;
-    if (!sampleId || ours) return;
+    if (!sampleId || ours || annotating) return;
     let wanted = true;
     session.ask("findings_in", { sample_id: sampleId }).then(({ rows }) => {
       if (!wanted) return;
@@ -183,6 +192,7 @@ function NoRun({ session, state }) {
     { className: "empty", "data-fixy": "no-run" },
     h("p", null, "There are no findings to review yet."),
     h(Button, { className: "confirm", onClick: () => prompt("@fixy/fixy/compute_fixy") }, "Find label mistakes"),
+    h(Button, { onClick: () => prompt("@fixy/fixy/import_labels") }, "Import labels"),
     h(Button, { onClick: session.reload }, "Look again"),
   );
 }

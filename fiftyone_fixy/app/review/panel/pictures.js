@@ -12,7 +12,9 @@ const bytesOf = (base64) => {
 // Points arrive as little-endian int16 x, y, z in centimetres from the focus.
 const decodePoints = (cloud) => cloud && Object.assign(new Int16Array(bytesOf(cloud.xyz).buffer), { ground: cloud.ground });
 const decodeCrop = async (crop) => crop && { ...crop, jpeg: null, image: await createImageBitmap(new Blob([bytesOf(crop.jpeg)])) };
-const decodeFrame = async ({ points, counts, crop }) => ({ points: decodePoints(points), counts, crop: await decodeCrop(crop) });
+const decodeFrame = async (frame) => ({ ...frame, points: decodePoints(frame.points), crop: await decodeCrop(frame.crop) });
+const decodePicture = async ({ sensed, ...picture }) =>
+  picture.problem ? picture : { picture, sensors: new Map([[picture.opening_frame, await decodeFrame(sensed)]]) };
 
 export class Pictures {
   attempt = 0; // counts the times that failures were forgotten
@@ -50,6 +52,13 @@ export class Pictures {
     await Promise.all(rows.map((row) => this.#entries.get(row.id)?.loading));
   }
 
+  // Takes a picture that came with a change to the fix. The old strip stays in sight until the new one is there.
+  async replace(row, picture) {
+    const before = this.get(row);
+    this.#entries.set(row.id, { value: { ...(await decodePicture(picture)), oldTrack: before?.track ?? before?.oldTrack } });
+    this.onChange();
+  }
+
   // The strip of crops, and the points of the whole track.
   async loadTrack(row) {
     const value = this.get(row);
@@ -79,9 +88,7 @@ export class Pictures {
   async #fetch(rows, entries) {
     try {
       const { pictures } = await this.ask("pictures", { findings: rows.map(address) });
-      for (const [index, { sensed, ...picture }] of pictures.entries()) {
-        entries[index].value = picture.problem ? picture : { picture, sensors: new Map([[picture.key_frame, await decodeFrame(sensed)]]) };
-      }
+      for (const [index, picture] of pictures.entries()) entries[index].value = await decodePicture(picture);
     } catch (error) {
       for (const entry of entries) entry.value = { problem: error.message, failed: true };
     }

@@ -1,5 +1,5 @@
 // The filters and the list of findings.
-import { Button, Select, clamp, count, h, useEffect, useRef, words } from "./shared.js";
+import { Button, Select, clamp, classOf, count, h, useEffect, useRef, words } from "./shared.js";
 
 const VERDICTS = ["unreviewed", "confirmed", "dismissed", "skipped", "disputed"];
 const MIN_SCORES = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9];
@@ -14,10 +14,11 @@ export function Filters({ session, state }) {
     [null, any],
     ...(summary?.[name] ?? []).map(([value, number]) => [value, `${show(value)} (${count(number)})`]),
   ];
+  const outcomes = counted("outcome", "", words).slice(1); // of a redelivery
   return h(
     "div",
     { className: "filters" },
-    select("verdict", "Verdict", [[null, "any verdict"], ...VERDICTS.map((verdict) => [verdict, verdict])]),
+    select("verdict", "Verdict or outcome", [[null, "any verdict"], ...VERDICTS.map((verdict) => [verdict, verdict]), ["applied", "fix applied"], ...outcomes]),
     select("kind", "Kind", counted("kind", "any kind", words)),
     select("label", "Class", counted("label", "any class")),
     select("scene", "Scene", counted("scene", "any scene")),
@@ -59,7 +60,7 @@ export function Queue({ session, state }) {
 }
 
 function Row({ row, session, selected }) {
-  const status = row.fixed ? "fixed" : row.verdict;
+  const status = row.fixed || row.outcome === "fixed" ? "fixed" : row.verdict;
   const shift = row.verdict === "unreviewed" ? row.learned_score - row.score : 0;
   const moved = Math.abs(shift) >= 0.1 && (shift > 0 ? "↑" : "↓");
   return h(
@@ -67,7 +68,7 @@ function Row({ row, session, selected }) {
     { className: `row ${row.verdict}`, role: "row", "aria-selected": selected, "data-fixy": "row", "data-id": row.id, onClick: () => session.select(row) },
     h("span", { className: "score", title: moved ? `About ${row.learned_score.toFixed(2)} after the verdicts so far` : "Score" }, row.score.toFixed(2), moved),
     h("span", { className: "kind" }, words(row.kind)),
-    h("span", { className: "class", title: row.label }, row.label),
+    h("span", { className: "class", title: classOf(row) }, classOf(row)),
     h("span", { className: "scene", title: row.scene }, row.scene),
     h("span", { className: "mark", title: status, "aria-label": status }, MARKS[status]),
   );

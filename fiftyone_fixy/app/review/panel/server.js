@@ -15,4 +15,4 @@ export async function ask(dataset, action, params, context = {}) {
 }
 
 // How the server finds a finding again, and tells whether a new run has changed it.
-export const address = (row) => ({ id: row.id, sample_id: row.sample_id, reason: row.reason });
+export const address = (row) => ({ id: row.id, sample_id: row.sample_id, reason: row.reason, outcome: row.outcome, drawn: row.drawn });

@@ -1,12 +1,14 @@
 // What every part of the panel uses. All text reaches the page through React, so it stays text.
-export const { createElement: h, useEffect, useLayoutEffect, useRef, useState, useSyncExternalStore } = window.React;
+export const { createElement: h, useEffect, useLayoutEffect, useMemo, useRef, useState, useSyncExternalStore } = window.React;
 
 export const words = (name) => name.replaceAll("_", " ");
 export const count = (number) => number.toLocaleString("en-US");
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const frameSpan = ({ frames: [first, last] }) => (first === last ? `frame ${first}` : `frames ${first}–${last}`);
-export const describe = (row) => `${words(row.kind)} (${[row.label, row.scene, frameSpan(row)].filter(Boolean).join(", ")})`;
+export const classOf = (row) => (row.whole ? "" : row.label);
+export const headingOf = (row) => [words(row.kind), classOf(row)].filter(Boolean).join(" · ");
+export const describe = (row) => `${words(row.kind)} (${[classOf(row), row.scene, frameSpan(row)].filter(Boolean).join(", ")})`;
 export const saidBy = ({ auditor, status, note, label }) => `${auditor} ${status} it${label ? ` as ${label}` : ""}${note ? ` (“${note}”)` : ""}`;
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 

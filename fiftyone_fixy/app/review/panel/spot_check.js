@@ -16,7 +16,9 @@ export function SpotCheck({ session, state, navigation, theme, root }) {
     sending.current = true;
     setBusy(true);
     try {
-      setCheck({ mode: params?.mode ?? mode, ...(await session.ask(action, { mode, ...params })) });
+      await session.saved();
+      const seen = action === "spot_judge" && { seen: session.seenOf(row) };
+      setCheck({ mode: params?.mode ?? mode, ...(await session.ask(action, { mode, ...params, ...seen })) });
       setNote("");
       session.set({ problem: null });
     } catch (error) {
@@ -29,6 +31,13 @@ export function SpotCheck({ session, state, navigation, theme, root }) {
   }
 
   useEffect(() => void send("spot_check"), [state.auditor]);
+  // After a redelivery or a new run. The object on show stays while it is still part of the spot check.
+  useEffect(() => {
+    if (!rows || sending.current) return;
+    let wanted = true;
+    session.ask("spot_check", { mode, first: row?.id }).then((check) => wanted && !sending.current && setCheck({ mode, ...check }), () => {});
+    return () => (wanted = false);
+  }, [state.pulse]);
   const { pictures } = session;
   useEffect(() => {
     if (row) pictures.load([row]).then(() => pictures.loadTrack(row)).then(() => pictures.load(rows));
@@ -36,13 +45,13 @@ export function SpotCheck({ session, state, navigation, theme, root }) {
 
   const loaded = row && !busy && pictures.get(row);
   const allowed = { confirmed: loaded?.picture, dismissed: loaded?.picture && !row.changed, skipped: loaded && !loaded.failed };
-  const judge = (status) => () => allowed[status] && send("spot_judge", { finding: address(row), status, seen: row.seen, note });
+  const judge = (status) => () => allowed[status] && send("spot_judge", { finding: address(row), status, note });
   const actions = {
     c: judge("confirmed"),
     d: judge("dismissed"),
     s: judge("skipped"),
     n: () => root.current.querySelector('[data-fixy="note"]').focus(),
-    u: () => send("spot_undo"),
+    u: () => (loaded?.picture?.adjusted ? session.unadjust(row, null) : send("spot_undo")),
     g: () => row && navigation.showTrack(row),
   };
   useKeys(root, decision ? actions : {});
@@ -70,7 +79,7 @@ export function SpotCheck({ session, state, navigation, theme, root }) {
       button("confirm", "c", "Faulty", allowed.confirmed),
       button("dismiss", "d", "Sound", allowed.dismissed),
       button("skip", "s", "Skip", allowed.skipped, "Leave it open, which counts against either decision"),
-      button("undo", "u", "Undo", !busy, "Take back your latest verdict"),
+      button("undo", "u", "Undo", !busy, "Take back your latest adjustment or verdict"),
       h(TextBox, { name: "note", label: "A note to go with the verdict", placeholder: "Note (N)", value: note, disabled: !row, onChange: setNote }),
     ),
   );
@@ -92,7 +101,8 @@ function Standing({ decision: { outcome, title, lines, threshold, low, high }, b
 
 function Start({ busy, again, onStart }) {
   const [percent, setPercent] = useState("5");
-  const valid = Number(percent) > 0 && Number(percent) < 100;
+  const share = Number(percent.replace(",", ".").replace(/%\s*$/, "")) / 100;
+  const valid = share > 0 && share < 1;
   return h(
     "div",
     { className: "start" },
@@ -101,8 +111,9 @@ function Start({ busy, again, onStart }) {
     "% faulty",
     h(
       Button,
-      { name: "start", className: again ? "" : "confirm", disabled: busy || !valid, title: again ? "This one is kept, and the report names both" : null, onClick: () => onStart({ threshold: percent / 100, again }) },
+      { name: "start", className: again ? "" : "confirm", disabled: busy || !valid, title: again ? "This one is kept, and the report names both" : null, onClick: () => onStart({ threshold: share, again }) },
       again ? "Start another spot check" : "Start a spot check",
     ),
+    !valid && h("span", { role: "alert" }, "Give a percentage above 0 and below 100."),
   );
 }

@@ -26,7 +26,7 @@ export function Timeline({ picture, frame, onStep }) {
       "div",
       { className: "lanes", "data-fixy": "timeline", onPointerDown: step, onPointerMove: step },
       h("div", { className: "span", style: across(...picture.span) }),
-      lanes.map((lane) => h(Lane, { key: lane.name, ...lane })),
+      lanes.map((lane) => h(Lane, { key: lane.name, across, ...lane })),
       h("div", { className: "key", title: "Key frame", style: across(picture.key_frame, picture.key_frame) }),
       h("div", { className: "cursor", style: across(frame, frame) }),
     ),
@@ -34,15 +34,23 @@ export function Timeline({ picture, frame, onStep }) {
 }
 
 // The shade changes wherever the class or id does, two boxes in one frame split the cell, and an ignored one is hollow.
-function Lane({ colour, boxes, known }) {
-  const all = boxes.flat().filter((box) => !box.ignored).map((box) => box.name);
-  const uses = (name) => all.filter((other) => other === name).length;
-  const names = [...new Set(all)].sort((a, b) => uses(b) - uses(a));
-  const cell = (inFrame, index) =>
+// Like frames share a cell, and the shortest lie on top, so that one missing frame in a thousand still shows.
+function Lane({ colour, boxes, known, across }) {
+  const uses = new Map();
+  for (const { name, ignored } of boxes.flat()) if (!ignored) uses.set(name, (uses.get(name) ?? 0) + 1);
+  const names = [...uses.keys()].sort((a, b) => uses.get(b) - uses.get(a));
+  const runs = [];
+  boxes.forEach((inFrame, frame) => {
+    const look = JSON.stringify([known?.[frame], inFrame.map((box) => box.name)]);
+    if (runs.at(-1)?.look === look) runs.at(-1).last = frame;
+    else runs.push({ look, inFrame, first: frame, last: frame });
+  });
+  const cell = ({ inFrame, first, last }) =>
     h(
       "div",
-      { key: index, className: known?.[index] === false ? "unknown" : "", title: inFrame.map((box) => box.name).join(", ") },
+      { key: first, className: known?.[first] === false ? "unknown" : "", style: across(first, last), title: inFrame.map((box) => box.name).join(", ") },
       inFrame.map((box, place) => h("i", { key: place, className: box.ignored ? "ignored" : names.indexOf(box.name) % 2 ? "other" : "" })),
     );
-  return h("div", { className: "lane", style: { color: `var(${colour})` } }, boxes.map(cell));
+  runs.sort((a, b) => b.last - b.first - (a.last - a.first));
+  return h("div", { className: "lane", style: { color: `var(${colour})` } }, runs.map(cell));
 }

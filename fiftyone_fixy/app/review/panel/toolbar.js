@@ -24,7 +24,7 @@ function Progress({ tally, summary, saving }) {
   const parts = [
     `${count(reviewed)} of ${summary ? count(summary.total) : "…"} reviewed`,
     reviewed && `${percent(tally.confirmed / reviewed)} confirmed`,
-    tally.fixed && `${count(tally.fixed)} fixed`,
+    tally.fixed && `${count(tally.fixed)} applied`,
     tally.skipped && `${count(tally.skipped)} skipped`,
     tally.disputed && `${count(tally.disputed)} disputed`,
   ];
@@ -54,6 +54,7 @@ function HandOff({ session, state, navigation }) {
     setWriting(true);
     download(session, ...what).catch(session.fail).finally(() => setWriting(false));
   };
+  const form = (operator) => () => session.saved().then(() => prompt(`@fixy/fixy/${operator}`, { key: state.key }));
   const item = (name, text, action) =>
     h(mui.MenuItem, { dense: true, "data-fixy": name, onClick: () => (setAnchor(null), action()) }, text);
   return h(
@@ -67,7 +68,10 @@ function HandOff({ session, state, navigation }) {
       item("export-csv", "Download confirmed findings as CSV", save("confirmed.csv", "export", { format: "csv" })),
       item("export-json", "Download confirmed findings as JSON", save("confirmed.json", "export", { format: "json" })),
       item("show-confirmed", "Show the samples to relabel", () => session.saved().then(navigation.showConfirmed)),
-      item("apply", "Apply or revert proposed fixes…", () => prompt("@fixy/fixy/apply_proposals", { key: state.key })),
+      item("apply", "Apply or revert proposed fixes…", form("apply_proposals")),
+      item("mend", "Mend the labels into a new field…", form("mend_labels")),
+      item("export-labels", "Export the labels…", form("export_labels")),
+      item("redeliver", "Load a redelivery…", form("load_redelivery")),
     ),
   );
 }
