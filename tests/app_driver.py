@@ -70,6 +70,10 @@ class App:
         self.page.goto(f"{self.url}/datasets/{quote(dataset.name)}?{urlencode(query)}")
         self.cy("looker").first.wait_for()
 
+    def wait_for_operators(self):
+        """For a page with no grid to wait for."""
+        self.page.wait_for_function("window.__foo__?.listLocalAndRemoteOperators().remoteOperators.length")
+
     def open_operator(self, label):
         """Picks an operator in the operator browser and returns its form."""
         expect(self.cy("operators-prompt-modal")).to_have_count(0)

@@ -29,6 +29,7 @@ class Form:
         self.params |= answers
         for _ in range(5):
             self._form = self.operator.resolve_input(self._context())
+            json.dumps(self._form.to_json())
             self.inputs = self._form.type.properties
             defaults = {name: each.default for name, each in self.inputs.items() if each.default is not None}
             if (params := self.params | defaults | self._answers) == self.params:

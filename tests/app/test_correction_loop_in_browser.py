@@ -47,9 +47,10 @@ def sizes(panel):
     return np.array([float(panel[name].input_value()) for name in ("length", "width", "height")])
 
 
-def test_the_lyft_episode_from_import_to_redelivery(app, real_data, small_demo, tmp_path):
-    name, page = f"{small_demo.name}-lyft", app.page
-    app.open(small_demo)
+def test_the_lyft_episode_from_import_to_redelivery(app, real_data, dataset_name, tmp_path):
+    name, page = dataset_name, app.page
+    page.goto(app.url)
+    app.wait_for_operators()
     form = app.open_operator("Fixy: import labels")
     pick(app, form, "Format", "supervisely")
     type_in(form, "Files", real_data / "lyft-supervisely")

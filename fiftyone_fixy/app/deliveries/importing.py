@@ -45,7 +45,7 @@ class ImportLabels(FormOperator):
         return _format(format).run_import(source, name, **options)
 
     def fill(self, ctx: Any, inputs: types.Object) -> None:
-        format = _choose_files(ctx, inputs, FORMATS, {})
+        format = _choose_files(ctx, inputs, list(FORMATS), {})
         inputs.str("name", label="Name of the new dataset")
         if (name := ctx.params.get("name")) and fo.dataset_exists(name):
             notice(inputs, "taken", f"A dataset named “{name}” exists.")
