@@ -24,7 +24,8 @@ from .sighted_objects import Objectness, bare_chains, searched_so_far
 from .surroundings import share_inside_labels
 
 _ALONE = float(logit(0.79))
-_BY_OBJECTNESS = PriorCurve((-12, -14), (1, -1.3), (2.5, -0.4), (4, -0.1), (8, 0))  # few that are due go bare
+# Few that are due go bare. And a real object is worth a look even where its like is seldom labelled.
+_BY_OBJECTNESS = PriorCurve((-12, -14), (-3.5, -4), (-1, -2.8), (1, -1.3), (2.5, -0.4), (4, -0.1), (8, 0))
 _PLAIN = 0.5  # of a chain's best chance: fainter sightings at its ends get no box
 _WOBBLE_M = 2.0  # how far the box on something that stands shifts, as other sides of it come into view
 _SAME_PLACE_M = 0.5  # beyond half its width: another chain that stays so near is of the same object
@@ -32,7 +33,7 @@ _SAME_PLACE_M = 0.5  # beyond half its width: another chain that stays so near i
 _FEATURES = (
     fact(
         "objectness",
-        "share of such finds that are labelled",
+        "chance that finds like it are labelled",
         "",
         LogScore(lambda chains: _BY_OBJECTNESS.curve.at(logit(chains["objectness"]))),
     ),
@@ -67,7 +68,7 @@ class UnlabelledPoints(Check):
         [
             *_FEATURES,
             fact("travelled", "travels", "m", PriorCurve((0, 0), (6, 2))),
-            camera_feature(-3, 2),
+            camera_feature(-3, 3),
         ],
         bias=_ALONE,
     )

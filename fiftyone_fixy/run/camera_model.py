@@ -29,9 +29,8 @@ from .results import Results
 
 _TRANSFORMER = "detection-transformer-torch"  # the zoo's name for any detector on Hugging Face
 _PACKAGES = ("torch", "torchvision", "transformers", "timm")
-_PICTURES, _FOR_EACH_SCENE, _MOST_PICTURES = 8, 4, 200
+_PICTURES, _FOR_EACH_SCENE, _MOST_PICTURES = 7, 4, 200
 _FINDINGS_A_PICTURE = 2
-_LEAST_SCORE = 0.1
 _AUDIT_SHARE = 0.2  # of the progress bar
 _LEAST_CONFIDENCE = 0.3  # the audit learns its own threshold above this
 
@@ -90,7 +89,7 @@ class CameraModel:
         return bool(pictures)
 
     def _leading(self, results: Results) -> Sequence[Finding]:
-        return results.findings.where(kinds=DECIDED_KINDS, min_score=_LEAST_SCORE)[
+        return results.findings.where(kinds=DECIDED_KINDS).sorted_by("score")[
             : _FINDINGS_A_PICTURE * self._most
         ]
 

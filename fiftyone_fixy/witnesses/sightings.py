@@ -59,7 +59,8 @@ def _chains(scene: TrackedScene, found: Sightings, drift_mps: float) -> NDArrayI
         return order
     frame = found.frame[order]
     world = transform_boxes(found.shape[order], scene.world_from_frame[frame])
-    ends = Ends.of_boxes(world, scene.frame_time_s[frame], found.class_index[order], _NOISE_M)
+    # One view often mistakes the class, so that is no reason to part two sightings.
+    ends = Ends.of_boxes(world, scene.frame_time_s[frame], np.zeros_like(frame), _NOISE_M)
     chain = link_boxes(
         ends, (np.cumsum(found.looked) - 1)[frame], scene.frame_time_s[found.looked], drift_mps
     )

@@ -1,8 +1,10 @@
 """Audits of simulated drives by their lidar."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache
+from hashlib import sha256
 
 import numpy as np
 import pytest
@@ -12,8 +14,8 @@ from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drive
 from fiftyone_fixy.demo.detector import Detector
 from fiftyone_fixy.engine import Model, Settings, fit, score_scene
-from fiftyone_fixy.geometry import box_fit, footprint_iou, transform_boxes
-from fiftyone_fixy.sensors import read_cloud, write_pcd
+from fiftyone_fixy.geometry import box_fit, footprint_iou, ground_position, half_angle, transform_boxes
+from fiftyone_fixy.sensors import count_points, read_cloud, write_pcd
 from fiftyone_fixy.witnesses import Statement, Witness, witness
 
 
@@ -71,6 +73,56 @@ def test_a_missed_car_is_found_with_no_detector_also_by_a_model_that_learned_wit
         assert "lidar" in first.reason
         fits = overlap(first, drive(), gone)
         assert len(fits) >= 0.7 * gone.sum() and np.median(fits) > 0.7
+
+
+def test_a_parked_car_is_one_modest_finding_that_opens_where_it_has_points():
+    clean = drive()
+    world = transform_boxes(clean.boxes.shape, clean.frames.world_from_frame[clean.boxes.frame])
+    cars = (clean.boxes.identity == n for n in np.unique(clean.boxes.identity[clean.class_names() == "car"]))
+    parked = [rows for rows in cars if rows.sum() > 5 and np.ptp(world[rows, :2], axis=0).max() < 0.5]
+    gone = min(parked, key=lambda rows: np.hypot(*clean.boxes.shape[rows, :2].T).min())
+    (finding,) = (f for f in audit(without(clean, gone), least=0.05) if overlap(f, clean, gone).any())
+    assert 0.5 < finding.score < 0.8
+    cloud = clean.load_points(list(clean.frames.sample_id).index(finding.sample_id))
+    assert count_points(cloud, np.array([finding.shape]))[0] > 30
+
+
+def test_a_gap_is_a_mistake_only_where_the_object_shows_or_the_team_labels_hidden_ones():
+    clean, car = drive(), plainest(drive())
+    frame = clean.boxes.frame[car][car.sum() // 2]
+
+    def gap_score(hidden_in, labelled_when_hidden):
+        def load(n):
+            """Something stands before the car, and stops every ray toward it."""
+            points, box = clean.load_points(n).copy(), clean.boxes.shape[car & (clean.boxes.frame == n)]
+            if n in hidden_in and len(box):
+                aside = np.abs(np.angle(ground_position(points) / ground_position(box)))
+                points[aside < half_angle(box) + 0.1] *= 0.01
+            return points
+
+        scene = replace(without(clean, car & (clean.boxes.frame == frame)), load_points=load)
+        fitted = model().fitted["label_gap"]
+        habit = replace(fitted.state, shares=np.array([0.4, 0.1, 0, 0]) * (not labelled_when_hidden))
+        own = replace(model(), fitted=model().fitted | {"label_gap": replace(fitted, state=habit)})
+        findings = score_scene(scene, own, Settings()).findings
+        return max(
+            (f.score for f in findings if f.kind == "missing_label" and overlap(f, clean, car).any()),
+            default=0,
+        )
+
+    assert gap_score([], False) > 0.8 and gap_score([frame], True) > 0.5 and gap_score([frame], False) < 0.1
+
+
+def test_what_a_model_of_version_2_learned_of_the_lidar_is_kept():
+    stored = json.loads(model().to_json())
+    lidar = stored["model"]["witnesses"]["lidar"]
+    lidar |= {"judge": lidar.pop("classifier"), "fewest_points": 5.0}
+    stored |= {
+        "version": 2,
+        "sha256": sha256(json.dumps(stored["model"], sort_keys=True).encode()).hexdigest(),
+    }
+    scene, old = without(drive(), plainest(drive())), Model.from_json(json.dumps(stored))
+    assert score_scene(scene, old, Settings()).findings[0] == audit(scene)[0]
 
 
 def test_a_stored_model_is_plain_data_and_scores_alike():

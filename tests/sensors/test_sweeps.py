@@ -65,3 +65,28 @@ def test_an_outline_shows_a_turn_and_which_sides_are_hidden():
     assert (outline["free"][0] - outline["solid"][0] < 0.2).all()
     assert (outline["free"][1] - outline["solid"][1] > 0.2).all()
     assert (outline["top"], outline["floor"]) == pytest.approx((1.5, 0), abs=0.1)
+
+
+def outline_of(label, *things):
+    clouds = np.array([cast(thing) for thing in things])
+    nearest = clouds[np.linalg.norm(clouds, axis=2).argmin(axis=0), np.arange(clouds.shape[1])]
+    sweep = Sweep.of(nearest, np.zeros(3), 40)
+    return measure_outlines(sweep, find_columns(sweep, 40), np.atleast_2d(label), rays=True)
+
+
+def standing(x, y, length, width, height):
+    return np.array([x, y, GROUND_Z + height / 2, length, width, height, 0])
+
+
+@pytest.mark.parametrize("apart_m", [0.5, 1.2])
+def test_a_pole_keeps_its_points_from_the_bollard_beside_it(apart_m):
+    bollard, pole = standing(6, 0, 0.1, 0.1, 0.7), standing(6, apart_m, 0.3, 0.3, 4)
+    (outline,) = outline_of(bollard + np.array([0, 0, 0, 0.2, 0.2, 0, 0]), bollard, pole)
+    assert np.abs(outline["solid"]).max() < 0.2 and outline["top"] < 0.8
+
+
+def test_a_label_that_reaches_into_its_neighbour_takes_none_of_its_points():
+    van, person = standing(12, 0, 4.4, 1.8, 1.5), standing(9.2, 0, 0.4, 0.4, 1.5)
+    reaching = person + np.array([0.2, 0, 0, 0.7, 0.2, 0, 0])
+    alone, beside = outline_of(reaching, person)[0], outline_of(np.array([reaching, van]), person, van)[0]
+    np.testing.assert_allclose(beside["solid"], alone["solid"], atol=0.05)

@@ -15,7 +15,7 @@ DECIDED_KINDS = ("missing_track", "spurious_label", "wrong_class")
 _MOSTLY_INSIDE = 0.8  # of a box's outline
 _HEIGHTS_PX = (15, 60)  # from which a detector begins to see an object, and sees it plainly
 _BESIDE_KEY_FRAME = 0.5  # what another frame is worth, in which the object may be hidden
-_SETTLED_BY_ONE = 0.7  # of the doubt about a finding
+_SETTLED_BY_ONE = 0.85  # of the doubt about a finding
 _ENOUGH_LABELS = 30  # plainly seen, to learn from
 _HABITS_WORTH = 2.0  # in findings
 _WORTHWHILE = 0.05
@@ -61,7 +61,7 @@ def choose_pictures(
     exists: Callable[[Picture], bool],
     most: int,
 ) -> list[Picture]:
-    """Greedily, by the doubt that each would settle. A finding counts for its score."""
+    """Greedily, by the doubt that each would settle. Each finding comes with its score."""
     shown = defaultdict[Picture, NDArrayFloat](lambda: np.zeros(len(findings) + 1))
     for question, showings in enumerate([*(showings for _, showings in findings), labels]):
         for picture, quality in showings:
@@ -70,9 +70,10 @@ def choose_pictures(
     table = np.array([shown[picture] for picture in pictures]).reshape(-1, len(findings) + 1)
     on_findings, on_labels = table[:, :-1], table[:, -1]
     seen = np.array([picture in answered for picture in pictures], bool)
+    stakes = np.sqrt([score for score, _ in findings])  # a faint finding has the most to gain
     closed, chosen = seen.copy(), list[Picture]()
     while len(chosen) < most and not closed.all():
-        doubt = np.prod(1 - _SETTLED_BY_ONE * on_findings[seen], axis=0) * [score for score, _ in findings]
+        doubt = np.prod(1 - _SETTLED_BY_ONE * on_findings[seen], axis=0) * stakes
         unlearned = max(1 - on_labels[seen].sum(), 0)
         gain = (on_findings @ doubt + _HABITS_WORTH * np.minimum(on_labels, unlearned)) * ~closed
         if gain[best := gain.argmax()] < _WORTHWHILE:
