@@ -68,7 +68,7 @@ class UnlabelledPoints(Check):
         [
             *_FEATURES,
             fact("travelled", "travels", "m", PriorCurve((0, 0), (6, 2))),
-            camera_feature(-3, 3),
+            camera_feature(-3, 2),
         ],
         bias=_ALONE,
     )

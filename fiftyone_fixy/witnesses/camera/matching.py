@@ -12,6 +12,7 @@ from ...tracking.pairing import greedy_pairs
 
 _LEAST_IOU = 0.4  # the outline of a 3D box is much wider than a person in it
 _LEAST_INSIDE = 0.2  # of an outline; with less in the picture, there is nothing to recognise
+_PART = 0.5  # of a 2D box inside an outline, and of the outline's height
 _SLACK_M = 1.0  # an object hides only those that are so much further off
 _COPY_PX, _COPIED_SHARE = 1.0, 0.5  # so many 2D boxes, so near an outline on all sides, were projected
 _SAMPLED_FRAMES = 30  # enough to tell that
@@ -91,6 +92,8 @@ def match(scene: TrackedScene, camera: CameraStream, table: ImageDetections) -> 
     low, high = drawn.corners_px[:, :2], drawn.corners_px[:, 2:]
     cut = (np.minimum(low, size_px - high) < _AT_BORDER_PX).any(axis=1)
     view = np.column_stack([(high - low)[:, 1], cut, _hidden(scene, rows, drawn)])
+    rough = np.flatnonzero(scene.sensed[rows] & (box == NONE))
+    contested[rough] |= _partly_found(drawn.take(rough), found.take(owner == NONE))
     missed = np.flatnonzero(box == NONE)
     contested[missed] |= camera.ignores(drawn.frame[missed], scene.shape[rows[missed]])
 
@@ -120,6 +123,14 @@ def _assign(
     box = np.full(len(drawn.frame), NONE)
     box[i[chosen]] = j[chosen]
     return box, (box == NONE) & np.isin(np.arange(len(box)), i)
+
+
+def _partly_found(drawn: _Outlines, found: _Outlines) -> NDArrayBool:
+    """A box that was completed from one side may be far wider than what shows of its object."""
+    i, j = pairs_by_frame(drawn.frame, found.frame)
+    heights = [corners[:, 3] - corners[:, 1] for corners in (found.corners_px[j], drawn.corners_px[i])]
+    inside = share_covered(found.corners_px[j], drawn.corners_px[i]) > _PART
+    return np.isin(np.arange(len(drawn.frame)), i[inside & (heights[0] > _PART * heights[1])])
 
 
 def _hidden(scene: TrackedScene, rows: NDArrayInt, drawn: _Outlines) -> NDArrayFloat:
