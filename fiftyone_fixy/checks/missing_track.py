@@ -11,6 +11,7 @@ from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, Observations, PriorCurve, Rule, TrackFeature
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
+from .area import REMOTENESS
 from .camera import camera_feature
 from .chains import chain_features, over_time
 from .check import Check, Stage, fact
@@ -100,6 +101,7 @@ class MissingTrack(Check):
                 "",
                 PriorCurve((0.3, 0), (0.8, 1)),
             ),
+            REMOTENESS,
             camera_feature(-3, 2),
         ],
         bias=2.0,

@@ -12,6 +12,7 @@ from ..loa import Groups, LogScore, Observations, PriorCurve, Rule
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS
+from .area import REMOTENESS
 from .camera import camera_feature
 from .chains import over_time
 from .check import Check, Stage, fact
@@ -68,6 +69,7 @@ class UnlabelledPoints(Check):
         [
             *_FEATURES,
             fact("travelled", "travels", "m", PriorCurve((0, 0), (6, 2))),
+            REMOTENESS,
             camera_feature(-3, 2),
         ],
         bias=_ALONE,
