@@ -91,7 +91,7 @@ class UnlabelledPoints(Check):
             # A chain that spends most of its time in ignored regions is the rim of something ignored.
             suspect=ignored[chains.first(scene.chain[rows])] <= chains.count,
             objectness=expit(chains.first(chains.boxes[Objectness.name])),
-            sightings=over_time(chains, chains.count),
+            sightings=chains.count,
             points=chains.max(measured(chains, POINTS)[:, 0]),
             inside=chains.mean(share_inside_labels(chains, every)),
             undetected=chains.mean(1.0 * missed) if scene.predicted.any() else np.full(len(chains), np.nan),

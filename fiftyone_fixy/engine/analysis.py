@@ -9,6 +9,8 @@ from typing_extensions import Self
 
 from ..checks import Norms, Scorer, Settings, Signal
 from ..checks.area import keep_to_what_is_asked
+from ..checks.screening import Fault
+from ..geometry import NDArrayInt
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
 from ..scene import NONE, Boxes, Frames, Scene, Source, TrackedScene
 from ..tracking import Calibration, associate
@@ -52,12 +54,37 @@ class Analysis:
     def keep_candidates(self, name: str, candidates: Groups) -> None:
         self._candidates[name] = candidates
 
+    def add_sightings(self, scene: TrackedScene, place: NDArrayInt) -> None:
+        """Goes on with a scene that has more boxes. `place` gives each former row's new number."""
+        in_view = self.given.frames.in_view[scene.frame]
+        in_view[place] = self.given.boxes.in_view
+        frames = replace(scene.scene.frames, in_view=self.given.frames.in_view)
+        self.scene = scene
+        self.given = replace(scene.scene, frames=frames, boxes=replace(scene.scene.boxes, in_view=in_view))
+        # Only screening has candidates so early.
+        for name, kept in self._candidates.items():
+            faults = np.array([_renumbered(fault, np.append(place, NONE)) for fault in kept["fault"]], object)
+            self._candidates[name] = Groups.in_order(scene, place[kept.boxes.rows], kept.group).knowing(
+                **{**kept.facts, "fault": faults}
+            )
+
     def add_signal(self, signal: Signal, fitted: FittedRule) -> None:
         candidates = self.candidates(signal)
         total = rate(signal, signal.rule, fitted, candidates).total
         column = np.full(len(self.scene), np.nan)
         column[candidates.boxes.rows] = total if signal.per_box else total[candidates.group]
         self.scene.columns[signal.name] = column
+
+
+def _renumbered(fault: Fault, place: NDArrayInt) -> Fault:
+    edits = tuple(
+        each._replace(
+            target=None if each.target is None else place[each.target],
+            identity_from=int(place[each.identity_from]),
+        )
+        for each in fault.edits
+    )
+    return replace(fault, rows=place[fault.rows], edits=edits)
 
 
 def _with_ignore_regions(tracked: TrackedScene) -> TrackedScene:

@@ -61,7 +61,9 @@ def _ask(witness: Witness, analysis: Analysis) -> None:
     analysis.scene.columns.update(statement.columns)
     analysis.counts.update(statement.counts)
     if statement.sightings is not None:
-        analysis.scene = with_sightings(analysis.scene, witness.name, statement.sightings, witness.norms)
+        known = len(analysis.scene.scene.sources)
+        scene = with_sightings(analysis.scene, witness.name, statement.sightings, witness.norms)
+        analysis.add_sightings(scene, np.flatnonzero(scene.scene.boxes.source < known))
 
 
 def with_held_clouds(scene: Scene) -> Scene:

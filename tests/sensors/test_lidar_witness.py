@@ -125,6 +125,15 @@ def test_what_a_model_of_version_2_learned_of_the_lidar_is_kept():
     assert score_scene(scene, old, Settings()).findings[0] == audit(scene)[0]
 
 
+def test_sightings_change_nothing_in_the_finding_on_a_lost_frame():
+    clean = drive()
+    scene = without(clean, plainest(clean) | (clean.boxes.frame == 6))
+    found = [score_scene(scene, model(), Settings(use_lidar=use)).findings for use in (True, False)]
+    assert any(finding.kind == "missing_track" for finding in found[0])
+    (with_lidar,), (without_it,) = ([f for f in each if f.kind == "bad_frame"] for each in found)
+    assert (with_lidar.boxes, with_lidar.proposals) == (without_it.boxes, without_it.proposals)
+
+
 def test_a_stored_model_is_plain_data_and_scores_alike():
     scene = without(drive(), plainest(drive()))
     again = Model.from_json(model().to_json())
