@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -14,10 +15,10 @@ import pandas as pd
 from ..aside import scratch_folder
 from ..dataset.deliveries import archive
 from ..dataset.deliveries.archive import AUDITED, LOADED, STAGING, Delivery, Redelivery
-from ..dataset.deliveries.delivered import count_delivered
 from ..dataset.deliveries.pairing import pair_frames
 from ..dataset.reading import Layout
 from ..dataset.reading.planning import plan_scenes
+from ..dataset.review.counts import count_boxes
 from ..dataset.review.ledger import Ledger
 from ..dataset.source_copy import LABEL_FIELD
 from ..errors import FixyError
@@ -166,7 +167,7 @@ def _model_is_spoilt(results: Results, replaced: Delivery) -> bool:
     if results.record.given_model or results.model is None:
         return False
     calibration, field = results.model.norms.calibration, replaced.label_field
-    classes = count_delivered(results.samples, results.key, field, {"": f"{field}.detections.label"})[""]
+    classes = Counter(count_boxes(results.samples, results.key, field, f"{field}.detections.label"))
     return (
         calibration.profile is None
         or classes.total() > _FULLER * replaced.figures["boxes"]

@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 import numpy as np
 
 from ...checks import Settings
+from ...dataset.collector import collector_paused
 from ...dataset.connection import collection_of
 from ...dataset.reading import ScenePlan, StoredScene, read_scene
 from ...dataset.review.findings import findings_keyed_in
@@ -19,7 +20,7 @@ from ...errors import FixyError, Mention
 from ...phrases import some_of
 from ...review.review import Review
 from ...run.runs import load_results
-from ...scene import Finding
+from ...scene import BoxRef, Finding
 from ..gate import reporting_settings
 from .betting import draw_order
 from .population import Member, list_members
@@ -42,7 +43,8 @@ def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
     settings, scores, labelled = reporting_settings(record.settings), [], []
     held, room = {}, HELD_BOXES
     for scene, piece in enumerate(pieces):
-        stored, members = _survey(review, piece, settings)
+        with collector_paused():
+            stored, members = _survey(review, piece, settings)
         if (room := room - piece.n_boxes) >= 0:
             held[scene] = stored, members
         scores.append([member.score for member in members])
@@ -117,7 +119,8 @@ def _shown(stored: StoredScene, member: Member, name: str, rng: np.random.Genera
     frames, frame = scene.frames, scene.boxes.frame[rows]
     suspected = np.flatnonzero(frames.sample_id == (found and found.sample_id))
     key = int(np.abs(frame - suspected[0]).argmin()) if len(suspected) else int(rng.integers(len(rows)))
-    boxes = list(map(scene.box_ref, rows.tolist()))
+    field, ids = scene.sources[0].field, scene.boxes.label_id[rows]
+    boxes = [BoxRef(sample, field, str(id)) for sample, id in zip(frames.sample_id[frame], ids, strict=True)]
     boxes.insert(0, boxes.pop(key))
     x, y, z, length, width, height, yaw = scene.boxes.shape[rows[key]].tolist()
     first, last = (frame if frames.number is None else frames.number[frame])[[0, -1]].tolist()

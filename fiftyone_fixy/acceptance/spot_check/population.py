@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +31,11 @@ def list_members(
     A finding on a whole frame or drive is no object. It raises the score of those that it touches.
     """
     asked = scene.boxes.usable & asked_about(scene, settings)
-    rows_of, track_of = defaultdict(list), {}
-    for row in np.flatnonzero(scene.human).tolist():
-        track_of[scene.box_ref(row)] = tracks[row]
-        if asked[row]:
-            rows_of[tracks[row]].append(row)
+    rows_of, labels, field = defaultdict(list), np.flatnonzero(scene.human), scene.sources[0].field
+    for row in labels[asked[labels]].tolist():
+        rows_of[tracks[row]].append(row)
+    samples, ids = scene.frames.sample_id[scene.boxes.frame[labels]], map(str, scene.boxes.label_id[labels])
+    track_of = dict(zip(zip(samples, repeat(field), ids), tracks[labels], strict=True))
 
     wide = fatal_kinds()
     highest: dict[str, Finding] = {}

@@ -7,7 +7,6 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
-from functools import cached_property
 from hashlib import blake2b
 from itertools import count
 from pathlib import Path
@@ -59,7 +58,7 @@ class Delivery:
     number: int  # from 1
     figures: dict[str, Any]  # its row of the trend
     replaced_at: str  # ISO 8601
-    next_digest: str  # of the labels that replaced them
+    next_digest: str = ""  # of the labels that replaced them
     state: str = STAGING  # of those
 
 
@@ -78,33 +77,33 @@ class Redelivery:
         for start in range(0, len(ids), BATCH_SAMPLES):
             query = {"_id": {"$in": ids[start : start + BATCH_SAMPLES]}}
             samples = list(self.source._sample_collection.find(query, [self.field, SOURCE_COPY_FIELD]))
-            for box in (box for sample in samples for box in labels_in(sample, self.field)):
+            for box in (box for sample in samples if results for box in labels_in(sample, self.field)):
                 for name in results & box.keys():
                     del box[name]
             yield {self.frames[sample["_id"]]: sample for sample in samples}
 
     def is_loaded(self, dataset: fo.Dataset, label_field: str) -> bool:
         """Whether these are the dataset's labels as delivered, or its latest redelivery, since edited."""
-        if (earlier := list_deliveries(dataset, label_field)) and earlier[-1].next_digest == self.digest:
-            return True
         computed = computed_attributes(dataset) | computed_attributes(self.source)
+        earlier, digest, same = list_deliveries(dataset, label_field), blake2b(digest_size=8), True
         for batch in self.batches():
-            own = delivered_boxes(dataset, label_field, map(str, batch))
-            if not all(same_boxes(labels_in(s, self.field), own[str(i)], computed) for i, s in batch.items()):
+            own = delivered_boxes(dataset, label_field, map(str, batch) if same else ())
+            same = same and all(
+                same_boxes(labels_in(s, self.field), own[str(i)], computed) for i, s in batch.items()
+            )
+            if not (same or earlier):
                 return False
+            digest.update(self.digest(batch))
+        if earlier and earlier[-1].next_digest == digest.hexdigest():
+            return True
         unset = {"_id": {"$in": list(self.frames.values())}, label_field: None}
-        return dataset._sample_collection.find_one(unset, ["_id"]) is None
+        return same and dataset._sample_collection.find_one(unset, ["_id"]) is None
 
-    @cached_property
-    def digest(self) -> str:
-        """The same for another import of the same files, whose boxes have other ids."""
-        digest = blake2b(digest_size=8)
-        for batch in self.batches():
-            for _, sample in sorted(batch.items()):
-                boxes = labels_in(sample, self.field)
-                values = [sorted(i for i in box.items() if i[0] != "_id") for box in boxes]
-                digest.update(repr(values).encode())
-        return digest.hexdigest()
+    def digest(self, batch: Mapping[ObjectId, Document]) -> bytes:
+        """What to hash: the same for another import of the same files, whose boxes have other ids."""
+        frames = (labels_in(sample, self.field) for _, sample in sorted(batch.items()))
+        values = ([sorted(i for i in box.items() if i[0] != "_id") for box in boxes] for boxes in frames)
+        return "".join(map(repr, values)).encode()
 
 
 def list_deliveries(dataset: fo.Dataset, label_field: str) -> list[Delivery]:
@@ -127,7 +126,7 @@ def declare(
     check_writable(dataset, with_attributes(dataset, [labels]))
     stem = f"{labels.replace('.', '_')}_v{number}"
     name = next(name for n in count() if not dataset.has_field(name := stem + "_" * n))
-    delivery = Delivery(name, labels, number, figures, datetime.now(timezone.utc).isoformat(), new.digest)
+    delivery = Delivery(name, labels, number, figures, datetime.now(timezone.utc).isoformat())
     _declare_attributes(dataset, labels, new)
     if new.source.has_field(SOURCE_COPY_FIELD) and not dataset.has_field(SOURCE_COPY_FIELD):
         dataset.add_sample_field(SOURCE_COPY_FIELD, fo.StringField)
@@ -154,8 +153,10 @@ def stage(
     tracks = kept_tracks(dataset, layout, set(new.frames.values()))
     computed, untracked = computed_attributes(dataset), untracked_frames(new.source, new.field, layout)
     untracked = {own for theirs, own in new.frames.items() if theirs in untracked}
+    digest = blake2b(digest_size=8)
     with collector_paused():
         for batch in new.batches():
+            digest.update(new.digest(batch))
             updates = []
             for own in collection.find({"_id": {"$in": list(batch)}}, [labels]):
                 sample = batch[sample_id := own["_id"]]
@@ -174,7 +175,7 @@ def stage(
                 )
             if updates:
                 collection.bulk_write(updates)
-    return set_state(dataset, delivery, LOADED)
+    return set_state(dataset, replace(delivery, next_digest=digest.hexdigest()), LOADED)
 
 
 def swap(dataset: fo.Dataset, delivery: Delivery) -> None:

@@ -13,10 +13,10 @@ from scipy.spatial.distance import cdist
 
 from ...errors import FixyError, Message, pass_option
 from ...sensors import cloud_files
-from ..reading import Layout, read_shapes
+from ..reading import Layout
 from ..reading.identities import Identities
 from ..reading.schema import MEDIA_3D
-from ..reading.values import Document, dig
+from ..reading.values import Document, column, dig, vectors
 from ..review.rewriting import labels_in, read_samples
 
 SAME_OBJECT_M = 2.0  # a box that moved further counts as another
@@ -58,23 +58,19 @@ def take_over_ids(
     boxes: list[Document], earlier: list[Document], id_attr: str | None, tracks_too: bool
 ) -> None:
     """Gives each box the id of its earlier self, so that verdicts and findings still name it."""
-    if not (boxes and earlier):
-        return
-    (shapes, usable), (old_shapes, old_usable) = read_shapes(boxes), read_shapes(earlier)
     # A clone's boxes have those ids already.
     taken = {box.get("_id") for box in boxes} & {box.get("_id") for box in earlier}
-    new = [row for row in np.flatnonzero(usable) if boxes[row].get("_id") not in taken]
-    old = [row for row in np.flatnonzero(old_usable) if earlier[row].get("_id") not in taken]
+    new, old = ([box for box in listed if box.get("_id") not in taken] for listed in (boxes, earlier))
+    if not (new and old):
+        return
     names = ["original_id", *(name for name in Identities.attributes(id_attr) if name != "instance")]
-    ids, old_ids = (
-        np.array([str([listed[row].get(name) for name in names]) for row in rows], object)
-        for listed, rows in ((boxes, new), (earlier, old))
-    )
-    apart = cdist(shapes[new, :2], old_shapes[old, :2]) + OTHER_ID_M * (ids[:, None] != old_ids)
-    for i, j in zip(*linear_sum_assignment(apart.clip(max=SAME_OBJECT_M)), strict=True):
+    places, old_places = (vectors(column(listed, "location"), 3)[:, :2] for listed in (new, old))
+    ids, old_ids = (np.array([str([*map(box.get, names)]) for box in listed]) for listed in (new, old))
+    apart = cdist(places, old_places) + OTHER_ID_M * (ids[:, None] != old_ids)
+    for i, j in zip(*linear_sum_assignment(np.fmin(apart, SAME_OBJECT_M)), strict=True):
         if apart[i, j] < SAME_OBJECT_M:
-            inherited = earlier[old[j]].keys() & {"_id", *(("instance", *names) if tracks_too else ())}
-            boxes[new[i]] |= {name: earlier[old[j]][name] for name in inherited}
+            inherited = old[j].keys() & {"_id", *(("instance", *names) if tracks_too else ())}
+            new[i] |= {name: old[j][name] for name in inherited}
 
 
 def untracked_frames(source: fo.Dataset, field: str, layout: Layout) -> set[ObjectId]:
