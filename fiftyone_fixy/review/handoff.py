@@ -10,7 +10,6 @@ from typing import Any, TextIO
 
 import fiftyone as fo
 
-from ..aside import write_text
 from ..dataset.files import as_spreadsheet_text
 from ..dataset.reading import Layout
 from ..dataset.review.origins import Origin, SourceFrame, origins_of, source_frames
@@ -87,9 +86,6 @@ def check_replaceable(path: Path, is_ours: Callable[[str], bool], what: str) -> 
             f"{path} exists, and is no {what} of this dataset. Choose another name, or ",
             pass_option("overwrite", True),
         )
-
-
-write_file = write_text
 
 
 def _write(rows: Iterable[Row], columns: Sequence[str], file: TextIO, format: str) -> None:

@@ -70,6 +70,9 @@ ONE_DRIVE = {
     "too few labels: 'drive-001'": thinned,
     "at odds with the model: 'drive-001' ('object' where": renamed,
     "labelled less often": key_frames,
+    "do not follow objects: 'drive-001'": lambda scene: replace(
+        scene, boxes=replace(scene.boxes, identity=np.where(scene.human, 7, -1))
+    ),
     "detector did not cover": without(lambda scene: True, labels=False),
 }
 

@@ -11,8 +11,11 @@ from ...checks.registry import fatal_kinds
 from ...dataset.connection import collection_of
 from ...dataset.names import RunFields
 from ...dataset.reading import read_scene
+from ...dataset.runs import dataset_of, serialize_stages
 from ...dataset.stamps import count_unset, data_stamp, is_stamped, stamped_counts
 from ...errors import FixyError, Mention, Message, pass_option
+from ...review.learning import standing_findings
+from ...review.review import Review
 from ...review.tagging import undismissed
 from ...run.results import Results
 from ...scene.counts import AuditCount
@@ -29,7 +32,7 @@ _REPORTING = ("max_range_m", "region", "map_region", "classes", "class_map", "gu
 class GateReport:
     """True if it passed."""
 
-    count: int  # findings that score `fail_above` or more, less those that auditors dismissed
+    count: int  # findings that score `fail_above` or more, once the verdicts are heeded
     fail_above: float
     allow: int
     causes: tuple[str, ...]  # what fails it, however many findings are allowed
@@ -71,7 +74,9 @@ def check_gate(
     if fail_above < (kept := results.record.settings.get("min_score", 0)):
         again = pass_option("min_score", fail_above)
         raise FixyError(f"The run kept no finding under {kept:g}. Run it again, and ", again)
-    count = sum(1 for _ in undismissed(results, min_score=fail_above))
+    run = Review(dataset_of(results.samples), results.key).current_run()
+    shown = {finding.id for finding in results.findings} if serialize_stages(results.samples) else None
+    count = sum(shown is None or finding.id in shown for finding in standing_findings(run, fail_above))
     fatal = fatal_kinds()
     ruinous = [(finding.scene, finding.reason) for finding in undismissed(results, kinds=fatal)]
     causes = [f"Scene {scene!r}: {reason}" for scene, reason in ruinous[:_MOST_SHOWN]]
