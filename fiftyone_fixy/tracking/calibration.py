@@ -138,8 +138,6 @@ class Calibration:
         timely = replace(scene.boxes, frame=frame)
         return LabelStatistics.take(replace(scene, boxes=timely), names, self.prepared(scene), stride)
 
-    census = label_statistics
-
     def aligned(self, field: str, alignment: Alignment, disputed: bool = False) -> "Calibration":
         """The same, but for how one detector is aligned."""
         detector = replace(self.detectors[field], alignment=alignment, disputed=disputed)

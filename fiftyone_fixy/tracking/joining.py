@@ -167,6 +167,3 @@ def match_misplaced(
     partner[rows[nearest]], partner[label[nearest]] = label[nearest], rows[nearest]
     adopted[rows[~touching & (partner[rows] == NONE)]] = NONE
     return beside
-
-
-settle_shared_frames = match_misplaced

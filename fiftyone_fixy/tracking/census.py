@@ -1,1 +1,0 @@
-from .label_statistics import Counts, LabelProfile  # noqa: F401
