@@ -51,7 +51,7 @@ class BrokenRule(Check):
         asked = np.array([guideline.rules(name).min_points > 0 for name in scene.scene.classes], bool)
         uncounted = asked[scene.scene.boxes.class_code[labels.rows]] & np.isnan(points_in(labels))
         unranged = len(labels) * (guideline.range_m is not None and not scene.has_viewpoint)
-        return +Counter({UNCOUNTED: int(uncounted.sum()), UNRANGED: unranged})
+        return +Counter[str]({UNCOUNTED: int(uncounted.sum()), UNRANGED: unranged})
 
 
 def rule_of(finding: Finding) -> str:

@@ -32,7 +32,7 @@ def _overlaps(scene: TrackedScene) -> Groups:
     i, j = i[lesser & (alike > _LEAST_IOU)], j[lesser & (alike > _LEAST_IOU)]
     own, other = scene.shape[i], scene.shape[j]
     iou = footprint_iou(own, other) * ~are_stacked(own, other)
-    i, j, iou = (column[iou > _LEAST_IOU] for column in (i, j, iou))
+    i, j, iou = i[iou > _LEAST_IOU], j[iou > _LEAST_IOU], iou[iou > _LEAST_IOU]
     key = scene.track[i] * len(scene) + scene.track[j]
     pairs, order = Groups.of(scene, i, key), np.lexsort((i, key))
     i, j, iou = i[order], j[order], iou[order]

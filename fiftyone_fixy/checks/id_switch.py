@@ -110,8 +110,8 @@ class IdSwitch(Check):
         traded = goes_on & came
         traded[traded] = labels.frame[head[traded] - 1] < labels.frame[tail[traded] + 1]
         traded[traded] = labels.evidence(head[traded] - 1, tail[traded] + 1) > 0
-        one_object = labels.by_motion(tail, head, reused) + labels.by_size(tail, head)
-        one_object = one_object + labels.by_detector(tail, head) > 0
+        by_detector = labels.by_detector(tail, head)
+        one_object = labels.by_motion(tail, head, reused) + labels.by_size(tail, head) + by_detector > 0
 
         rows, given = labels.rows, scene.columns["tracked_by_id"][labels.rows]
         links = Groups.of(scene, np.concatenate([rows[tail], rows[head]]), np.tile(np.arange(len(tail)), 2))
@@ -130,7 +130,7 @@ class IdSwitch(Check):
                 after.position - before.position - before.velocity * (after.time_s - before.time_s)
             ),
             size=100 * np.abs(np.expm1(after.log_size - before.log_size)).max(axis=1),
-            detectors_track=1.0 * (labels.by_detector(tail, head) > 0),
+            detectors_track=1.0 * (by_detector > 0),
             rarity_of_a_switch_in_any_one_frame=np.where(after_a_gap, 1.0, usual_frames),
         )
 

@@ -52,7 +52,7 @@ class SharedId(Check):
             "It needs an id of its own." if owner == NONE else "It lies on the path of a track that lacks it."
         )
         track = boxes.rows[:0] if owner == NONE else boxes.scene.labels_of(owner)
-        beside = np.searchsorted(track, boxes.rows[[0, -1]]) - [1, 0]
+        beside = np.searchsorted(track, boxes.rows[[0, -1]]) - np.array([1, 0])
         ends = track[beside[(beside >= 0) & (beside < len(track))]]
         # A change that alters nothing and names no id gives the boxes a new one.
         return Draft.on(

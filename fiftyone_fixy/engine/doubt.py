@@ -74,8 +74,8 @@ def _doubts(check: Check, scene: TrackedScene, draft: Draft) -> list[tuple[str, 
 
 def _witnesses(scene: TrackedScene, draft: Draft) -> int:
     """The labels, unless copied from a detector; each detector that looked; the sensors that could tell."""
-    rows, known = draft.rows, scene.scene.frames.known[draft.frame].any(axis=0)
-    looked = known & np.isin(np.arange(len(known)), _detectors(scene))
+    rows, known = draft.rows, scene.scene.frames.known[draft.frame]
+    looked = known[:, _detectors(scene)].any(axis=0)
     sensors = (np.isfinite(scene.columns[name][rows]).any() for name in (RAYS, SEEN) if name in scene.columns)
     labels = rows[scene.human[rows]]
     matched = labels[scene.partner[labels] != NONE]

@@ -131,8 +131,10 @@ class Recorder:
         for position, (finding, rows) in reversed(list(enumerate(ranked))):
             score[rows], highest[rows] = finding.score, position
         score = np.where(np.isnan(self.own_scores), score, self.own_scores)
-        columns = (column[~self.scene.sensed] for column in (score, self.track_names, highest))
-        return SceneResult([finding for finding, _ in ranked], *columns, self.analysis.counts)
+        stored, findings = ~self.scene.sensed, [finding for finding, _ in ranked]
+        return SceneResult(
+            findings, score[stored], self.track_names[stored], highest[stored], self.analysis.counts
+        )
 
     def _gives_chances(self, check: Check) -> bool:
         """The paper's rule gives only an order."""

@@ -150,6 +150,7 @@ class _Pooled:
         kept = (example[unit] >= 0) & self.factors.known[factor]
         factor, self._row, self._examples = factor[kept], example[unit[kept]], len(units)
         self._one_each = not (np.diff(self._row) <= 0).any() and not (np.diff(factor) <= 0).any()
+        self._factor: NDArrayInt
         self.used, self._factor = (
             (factor, factor) if self._one_each else np.unique(factor, return_inverse=True)
         )

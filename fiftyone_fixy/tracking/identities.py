@@ -40,7 +40,7 @@ def tracks_from_ids(
     kept = _on_the_path(key, frame, position)
     within = class_code if reading else np.zeros_like(frame)
     one_for_all = kept.mean() <= 0.5
-    if one_for_all or _merely_counted(*(column[kept] for column in (key, within, frame, time_s, position))):
+    if one_for_all or _merely_counted(key[kept], within[kept], frame[kept], time_s[kept], position[kept]):
         return track, AuditCount.USELESS_IDS
     _, first, inverse = np.unique(key[kept], return_index=True, return_inverse=True)
     track[rows[kept]] = rows[kept][first[inverse]]
