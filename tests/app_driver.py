@@ -70,9 +70,11 @@ class App:
         self.page.goto(f"{self.url}/datasets/{quote(dataset.name)}?{urlencode(query)}")
         self.cy("looker").first.wait_for()
 
-    def wait_for_operators(self):
-        """For a page with no grid to wait for."""
-        self.page.wait_for_function("window.__foo__?.listLocalAndRemoteOperators().remoteOperators.length")
+    def open_empty(self):
+        """Opens the App with no dataset."""
+        with self.page.expect_response("**/operators"):
+            self.page.goto(self.url)
+        self.page.get_by_text("No dataset selected").wait_for()
 
     def open_operator(self, label):
         """Picks an operator in the operator browser and returns its form."""

@@ -49,8 +49,7 @@ def sizes(panel):
 
 def test_the_lyft_episode_from_import_to_redelivery(app, real_data, dataset_name, tmp_path):
     name, page = dataset_name, app.page
-    page.goto(app.url)
-    app.wait_for_operators()
+    app.open_empty()
     form = app.open_operator("Fixy: import labels")
     pick(app, form, "Format", "supervisely")
     type_in(form, "Files", real_data / "lyft-supervisely")
@@ -111,7 +110,8 @@ def test_the_lyft_episode_from_import_to_redelivery(app, real_data, dataset_name
     app.screenshot("lyft_fixed")
     panel.choose("filter-verdict", "still wrong")
     panel.current()
-    expect(panel["row"].and_(page.locator(f'[data-id="{left.id}"]'))).to_be_visible()
+    panel["row"].filter(has=page.get_by_label("confirmed")).click()
+    expect(panel["facts"]).to_contain_text(f"frames {left.frames[0]}")
     panel.choose("filter-verdict", "newly broken (1)")
     panel.current()
     expect(panel["outcome"]).to_have_text("newly broken")
@@ -223,13 +223,9 @@ def test_the_suspect_is_picked_out_and_a_verdict_lands_during_an_edit(app, audit
     review.confirm(finding)
     with page.expect_response(lambda reply: reply.request.method == "PATCH" and reply.ok):
         app.cy("position3d-lx").fill("5.5")
-    with page.expect_response(lambda reply: "keep_tags" in (reply.request.post_data or "")):
-        pass
-    with page.expect_response(lambda reply: "keep_tags" in (reply.request.post_data or "")):
-        pass
-    page.close()
-    audited.reload()
-    (edited,) = (
-        label for label in audited[box.sample_id].ground_truth.detections if label.id == box.label_id
-    )
-    assert (edited.dimensions[0], edited.tags) == (5.5, ["relabel"])
+    for _ in range(10):  # that save dropped the tag, and one of the page's next checks puts it back
+        page.wait_for_event("response", lambda reply: "keep_tags" in (reply.request.post_data or ""))
+        edited = audited.select_labels(ids=box.label_id, fields="ground_truth")
+        if (tags := edited.values("ground_truth.detections.tags")) == [[["relabel"]]]:
+            break
+    assert (tags, edited.values("ground_truth.detections.dimensions")[0][0][0]) == ([[["relabel"]]], 5.5)

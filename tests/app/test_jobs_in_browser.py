@@ -102,7 +102,7 @@ def test_a_delivery_of_kitti_from_audit_to_deletion(app, real_data, dataset_name
 
     # Apply, and audit again from the queue: the mended objects are missed no more.
     change_labels(app, panel, "Apply the fixes of 3", "Findings applied: 3")
-    expect(panel["progress"]).to_contain_text("3 fixed")
+    expect(panel["progress"]).to_contain_text("3 applied")
     mended = labels(dataset)
     assert len(mended) > len(delivered) and all(mended[name] == box for name, box in delivered.items())
     form = app.open_operator("Fixy: find mistakes")

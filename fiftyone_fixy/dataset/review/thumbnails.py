@@ -27,9 +27,9 @@ from .workspace import SUSPECT
 MAX_THUMBNAILS = 1000
 SIZE_PX = 400
 GRID_M = 10.0  # bounds snap to this, so that tiles of consecutive frames mostly agree
-BACKGROUND, GROUND, ABOVE_GROUND = 16, 70, 225
+BACKGROUND, GROUND, ABOVE_GROUND = 16, 55, 140
 GROUND_CLEARANCE_M = 0.4
-RING_PX, RING_WIDTH_PX = 24, 4
+RING_PX, RING_WIDTH_PX = 32, 9
 
 
 def add_thumbnails(dataset: fo.Dataset, key: str, layout: Layout, most: int = MAX_THUMBNAILS) -> int:

@@ -23,7 +23,7 @@ export function Detail({ session, row, theme, root, links }) {
       row.verdict !== "unreviewed" && h("span", { className: `chip ${row.verdict}` }, row.verdict),
       row.fixed && h("span", { className: "chip mended", "data-fixy": "fixed", title: "Its fix is in the labels" }, "fix applied"),
       row.outcome && h("span", { className: `chip ${row.outcome === "fixed" ? "mended" : "disputed"}`, "data-fixy": "outcome", title: "In the redelivery" }, words(row.outcome)),
-      loaded?.picture?.adjusted && !row.fixed && h("span", { className: "chip mended", "data-fixy": "adjusted" }, "adjusted"),
+      loaded?.picture?.adjusted && loaded.picture.adjustable && !row.fixed && h("span", { className: "chip mended", "data-fixy": "adjusted" }, "adjusted"),
       links,
       "score" in row && h("span", { className: "score", title: "Score: the chance that it is a mistake" }, row.score.toFixed(2)),
     ),
