@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, ground_position, nearby_pairs
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, nearby_pairs
 from ..loa import Contrast, Groups, Rule
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.joining import LONGEST_GAP_S
@@ -16,7 +16,6 @@ _BETTER_FEW = 3  # views of one hedge all err alike, so many are no surer than t
 _LIKELY = 0.5
 _NEIGHBOURHOOD_M = 15.0
 _OWN_M = 2.0  # a chain so near to another is a piece of it
-_CELL_M = 2.0
 
 
 @once_per_scene
@@ -58,32 +57,20 @@ def _chance(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:
     return scene.columns[SIGHTED][rows] if SIGHTED in scene.columns else np.zeros(len(rows))
 
 
-def _surroundings(chains: Groups, place: NDArrayComplex, bare: NDArrayBool) -> NDArrayFloat:
-    """(2, chains) how far off anything else is labelled, and the share of `bare` among neighbours."""
+def _bare_around(chains: Groups, bare: NDArrayBool) -> NDArrayFloat:
+    """The share of `bare` chains among them and the labelled objects around each chain."""
     scene = chains.boxes.scene
     if not (len(chains) and scene.scene.sequential):
-        return np.full((2, len(chains)), np.nan)
-
-    def near(others: NDArrayComplex) -> tuple[NDArrayInt, NDArrayInt, NDArrayFloat]:
-        i, j = nearby_pairs(
-            place, np.zeros(len(place), int), others, np.zeros(len(others), int), _NEIGHBOURHOOD_M
-        )
-        return i, j, np.abs(place[i] - others[j])
-
-    own, tracks = chains.first(scene.track[chains.boxes.rows]), label_tracks(scene)
-    ego = ground_position(scene.world_from_frame[:, :3, 3])[: None if scene.has_viewpoint else 0]
-    visited = np.append(tracks.boxes.world_position, ego)
-    owner = np.append(scene.track[tracks.boxes.rows], np.full(len(ego), NONE))
-    moved = (np.diff(np.round(visited / _CELL_M), prepend=np.nan) != 0) | (np.diff(owner, prepend=NONE) != 0)
-    i, j, apart_m = near(visited[moved])
-    remoteness = np.full(len(chains), _NEIGHBOURHOOD_M)
-    np.minimum.at(remoteness, i, np.where(owner[moved][j] == own[i], np.inf, apart_m))
-
-    i, j, apart_m = near(np.append(place[bare], tracks.sum(tracks.boxes.world_position) / tracks.count))
-    others = np.append(own[bare], tracks.first(scene.track[tracks.boxes.rows]))
+        return np.full(len(chains), np.nan)
+    tracks = label_tracks(scene)
+    place, labelled = (each.sum(each.boxes.world_position) / each.count for each in (chains, tracks))
+    own, others = (each.first(scene.track[each.boxes.rows]) for each in (chains, tracks))
+    others, around = np.append(own[bare], others), np.append(place[bare], labelled)
+    i, j = nearby_pairs(place, np.zeros_like(own), around, np.zeros_like(others), _NEIGHBOURHOOD_M)
+    apart_m = np.abs(place[i] - around[j])
     weight = (1 - apart_m / _NEIGHBOURHOOD_M) * (apart_m > _OWN_M) * (others[j] != own[i])
     without, either = (np.bincount(i, each, len(chains)) for each in (weight * (j < bare.sum()), weight))
-    return np.array([remoteness, without / (either + 0.5)])
+    return without / (either + 0.5)
 
 
 @register
@@ -110,7 +97,6 @@ class Objectness(Signal):
             ),
             fact("points", "most points on it", "", Contrast([(5, -2), (15, -1), (40, -0.3), (150, 0)])),
             fact("range", "nearest range", "m", Contrast()),
-            fact("remoteness", "distance from other labels and the ego's path", "m", Contrast(freedom=1.5)),
             # One car is missed in a row, but a whole car park is left out by rule.
             fact(
                 "bare_around",
@@ -129,13 +115,13 @@ class Objectness(Signal):
         key = np.append(bare.group, len(bare) + scene.track[labels])
         chains = Groups.of(scene, np.append(bare.boxes.rows, labels), key)
         searched = searched_so_far(scene)[chains.boxes.frame]
-        chance, place = _best_views(chains), chains.sum(chains.boxes.world_position) / chains.count
+        chance = _best_views(chains)
         unlabelled = np.append(bare["anchor"] == NONE, np.zeros(len(chains) - len(bare), bool))
         likely = unlabelled & (chance > _LIKELY) & (chains.count > 1)
-        remoteness, bare_around = _surroundings(chains, place, likely)
+        # With a map region, the user has said what is left out.
+        mapped = any(region.applies_to(scene.scene) for region in self.settings.map_regions)
         return chains.knowing(
-            remoteness=over_time(chains, remoteness),
-            bare_around=over_time(chains, bare_around),
+            bare_around=_bare_around(chains, likely) * (np.nan if mapped else 1),
             target=np.append(np.where(bare["anchor"] == NONE, 0, np.nan), np.ones(len(chains) - len(bare))),
             best_views=chance,
             usual_view=chains.mean(_chance(scene, chains.boxes.rows)),

@@ -133,7 +133,7 @@ class PointsBeyondEnd(UnlabelledPoints):
     rule = Rule(
         [
             *_FEATURES,
-            fact("beyond_s", "found beyond its labels for", "s", PriorCurve((0.5, -2), (3, 0))),
+            fact("beyond_s", "found beyond its labels for", "s", PriorCurve((1, -2.5), (4, 0))),
             camera_feature(-1, 0),
         ],
         bias=_ALONE,

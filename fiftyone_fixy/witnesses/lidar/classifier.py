@@ -108,8 +108,8 @@ class ClusterClassifier:
 def _unrivalled(shape: NDArrayFloat, seen_at: NDArrayComplex, chance: NDArrayFloat) -> NDArrayInt:
     """The boxes whose points lie in no likelier box. Of two about as likely, the smaller is a fragment."""
     i, j = np.nonzero(outside_m(in_box_axes(seen_at[:, None], shape), shape) < FRAGMENT_M)
-    merit = chance + LARGER_WORTH * np.log(shape[:, LENGTH])
-    return np.setdiff1d(np.arange(len(shape)), i[merit[j] > merit[i]])
+    rank = np.argsort(np.argsort(chance + LARGER_WORTH * np.log(shape[:, LENGTH]), kind="stable"))
+    return np.setdiff1d(np.arange(len(shape)), i[rank[j] > rank[i]])
 
 
 def _may_be_labelled(
