@@ -17,7 +17,7 @@ from .key_frames import in_picture
 from .registry import register
 
 _BY_LOSS = PriorCurve((0.1, -1.2), (0.25, 0), (0.5, 1.5))  # minus the log overlap of its usual box
-_BY_SENSORS = PriorCurve((-1, -0.5), (1.5, 0), (3.3, 1), (5.5, 5.5), (8, 7))  # in spreads, as are the next
+_BY_SENSORS = PriorCurve((-2.5, -3), (-1, -0.5), (1.5, 0), (3.3, 1), (5.5, 5.5), (8, 7))  # in spreads, as are the next
 _BY_PRIORS = PriorCurve((-1, -2.3), (0, 0), (1.5, 1), (3.5, 2.5))
 _BY_CLASS_SIZE = PriorCurve((0, -1.5), (3, 0.5), (4.5, 4))  # objects of odd size are common
 _BY_JUMP = PriorCurve((2, 0), (4, 2.4), (6, 3.2))
@@ -85,7 +85,7 @@ class BadBox(Check):
             _off_by(POSITION, "centre_error", "centre off by", "m", 0, 0.3),
             _off_by(ELEVATION, "elevation_error", "too high or low by", "m", -1.5, -1.5),
             _off_by(DIMENSIONS, "size_error", "size off by", "m", 1.5, -1.5),
-            _off_by(HEADING, "heading_error", "heading off by", "°", -1, -0.7),
+            _off_by(HEADING, "heading_error", "heading off by", "°", -1, -1.3),
             _offset(
                 "sensor_offset", "sensor_offset", "offset from the detector or the lidar", False, _SENSORS
             ),
