@@ -7,7 +7,7 @@ from ..estimate import Estimate
 from ..estimate.matching import detections
 from ..estimate.readings import DIMENSIONS, ELEVATION, HEADING, POSITION, TURN
 from ..geometry import SIZE, NDArrayBool, NDArrayFloat, NDArrayInt, box_offset_m
-from ..loa import Groups, LogScore, PriorCurve, Rule, TrackFeature
+from ..loa import Groups, LogScore, Observations, PriorCurve, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.pairing import best_of_each
 from .bad_box_reason import reason
@@ -17,7 +17,9 @@ from .key_frames import in_picture
 from .registry import register
 
 _BY_LOSS = PriorCurve((0.1, -1.2), (0.25, 0), (0.5, 1.5))  # minus the log overlap of its usual box
-_BY_SENSORS = PriorCurve((-2.5, -3), (-1, -0.5), (1.5, 0), (3.3, 1), (5.5, 5.5), (8, 7))  # in spreads, as are the next
+_BY_SENSORS = PriorCurve(
+    (-2.5, -3), (-1, -0.5), (1.5, 0), (3.3, 1), (5.5, 5.5), (8, 7)
+)  # in spreads, as are the next
 _BY_PRIORS = PriorCurve((-1, -2.3), (0, 0), (1.5, 1), (3.5, 2.5))
 _BY_CLASS_SIZE = PriorCurve((0, -1.5), (3, 0.5), (4.5, 4))  # objects of odd size are common
 _BY_JUMP = PriorCurve((2, 0), (4, 2.4), (6, 3.2))
@@ -25,7 +27,7 @@ _BY_JUMP_BACK = PriorCurve((1.5, 0), (5, 1.7))
 _TELLING = 1.0  # spreads from which a witness says which side of a jump is the wrong one
 _LESSER_PART = 0.45  # of a track, which is taken to be the wrong side where nothing else tells
 _AS_LIKELY = 1.0  # of the slips within these log odds of a track's likeliest, the gravest is shown
-_BESIDE, _ELSEWHERE = 0.1, 0.8  # the scores from which other slips are mended with it, in its frames or not
+_BESIDE, _ELSEWHERE = 0.2, 0.7  # the scores from which other slips are mended with it, in its frames or not
 
 
 def _off_by(
@@ -168,15 +170,15 @@ class BadBox(Check):
             & (told & shown)[lead]
             & (shown | (score > np.where(beside, _BESIDE * score[lead], _ELSEWHERE)))
         )
-        scene.columns["true_box"] = _true_boxes(estimate, mended)
+        scene.columns["true_box"], scene.columns["tightened_box"] = _true_boxes(estimate, mended)
         return candidates.knowing(suspect=shown)
 
     def draft(self, slip: Groups) -> Draft:
         boxes, scene = slip.boxes, slip.boxes.scene
         track, true = scene.labels_of(boxes.rows[0]), scene.columns["true_box"]
-        changed = track[(true[track] != scene.shape[track]).any(axis=1)]
-        edits = [Edits.change(type(boxes)(scene, changed), true[changed])] if len(changed) else []
-        seen = detections(scene)[np.union1d(boxes.rows, changed)]
+        changed = Observations(scene, track[(true[track] != scene.shape[track]).any(axis=1)])
+        edits = [Edits.change(changed, true[changed.rows])] if len(changed) else []
+        seen = detections(scene)[np.union1d(boxes.rows, changed.rows)]
         clarity = (boxes.rows == slip["key_row"]) + np.tanh(box_offset_m(true[boxes.rows], boxes.shape)) / 2
         # A jump shows in its neighbours too, and predictions that the labels have left are no missed object.
         slots = np.searchsorted(track, boxes.rows)
@@ -196,14 +198,19 @@ def _has_a_wrong_side(slips: Groups) -> NDArrayBool:
     return told | (slips["share"] < _LESSER_PART) | (slips["reversed"] > 0.5)
 
 
-def _true_boxes(estimate: Estimate, mended: NDArrayBool) -> NDArrayFloat:
-    """The scene's boxes, with the estimate in the frames and aspects of these slips, and on loose tracks."""
-    scene, slips, shape = estimate.scene, estimate.slips, estimate.scene.shape.copy()
+def _true_boxes(estimate: Estimate, mended: NDArrayBool) -> tuple[NDArrayFloat, NDArrayFloat]:
+    """The scene's boxes with the estimate in these slips' frames and aspects, and also where they are loose.
+
+    Labels that wander have no sound part for a fix to join, so there the first is the second.
+    """
+    scene, slips = estimate.scene, estimate.slips
+    fixed, tightened = scene.shape.copy(), scene.shape.copy()
     if mended.any():
         track = scene.track[estimate.labels]
         places: NDArrayInt = np.flatnonzero(np.isin(track, track[slips.start[mended]]))
         named, own = np.zeros((4, len(track)), bool), mended[slips.owner]
         named[slips.aspect[slips.owner[own]], slips.slots[own]] = True
         fit, rows = estimate.without(mended, places), estimate.labels[places]
-        shape[rows] = fit.over(shape[rows], named[:, places] | fit.loose)
-    return shape
+        fixed[rows] = fit.over(fixed[rows], named[:, places])
+        tightened[rows] = fit.over(fixed[rows], fit.loose)
+    return tightened if estimate.noise.wandering else fixed, tightened

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ..estimate.readings import ASPECTS, DIMENSIONS, ELEVATION, HEADING, POSITION
-from ..geometry import HEIGHT, LENGTH, SIZE, WIDTH, NDArrayInt, Z
-from ..loa import Groups
-from ..scene import TrackedScene
+from ..estimate.readings import ASPECT_OF, DIMENSIONS, ELEVATION, HEADING, POSITION
+from ..geometry import HEIGHT, LENGTH, SIZE, WIDTH, NDArrayBool, Z
+from ..loa import Groups, Observations
 from .drafts import frames_phrase
 
 _SEEN, _PLAIN_JUMP = 1.0, 2.5  # spreads, for a reason to name a sensor, and a jump
@@ -14,19 +13,18 @@ _SIDES = {LENGTH: "Length", WIDTH: "Width", HEIGHT: "Height"}
 _ASPECTS = {POSITION: "centre", ELEVATION: "elevation", DIMENSIONS: "size", HEADING: "heading"}
 
 
-def reason(slip: Groups, changed: NDArrayInt, witness: str) -> str:
-    scene, aspect, rows = slip.boxes.scene, int(slip["aspect"]), slip.boxes.rows
-    differs = ASPECTS @ (scene.columns["true_box"][changed] != scene.shape[changed]).T > 0
-    differs[aspect, np.isin(changed, rows)] = False
-    more = f" The fix also mends its {changes(scene, changed, differs)}." if differs.any() else ""
+def reason(slip: Groups, changed: Observations, witness: str) -> str:
+    differs = changed["true_box"] != changed.shape
+    differs[np.ix_(np.isin(changed.rows, slip.boxes.rows), slip["aspect"] == ASPECT_OF)] = False
+    more = f" The fix also mends its {changes(changed, differs)}." if differs.any() else ""
     return _mistake(slip, f"the {witness}") + more
 
 
-def changes(scene: TrackedScene, rows: NDArrayInt, differs: np.ndarray) -> str:
-    """Such as "centre and size in frames 3-9", from the (4, m) aspects in which these boxes change."""
-    *others, last = (name for aspect, name in _ASPECTS.items() if differs[aspect].any())
+def changes(boxes: Observations, differs: NDArrayBool) -> str:
+    """Such as "centre and size in frames 3-9", from the (m, 7) numbers of these boxes that change."""
+    *others, last = (name for aspect, name in _ASPECTS.items() if differs[:, aspect == ASPECT_OF].any())
     aspects = f"{', '.join(others)} and {last}" if others else last
-    return f"{aspects} in {frames_phrase(scene.frame[rows[differs.any(axis=0)]])}"
+    return f"{aspects} in {frames_phrase(boxes.frame[differs.any(axis=1)])}"
 
 
 def _mistake(slip: Groups, sensor: str) -> str:

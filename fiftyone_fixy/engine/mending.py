@@ -24,10 +24,9 @@ def mend_scene(scene: Scene, model: Model, settings: Settings) -> list[Finding]:
     fixes = [finding for finding in likely if _is_safe(finding)]
     if analysis.ruined or BadBox not in (model.scorers or [BadBox]):
         return fixes
-    # The first is tightened by its own fix, and the second's track is not one object.
-    settled = {finding.track for finding in fixes if finding.kind == BadBox.kind}
-    settled |= {finding.track for finding in likely if finding.kind == _KEEPS_ITS_ID}
-    return fixes + _tightening(analysis, model, settled)
+    fixed = {finding.track for finding in fixes if finding.kind == BadBox.kind}
+    two_objects = {finding.track for finding in likely if finding.kind == _KEEPS_ITS_ID}
+    return fixes + _tightening(analysis, model, fixed, two_objects)
 
 
 def _is_safe(finding: Finding) -> bool:
@@ -36,17 +35,18 @@ def _is_safe(finding: Finding) -> bool:
     return sure and bool(finding.proposals) and finding.kind != _KEEPS_ITS_ID
 
 
-def _tightening(analysis: Analysis, model: Model, settled: set[str]) -> list[Finding]:
+def _tightening(analysis: Analysis, model: Model, fixed: set[str], spared: set[str]) -> list[Finding]:
     scene, estimate, recorder = analysis.scene, model.norms.estimate(analysis.scene), Recorder(analysis)
     if not len(estimate.labels):
         return []
-    fit, check = estimate.at_labels(), BadBox(analysis.settings, model.norms)
-    shape = fit.over(scene.shape[estimate.labels], fit.loose)
-    for places in np.split(np.arange(len(shape)), np.flatnonzero(np.diff(scene.track[estimate.labels])) + 1):
-        boxes, loose = Observations(scene, estimate.labels[places]), fit.loose[:, places]
-        if loose.any() and recorder.track_names[boxes.rows[0]] not in settled:
-            reason = f"Tightened to one rigid object on a smooth path: {changes(scene, boxes.rows, loose)}."
-            recorder.add(
-                check, Draft.on(boxes, reason, Edits.change(boxes, shape[places]), harm=0.0), _LIKELY, ()
-            )
+    fit, check, found = estimate.at_labels(), BadBox(analysis.settings, model.norms), scene.shape.copy()
+    found[estimate.labels] = fit.over(found[estimate.labels], fit.loose)
+    for rows in np.split(estimate.labels, np.flatnonzero(np.diff(scene.track[estimate.labels])) + 1):
+        track, boxes = recorder.track_names[rows[0]], Observations(scene, rows)
+        before, after = (
+            (boxes["true_box"], boxes["tightened_box"]) if track in fixed else (boxes.shape, found[rows])
+        )
+        if track not in spared and (after != before).any():
+            reason = f"Tightened to one rigid object on a smooth path: {changes(boxes, after != before)}."
+            recorder.add(check, Draft.on(boxes, reason, Edits.change(boxes, after), harm=0.0), _LIKELY, ())
     return recorder.result().findings

@@ -82,7 +82,7 @@ class Estimate:
         scene, error = self.scene, self.slips.total_error(slips, len(self.labels))
         shape = self.errors.corrected(error[:, places], places)
         world = transform_boxes(shape, scene.world_from_frame[scene.frame[self.labels[places]]])
-        labels = self._labels.take(places).corrected(world, self.noise.wander)
+        labels = self._labels.take(places).corrected(world, self.noise.wandering)
         return self._compared(self._fit(labels), labels, shape)
 
     def unlabelled(self, rows: NDArrayInt, frame: NDArrayInt) -> tuple[int, NDArrayFloat]:

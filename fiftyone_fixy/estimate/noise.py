@@ -27,7 +27,8 @@ _FEWEST_BOXES = 4  # of a track that is learned from
 _OUTLIER = 3.0  # spreads
 _ROUNDS = 4
 _GROWTH_RIDGE = 30.0  # in readings, toward no growth
-_MOST_WANDER = 2.0
+_MOST_WANDER, _PLAIN_WANDER = 2.0, 0.3
+_DRAWN_ANEW = 0.02  # the sum of a box's changes in log sides from frame to frame
 _ODD, _LEANING = 0.2, 0.17  # in log sides from the class's; and the share of that which a witness must see
 _MOST_ODD_SIZES = 1_000
 _SILENT = 100.0  # a stated error beyond this says nothing
@@ -130,6 +131,11 @@ class Noise:
         jitter = _typical(np.hstack(rough), np.concatenate(classes), count, PRIOR_JITTER)
         return cls(witnesses, jitter, _growth(boxes), float(np.median(np.concatenate(wander))))
 
+    @property
+    def wandering(self) -> bool:
+        """Whether the labels err as a detector's boxes do: everywhere, and by no rigid offset."""
+        return self.wander > _PLAIN_WANDER
+
     def of(self, witness: str) -> WitnessNoise:
         return self.witnesses.get(witness) or WitnessNoise.learn([], self.jitter.shape[1])
 
@@ -139,7 +145,9 @@ def _wander(motion: Motion) -> NDArrayFloat:
     line, apart = motion.line, motion.jump[SIZES]
     spread, steps = (line.sum(np.abs(values).sum(axis=0)) for values in (apart, line.step(apart)))
     quick = steps / np.sqrt(2) * line.count / (line.count - 1).clip(1)
-    return ((spread / (quick + 1e-6)) ** 2 - 1).clip(0, _MOST_WANDER)
+    # A size that only glides was interpolated between key frames, which tells nothing of the rest.
+    anew = (quick / line.count / _DRAWN_ANEW).clip(max=1) ** 2
+    return anew * ((spread / (quick + 1e-6)) ** 2 - 1).clip(0, _MOST_WANDER)
 
 
 def _growth(boxes: Sequence[tuple[NDArrayFloat, NDArrayFloat]]) -> NDArrayFloat:

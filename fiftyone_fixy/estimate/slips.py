@@ -12,7 +12,8 @@ from .readings import ASPECT_OF, DIMENSIONS, LONG, SIZES, loss_by_aspect
 from .timeline import Timeline
 
 _NOTICEABLE = 0.17  # the least loss, in its worst box, that makes a stretch
-_FRINGE, _CORE = 0.06, 0.45  # a stretch and its core end at these shares of the track's worst loss
+_FRINGE, _CORE = 0.18, 0.45  # a stretch and its core end at these shares of the track's worst loss
+_WIDEST_FRINGE = 0.3  # a loss that is always part of the stretch
 _PAUSE_S = 0.7  # stretches nearer than this are one
 
 
@@ -73,7 +74,7 @@ class Slips:
 def _nested_stretches(line: Timeline, loss: NDArrayFloat, jitter: NDArrayFloat) -> NDArrayInt:
     """(3, m) aspect, start and stop. A slip may stand out of a long, faint stretch, so cores count too."""
     worst = np.maximum.reduceat(loss, line.starts, axis=1)
-    fringe = (_FRINGE * worst).clip(NEGLIGIBLE, 2 * NEGLIGIBLE)
+    fringe = (_FRINGE * worst).clip(NEGLIGIBLE, _WIDEST_FRINGE)
     fringe[DIMENSIONS] = 2 * jitter  # an object is rigid, so its size is mended wherever it differs
     wide, core = (
         _stretches(line, loss, np.where(worst > _NOTICEABLE, least, np.inf))

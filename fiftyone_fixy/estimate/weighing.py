@@ -15,8 +15,7 @@ from .witnesses import label_conditions
 _MEMORY_S = 1.5  # a slow error lasts about so long, so readings any nearer together share it
 _JUMP_PER_ERROR = np.array([6, 6, 6, 1, 1, 1, 6]) ** 0.5  # where each box errs on its own
 _LEAST_ERROR = 1e-3
-_CORRECTION_ERROR, _DISCOUNT = 0.1, 0.3  # as shares of a slip, with it undone and left in
-_WANDERING = 0.3
+_CORRECTION_ERROR = 0.3  # as a share of it
 _SENSOR_FRONT = 2.5  # log odds at most, which brisk travel outweighs
 _LABEL_FRONT = 10.0  # log odds: only a finding turns a whole track round
 
@@ -34,17 +33,16 @@ class Weighed(NamedTuple):
     def take(self, places: NDArrayInt | NDArrayBool) -> "Weighed":
         return Weighed._make(column[places] for column in self)
 
-    def corrected(self, world: NDArrayFloat, wander: float) -> "Weighed":
+    def corrected(self, world: NDArrayFloat, wandering: bool) -> "Weighed":
         """With these boxes instead, which are the less certain the further they were moved.
 
         Labels that wander make no rigid mistake that could be undone, so theirs are only discounted.
         """
         moved = difference(self.world, world, world[:, YAW])
         moved[TURN] = wrap_angle(moved[TURN], np.pi)
-        if wander > _WANDERING:
+        if wandering:
             world = np.column_stack([self.world[:, :YAW], world[:, YAW] + moved[TURN]])
-        share = _DISCOUNT if wander > _WANDERING else _CORRECTION_ERROR
-        return self._replace(world=world, variance=self.variance + (share * moved.T) ** 2)
+        return self._replace(world=world, variance=self.variance + (_CORRECTION_ERROR * moved.T) ** 2)
 
     @classmethod
     def joined(cls, parts: Sequence["Weighed"]) -> "Weighed":
@@ -81,7 +79,14 @@ def weigh_sensors(
         variance = own.variances(readings, classes)[0].T * factor[:, None]
         world = transform_boxes(shape, scene.world_from_frame[scene.frame[rows]])
         parts.append(
-            Weighed(rows, world, variance, each, own.front[classes].clip(max=_SENSOR_FRONT) * readings.tells_front, each < 0)
+            Weighed(
+                rows,
+                world,
+                variance,
+                each,
+                own.front[classes].clip(max=_SENSOR_FRONT) * readings.tells_front,
+                each < 0,
+            )
         )
     return parts
 
