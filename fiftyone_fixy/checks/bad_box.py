@@ -18,12 +18,13 @@ from .registry import register
 
 _BY_LOSS = PriorCurve((0.1, -1.2), (0.25, 0), (0.5, 1.5))  # minus the log overlap of its usual box
 _BY_SENSORS = PriorCurve(
-    (-2.5, -3), (-1, -0.5), (1.5, 0), (3.3, 1), (5.5, 5.5), (8, 7)
+    (-2.5, -3), (-1, -0.5), (1.5, 0), (3, 1), (5, 5), (8, 7)
 )  # in spreads, as are the next
 _BY_PRIORS = PriorCurve((-1, -2.3), (0, 0), (1.5, 1), (3.5, 2.5))
 _BY_CLASS_SIZE = PriorCurve((0, -1.5), (3, 0.5), (4.5, 4))  # objects of odd size are common
 _BY_JUMP = PriorCurve((2, 0), (4, 2.4), (6, 3.2))
 _BY_JUMP_BACK = PriorCurve((1.5, 0), (5, 1.7))
+_PITCHING = 0.75  # of that for a jump up or down, which a bump in the road gives too
 _TELLING = 1.0  # spreads from which a witness says which side of a jump is the wrong one
 _LESSER_PART = 0.45  # of a track, which is taken to be the wrong side where nothing else tells
 _AS_LIKELY = 1.0  # of the slips within these log odds of a track's likeliest, the gravest is shown
@@ -70,6 +71,7 @@ def _by_priors(slips: Groups) -> NDArrayFloat:
 def _by_jumps(slips: Groups) -> NDArrayFloat:
     """A jump that the fix leaves half in place is as likely the pose's."""
     log_odds = _BY_JUMP.curve.at(slips["plainer_edge"]) + _BY_JUMP_BACK.curve.at(slips["fainter_edge"])
+    log_odds *= np.where(slips["aspect"] == ELEVATION, _PITCHING, 1)
     return np.where(
         slips["whole"], np.nan, log_odds - np.minimum(slips["roughness"], log_odds / 3).clip(max=1)
     )
@@ -84,8 +86,8 @@ class BadBox(Check):
     stage = Stage.BOX
     rule = Rule(
         [
-            _off_by(POSITION, "centre_error", "centre off by", "m", 0, 0.3),
-            _off_by(ELEVATION, "elevation_error", "too high or low by", "m", -1.5, -1.5),
+            _off_by(POSITION, "centre_error", "centre off by", "m", 0, 1),
+            _off_by(ELEVATION, "elevation_error", "too high or low by", "m", -0.9, -0.7),
             _off_by(DIMENSIONS, "size_error", "size off by", "m", 1.5, -1.5),
             _off_by(HEADING, "heading_error", "heading off by", "°", -1, -1.3),
             _offset(
@@ -116,7 +118,7 @@ class BadBox(Check):
                     lambda slips: np.where(slips["aspect"] == HEADING, _by_jumps(slips), np.nan)
                 ),
             ),
-            fact("reversed", "share of its boxes that face backward", "", PriorCurve((0, 0), (1, 2.5))),
+            fact("reversed", "share of its boxes that face backward", "", PriorCurve((0, 0), (1, 2))),
             fact(
                 "like_objects",
                 "objects of its class with a like, odd size",

@@ -47,8 +47,9 @@ class WitnessNoise:
     lasting: NDArrayFloat
     front: NDArrayFloat  # (classes,) the log odds that it has an object's front at the right end
     growth: NDArrayFloat = field(default_factory=_no_growth)  # of log error by each condition, past that
-    # (m, 4) the class and log sides of labels of odd size that it bears out, if only by leaning their way
-    odd_sizes: NDArrayFloat = field(default_factory=lambda: np.zeros((0, 4)))
+    # (m, 7) labels of odd size that it bears out, if only by leaning their way: their class, their log
+    # sides, and by how much it falls short of those
+    odd_sizes: NDArrayFloat = field(default_factory=lambda: np.zeros((0, 7)))
 
     @classmethod
     def learn(cls, heard: Sequence[tuple[TrackedScene, Readings]], count: int) -> Self:
@@ -82,8 +83,8 @@ class WitnessNoise:
             own = np.where(np.isnan(stated), 0, usual)[:, classes == number]
             bias[:, number] = np.median(own, axis=1) * _BIASED * own.shape[1] / (own.shape[1] + 1.5)
             oddity[:, classes == number] -= np.median(oddity[:, classes == number], axis=1, keepdims=True)
-        odd = (oddity**2).sum(axis=0)
-        seen = (oddity * (oddity - (usual - bias[:, classes])[SIZES]) * ~np.isnan(stated[SIZES])).sum(axis=0)
+        odd, short = (oddity**2).sum(axis=0), (usual - bias[:, classes])[SIZES]
+        seen = (oddity * (oddity - short) * ~np.isnan(stated[SIZES])).sum(axis=0)
         overall = (agree.sum() + 1.5) / (len(agree) + 2)
         right = (agree @ member + overall * _TRUST) / (member.sum(axis=0) + _TRUST)
         return cls(
@@ -92,7 +93,7 @@ class WitnessNoise:
             _spread((usual - bias[:, classes]) / stated, member).clip(_LEAST_FACTOR),
             logit(right.clip(*_FRONT_CHANCES)),
             _growth(boxes),
-            table[22:, (odd > _ODD**2) & (seen > _LEANING * odd)].T[:_MOST_ODD_SIZES],
+            np.vstack([table[22:], short])[:, (odd > _ODD**2) & (seen > _LEANING * odd)].T[:_MOST_ODD_SIZES],
         )
 
     def variances(self, readings: Readings, classes: NDArrayInt) -> tuple[NDArrayFloat, NDArrayFloat]:

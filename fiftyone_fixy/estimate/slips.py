@@ -13,7 +13,7 @@ from .timeline import Timeline
 
 _NOTICEABLE = 0.17  # the least loss, in its worst box, that makes a stretch
 _FRINGE, _CORE = 0.18, 0.45  # a stretch and its core end at these shares of the track's worst loss
-_WIDEST_FRINGE = 0.3  # a loss that is always part of the stretch
+_WIDEST_FRINGE = (0.14, 0.3)  # a loss that is always part of it, with a sharp sensor and a rough one
 _PAUSE_S = 0.7  # stretches nearer than this are one
 
 
@@ -36,7 +36,9 @@ class Slips:
         excess[SIZES] = (excess[SIZES] - errors.jump_sigma[SIZES] / 2).clip(0)
         apart = loss_by_aspect(excess * errors.cost)
         common = loss_by_aspect(errors.common * errors.cost[:, line.starts])
-        aspect, start, stop = _nested_stretches(line, apart, errors.jump_sigma[LONG, line.starts])
+        aspect, start, stop = _nested_stretches(
+            line, apart, errors.jump_sigma[LONG, line.starts], _blur(errors)
+        )
         wholly, wrong = np.nonzero(common > _NOTICEABLE)
         whole = np.arange(len(start) + len(wrong)) >= len(start)
         aspect, start = np.append(aspect, wholly), np.append(start, line.starts[wrong])
@@ -71,10 +73,19 @@ class Slips:
         return layers.sum(axis=0)
 
 
-def _nested_stretches(line: Timeline, loss: NDArrayFloat, jitter: NDArrayFloat) -> NDArrayInt:
+def _blur(errors: LabelErrors) -> NDArrayFloat:
+    """(4, tracks) the loss that the sensors' own noise amounts to; 0 where they say nothing."""
+    line, precision = errors.motion.line, errors.sensors.precision
+    sigma = np.sqrt(line.sum(np.sign(precision)) / (line.sum(precision) + 1e-9))
+    return loss_by_aspect(sigma * errors.cost[:, line.starts])
+
+
+def _nested_stretches(
+    line: Timeline, loss: NDArrayFloat, jitter: NDArrayFloat, blur: NDArrayFloat
+) -> NDArrayInt:
     """(3, m) aspect, start and stop. A slip may stand out of a long, faint stretch, so cores count too."""
     worst = np.maximum.reduceat(loss, line.starts, axis=1)
-    fringe = (_FRINGE * worst).clip(NEGLIGIBLE, _WIDEST_FRINGE)
+    fringe = (_FRINGE * worst).clip(NEGLIGIBLE, (2 * blur).clip(*_WIDEST_FRINGE))
     fringe[DIMENSIONS] = 2 * jitter  # an object is rigid, so its size is mended wherever it differs
     wide, core = (
         _stretches(line, loss, np.where(worst > _NOTICEABLE, least, np.inf))

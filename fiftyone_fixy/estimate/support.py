@@ -142,9 +142,11 @@ def _like_objects(
     errors: LabelErrors, slips: Slips, key: NDArrayInt, asked: NDArrayInt, noise: Noise
 ) -> NDArrayFloat:
     """A sensor pulls odd sizes toward the usual, so it cannot deny one that it has hinted at before."""
-    known = np.vstack([np.zeros((0, 4)), *(witness.odd_sizes for witness in noise.witnesses.values())])
+    known = np.vstack([np.zeros((0, 7)), *(witness.odd_sizes for witness in noise.witnesses.values())])
     boxes, slots, count = errors.motion.tracks.boxes, slips.slots[key[asked]], np.zeros(len(slips))
-    apart = np.linalg.norm(errors.motion.log_size.T[slots, None] - known[:, 1:], axis=2)
-    near = apart < _LIKE_SIZE * np.linalg.norm(slips.error[SIZES, key[asked]], axis=0)[:, None]
+    error = slips.error[SIZES, key[asked]].T
+    apart = np.linalg.norm(errors.motion.log_size.T[slots, None] - known[:, 1:4], axis=2)
+    norm = np.linalg.norm(error, axis=1, keepdims=True)
+    near = (apart < _LIKE_SIZE * norm) & (error @ known[:, 4:].T > norm**2 / 2)
     count[asked] = (near & (known[:, 0] == boxes.scene.class_index[boxes.rows[slots], None])).sum(axis=1)
     return count
