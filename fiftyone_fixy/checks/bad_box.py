@@ -1,5 +1,7 @@
 """Wrong position, size or heading: an object's labels differ from the estimate of its true boxes."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from scipy.special import logit
 
@@ -14,16 +16,17 @@ from .bad_box_reason import reason
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits
 from .key_frames import in_picture
+from .lidar import RAYS, measured
 from .registry import register
 
-_BY_LOSS = PriorCurve((0.1, -1.2), (0.25, 0), (0.5, 1.5))  # minus the log overlap of its usual box
-_BY_SENSORS = PriorCurve(
-    (-2.5, -3), (-1, -0.5), (1.5, 0), (3, 1), (5, 5), (8, 7)
-)  # in spreads, as are the next
-_BY_PRIORS = PriorCurve((-1, -2.3), (0, 0), (1.5, 1), (3.5, 2.5))
-_BY_CLASS_SIZE = PriorCurve((0, -1.5), (3, 0.5), (4.5, 4))  # objects of odd size are common
-_BY_JUMP = PriorCurve((2, 0), (4, 2.4), (6, 3.2))
-_BY_JUMP_BACK = PriorCurve((1.5, 0), (5, 1.7))
+_BY_LOSS = PriorCurve((0.1, -1.2), (0.25, 0), (0.5, 1.5)).curve  # minus the log overlap of its usual box
+# These five lie over spreads.
+_BY_SENSORS = PriorCurve((-2.5, -3), (-1, -0.5), (1.5, 0), (3, 1), (5, 5), (8, 7)).curve
+_BY_PRIORS = PriorCurve((-1, -2.3), (0, 0), (1.5, 1), (3.5, 2.5)).curve
+_BY_CLASS_SIZE = PriorCurve((0, -1.5), (3, 0.5), (4.5, 4)).curve  # objects of odd size are common
+_BY_JUMP = PriorCurve((2, 0), (4, 2.4), (6, 3.2)).curve
+_BY_JUMP_BACK = PriorCurve((1.5, 0), (5, 1.7)).curve
+_BY_LIKE_OBJECTS = PriorCurve((0, 0), (1, -1), (4, -4))
 _PITCHING = 0.75  # of that for a jump up or down, which a bump in the road gives too
 _TELLING = 1.0  # spreads from which a witness says which side of a jump is the wrong one
 _LESSER_PART = 0.45  # of a track, which is taken to be the wrong side where nothing else tells
@@ -31,53 +34,39 @@ _AS_LIKELY = 1.0  # of the slips within these log odds of a track's likeliest, t
 _BESIDE, _ELSEWHERE = 0.2, 0.7  # the scores from which other slips are mended with it, in its frames or not
 
 
-def _off_by(
-    aspect: int, id: str, name: str, unit: str, log_odds: float, if_throughout: float
-) -> TrackFeature:
-    """A sensor may be wrong about a whole object, but no object changes its size."""
-    return TrackFeature(
-        lambda slips: np.where(slips["aspect"] == aspect, slips["amount"], np.nan),
-        id=id,
-        name=name,
-        unit=unit,
-        distribution=LogScore(
-            lambda slips: np.where(
-                slips["aspect"] == aspect,
-                _BY_LOSS.curve.at(slips["loss"]) + np.where(slips["whole"], if_throughout, log_odds),
-                np.nan,
-            )
-        ),
-    )
+_Judge = Callable[[Groups], NDArrayFloat]
+_IN_METRES = (POSITION, ELEVATION, DIMENSIONS)
 
 
-def _offset(witness: str, id: str, name: str, heading: bool, judge: LogScore) -> TrackFeature:
-    """Shown in metres or degrees, and judged by the witness's own spread."""
+def _measure(aspects: Sequence[int], measured: str, id: str, name: str, judge: _Judge) -> TrackFeature:
+    """Speaks only of slips in these aspects. It is shown in metres or degrees, and judged in spreads."""
 
     def shown(slips: Groups) -> NDArrayFloat:
-        offset = np.degrees(slips[witness]) if heading else slips[witness]
-        return np.where((slips["aspect"] == HEADING) == heading, offset, np.nan)
+        values = np.degrees(slips[measured]) if HEADING in aspects else slips[measured]
+        return np.where(np.isin(slips["aspect"], aspects), values, np.nan)
 
-    def judged(slips: Groups) -> NDArrayFloat:
-        return np.where(np.isnan(shown(slips)), np.nan, judge.score(slips))  # type: ignore[misc]
+    score = LogScore(lambda slips: np.where(np.isnan(shown(slips)), np.nan, judge(slips)))
+    return TrackFeature(shown, id=id, name=name, unit="°" if HEADING in aspects else "m", distribution=score)
 
-    return TrackFeature(shown, id=id, name=name, unit="°" if heading else "m", distribution=LogScore(judged))
+
+def _by_loss(in_part: float, throughout: float) -> _Judge:
+    return lambda slips: _BY_LOSS.at(slips["loss"]) + np.where(slips["whole"], throughout, in_part)
+
+
+def _by_sensors(slips: Groups) -> NDArrayFloat:
+    return _BY_SENSORS.at(slips["sensors"])
 
 
 def _by_priors(slips: Groups) -> NDArrayFloat:
-    curves = (curve.curve.at(slips["priors"]) for curve in (_BY_CLASS_SIZE, _BY_PRIORS))
-    return np.where((slips["aspect"] == DIMENSIONS) & slips["whole"], *curves)
+    by_class = (slips["aspect"] == DIMENSIONS) & slips["whole"]
+    return np.where(by_class, _BY_CLASS_SIZE.at(slips["priors"]), _BY_PRIORS.at(slips["priors"]))
 
 
 def _by_jumps(slips: Groups) -> NDArrayFloat:
     """A jump that the fix leaves half in place is as likely the pose's."""
-    log_odds = _BY_JUMP.curve.at(slips["plainer_edge"]) + _BY_JUMP_BACK.curve.at(slips["fainter_edge"])
+    log_odds = _BY_JUMP.at(slips["plainer_edge"]) + _BY_JUMP_BACK.at(slips["fainter_edge"])
     log_odds *= np.where(slips["aspect"] == ELEVATION, _PITCHING, 1)
-    return np.where(
-        slips["whole"], np.nan, log_odds - np.minimum(slips["roughness"], log_odds / 3).clip(max=1)
-    )
-
-
-_SENSORS, _PRIORS = LogScore(lambda slips: _BY_SENSORS.curve.at(slips["sensors"])), LogScore(_by_priors)
+    return log_odds - np.minimum(slips["roughness"], log_odds / 3).clip(max=1)
 
 
 @register
@@ -86,45 +75,37 @@ class BadBox(Check):
     stage = Stage.BOX
     rule = Rule(
         [
-            _off_by(POSITION, "centre_error", "centre off by", "m", 0, 1),
-            _off_by(ELEVATION, "elevation_error", "too high or low by", "m", -0.9, -0.7),
-            _off_by(DIMENSIONS, "size_error", "size off by", "m", 1.5, -1.5),
-            _off_by(HEADING, "heading_error", "heading off by", "°", -1, -1.3),
-            _offset(
-                "sensor_offset", "sensor_offset", "offset from the detector or the lidar", False, _SENSORS
+            # A sensor may be wrong about a whole object's size, but no object changes its own.
+            _measure([POSITION], "amount", "centre_error", "centre off by", _by_loss(0, 1)),
+            _measure([ELEVATION], "amount", "elevation_error", "too high or low by", _by_loss(-0.9, -0.7)),
+            _measure([DIMENSIONS], "amount", "size_error", "size off by", _by_loss(1.5, -1.5)),
+            _measure([HEADING], "amount", "heading_error", "heading off by", _by_loss(-1, -1.3)),
+            _measure(
+                _IN_METRES,
+                "sensor_offset",
+                "sensor_offset",
+                "offset from the detector or the lidar",
+                _by_sensors,
             ),
-            _offset(
-                "sensor_offset", "sensor_turn", "angle to the detector's or the lidar's box", True, _SENSORS
+            _measure(
+                [HEADING], "sensor_offset", "sensor_turn", "angle to the detector or the lidar", _by_sensors
             ),
-            _offset(
-                "prior_offset", "sense_offset", "offset from the ground or its class's size", False, _PRIORS
+            _measure(
+                _IN_METRES,
+                "prior_offset",
+                "sense_offset",
+                "offset from the ground or its class's size",
+                _by_priors,
             ),
-            _offset("prior_offset", "travel_turn", "angle to its direction of travel", True, _PRIORS),
-            TrackFeature(
-                lambda slips: np.where(slips["aspect"] == HEADING, np.nan, slips["jump"]),
-                id="jump",
-                name="jump within its own track",
-                unit="m",
-                distribution=LogScore(
-                    lambda slips: np.where(slips["aspect"] == HEADING, np.nan, _by_jumps(slips))
-                ),
+            _measure(
+                [HEADING], "prior_offset", "travel_turn", "angle to its direction of travel", _by_priors
             ),
-            TrackFeature(
-                lambda slips: np.where(slips["aspect"] == HEADING, slips["amount"], np.nan),
-                id="sudden_turn",
-                name="sudden turn within its own track",
-                unit="°",
-                distribution=LogScore(
-                    lambda slips: np.where(slips["aspect"] == HEADING, _by_jumps(slips), np.nan)
-                ),
-            ),
+            _measure(_IN_METRES, "jump", "jump", "jump within its own track", _by_jumps),
+            _measure([HEADING], "jump", "sudden_turn", "sudden turn within its own track", _by_jumps),
             fact("reversed", "share of its boxes that face backward", "", PriorCurve((0, 0), (1, 2))),
-            fact(
-                "like_objects",
-                "objects of its class with a like, odd size",
-                "",
-                PriorCurve((0, 0), (1, -1), (4, -4)),
-            ),
+            fact("like_objects", "objects of its class with a like, odd size", "", _BY_LIKE_OBJECTS),
+            # Where the lidar hardly reaches, nobody can tell which box is right.
+            fact("rays", "lidar rays that reach it", "", PriorCurve((0, -2.5), (6, -1.5), (20, 0))),
         ],
         bias=-4.0,
     )
@@ -139,9 +120,11 @@ class BadBox(Check):
         key_row = estimate.labels[slips.slots[support.key]]
         true = estimate.errors.corrected(slips.error[:, support.key], slips.slots[support.key])
         sides = np.abs(scene.shape[key_row] - true)[:, SIZE]
-        amounts = np.hypot(*error[:2]), error[2], sides.max(axis=1), np.degrees(error[TURN])
-        return Groups.in_order(scene, estimate.labels[slips.slots], slips.owner).knowing(
+        amounts = np.hypot(*error[:2]), error[2], sides.max(axis=1), error[TURN]
+        candidates = Groups.in_order(scene, estimate.labels[slips.slots], slips.owner)
+        return candidates.knowing(
             **support._asdict(),
+            rays=candidates.mean(measured(candidates, RAYS).sum(axis=1)),
             aspect=slips.aspect,
             whole=slips.whole,
             key_row=key_row,

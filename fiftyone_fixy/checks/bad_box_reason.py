@@ -42,7 +42,7 @@ def _mistake(slip: Groups, sensor: str) -> str:
     unseen = {HEADING: "its direction of travel", ELEVATION: "the ground suggests"}.get(aspect, "its path")
     against = "the rest of this track" if jumps else f"{sensor}'s" if seen else unseen
     if aspect == HEADING:
-        return f"Heading in {frames} is up to {amount:.0f}° off {against}{also}."
+        return f"Heading in {frames} is up to {np.degrees(amount):.0f}° off {against}{also}."
     if aspect == ELEVATION:
         way = "higher" if drawn[Z] > true[Z] else "lower"
         return f"Box in {frames} lies up to {amount:.1f} m {way} than {against}{also}."

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import SIZE, YAW, NDArrayBool, NDArrayFloat, NDArrayInt, transform_boxes
+from ..geometry import SE3, SIZE, YAW, NDArrayBool, NDArrayFloat, NDArrayInt, transform_boxes
 from ..scene import NONE, TrackedScene
 from .errors import LabelErrors, label_errors
 from .motion import label_motion
@@ -121,15 +121,15 @@ class Estimate:
     def _compared(self, objects: Objects, labels: Weighed, shape: NDArrayFloat) -> LabelFit:
         scene, rows = self.scene, labels.rows
         track, frame = scene.track[rows], scene.frame[rows]
-        line, fitted = (
-            Timeline(scene.time_s[rows], np.searchsorted(objects.names, track)),
-            objects.boxes(track, frame),
-        )
+        line = Timeline(scene.time_s[rows], np.searchsorted(objects.names, track))
+        slots, fitted = objects.slots(track, frame), objects.boxes(track, frame)
+        guessed = ~objects.witnessed[slots]
+        fitted[guessed] = SE3(scene.world_from_frame[frame[guessed]]).untransform_boxes(labels.world[guessed])
         cost = costs(fitted[:, SIZE].T)
         loss = loss_by_aspect(difference(shape, fitted, fitted[:, YAW]) * cost).clip(max=1)
         doubt, own = (
             line.sum(ASPECTS @ (sigma * cost) ** 2)
-            for sigma in (objects.doubt[:, objects.slots(track, frame)], np.sqrt(labels.variance.T))
+            for sigma in (objects.doubt[:, slots], np.sqrt(labels.variance.T))
         )
         loose = (line.median(loss.sum(axis=0)) > _LOOSE) & (line.sum(loss) > _NEGLIGIBLE * line.count)
         return LabelFit(fitted, line.each(loose & (doubt < _SURER**2 * own)))

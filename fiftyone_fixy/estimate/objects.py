@@ -4,12 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry import SE3, SIZE, YAW, NDArrayFloat, NDArrayInt, Z, expand_ranges, ground_position, wrap_angle
+from ..geometry import (
+    SE3,
+    SIZE,
+    YAW,
+    NDArrayBool,
+    NDArrayFloat,
+    NDArrayInt,
+    Z,
+    expand_ranges,
+    ground_position,
+    wrap_angle,
+)
 from ..scene import TrackedScene
 from ..tracking.joining import LONGEST_GAP_S
 from .paths import Path, fit_path, sums_by
 from .priors import front_vote
-from .readings import ACROSS, ALONG, SIZES, TURN, UP
+from .readings import ACROSS, ALONG, SIZES, TURN, UP, costs, difference
 from .timeline import Timeline
 from .weighing import Weighed
 
@@ -18,6 +29,7 @@ _ODD_SIZE = 1.5  # sigmas, at which a reading of a side counts a quarter
 _SAME_SIZE = 1e-3  # as a share of a side
 _HELD_FACE = np.array([0.9, 0.3, 0.5])  # the share of a wrong size that is at the far end, side and top
 _FACING = 3.0  # an end shows once the view is about 1 / 3 rad off the beam
+_ANOTHER_OBJECT = 0.6  # the loss of overlap from which a reading may be of something else
 _UNGROUNDED = 0.4  # what travel says of the front, where the ego's own motion is a guess
 
 
@@ -31,6 +43,7 @@ class Objects:
     frame: NDArrayInt  # (n,)
     world: NDArrayFloat  # (n, 7)
     doubt: NDArrayFloat  # (7, n) by channel, as one sigma
+    witnessed: NDArrayBool  # (n,) from the first reading that bears it out to the last; the rest is a guess
     front: NDArrayFloat  # (k,) the log odds that it faces the right way
 
     def slots(self, names: NDArrayInt | int, frame: NDArrayInt) -> NDArrayInt:
@@ -62,7 +75,9 @@ def fit_objects(scene: TrackedScene, readings: Weighed, names: NDArrayInt) -> Ob
     front = _front(scene, line, slot, readings, path)
     world = np.column_stack([path.centre, size[line.track], path.heading + np.pi * line.each(front < 0)])
     doubt = np.insert(path.doubt, [SIZES.start], line.each(size_doubt.T), axis=0)
-    return Objects(scene, names, line, frame, world, doubt, np.abs(front))
+    return Objects(
+        scene, names, line, frame, world, doubt, _witnessed(line, slot, seen, world), np.abs(front)
+    )
 
 
 def steadied(scene: TrackedScene, rows: NDArrayInt, error_m: float) -> NDArrayFloat:
@@ -131,6 +146,15 @@ def _recentred(
     moved = (growth[:, ALONG] * np.tanh(away.real) + 1j * growth[:, ACROSS] * np.tanh(away.imag)) * ahead
     world[:, : Z + 1] += np.column_stack([moved.real, moved.imag, growth[:, UP]])
     return world
+
+
+def _witnessed(line: Timeline, slot: NDArrayInt, seen: NDArrayFloat, world: NDArrayFloat) -> NDArrayBool:
+    apart = difference(seen, world[slot], world[slot, YAW])
+    apart[TURN] = wrap_angle(apart[TURN], np.pi)
+    loss = np.linalg.norm((apart * costs(world[slot, SIZE].T))[[ALONG, ACROSS, TURN]], axis=0)
+    agreeing = np.bincount(slot, loss < _ANOTHER_OBJECT, len(world))
+    so_far = np.cumsum(agreeing)
+    return (so_far > (so_far - agreeing)[line.first]) & (so_far - agreeing < so_far[line.last])
 
 
 def _front(

@@ -50,8 +50,14 @@ def support(errors: LabelErrors, slips: Slips, noise: Noise) -> Support:
     seconds = line.time_s[slips.stop - 1] - line.time_s[slips.start]
     readings = np.minimum(by_sensors.count, 1 + seconds / _ALIKE_S).clip(max=_MOST_READINGS)
     gain = (by_sensors.gain - _UNEXPLAINED * by_sensors.left) * np.sqrt(readings * by_sensors.cover)
-    jump = slips.max(np.linalg.norm(errors.jump[:, slots] * unit, axis=0))
-    throughout = (slips.aspect == DIMENSIONS) & (boxes > _NEARLY_ALL * line.count[line.track[slips.start]])
+    jumps = errors.jump[:, slots]
+    jumps[TURN] = np.maximum(np.abs(jumps[TURN]), np.abs(wrap_angle(line.step(errors.error[TURN])))[slots])
+    jump = slips.max(np.linalg.norm(jumps * unit, axis=0))
+    # An odd size that the sensor does not see puts its centre elsewhere too.
+    track = line.track[slips.start]
+    throughout = (boxes > _NEARLY_ALL * line.count[track]) & (slips.aspect != HEADING)
+    sized, like = np.flatnonzero(throughout & (slips.aspect == DIMENSIONS)), np.zeros(len(line.starts))
+    np.maximum.at(like, track[sized], _like_objects(errors, slips, key[sized], noise))
     return Support(
         _spreads(gain / (0.7 + by_sensors.elsewhere / 2)),
         _spreads(by_priors.gain),
@@ -61,7 +67,7 @@ def support(errors: LabelErrors, slips: Slips, noise: Noise) -> Support:
         by_sensors.offset,
         by_priors.offset,
         np.where(slips.whole, np.nan, jump),
-        _like_objects(errors, slips, key, np.flatnonzero(throughout), noise),
+        like[track] * throughout,
         key,
     )
 
@@ -103,7 +109,10 @@ class _Witness(NamedTuple):
         apart = np.linalg.norm(said.error[:, slots] * unit, axis=0)
         apart = np.where((front > 0) & (np.cos(slips.error[TURN]) < 0), np.pi - apart, apart)
         mean_gain, left, offset = (slips.sum(values * weight) / mass for values in (gain, after, apart))
-        cover = mass / slips.sum(slips.loss)
+        # The lidar reads a few frames a second, and the others say nothing against it.
+        frame = errors.motion.tracks.boxes.frame
+        looked = np.bincount(frame, said.precision.max(axis=0) > 0)[frame[slots]] > 0
+        cover = mass / (slips.sum(slips.loss * looked) + 1e-9)
         return cls(mean_gain, left, elsewhere, count, cover, np.where(count > 0, offset, np.nan), gain)
 
 
@@ -138,15 +147,11 @@ def _physics(errors: LabelErrors, slips: Slips) -> tuple[NDArrayFloat, NDArrayFl
     return edges, left, gain[slips.aspect[slips.owner], slips.slots]
 
 
-def _like_objects(
-    errors: LabelErrors, slips: Slips, key: NDArrayInt, asked: NDArrayInt, noise: Noise
-) -> NDArrayFloat:
+def _like_objects(errors: LabelErrors, slips: Slips, key: NDArrayInt, noise: Noise) -> NDArrayInt:
     """A sensor pulls odd sizes toward the usual, so it cannot deny one that it has hinted at before."""
     known = np.vstack([np.zeros((0, 7)), *(witness.odd_sizes for witness in noise.witnesses.values())])
-    boxes, slots, count = errors.motion.tracks.boxes, slips.slots[key[asked]], np.zeros(len(slips))
-    error = slips.error[SIZES, key[asked]].T
+    boxes, slots, error = errors.motion.tracks.boxes, slips.slots[key], slips.error[SIZES, key].T
     apart = np.linalg.norm(errors.motion.log_size.T[slots, None] - known[:, 1:4], axis=2)
     norm = np.linalg.norm(error, axis=1, keepdims=True)
     near = (apart < _LIKE_SIZE * norm) & (error @ known[:, 4:].T > norm**2 / 2)
-    count[asked] = (near & (known[:, 0] == boxes.scene.class_index[boxes.rows[slots], None])).sum(axis=1)
-    return count
+    return (near & (known[:, 0] == boxes.scene.class_index[boxes.rows[slots], None])).sum(axis=1)
