@@ -27,9 +27,10 @@ def flag_for(name: str, model: type[Options] = AuditOptions) -> Any:
         metavar = "|".join(own.choices)
     if kind is list:
         help, metavar, kind = f"{help} Repeat for several.", metavar or "NAME", list[str]
-    default = str(own.default) if own.default and own.group in ("reading", "reporting") else False
-    shown = {"metavar": metavar, "show_default": default, "rich_help_panel": _PANELS[own.group]}
-    return Annotated[kind | None, Option(own.flag, help=help, **shown)]
+    default: str | bool = str(own.default) if own.default and own.group in ("reading", "reporting") else False
+    panel = _PANELS[own.group]
+    flag = Option(own.flag, help=help, metavar=metavar, show_default=default, rich_help_panel=panel)
+    return Annotated[kind | None, flag]
 
 
 def with_flags(model: type[Options], without: Collection[str] = ()) -> Callable[[Command], Command]:

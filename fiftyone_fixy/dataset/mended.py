@@ -78,7 +78,7 @@ class MendedWriter:
             [finding for each in own for finding in each.to_leave],
         )
         made = SceneFixer(collection, stored, self.key).mend(rulings, list(map(stored.restore, findings)))
-        edits = defaultdict(list)
+        edits: dict[str, list[tuple[Finding, BoxEdit]]] = defaultdict(list)
         for finding, by_sample in made:
             for sample_id, own_edits in by_sample.items():
                 edits[sample_id] += [(finding, edit) for edit in own_edits]

@@ -36,7 +36,9 @@ def keyed_update(
     """
     # Without $literal, a string that starts with $ would be read as a path.
     changes: dict[str, Any] = {n: {"$literal": v} for n, v in (values or {}).items() if v is not None}
-    as_read = [] if last_modified_at is None else [{"$eq": ["$last_modified_at", last_modified_at]}]
+    as_read: list[dict[str, Any]] = []
+    if last_modified_at is not None:
+        as_read.append({"$eq": ["$last_modified_at", last_modified_at]})
     for path, entries in (labels or {}).items():
         if entries:
             as_read.append({"$isArray": f"${path}"})

@@ -99,7 +99,9 @@ class AssertionPlan:
         if not known:
             self.plan.notes.append("The camera names none of the lidar's classes, so all were checked.")
         elif unknown := sorted(set(own) - set(known)):
-            self.assertions = [without_classes(a, unknown) if a in untold else a for a in self.assertions]
+            self.assertions = tuple(
+                without_classes(a, unknown) if a in untold else a for a in self.assertions
+            )
             self.plan.notes.append(
                 f"The camera's detections never name {some_of(unknown)}, so sensor_agreement left those out. "
                 "Give it the classes to check, if the camera calls them otherwise."

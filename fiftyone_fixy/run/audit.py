@@ -56,7 +56,8 @@ class Audit(KeyedRun):
         label_field: str | None = "ground_truth",
         **options: Any,
     ) -> None:
-        self._options = asked = AuditOptions(pred_field=pred_field, label_field=label_field, **options)
+        options |= {"pred_field": pred_field, "label_field": label_field}
+        self._options = asked = AuditOptions(**options)
         super().__init__(samples, asked)
         layout, self._settings, model = layout_of(asked), settings_of(asked), asked.model
         if not isinstance(model, Model | str | os.PathLike | None):

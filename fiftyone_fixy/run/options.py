@@ -39,7 +39,7 @@ def settings_of(options: FitOptions) -> Settings:
 def split_options(
     pred_field: PredFields, label_field: str | None, keywords: Mapping[str, Any]
 ) -> tuple[Layout, Settings]:
-    options = FitOptions(pred_field=pred_field, label_field=label_field, **keywords)
+    options = FitOptions(**{"pred_field": pred_field, "label_field": label_field, **keywords})
     return layout_of(options), settings_of(options)
 
 
