@@ -11,7 +11,7 @@ from ..dataset.reading import Layout
 from ..dataset.review.adjusting import Adjustment, GivenBox
 from ..dataset.review.findings import findings_during, findings_keyed_in
 from ..dataset.review.labels import boxes_concerned, look_at
-from ..dataset.review.ledger import AppliedFix, Ledger
+from ..dataset.review.ledger import Ledger
 from ..dataset.review.verdicts import (
     CONFIRMED,
     DISMISSED,
@@ -114,10 +114,16 @@ class VerdictBook:
     def entries(self, finding: Finding | None = None) -> list[Entry]:
         """Every finding that has a verdict now, whoever gave it. Or only this one."""
         self._verdicts = by_id = read_verdicts(self.dataset, self._verdicts)
-        standing, applied = standing_on(self.dataset, self.subject, by_id), self.ledger.fixes()
+        standing = standing_on(self.dataset, self.subject, by_id)
         if unmatched := [verdict for verdict in standing if verdict.id not in self._matches]:
-            self._match(unmatched, applied)
-        fixes = {fix.verdict: fix for fix in applied if fix.whole}
+            self._match(unmatched)
+
+        def is_wanted(found: Finding) -> bool:
+            return finding is None or (found.id, found.location) == (finding.id, finding.location)
+
+        if not (standing := [v for v in standing if any(map(is_wanted, [v.finding, *self._matches[v.id]]))]):
+            return []
+        fixes = {fix.verdict: fix for fix in self.ledger.fixes() if fix.whole}
         findings = {}
         names: dict[Hashable, set[str]] = defaultdict(set)
         for verdict in standing:
@@ -125,11 +131,10 @@ class VerdictBook:
             if (fix := fixes.get(verdict.id)) and fix.in_effect:
                 # What an audit finds in the mended labels is new, and nobody has judged it.
                 matches = [f for f in matches if f.basis == (fix.finding and fix.finding.basis)]
-            for found in matches or [verdict.finding]:
-                if finding is None or (found.id, found.location) == (finding.id, finding.location):
-                    identity = found.id, found.location, bool(matches)
-                    findings[identity] = found
-                    names[identity] |= {verdict.id, *verdict.replaces}
+            for found in filter(is_wanted, matches or [verdict.finding]):
+                identity = found.id, found.location, bool(matches)
+                findings[identity] = found
+                names[identity] |= {verdict.id, *verdict.replaces}
         entries = [
             Entry(
                 found,
@@ -146,7 +151,7 @@ class VerdictBook:
         self._verdicts[verdict.id] = verdict
         self._matches[verdict.id] = [entry.as_found] if entry.still_found else []
 
-    def _match(self, verdicts: Sequence[Verdict], fixes: Sequence[AppliedFix]) -> None:
+    def _match(self, verdicts: Sequence[Verdict]) -> None:
         keyed: dict[str, list[Finding]] = defaultdict(list)
         for finding in findings_keyed_in(self.dataset, self.key, (v.finding.sample_id for v in verdicts)):
             keyed[finding.sample_id].append(finding)
@@ -164,7 +169,7 @@ class VerdictBook:
                 self._matches[verdict.id] = match_finding(
                     verdict.finding, verdict.seen, during + keyed[verdict.finding.sample_id]
                 )
-        mended = {box.label_id for fix in fixes for box in fix.labels}
+        mended = {box.label_id for fix in self.ledger.fixes() for box in fix.labels}
         for verdict in (verdict for verdict in verdicts if verdict.status == DISMISSED):
             self._matches[verdict.id] = [
                 f for f in self._matches[verdict.id] if self._covers(verdict, f, mended)
