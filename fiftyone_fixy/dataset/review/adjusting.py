@@ -96,7 +96,7 @@ def fit_again(
         at = order.index(frame)
         said[at] = np.where(np.isnan(box.shape), said[at], box.shape)
     fitted = refit(scene.frames.time_s[order], boxes, None if poses is None else poses[order], said)
-    changed, listed = differences(fitted, boxes).any(axis=1), set(proposals)
+    changed, listed = np.ravel(differences(fitted, boxes).any(axis=1)), set(proposals)
     redrawn = [
         with_shape(box, shape)
         for box, shape, differs in zip(map(own.boxes.get, order), fitted.tolist(), changed, strict=True)

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import count
+from dataclasses import dataclass, field, replace
+from itertools import compress, count
 
 import numpy as np
 
@@ -68,9 +68,8 @@ class Changes:
         return self.target[self.writes[:, aspect]]
 
     def take(self, kept: NDArrayBool) -> "Changes":
-        columns = (self.frame, self.shape, self.label, self.target, self.donor, self.new_track, self.writes)
-        proposals = [proposal for proposal, keep in zip(self.proposals, kept, strict=True) if keep]
-        return Changes(proposals, *(column[kept] for column in columns), self.rests_on)  # type: ignore[call-arg]
+        columns = {name: v[kept] for name, v in vars(self).items() if name not in ("proposals", "rests_on")}
+        return replace(self, proposals=list(compress(self.proposals, kept)), **columns)
 
 
 def differences(shape: NDArrayFloat, other: NDArrayFloat) -> NDArrayBool:
@@ -147,7 +146,9 @@ class MendedLabels:
         self._label[fix.rows_where(CLASS)] = fix.label[fix.writes[:, CLASS]]
         self._written[rows] |= writes
         self._lends[fix.donor[fix.donor != NO_ROW]], self._outlives[_survivors(fix)] = True, True
-        self._retracked |= {int(fix.target[at]): (fix, at) for at in np.flatnonzero(fix.writes[:, TRACK])}
+        self._retracked |= {
+            int(fix.target[at]): (fix, int(at)) for at in np.flatnonzero(fix.writes[:, TRACK])
+        }
 
     def doubling_an_id(self) -> set[Changes]:
         """For each id that the fixes would put on two boxes of a frame, the last fix with a part in it."""
@@ -158,7 +159,7 @@ class MendedLabels:
         moving = {row: fix for row, (fix, _) in self._retracked.items()}
         for fix in self.fixes:
             moving |= dict.fromkeys(fix.rows_where(CLASS).tolist() if per_class else (), fix)
-            for at in np.flatnonzero(fix.added):
+            for at in np.flatnonzero(fix.added).tolist():
                 name = self._class_of_added(fix, at) if per_class else None
                 holders[int(fix.frame[at]), self._track(fix, at), name].append(fix)
         frames = [frame for frame, *_ in holders] + boxes.frame[list(moving)].tolist()

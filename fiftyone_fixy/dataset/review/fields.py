@@ -56,7 +56,7 @@ def all_review_paths(dataset: fo.Dataset) -> Paths:
         return held[1]
     found: Paths = {part: {} for part in _PARTS}
     for path, info in stored_schema(dataset).items():
-        key = (mark := mark_in(info)).get("review")
+        key = (mark := mark_in(info)).get("review", "")
         for part, paths in found.items() if key else ():
             if mark == _mark(key, f"{key}_{part}") and (key not in paths or path == mark["name"]):
                 paths[key] = path
@@ -79,6 +79,8 @@ def declare(dataset: fo.Dataset, key: str) -> dict[str, str]:
 
 
 def _declare(dataset: fo.Dataset, key: str) -> Paths:
+    if (held := _held_paths.get()) and held[0] is dataset and key in held[1]["verdicts"]:
+        return held[1]
     found = all_review_paths(dataset)
     if missing := {
         f"{key}_{part}": {"ftype": fo.ListField, "subfield": fo.DictField, "description": description}
@@ -88,7 +90,7 @@ def _declare(dataset: fo.Dataset, key: str) -> Paths:
         add_fields(dataset, key, missing)
         found = all_review_paths(dataset)
     paths = {part: found[part][key] for part in _PARTS}
-    if any(dataset.get_field(path) is None for path in paths.values()):  # another process declared them
+    if not dataset.get_field_schema().keys() >= set(paths.values()):  # another process declared them
         refresh(dataset)
     indexes = [f"{paths[part]}.{indexed}" for part, (indexed, _) in _PARTS.items()]
     if missing or _indexed.get(dataset._sample_collection_name) != indexes:

@@ -147,7 +147,7 @@ def _looks_the_same(old: SeenBox, new: SeenBox) -> bool:
 
 def _seen(box: BoxRef, label: Document, shape: list[float], id_attr: str | None) -> SeenBox:
     def values(names: Iterable[str]) -> list[str]:
-        found = (dig(label, f"{name}._id") or label.get(name) for name in names)
+        found = (dig(label, f"{name}._id") or label.get(name) for name in names if name in label)
         return [str(value) for value in found if value is not None]
 
     ids = Identities.attributes(id_attr)

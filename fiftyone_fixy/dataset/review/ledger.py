@@ -4,6 +4,7 @@ A fix spans many samples, so its records are PENDING while it is being written o
 whole if any of them is APPLIED. A record goes only once it is undone; until then it is KEPT.
 """
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -75,6 +76,7 @@ class Ledger:
     def __init__(self, dataset: fo.Dataset) -> None:
         self._dataset, self._collection = dataset, dataset._sample_collection
         self._read: dict[tuple[Any, ...], list[AppliedFix]] = {}
+        self._prepared: dict[tuple[str, str], tuple[str, str | None, list[str]]] = {}  # while editing
 
     def fixes(self) -> list[AppliedFix]:
         """Those of every key, the oldest first."""
@@ -108,6 +110,7 @@ class Ledger:
         busy = "Somebody else is applying or reverting fixes here. Try again after that"
         with hold_claim(self._collection.database, str(self._dataset._doc.id), "(fixes)", busy):
             refresh(self._dataset)
+            self._prepared.clear()
             yield
 
     def take_back_unfinished(self) -> None:
@@ -123,15 +126,18 @@ class Ledger:
 
     def apply(self, key: str, stored: StoredScene, fixes: Sequence[NewFix]) -> None:
         """Writes them all, with one update for each sample. The samples must be as `stored` read them."""
-        labels, path = stored.scene.sources[0].field, declare(self._dataset, key)["applied"]
-        check_writable(self._dataset, [*with_attributes(self._dataset, [labels]), path])
-        marked, runs = [labels, _mark_field(self._dataset, labels)], list_runs(self._dataset)
+        labels = stored.scene.sources[0].field
+        if (key, labels) not in self._prepared:
+            path = declare(self._dataset, key)["applied"]
+            check_writable(self._dataset, [*with_attributes(self._dataset, [labels]), path])
+            self._prepared[key, labels] = path, _mark_field(self._dataset, labels), list_runs(self._dataset)
+        path, token, runs = self._prepared[key, labels]
         as_read = dict(zip(stored.sample_ids, stored.last_modified_at, strict=True))
         parts: dict[str, list[tuple[Document, list[BoxEdit]]]] = defaultdict(list)
         for verdict, finding, by_sample in fixes:
             brief = to_record(replace(finding, boxes=(), proposals=(), evidence=()))
-            header: Document = {"version": EDIT_VERSION, "state": PENDING, "field": marked, "fix": new_id()}
-            header |= {"verdict": verdict.id, "tag": verdict.tag, "finding": brief}
+            header: Document = {"version": EDIT_VERSION, "state": PENDING, "field": [labels, token]}
+            header |= {"fix": new_id(), "verdict": verdict.id, "tag": verdict.tag, "finding": brief}
             for sample_id, edits in by_sample.items():
                 parts[sample_id].append((header, edits))
         ids = {header["fix"] for headers in parts.values() for header, _ in headers}
@@ -147,8 +153,7 @@ class Ledger:
                     undos = [apply_edit(_boxes(sample, labels), edit) for edit in edits]
                 except LookupError:
                     raise EditedMeanwhileError from None
-                # As text, or FiftyOne would take the raw boxes for documents of its own.
-                records.append(header | {"runs": runs, "undo": json_util.dumps(undos)})
+                records.append(header | {"runs": runs, "undo": _as_text(undos)})
 
         rewrite_samples(self._dataset, parts, [labels, path, "last_modified_at"], change)
         self._set_state(path, parts, ids, APPLIED)
@@ -190,7 +195,7 @@ class Ledger:
                     results += [(_id_of(record), done) for done in undone]
                     undos = [undo for undo, done in zip(undos, undone, strict=True) if not done]
                     if undos:
-                        record.update(version=EDIT_VERSION, state=KEPT, undo=json_util.dumps(undos))
+                        record.update(version=EDIT_VERSION, state=KEPT, undo=_as_text(undos))
                     else:
                         finished.add(id(record))
                 deleted |= {undo["id"] for undo in undos if undo["action"] == "delete"}
@@ -277,6 +282,11 @@ def _part(sample: Document, record: Document, key: str, fields: _FieldFinder) ->
 
 def _id_of(record: Document) -> str:
     return record.get("fix") or record["verdict"]
+
+
+def _as_text(undos: list[Document]) -> str:
+    """Or FiftyOne would take the raw boxes for documents of its own."""
+    return json.dumps(undos, default=json_util.default)
 
 
 def _undos(record: Document) -> list[Document]:

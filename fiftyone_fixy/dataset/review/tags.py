@@ -141,7 +141,7 @@ def _retag(
         change, own = _Change(sample), targets[sample_id := str(sample["_id"])]
         for target in {(claim["field"], claim["label_id"]) for claim in claims} if own is None else own:
             holder = sample if target == THE_SAMPLE else labels.get(target)  # type: ignore[arg-type]
-            retag(tags := holder and list(holder.get("tags") or ()), target, ledgers)
+            retag(tags := list(holder.get("tags") or ()) if holder else None, target, ledgers)
             if holder and tags != (holder.get("tags") or []):
                 change.set_tags(holder, tags, target[0], roots.get(target[0] or ""))
         for key, field in ledger_of.items():
@@ -161,7 +161,7 @@ class _Change:
     def __init__(self, sample: Document) -> None:
         self._sample, self._values, self._pushed = sample, dict[str, object](), dict[str, Document]()
         self._conditions: list[Document] = []
-        self._filters: list[Document] = []
+        self._filters: list[Mapping[str, object]] = []
 
     def set_field(self, field: str, value: object) -> None:
         self._conditions.append({field: {"$eq": self._sample.get(field)}})

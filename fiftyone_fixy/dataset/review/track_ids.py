@@ -29,7 +29,8 @@ def audited_tracks(collection: Collection, stored: StoredScene, key: str) -> NDA
         for label in labels_of(sample, field) or ()
     }
     found = np.array(list(map(tracks.get, zip(boxes.frame.tolist(), boxes.label_id, strict=True))), object)
-    return np.where(stored.scene.human, found, None)
+    found[~stored.scene.human] = None
+    return found
 
 
 class TrackIds:

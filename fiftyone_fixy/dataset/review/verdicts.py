@@ -141,7 +141,8 @@ def spares_of(verdict: Verdict) -> dict[str, Document]:
 
 def _spares(verdict: Verdict) -> Iterator[tuple[str, Verdict]]:
     finding, adjustment = replace(shortened(verdict.finding), evidence=()), verdict.adjustment
-    lists = finding.boxes, finding.proposals, adjustment.proposals if adjustment else (), verdict.seen
+    refitted = adjustment.proposals if adjustment else ()
+    lists: list[tuple[Any, ...]] = [finding.boxes, finding.proposals, refitted, verdict.seen]
     by_frame: dict[str, tuple[list[Any], ...]] = defaultdict(lambda: ([], [], [], []))
     for number, items in enumerate(lists):
         for item in items:
@@ -164,7 +165,7 @@ def _recovered(dataset: fo.Dataset, key: str, field: str, ids: list[str]) -> Ite
         hosted.sort(key=lambda pair: pair[0])
         (host_id, first), parts = hosted[0], [part for _, part in hosted]
         own = [seen for seen in first.seen if seen.box in first.finding.boxes]
-        x, y, z, *_, yaw = [*first.finding.proposals, *own, first.finding][0].shape
+        x, y, z, *_, yaw = [box.shape for box in first.finding.proposals or own or [first.finding]][0]
         finding = replace(
             first.finding,
             sample_id=host_id,
