@@ -91,6 +91,7 @@ def test_a_finding_with_no_fix_gets_one(lot, kind):
 
 
 @pytest.mark.parametrize("in_world", [False, True])
+@pytest.mark.slow
 def test_a_spot_checks_object_is_corrected_and_its_gap_filled(dataset_name, tmp_path, in_world):
     labels, _ = car_park.tables()
     if in_world:
@@ -113,6 +114,7 @@ def test_a_spot_checks_object_is_corrected_and_its_gap_filled(dataset_name, tmp_
     assert np.sort(places) == pytest.approx(np.sort(truth.x), abs=0.15)
 
 
+@pytest.mark.slow
 def test_mending_leaves_the_boxes_of_an_applied_adjustment(lot):
     review = load_review(lot)
     review.confirm(review.adjust(first(review, "bad_box"), lot.first().id, dimensions=LONG), label="bus")

@@ -96,6 +96,7 @@ def test_an_id_that_one_fix_frees_may_be_taken_and_is_then_not_brought_back_alon
     assert (len(review.revert_proposals().done), boxes(lot)) == (2, before)
 
 
+@pytest.mark.slow
 def test_a_track_in_three_parts_is_joined_at_once_and_a_gap_takes_its_new_id_and_class(lot):
     refs = track(lot, 0)
     for place, box in enumerate(refs[5:]):

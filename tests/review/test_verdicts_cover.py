@@ -103,6 +103,7 @@ def test_confirmed_findings_are_back_after_apply_audit_and_revert(lot):
     assert len(review.apply_proposals().done) == len(confirmed)
 
 
+@pytest.mark.slow
 def test_our_own_fix_on_the_same_object_lapses_no_dismissal(lot):
     delete(lot, track(lot, SHIFTED)[2:4])
     audit(lot)
@@ -114,6 +115,7 @@ def test_our_own_fix_on_the_same_object_lapses_no_dismissal(lot):
     assert verdicts_on(lot, "missing_label") == ["dismissed"]
 
 
+@pytest.mark.slow
 def test_a_finding_that_a_new_run_has_changed_takes_no_verdict_unseen(gapped):
     review = load_review(gapped)
     stale = first(review, "missing_label")

@@ -164,8 +164,8 @@ def _recovered(dataset: fo.Dataset, key: str, field: str, ids: list[str]) -> Ite
     for hosted in spares.values():
         hosted.sort(key=lambda pair: pair[0])
         (host_id, first), parts = hosted[0], [part for _, part in hosted]
-        own = [seen for seen in first.seen if seen.box in first.finding.boxes]
-        x, y, z, *_, yaw = [box.shape for box in first.finding.proposals or own or [first.finding]][0]
+        own = (seen.shape for seen in first.seen if seen.box in first.finding.boxes)
+        x, y, z, *_, yaw = next((p.shape for p in first.finding.proposals), next(own, first.finding.shape))
         finding = replace(
             first.finding,
             sample_id=host_id,
