@@ -13,7 +13,7 @@ from .records import Recorder
 from .scoring import audit_scene
 
 _LIKELY = 0.5
-_OUTVOTES_A_LABEL = 0.75  # a label is a witness too, and to spoil one is worse than to add a box too many
+_OUTVOTES_A_LABEL = 0.8  # a label is a witness too, and to spoil one is worse than to add a box too many
 _KEEPS_ITS_ID = "id_switch"
 
 

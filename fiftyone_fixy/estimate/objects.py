@@ -43,7 +43,7 @@ class Objects:
     frame: NDArrayInt  # (n,)
     world: NDArrayFloat  # (n, 7)
     doubt: NDArrayFloat  # (7, n) by channel, as one sigma
-    witnessed: NDArrayBool  # (n,) from the first reading that bears it out to the last; the rest is a guess
+    witnessed: NDArrayBool  # (n,) among and beside readings that bear it out; elsewhere it is a guess
     front: NDArrayFloat  # (k,) the log odds that it faces the right way
 
     def slots(self, names: NDArrayInt | int, frame: NDArrayInt) -> NDArrayInt:
@@ -154,7 +154,8 @@ def _witnessed(line: Timeline, slot: NDArrayInt, seen: NDArrayFloat, world: NDAr
     loss = np.linalg.norm((apart * costs(world[slot, SIZE].T))[[ALONG, ACROSS, TURN]], axis=0)
     agreeing = np.bincount(slot, loss < _ANOTHER_OBJECT, len(world))
     so_far = np.cumsum(agreeing)
-    return (so_far > (so_far - agreeing)[line.first]) & (so_far - agreeing < so_far[line.last])
+    enclosed = (so_far > (so_far - agreeing)[line.first]) & (so_far - agreeing < so_far[line.last])
+    return enclosed & (line.blur(agreeing, 1) > 0)
 
 
 def _front(
