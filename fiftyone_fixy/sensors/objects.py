@@ -26,6 +26,7 @@ class Candidates(NamedTuple):
     label: NDArrayInt  # (k,) the label that holds most of its points, or -1
     within: NDArrayFloat  # (k,) the share of its points in that label
     covering: NDArrayFloat  # (k,) the share of that label's points in it
+    labelled: NDArrayFloat  # (k,) the share of its points in any label
 
 
 def describe(
@@ -94,7 +95,7 @@ def describe(
 
 def _labelled(
     columns: Columns, clusters: Clusters, labels: NDArrayFloat
-) -> tuple[NDArrayInt, NDArrayFloat, NDArrayFloat]:
+) -> tuple[NDArrayInt, NDArrayFloat, NDArrayFloat, NDArrayFloat]:
     label, column, _, out_m = columns.around(labels, LABEL_SKIN_M)
     owner, order = np.full(len(columns.position), -1), np.argsort(-out_m)
     owner[column[order]] = label[order]
@@ -107,4 +108,5 @@ def _labelled(
     cluster, label = np.divmod(pairs[order], max(len(labels), 1))
     best[cluster], most[cluster] = label, shared[order]
     held = np.bincount(owner + 1, columns.points, len(labels) + 1)
-    return best, most / clusters.reduce(np.add, points), most / held[best + 1].clip(1)
+    total, labelled = (clusters.reduce(np.add, each) for each in (points, points * inside))
+    return best, most / total, most / held[best + 1].clip(1), labelled / total

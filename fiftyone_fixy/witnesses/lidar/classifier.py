@@ -22,6 +22,7 @@ PLACE_M = 12.0  # the side of the squares that are held out together
 FEWEST_OBJECTS = 5  # labelled ones with points, to learn from
 MOST_CLASSES = 24  # the commonest; each costs time for every cluster
 ON_LABEL, OFF_LABEL = 0.7, 0.1  # the share of a cluster's points inside labels
+BARE = 0.25  # the same share, up to which a cluster may be another object
 WHOLE = 0.5  # the share of a label's points that its cluster holds
 LEAST_CHANCE, LIKELY = 0.12, 0.5
 FRAGMENT_M = 0.35  # how far outside its box a piece of an object may lie
@@ -75,9 +76,11 @@ class ClusterClassifier:
     def detect(self, scene: TrackedScene, cloud: Measurements, norms: Norms) -> Objects:
         found = cloud.candidates
         assert found is not None
-        # Part of a labelled object is no other object.
-        whole = (found.within < 0.5) | (found.covering > WHOLE)
-        wanted = whole & (_may_be_labelled(scene, cloud, found, norms) | (found.within > ON_LABEL))
+        # Points in labels are theirs: a piece of one object, or several people, make no new car.
+        wanted = (found.labelled < BARE) & _may_be_labelled(scene, cloud, found, norms)
+        wanted |= (
+            (found.within > BARE) & (found.covering > WHOLE) & (found.labelled - found.within < OFF_LABEL)
+        )
         rows, chance = self._likely(scene, cloud, found, wanted, LEAST_CHANCE)
         origin = np.full(len(rows), ground_position(cloud.origin))
         points = found.traits[rows, POINTS_TRAIT]
