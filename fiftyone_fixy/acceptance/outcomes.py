@@ -56,7 +56,7 @@ class SceneDeliveries:
         if finding.kind in fatal_kinds():
             return self.has_changed(finding) and len(self.now.frame) > len(self.before.frame) / 2
         if len(then):
-            return np.average(now < then - ROUNDING_M, weights=then) >= _BETTERED_SHARE
+            return bool(np.average(now < then - ROUNDING_M, weights=then) >= _BETTERED_SHARE)
         may_go = finding.kind == LABELLED  # an auditor's "faulty" may mean that there is no such object
         return self.has_changed(finding) and (may_go or share_kept(finding, self.before, self.now) > 0.5)
 

@@ -61,7 +61,12 @@ def load_redelivery(
         **import_options: for the importer
     """
     progress = (audit_options or {}).get("progress", False)
-    named = {"key": key, "label_field": label_field, "scene_map": scene_map, "audit_options": audit_options}
+    named: dict[str, Any] = {
+        "key": key,
+        "label_field": label_field,
+        "scene_map": scene_map,
+        "audit_options": audit_options,
+    }
     return run_steps(redelivery_steps(dataset, source, format, **named, **import_options), 100, progress)
 
 

@@ -82,7 +82,7 @@ def rework(
     if source is None:
         result = compare_deliveries(samples, key)
     else:
-        named = {
+        named: dict[str, Any] = {
             "key": key,
             "label_field": label_field,
             "scene_map": dict(split_pairs("--scene", scene or ())),
@@ -120,4 +120,4 @@ def _import_options(format: str | None, pairs: Any) -> dict[str, Any]:
             raise FixyError(
                 f"The importer takes no {name}={text}. See fixy import {format or 'FORMAT'} --help"
             ) from None
-    return FORMATS[format].from_text(options) if options else {}
+    return FORMATS[format].from_text(options) if format and options else {}

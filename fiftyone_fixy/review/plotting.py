@@ -2,7 +2,7 @@
 
 import textwrap
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
@@ -30,7 +30,7 @@ VIEW_PX, STRIP_ROW_PX, STACK_ROW_PX, SKETCH_DPI = (480, 356), 110, 190, 80
 SCALE_BAR_M = 5
 # Matplotlib's own font has no Chinese, Japanese or Korean. These come with Linux, macOS and Windows.
 WIDE_FONTS = ("Noto Sans CJK JP", "WenQuanYi Zen Hei", "Hiragino Sans GB", "Microsoft YaHei", "Malgun Gothic")
-_STYLE: Plain = {"text.parse_math": False, "text.usetex": False, "font.size": 9}  # names may hold $
+_STYLE: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9}  # names may hold $
 
 
 class Sketch(NamedTuple):
@@ -38,7 +38,7 @@ class Sketch(NamedTuple):
 
     webp: bytes
     caption: str
-    legend: list[tuple[str, str, str]]  # a name, and its outline's colour and line style
+    legend: list[tuple[str, ...]]  # a name, and its outline's colour and line style
 
 
 class NotebookFigure(Figure):
@@ -116,8 +116,10 @@ def sketch_picture(picture: Picture) -> Sketch:
         for place, (shown, crop, boxes) in enumerate(strip):
             axes = tile(VIEW_PX[1] + 20, STRIP_ROW_PX - 20, place, STRIP_FRAMES)
             _draw_crop(axes, picture, crop, boxes, str(picture.frames[shown]["number"]), True)
-        for up in (1, 2) if stack else ():
-            _draw_stack(tile(height - STACK_ROW_PX + 25, STACK_ROW_PX - 30, up - 1, 2), picture, stack, up)
+        if stack:
+            for up in (1, 2):
+                axes = tile(height - STACK_ROW_PX + 25, STACK_ROW_PX - 30, up - 1, 2)
+                _draw_stack(axes, picture, stack, up)
         (canvas := FigureCanvasAgg(figure)).draw()
     Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3]).save(webp := BytesIO(), "webp", method=0)
     own = [box for box in picture.frames[frame]["boxes"] + picture.frames[frame]["proposals"] if box["own"]]
@@ -198,7 +200,7 @@ def _draw_above(axes: Axes, picture: Picture, frame: int) -> None:
     lines = []
     for box in shown["boxes"] + shown["proposals"]:
         corners = _forward_up(footprint_corners(np.array([box["shape"]]))[0])
-        look = _look(picture, box) | {"linewidth": 2 if box["own"] else 0.8, "zorder": 3}
+        look: Plain = _look(picture, box) | {"linewidth": 2 if box["own"] else 0.8, "zorder": 3}
         if box["own"]:
             axes.add_artist(Polygon(corners, fill=False, label=_name(box), **look))
         else:

@@ -58,7 +58,7 @@ def make_draw(review: Review, number: int, threshold: float, seed: int) -> Draw:
     for position, index in enumerate(order.tolist()):
         wanted[int(np.searchsorted(starts, index, "right")) - 1].append((position, index))
     for scene, chosen in wanted.items():
-        stored, members = held.pop(scene, None) or _survey(review, pieces[scene], settings)
+        stored, members = held.pop(scene) if scene in held else _survey(review, pieces[scene], settings)
         shown = [
             _shown(stored, members[index - starts[scene]], f"{ID_PREFIX}{number}-{position}", rng)
             for position, index in chosen

@@ -148,10 +148,12 @@ def _by_file(
         holders[stem].add(name)
     for name, stem in wanted:
         stems[name].append(stem)
-    scenes, paired = {name for name, _ in known}, {}
+    scenes, paired = {name for name, _ in known}, dict[ObjectId, ObjectId]()
     for name, own in stems.items():
         candidates = set.intersection(*(holders[stem] for stem in own))
-        counters = all(stem.isdecimal() and int(stem) < _MOST_FRAMES for stem in own)  # any drive has those
+        counters = all(
+            stem.isdecimal() and int(stem) < _MOST_FRAMES for stem in map(str, own)
+        )  # any drive has those
         if name in scenes or (counters and len(scenes) > 1):
             candidates &= {name}
         if len(candidates) != 1:
