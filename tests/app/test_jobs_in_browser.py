@@ -78,9 +78,9 @@ def test_a_delivery_of_kitti_from_audit_to_deletion(app, real_data, dataset_name
         app.expect_samples(len(shown))
         assert first.fixy_score == shown.bounds("fixy_score")[1]
 
-    # Running again keeps the findings and the sidebar's filters.
-    app.submit(app.open_operator("Fixy: find mistakes"), report="Scored")
-    assert findings(dataset) == found
+    # Running again takes the scene that was chosen, and keeps the sidebar's filters.
+    app.submit(app.open_operator("Fixy: find mistakes"), report=f"in {len(first_drive)} samples of 1 scene")
+    dataset.reload()
     app.expect_samples(len(shown))
 
     # Review, with the camera.
@@ -108,7 +108,7 @@ def test_a_delivery_of_kitti_from_audit_to_deletion(app, real_data, dataset_name
     form = app.open_operator("Fixy: find mistakes")
     expect(form).to_contain_text("This replaces the findings")
     app.screenshot("kitti_rerun_form")
-    assert f"in {len(dataset)} samples" in app.submit(form, report="Scored")
+    assert f"in {len(first_drive)} samples" in app.submit(form, report="Scored")
     assert confirmed.isdisjoint(name for name, *_ in findings(dataset))
 
     # Tag and export.
