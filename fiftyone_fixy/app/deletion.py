@@ -8,7 +8,7 @@ from fiftyone.operators import types
 
 from ..dataset.provenance import run_field_names
 from ..dataset.review.fields import count_verdicts, workspace_name
-from ..dataset.runs import load_run
+from ..dataset.runs import list_runs, load_run
 from ..errors import FixyError
 from ..phrases import counted
 from ..run.runs import delete_results, load_results
@@ -16,6 +16,7 @@ from .forms import choose, notice, wait_for
 from .operator import FormOperator, Outcome
 from .sight import choose_run, is_view_of_run, when
 
+ATTEMPTS = 5
 FATES = {"keep": "Keep them for a later run", "delete": "Delete them too"}
 
 
@@ -41,7 +42,12 @@ class DeleteResults(FormOperator):
     def act(self, ctx: Any) -> Outcome:
         key = ctx.params.get("key") or "fixy"
         gone, in_view = sorted(run_field_names(ctx.dataset, key)), is_view_of_run(ctx, key)
-        delete_results(ctx.dataset, key, ctx.params.get("verdicts"))
+        for _ in range(ATTEMPTS):  # another request that reloads the dataset meanwhile can put fields back
+            delete_results(ctx.dataset, key, ctx.params.get("verdicts"))
+            if key not in list_runs(ctx.dataset):
+                break
+        else:
+            raise FixyError("The App was reading the dataset, and some fields are left. Delete again")
         # A view, filter or workspace that has gone would replace the App with an error page.
         update: dict[str, Any] = {"gone": gone, **({"view": []} if in_view else {"reload": "dataset"})}
         if ctx.request_params.get("workspace_name") == workspace_name(key):

@@ -6,6 +6,7 @@ import fiftyone as fo
 import fiftyone.operators as foo
 
 from ..dataset.reading import Layout
+from ..dataset.reading.schema import MEDIA_3D
 from ..dataset.review.thumbnails import add_thumbnails, cover_new_samples
 from ..dataset.review.workspace import colours
 from ..dataset.runs import RunRecord, list_records, load_run
@@ -40,10 +41,7 @@ def after_a_run(dataset: fo.Dataset, key: str) -> dict[str, Any]:
 
 def _showing(dataset: fo.Dataset, run: RunRecord) -> dict[str, Any]:
     layout = Layout.from_dict(run.layout)
-    return {
-        "suspects": {
-            "key": run.key,
-            "slice": layout.group_slice,
-            "colours": colours(dataset, run.key, layout),
-        }
-    }
+    scheme, media = colours(dataset, run.key, layout), dataset.group_media_types or {}
+    if media.get(layout.group_slice, dataset.media_type) not in MEDIA_3D:
+        del scheme["opacity"]  # which suits solid boxes, and would fade outlines on a picture
+    return {"suspects": {"key": run.key, "slice": layout.group_slice, "colours": scheme}}

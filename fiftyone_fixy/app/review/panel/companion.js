@@ -6,6 +6,7 @@ import { h, headingOf, useEffect, useMemo, useState, useSyncExternalStore } from
 const { __fos__: app, __foo__: operators, recoil, ReactDOM } = window;
 const LOOK_MS = 300;
 const KEEP_MS = 3000;
+const [SEE_THROUGH, FOR_OUTLINES] = [0.3, 0.71]; // the second is no value of the user's, so theirs is left alone
 const LISTED = 5;
 
 const useValue = (atom) => recoil.useRecoilValueLoadable(atom).valueMaybe();
@@ -35,6 +36,7 @@ export default function Companion() {
     if (slice && localStorage.getItem(`${dataset}_preferredGroupAnnotationSlice`) === null) prefer?.(slice);
   }, [dataset, slice]);
 
+  useOutlinesOnCameras(slice);
   useEffect(leaveRoomFor3d, []);
   useEffect(() => void operators.executeOperator("@fixy/fixy/prepare_app"), [dataset, viewSort, sort?.field, refreshes]);
 
@@ -42,6 +44,16 @@ export default function Companion() {
 
   const ranked = [viewSort, sort?.field].some((field) => field?.startsWith(`${key}_`));
   return sampleId && key ? h(Reasons, { key: `${key} ${sampleId}`, session, run: key, sampleId, ranked }) : null;
+}
+
+// One opacity serves all media, and the one that lets points show through a box fades the outlines on a picture.
+function useOutlinesOnCameras(slice) {
+  const [shown, scheme] = [useValue(app.groupSlice), useValue(app.colorScheme)];
+  const setScheme = recoil.useSetRecoilState(app.colorScheme);
+  const [unsuited, suited] = shown === slice ? [FOR_OUTLINES, SEE_THROUGH] : [SEE_THROUGH, FOR_OUTLINES];
+  useEffect(() => {
+    if (slice && shown && scheme?.opacity === unsuited) setScheme({ ...scheme, opacity: suited });
+  }, [slice, shown, scheme?.opacity]);
 }
 
 // A verdict may tag a box while it is being edited, and saving the edit then drops the tag.
