@@ -4,8 +4,8 @@ Each carries a mark in its `info`. That mark, and not the name, tells a run's fi
 the answer stays right after a crash, and in a view's clone, which loses its runs.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, count
 from typing import Any
 
 import fiftyone as fo
@@ -17,6 +17,8 @@ from .reading.layout import FRAMES
 from .reading.values import Document
 
 Schema = dict[str, fo.Field]
+
+_ATTEMPTS = 5
 
 
 def run_schema(dataset: fo.Dataset, key: str, label_fields: Sequence[str], extra: Sequence[str]) -> Schema:
@@ -67,12 +69,11 @@ def check_free(dataset: fo.Dataset, key: str, schema: Schema) -> None:
 
 
 def declare(dataset: fo.Dataset, schema: Schema) -> None:
-    declared = declared_fields(dataset)
-    on_samples, on_frames = _split(dataset, [path for path in schema if path not in declared])
-    for nested in (False, True):  # a field must exist before its attributes
-        dataset._merge_sample_field_schema({p: schema[p] for p in on_samples if ("." in p) == nested})
-    if on_frames:
-        dataset._merge_frame_field_schema({path: schema[FRAMES + path] for path in on_frames})
+    for on_samples, on_frames in _until_stored(dataset, list(schema), declared=True):
+        for nested in (False, True):  # a field must exist before its attributes
+            dataset._merge_sample_field_schema({p: schema[p] for p in on_samples if ("." in p) == nested})
+        if on_frames:
+            dataset._merge_frame_field_schema({path: schema[FRAMES + path] for path in on_frames})
 
 
 def removable_paths(dataset: fo.Dataset, key: str) -> list[str]:
@@ -84,11 +85,29 @@ def removable_paths(dataset: fo.Dataset, key: str) -> list[str]:
 
 def remove(dataset: fo.Dataset, paths: Iterable[str]) -> None:
     """Deletes fields with their values and indexes."""
-    on_samples, on_frames = _split(dataset, paths)
-    if on_frames:
-        dataset.delete_frame_fields(on_frames)
-    if on_samples:
-        dataset.delete_sample_fields(on_samples)
+    for on_samples, on_frames in _until_stored(dataset, list(paths), declared=False):
+        if on_frames:
+            dataset.delete_frame_fields(on_frames)
+        if on_samples:
+            dataset.delete_sample_fields(on_samples)
+
+
+def _until_stored(
+    dataset: fo.Dataset, paths: list[str], declared: bool
+) -> Iterator[tuple[list[str], list[str]]]:
+    """Gives the paths that are still to be declared or removed, until the database has them so.
+
+    FiftyOne loses a change of schema if another thread reloads the dataset, as the App's server often does.
+    """
+    for attempt in count():
+        now = declared_fields(dataset)
+        if not (left := [path for path in paths if (path in now) != declared]):
+            return
+        if attempt == _ATTEMPTS:
+            raise FixyError(f"The change to the field {left[0]!r} keeps being undone. Try again")
+        yield _split(dataset, left)
+        dataset.save()
+        dataset._reload(hard=True)
 
 
 def declared_fields(dataset: fo.Dataset) -> Schema:

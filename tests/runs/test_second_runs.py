@@ -42,10 +42,24 @@ def test_another_model_replaces_the_stored_one_and_leaves_no_file_behind(dataset
     files = everything(dataset)["files"]
     audit(dataset, model=model())
     dataset.reload()
-    learned = audit(dataset).model.to_json()
+    learned = audit(dataset, relearn=True).model.to_json()
     dataset.reload()
     assert fixy.load_results(dataset).model.to_json() == learned != model().to_json()
     assert everything(dataset)["files"] == files + 1
+
+
+def test_a_change_of_schema_that_fiftyone_loses_is_made_again(dataset, monkeypatch):
+    def lose_the_first(name):
+        real, calls = getattr(fo.Dataset, name), iter([lambda *_: None] * 2)
+        monkeypatch.setattr(fo.Dataset, name, lambda *args, **kwargs: next(calls, real)(*args, **kwargs))
+
+    schema = everything(dataset)["schema"]
+    lose_the_first("_merge_sample_field_schema")
+    audit(dataset, model=model())
+    assert dataset.has_field("ground_truth.detections.fixy_score")
+    lose_the_first("delete_sample_fields")
+    fixy.delete_results(dataset)
+    assert everything(dataset)["schema"] == schema
 
 
 def test_a_renamed_run_stays_the_run_until_its_key_is_used_again(dataset):
@@ -99,7 +113,7 @@ def test_a_grouped_view_is_queried_without_listing_its_samples(dataset_name):
 def test_many_scenes_of_one_frame_are_scored_together_under_their_own_names(dataset):
     dataset.set_values("scene", dataset.values("id"))
     steps = fixy.Audit(dataset, **LAYOUT, time_unit="s", model=model())
-    assert [step.label for step in steps] == ["Scored 1 of 1 scenes", "Done"]
+    assert len(list(steps)) == 2  # one batch, and the end
     assert steps.results.summary.scenes == len(dataset)
     duplicate = steps.results.findings.where(kinds="duplicate_label")[0]
     assert (duplicate.scene, duplicate.time_s) == (

@@ -114,8 +114,8 @@ def _order_notes(plan: Plan) -> list[str]:
     layout = plan.layout
     if not any(scene.sequential for scene in plan.scenes):
         given = {"scene_field": layout.has_scenes, "time_field": layout.time_field}
-        if lacking := [pass_option(argument) for argument, value in given.items() if not value]:
-            advice = Message.joined(" and ", lacking)
+        if lacking := [argument for argument, value in given.items() if not value]:
+            advice = Message.joined(" and ", [pass_option(lacking[0]), *map(Mention, lacking[1:])])
             return [Message("Only the per-frame checks ran. ", advice, " to follow objects across frames.")]
     elif not layout.has_scenes:
         return [
