@@ -9,12 +9,12 @@ import numpy as np
 from scipy.spatial import KDTree
 from typing_extensions import Self
 
+from ..estimate import label_tracks
 from ..geometry import NDArrayBool, NDArrayFloat, ground_position, half_angle, wrap_angle
 from ..loa import Groups, LogScore, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..scene.counts import AuditCount
 from ..tracking.label_statistics import SURE_RANK
-from .label_tracks import label_tracks
 from .settings import Settings
 
 _STRAY_SHARE = 0.003  # of labels that lie outside all the same

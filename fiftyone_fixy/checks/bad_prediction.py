@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import YAW, NDArrayFloat, NDArrayInt, ground_position, nearby_pairs, wrap_angle
+from ..geometry import SIZE, YAW, NDArrayFloat, NDArrayInt, ground_position, nearby_pairs, wrap_angle
 from ..loa import Contrast, Feature, Groups, ObservationFeature, Observations, Rule, TrackFeature
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
@@ -14,7 +14,7 @@ from ..tracking.bundlers import affinity
 from .chains import chain_features, confidence_level, frames_seen
 from .check import Check
 from .drafts import Draft, frames_phrase, range_phrase
-from .label_tracks import SIZE, median_log_size
+from .label_tracks import median_log_size
 from .plausibility import box_features, comparable
 from .registry import register
 from .surroundings import Horizon

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..geometry import NDArrayBool, NDArrayFloat, NDArrayObject
+from ..geometry import SIZE, NDArrayBool, NDArrayFloat, NDArrayObject
 from ..guideline import CLASS, EVERY_SIDE, POINT_COUNTS, SIDES, ClassRules, Guideline
 from ..loa import Observations
 from ..phrases import counted
 from ..tracking.calibration import fold
 from .drafts import Edits
-from .label_tracks import SIZE
 from .lidar import COUNTED
 
 _ROUNDING_M = 1e-4  # sizes pass through 32-bit floats and text

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..geometry import NDArrayBool
+from ..estimate import label_tracks
+from ..geometry import SIZE, NDArrayBool
 from ..guideline import Guideline
 from ..loa import Groups, Observations, PriorCurve, Rule
 from ..scene import Finding, TrackedScene
@@ -13,7 +14,6 @@ from ..scene.counts import AuditCount
 from .breaches import Breach, breaches, points_in
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits, frames_phrase
-from .label_tracks import SIZE, label_tracks
 from .lidar import COUNTED, COUNTED_IN_GAP
 from .registry import register
 from .surroundings import view_quality

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import YAW, NDArrayFloat, wrap_angle
+from ..geometry import SIZE, YAW, Column, NDArrayFloat, wrap_angle
 from ..loa import Contrast, Feature, Groups, Observations, TrackFeature
-from .label_tracks import SIZE
 
 _BY_FRAMES_SEEN = ((1, -3), (2, -1.8), (3, -0.8), (5, 0.3), (10, 1.3), (30, 2))  # log odds: ghosts are brief
 _TOP_RANK = 1.03  # a little over 1, so that the surest box has a finite level: about 5
@@ -24,7 +23,7 @@ def prior_for(sign: int, *points: tuple[float, float], **options: Any) -> Contra
     return Contrast([(value, sign * log_odds) for value, log_odds in points or [(0, 0)]], **options)
 
 
-def over_time(chains: Groups, values: NDArrayFloat) -> NDArrayFloat:
+def over_time(chains: Groups, values: Column) -> NDArrayFloat:
     """Abstains where a scene has no neighbouring frames to compare."""
     scene = chains.boxes.scene
     return values * (1.0 if scene.scene.sequential and len(scene.frame_time_s) > 1 else np.nan)

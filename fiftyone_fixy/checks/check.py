@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, Literal
 
+from ..estimate import label_tracks
 from ..geometry import NDArrayFloat, NDArrayInt
 from ..loa import Contrast, Groups, LogScore, PriorCurve, Rule, TrackFeature
 from ..scene import TrackedScene
 from .drafts import Draft
-from .label_tracks import label_tracks
 from .norms import Norms
 from .settings import Settings
 

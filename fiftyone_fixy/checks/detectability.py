@@ -3,13 +3,14 @@
 import numpy as np
 from scipy.special import expit, log_expit
 
+from ..estimate import label_tracks
 from ..estimate.matching import detections
 from ..geometry import NDArrayBool, NDArrayFloat
 from ..loa import Contrast, Groups, Rule, TrackFeature
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.bundlers import affinity
 from .check import Signal, fact
-from .label_tracks import label_tracks, median_log_size
+from .label_tracks import median_log_size
 from .plausibility import CLASS, OCCLUSION, PLACE
 from .registry import register
 from .surroundings import share_inside_labels

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from ..estimate import label_tracks
 from ..geometry import NDArrayFloat, NDArrayInt, sum_by
 from ..loa import Groups, LogScore, Observations, Rule
 from ..scene import NONE, TrackedScene
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits
-from .label_tracks import label_tracks
 from .links import PRIOR_JITTER, LabelLinks
 from .registry import register
 

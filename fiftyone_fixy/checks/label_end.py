@@ -7,7 +7,7 @@ tells those cuts from the places where tracks really end.
 import numpy as np
 from scipy.special import expit
 
-from ..estimate import evidenced
+from ..estimate import evidenced, label_tracks
 from ..geometry import (
     Column,
     NDArrayFloat,
@@ -23,7 +23,7 @@ from .check import Check, Stage, fact
 from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions
 from .key_frames import in_picture, with_points
-from .label_tracks import barely_labelled, label_tracks
+from .label_tracks import barely_labelled
 from .registry import register
 
 _LOOK_AHEAD_S = 1.0  # "just beyond" an end

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 from typing_extensions import Self
 
+from ..estimate import label_tracks
 from ..geometry import YAW, Column, NDArrayFloat, NDArrayInt, wrap_angle
 from ..loa import Groups, PriorCurve, Rule
 from ..loa.scores import Curve
@@ -18,7 +19,6 @@ from .check import Check, Stage, fact
 from .drafts import Draft, frames_phrase, range_phrase
 from .ignored import additions, is_ignored
 from .key_frames import in_picture, with_points
-from .label_tracks import label_tracks
 from .lidar import FULLEST_IN_GAP, RAYS, RAYS_IN_GAP, measured
 from .registry import register
 from .surroundings import Horizon

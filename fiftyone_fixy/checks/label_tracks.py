@@ -1,9 +1,8 @@
-"""The labels as tracks."""
+"""Measures of label tracks that several checks share."""
 
 import numpy as np
 from scipy.special import expit
 
-from ..estimate.tracks import label_tracks as label_tracks
 from ..geometry import SIZE, NDArrayBool, NDArrayFloat
 from ..loa import Groups
 from ..scene import NONE, TrackedScene, once_per_scene

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ..estimate import label_tracks
+from ..estimate.spread import log_student
 from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, ground_position, nearby_pairs
 from ..scene import NONE, TrackedScene
 from ..tracking.ego import DRIFT_MPS
 from ..tracking.linking import gap_cost, reachable_pairs
 from ..tracking.motion import UNKNOWN_VARIANCE, Ends, link_evidence
-from .label_tracks import label_tracks
-from .spread import log_student
 
 PRIOR_JITTER = np.array([0.08, 0.03])  # of a label's centre in metres, and of its log size
 

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from typing_extensions import Self
 
-from ..estimate import Estimate, Noise, Priors, read_witnesses
-from ..geometry import HEIGHT, NDArrayBool, NDArrayFloat, NDArrayInt, Z
+from ..estimate import Estimate, Noise, Priors, label_tracks, read_witnesses
+from ..estimate.spread import Spread
+from ..geometry import HEIGHT, SIZE, NDArrayBool, NDArrayFloat, NDArrayInt, Z
 from ..loa import Observations
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking import Calibration
 from .area import LabelledArea
 from .classes import ClassModel
-from .label_tracks import SIZE, label_tracks
-from .spread import Spread
 from .surroundings import Horizon, height_above_ground
 
 _PRIOR_CLASS_SPREAD = np.array([0.2, 0.15, 0.15])  # of log length, width and height
@@ -76,9 +75,7 @@ class Norms:
 
     def estimate(self, scene: TrackedScene) -> Estimate:
         """What each of its objects is, by all witnesses. Every check shares it."""
-        return _estimate(
-            scene, Priors(self.calibration, self.classes, self.standing, self.label_tracks), self.noise
-        )
+        return _estimate(scene, self)
 
     def add_columns(self, scene: TrackedScene) -> None:
         """Measures every box against these norms."""
@@ -113,7 +110,10 @@ class Norms:
         return self.class_name(int(box.class_index)) if known else str(box.label)
 
 
-_estimate = once_per_scene(lambda scene, priors, noise: Estimate(scene, priors, noise))
+@once_per_scene
+def _estimate(scene: TrackedScene, norms: Norms) -> Estimate:
+    priors = Priors(norms.calibration, norms.classes, norms.standing, norms.label_tracks)
+    return Estimate(scene, priors, norms.noise)
 
 
 def _solid_predictions(scene: TrackedScene) -> NDArrayBool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_expit
 
+from ..estimate import label_tracks
 from ..geometry import YAW, NDArrayBool, NDArrayFloat, NDArrayInt, expand_ranges, ground_position, wrap_angle
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..phrases import counted
@@ -18,7 +19,6 @@ from .camera import camera_feature
 from .check import Check, Stage, fact
 from .detectability import runs_beside, sightings
 from .drafts import Draft, Edits, frames_phrase, range_phrase
-from .label_tracks import label_tracks
 from .lidar import ON_NOTHING, lidar_feature, solidity
 from .registry import register
 from .surroundings import covers_ego, share_inside_labels

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ..estimate import label_tracks
 from ..geometry import NDArrayInt
 from ..loa import Groups, PriorCurve, Rule
 from ..scene import NO_IDENTITY, NONE, TrackedScene
 from .check import Check, Stage, fact
 from .drafts import Draft, Edits, frames_phrase
-from .label_tracks import label_tracks
 from .links import PRIOR_JITTER, LabelLinks
 from .registry import register
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, nearby_pairs
+from ..estimate import label_tracks
+from ..geometry import Column, NDArrayBool, NDArrayFloat, NDArrayInt, nearby_pairs
 from ..loa import Contrast, Groups, Rule
 from ..scene import NONE, TrackedScene, once_per_scene
 from ..tracking.joining import LONGEST_GAP_S
 from .chains import over_time
 from .check import Signal, fact
-from .label_tracks import label_tracks
 from .lidar import POINTS, SIGHTED, measured
 from .registry import register
 
@@ -57,13 +57,17 @@ def _chance(scene: TrackedScene, rows: NDArrayInt) -> NDArrayFloat:
     return scene.columns[SIGHTED][rows] if SIGHTED in scene.columns else np.zeros(len(rows))
 
 
+def _middle(groups: Groups) -> Column:
+    return groups.sum(groups.boxes.world_position) / groups.count
+
+
 def _bare_around(chains: Groups, bare: NDArrayBool) -> NDArrayFloat:
     """The share of `bare` chains among them and the labelled objects around each chain."""
     scene = chains.boxes.scene
     if not (len(chains) and scene.scene.sequential):
         return np.full(len(chains), np.nan)
     tracks = label_tracks(scene)
-    place, labelled = (each.sum(each.boxes.world_position) / each.count for each in (chains, tracks))
+    place, labelled = _middle(chains), _middle(tracks)
     own, others = (each.first(scene.track[each.boxes.rows]) for each in (chains, tracks))
     others, around = np.append(own[bare], others), np.append(place[bare], labelled)
     i, j = nearby_pairs(place, np.zeros_like(own), around, np.zeros_like(others), _NEIGHBOURHOOD_M)

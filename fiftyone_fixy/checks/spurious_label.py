@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..estimate import label_tracks
+from ..estimate.spread import log_student
 from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..phrases import counted
@@ -13,10 +15,8 @@ from .camera import camera_feature, existence_log_odds, share_seen
 from .check import Check, Stage, fact
 from .detectability import detected_share, runs_beside
 from .drafts import Draft, Edits, frames_phrase, range_phrase
-from .label_tracks import label_tracks
 from .lidar import ON_NOTHING, Returns, lidar_feature, solidity
 from .registry import register
-from .spread import log_student
 from .surroundings import covers_ego, share_inside_labels
 
 _LIVES = (1, 3, 7)  # in frames: where one band of track lengths ends and the next begins

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from ..geometry import NDArrayBool, NDArrayFloat
+from ..geometry import SIZE, NDArrayBool, NDArrayFloat
 from ..loa import Groups, LogScore, PriorCurve, Rule
 from ..phrases import counted
 from ..scene import TrackedScene
@@ -15,7 +15,6 @@ from .chains import travel_speed
 from .check import Check, Stage, fact
 from .classes import ClassModel, ClassTraits, class_parts, log_size_density
 from .drafts import Draft, Edits, frames_phrase
-from .label_tracks import SIZE
 from .registry import register
 
 _CONFUSION = "how_often_the_two_are_confused"

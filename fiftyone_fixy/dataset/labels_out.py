@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ..errors import FixyError
-from ..geometry import SE3, PinholeCamera
+from ..geometry import SE3, NDArrayInt, PinholeCamera
 from ..sensors import Cloud, cloud_files, read_cloud
 from .collector import collector_paused
 from .cuboids import Cuboid, cuboids_of, poses_of, upright_boxes
@@ -195,7 +195,7 @@ def _frames(
     stored: StoredScene, samples: dict[int, Document], boxes: dict[int, list[Cuboid]], moves: bool
 ) -> Iterator[LabelledFrame]:
     piece, layout, frames = stored.plan, stored.plan.layout, stored.scene.frames
-    numbers = np.arange(len(frames)) * piece.sequential
+    numbers: NDArrayInt = np.arange(len(frames)) * piece.sequential
     if (own := frames.number) is not None:
         rising = own[0] >= 0 and (np.diff(own) > 0).all()
         numbers = own if rising or not piece.sequential else numbers

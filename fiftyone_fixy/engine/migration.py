@@ -33,11 +33,10 @@ def _from_version_2(stored: dict[str, Any]) -> dict[str, Any]:
             witnesses[name][new] = witnesses[name].pop(old)
     # The noise was bad_box's own, with one for all detectors. The rest of that check had nothing to learn.
     if noise := stored["fitted"].get("bad_box", {}).get("state"):
-        old = noise["witnesses"]
-        new = dict.fromkeys(stored["norms"]["calibration"]["detectors"], old["detector"])
-        stored["norms"]["noise"] = noise | {
-            "witnesses": new | ({FIT: old["lidar"]} if "lidar" in old else {})
-        }
+        pooled = noise["witnesses"]
+        each = dict.fromkeys(stored["norms"]["calibration"]["detectors"], pooled["detector"])
+        lidar = {FIT: pooled["lidar"]} if "lidar" in pooled else {}
+        stored["norms"]["noise"] = noise | {"witnesses": each | lidar}
         stored["fitted"]["bad_box"]["state"] = None
     return stored
 

@@ -5,6 +5,7 @@ from .estimate import Estimate, LabelFit
 from .noise import Noise
 from .presence import evidenced
 from .priors import Priors
+from .tracks import label_tracks
 from .witnesses import read_witnesses
 
-__all__ = ["Estimate", "LabelFit", "Noise", "Priors", "evidenced", "read_witnesses", "refit"]
+__all__ = ["Estimate", "LabelFit", "Noise", "Priors", "evidenced", "label_tracks", "read_witnesses", "refit"]

@@ -28,7 +28,7 @@ def refit(
     world, wanted = (poses.transform_boxes(b) for b in (fitted, np.where(said, given, fitted)))
     standing = _stands(line, world)
     placed = np.zeros(given.shape, bool)
-    placed[:, : Z + 1], placed[:, YAW] = said[:, : Z + 1].any(axis=1)[:, None], said[:, YAW]
+    placed[:, : Z + 1], placed[:, YAW] = said[:, : Z + 1].any(axis=1, keepdims=True), said[:, YAW]
     if standing:
         world = np.where(placed.any(axis=0), _without_strays(world), world)
     offset = wanted - world

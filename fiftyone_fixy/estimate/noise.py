@@ -113,7 +113,9 @@ class Noise:
     @classmethod
     def learn(cls, scenes: Sequence[tuple[TrackedScene, Mapping[str, Readings]]], count: int) -> Self:
         """From scenes with what their witnesses read. With none, the priors for `count` classes."""
-        rough, classes, wander, boxes = [np.zeros((7, 0))], [np.zeros(0, int)], [np.zeros(1)], []
+        rough: list[NDArrayFloat] = [np.zeros((7, 0))]
+        wander: list[NDArrayFloat] = [np.zeros(1)]
+        classes, boxes = [np.zeros(0, int)], []
         for scene, _ in scenes:
             if not len(tracks := label_tracks(scene)):
                 continue

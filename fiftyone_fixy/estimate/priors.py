@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..geometry import SIZE, YAW, NDArrayComplex, NDArrayFloat, NDArrayInt, grou
 from ..scene import TrackedScene
 from ..tracking import Calibration
 from .readings import Readings, by_shape
+from .spread import Spread
 from .timeline import Timeline
 
 _TRAVEL_MPS = 1.0  # slower than this may be a standing object's drift
@@ -22,13 +23,27 @@ _LANE_M, _LANE_LOG_ODDS, _LANE_PRIOR_BOXES = 2.5, 2.5, 5
 _MOST_NEIGHBOURS = 2_000
 
 
+class Classes(Protocol):
+    """What the estimate needs to know of the label classes. Every array has a row for each."""
+
+    @property
+    def tracks(self) -> NDArrayFloat: ...
+    @property
+    def votes(self) -> NDArrayFloat: ...
+    @property
+    def log_size(self) -> NDArrayFloat: ...
+    @property
+    def size_scale(self) -> NDArrayFloat: ...
+    def size_likelihood(self, log_size: NDArrayFloat) -> NDArrayFloat: ...
+
+
 @dataclass(frozen=True)
 class Priors:
     """By class, as learned from the labels."""
 
     calibration: Calibration
-    classes: Any
-    standing: Any  # of a label track's height above the ground
+    classes: Classes
+    standing: Spread  # of a label track's height above the ground
     label_tracks: NDArrayInt
 
     def likeliest_class(self, scene: TrackedScene, readings: Sequence[Readings]) -> int:

@@ -48,7 +48,7 @@ def support(errors: LabelErrors, slips: Slips, noise: Noise) -> Support:
     key = slips.best(clarity + 0.1 * np.tanh(by_physics / 8) * ~slips.whole[slips.owner])
 
     seconds = line.time_s[slips.stop - 1] - line.time_s[slips.start]
-    readings = np.minimum(by_sensors.count, 1 + seconds / _ALIKE_S).clip(max=_MOST_READINGS)
+    readings = np.minimum(by_sensors.readings, 1 + seconds / _ALIKE_S).clip(max=_MOST_READINGS)
     gain = (by_sensors.gain - _UNEXPLAINED * by_sensors.left) * np.sqrt(readings * by_sensors.cover)
     jumps = errors.jump[:, slots]
     jumps[TURN] = np.maximum(np.abs(jumps[TURN]), np.abs(wrap_angle(line.step(errors.error[TURN])))[slots])
@@ -83,7 +83,7 @@ class _Witness(NamedTuple):
     gain: NDArrayFloat
     left: NDArrayFloat  # its misfit once the slip is taken out
     elsewhere: NDArrayFloat  # and on the rest of the track
-    count: NDArrayFloat
+    readings: NDArrayFloat
     cover: NDArrayFloat  # the share of the slip that it read
     offset: NDArrayFloat
     by_box: NDArrayFloat  # the gain in each of the slips' boxes

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from ..geometry import NDArrayComplex, NDArrayFloat, NDArrayInt
+from ..geometry import Column, NDArrayComplex, NDArrayFloat, NDArrayInt
 
 Series = TypeVar("Series", NDArrayFloat, NDArrayComplex)
 
@@ -32,7 +32,7 @@ class Timeline:
         self.shorter_s, self.longer_s = np.minimum(self.dt_s, next_s), np.maximum(self.dt_s, next_s)
         self._before, self._after = (self.inner * self.shorter_s / dt for dt in (self.dt_s, next_s))
 
-    def sum(self, values: NDArrayFloat) -> NDArrayFloat:
+    def sum(self, values: Column) -> Column:
         """For each track."""
         return np.add.reduceat(values, self.starts, axis=-1)
 
@@ -46,7 +46,7 @@ class Timeline:
         middle = self.starts + (self.count - 1) // 2
         return np.sort(values + apart)[..., middle] - apart[middle]
 
-    def each(self, by_track: NDArrayFloat) -> NDArrayFloat:
+    def each(self, by_track: Column) -> Column:
         """A track's values for each of its boxes."""
         return np.repeat(by_track, self.count, axis=-1)
 
@@ -54,7 +54,7 @@ class Timeline:
         """The first and last box of its track within `reach` boxes of each."""
         return np.maximum(self.slot - reach, self.first), np.minimum(self.slot + reach, self.last)
 
-    def blur(self, values: NDArrayFloat, reach: int) -> NDArrayFloat:
+    def blur(self, values: Column, reach: int) -> NDArrayFloat:
         """The mean over those boxes."""
         first, last = self.around(reach)
         total = np.cumsum(values, axis=-1)

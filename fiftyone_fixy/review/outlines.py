@@ -43,8 +43,8 @@ def add_outlines(
         shape, target = place(proposal), row_of.get(proposal.target) if proposal.target else None
         if mended:
             if proposal.action == "add":
-                frame = window.sample_ids.index(proposal.sample_id)
-                rows = np.flatnonzero((boxes.frame == frame) & scene.human)
+                here = boxes.frame == window.sample_ids.index(proposal.sample_id)
+                rows = np.flatnonzero(here & scene.human)
                 own[rows] |= footprint_iou(shapes[rows], np.tile(shape, (len(rows), 1))) > TWIN_IOU
             continue
         donor = row_of.get(proposal.identity_from) if proposal.identity_from else None

@@ -14,7 +14,7 @@ from ..dataset.camera_answers import CameraAnswers
 from ..dataset.reading import Plan, StoredScene
 from ..errors import FixyError, Mention
 from ..phrases import counted
-from ..scene import Finding
+from ..scene import Finding, Proposal
 from ..witnesses.camera.choosing import (
     DECIDED_KINDS,
     Picture,
@@ -116,7 +116,7 @@ class CameraModel:
             Picture(camera.name, str(camera.image_path[frame]))
             for camera in stored.scene.cameras
             if (table := camera.detections.get(self._answers.field))
-            for frame in np.flatnonzero(table.known)
+            for frame in np.flatnonzero(table.known).tolist()
         }
 
     def _detect(self, path: str) -> fo.Detections:
@@ -177,7 +177,10 @@ def _between(
 
 
 def _showing(stored: StoredScene, finding: Finding) -> list[Showing]:
-    boxes = [finding, *(box for box in finding.proposals if box.sample_id in stored.frame_of)]
+    boxes: list[Finding | Proposal] = [
+        finding,
+        *(box for box in finding.proposals if box.sample_id in stored.frame_of),
+    ]
     frame = np.array([stored.frame_of[box.sample_id] for box in boxes])
     shape = np.vstack([stored.to_sensor(box.sample_id, np.array([box.shape])) for box in boxes])
     return showing_finding(stored.scene, finding, frame, shape)

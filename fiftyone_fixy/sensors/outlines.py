@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import HEIGHT, LENGTH, YAW, Z, ground_position
+from ..geometry import HEIGHT, LENGTH, YAW, Column, Z, ground_position
 from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 from .clusters import BANDS_M, Columns, Runs, hugging
 from .sweep import Sweep
@@ -97,7 +97,7 @@ def _own_columns(
     band = np.searchsorted(BANDS_M, labels[:, HEIGHT] + TALLER_M).clip(max=len(BANDS_M) - 1) + 1
     taller = columns.layers[column, band[label]] > 0
 
-    def by_cluster(cluster: NDArrayInt) -> tuple[NDArrayInt, NDArrayFloat, NDArrayFloat, NDArrayBool]:
+    def by_cluster(cluster: NDArrayInt) -> tuple[NDArrayInt, Column, Column, NDArrayBool]:
         """Numbers the (label, cluster) pairs. Also its columns in that label and in none, and if it ends."""
         _, pair = np.unique(label * len(cluster) + cluster[column], return_inverse=True)
         within, outside = np.bincount(pair, inside)[pair], np.bincount(cluster, bare)[cluster[column]]

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from ..checks import Norms
 from ..checks.lidar import SIGHTED
-from ..geometry import LENGTH, WIDTH, nearby_pairs, transform_boxes
+from ..geometry import LENGTH, WIDTH, Column, nearby_pairs, transform_boxes
 from ..geometry.arrays import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
 from ..loa import Groups
 from ..scene import NO_IDENTITY, NONE, Boxes, Source, TrackedScene
@@ -35,8 +35,8 @@ def with_sightings(scene: TrackedScene, witness: str, found: Sightings, norms: N
     if found.refine and len(rows):
         chains = Groups.of(whole, rows, chain)
         number = np.argsort(rows)[np.searchsorted(np.sort(rows), chains.boxes.rows)]
-        shape, class_index = (column[np.argsort(number)] for column in found.refine(chains, number))
-        found = found._replace(shape=shape, class_index=class_index)
+        (shape, class_index), back = found.refine(chains, number), np.argsort(number)
+        found = found._replace(shape=shape[back], class_index=class_index[back])
         whole, rows = _extended(scene, witness, found, np.arange(len(chain)), chain, norms)
 
     owner, on_label = _owners(whole, rows, drift_mps)
@@ -73,7 +73,7 @@ def _rejoined(
     """Something that stands is taken for one class or heading and then another, which breaks its chain."""
     _, piece, count = np.unique(chain, return_inverse=True, return_counts=True)
     merit = np.bincount(piece, confidence)
-    middle = (
+    middle: Column = (
         np.bincount(piece, confidence * place.real) + 1j * np.bincount(piece, confidence * place.imag)
     ) / merit
     reach_m = (

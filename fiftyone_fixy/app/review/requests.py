@@ -71,7 +71,8 @@ def page(
     if (pulse := pulse_of(review, judged)) == since:
         return {"pulse": pulse}
     if verdict in (APPLIED, *OUTCOMES):
-        chosen = Selection(*(filters.get(name) and [filters[name]] for name in _FILTERS), min_score)
+        wanted = {name: [value] for name in _FILTERS if (value := filters.get(name))}
+        chosen = Selection(**wanted, min_score=min_score)
         entries = [entry for entry in _listed(review, judged, verdict) if chosen.holds(entry.finding)]
         entries.sort(key=lambda entry: (-getattr(entry.finding, order), entry.finding.id))
         entries = entries[offset : offset + limit + 1]

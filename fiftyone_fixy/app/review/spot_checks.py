@@ -16,12 +16,12 @@ def spot_check(review: Review, mode: str, first: str | None = None) -> Plain:
     if (check := latest_spot_check(review)) is None:
         return {"decision": None, "rows": []}
     decision, left_open = check.decision(), check.left_open()
-    ahead = left_open * (mode == "revisit") or check.ahead(mode == "go_on")
+    ahead = left_open if mode == "revisit" and left_open else check.ahead(mode == "go_on")
     ids = [drawn.finding.id for drawn in check.draw.objects if drawn.finding.id == first]
-    ids = list(dict.fromkeys(ids + [entry.finding.id for entry in ahead[:2]]))[:2]
+    ids = list(dict.fromkeys([*ids, *(entry.finding.id for entry in ahead[:2])]))[:2]
     rows = [packing.row(check.entry(object_id)) | {"drawn": True} for object_id in ids]
     for row in rows[:1]:
-        row["changed"] = check.has_changed(check.entry(row["id"]))
+        row["changed"] = check.has_changed(check.entry(ids[0]))
     return {"decision": asdict(decision), "rows": rows, "left_open": len(left_open)}
 
 

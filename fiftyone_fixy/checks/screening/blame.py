@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...estimate import label_tracks
 from ...scene import Scene
 from ...tracking import Calibration, associate
 from ...tracking.alignment import Alignment
 from ...tracking.calibrating import ALIGNING_BOXES, comparable
 from ...tracking.label_statistics import LabelProfile
 from ...tracking.registration import FEWEST_BOXES, estimate_alignment
-from ..label_tracks import label_tracks
 from .physics import EMPTY_BOXES, Physics, log_odds
 
 _TELLING = 2.0  # log odds from which the matter is settled

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from ...geometry import YAW, NDArrayFloat, NDArrayInt
+from ...geometry import SIZE, YAW, NDArrayFloat, NDArrayInt
 from ...loa import Observations, PriorCurve, Rule
 from ...scene import NONE, TrackedScene
 from ...tracking import Calibration
 from ...tracking.joining import gap_frames
 from ..check import Stage, fact
 from ..drafts import Edits, frames_phrase
-from ..label_tracks import SIZE
 from ..registry import register
 from .screen import Fault, Screen, merged_if_many, runs_of
 

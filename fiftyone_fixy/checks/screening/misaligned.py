@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...estimate import label_tracks
 from ...geometry import NDArrayBool, NDArrayFloat, box_offset_m, sum_by
 from ...loa import Groups, PriorCurve, Rule
 from ...scene import NONE, TrackedScene
@@ -14,7 +15,6 @@ from ...tracking.label_statistics import SURE_RANK
 from ...tracking.registration import FramedBoxes, estimate_alignment
 from ..check import Stage, fact
 from ..drafts import Edits, frames_phrase
-from ..label_tracks import label_tracks
 from ..registry import register
 from .physics import CONVINCING, CUES, EMPTY_BOXES, Physics, log_odds, net_votes
 from .retiming import retimed

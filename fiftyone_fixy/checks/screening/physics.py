@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...geometry import HEIGHT, LENGTH, WIDTH, YAW, Z, ground_position, transform_boxes
+from ...geometry import HEIGHT, LENGTH, SIZE, WIDTH, YAW, Z, ground_position, transform_boxes
 from ...geometry.arrays import NDArrayFloat, NDArrayInt
 from ...loa import Groups, PriorCurve
 from ...sensors.clusters import Columns, find_columns
@@ -16,7 +16,6 @@ from ...sensors.sweep import Sweep
 from ...tracking.alignment import Alignment
 from ...tracking.label_statistics import LEVEL_GROUND_M, LabelProfile, floor_m, ground_under_sensor_m
 from ...tracking.registration import FramedBoxes
-from ..label_tracks import SIZE
 
 CONVINCING = 3.0  # log odds that overturn the presumption that a drive's labels are right
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...estimate import label_tracks
 from ...geometry import YAW, NDArrayFloat, NDArrayInt, box_offset_m, wrap_angle
 from ...loa import Groups, PriorCurve, Rule
 from ...scene import TrackedScene
@@ -10,7 +11,6 @@ from ...tracking.label_statistics import SURE_RANK
 from ...tracking.registration import FramedBoxes
 from ..check import Stage, fact
 from ..drafts import Edits, frames_phrase
-from ..label_tracks import label_tracks
 from ..registry import register
 from .physics import net_votes
 from .screen import Fault, Screen, merged_if_many, runs_of

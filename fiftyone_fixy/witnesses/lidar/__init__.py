@@ -9,7 +9,7 @@ import numpy as np
 from ...checks import Norms
 from ...checks import lidar as columns
 from ...checks.label_gap import skipped_boxes
-from ...checks.label_tracks import label_tracks
+from ...estimate import label_tracks
 from ...estimate.witnesses import FIT
 from ...geometry import NDArrayFloat, NDArrayInt
 from ...loa import Groups
@@ -122,7 +122,8 @@ def _rays(scene: TrackedScene, clouds: Sequence[Measurements]) -> NDArrayFloat:
 def _in_gaps(scene: TrackedScene, rays: NDArrayFloat) -> dict[str, NDArrayFloat]:
     """The columns that tell of each gap at the label before it, from the rays in its skipped boxes."""
     traced = ~np.isnan(rays[:, 0])
-    before, frame, rays = (column[traced] for column in (*skipped_boxes(scene)[:2], rays))
+    before, frame = (column[traced] for column in skipped_boxes(scene)[:2])
+    rays = rays[traced]
     total, fullest = np.zeros((len(scene), 2)), np.full(len(scene), np.nan)
     np.add.at(total, before, rays)
     best = best_of_each(before, rays[:, 0])

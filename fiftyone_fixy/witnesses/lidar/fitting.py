@@ -10,8 +10,7 @@ import numpy as np
 from scipy.special import log_expit, softmax
 
 from ...checks import Norms
-from ...checks.label_tracks import SIZE
-from ...geometry import YAW, NDArrayFloat, NDArrayInt, ground_position
+from ...geometry import SIZE, YAW, NDArrayFloat, NDArrayInt, ground_position
 from ...loa import Groups
 from ...scene import TrackedScene
 from ...sensors.outlines import PROBES_M
