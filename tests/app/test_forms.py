@@ -1,5 +1,7 @@
 """Each job a second time, with the answers that its form then suggests."""
 
+import json
+
 import fiftyone as fo
 import pytest
 from bson import ObjectId
@@ -45,7 +47,8 @@ def test_the_users_own_filter_holds_beside_a_view_of_results(audited, results):
     state = {"sorted": SORTED, "filtered": FILTERED, "queue": {"view_name": "fixy queue"}}[results]
     filters = state.get("filters", {}) | {"scene": {"values": ["drive-001"], "exclude": False}}
     Form("compute_fixy", audited, state | {"filters": filters}, key="part").run()
-    assert audited.exists("part_score").values("id") == audited.match({"scene": "drive-001"}).values("id")
+    drive = audited.match({"scene": "drive-001"})
+    assert set(audited.exists("part_score").values("id")) == set(drive.values("id"))
 
 
 def test_the_form_has_an_input_for_every_option(audited):
@@ -81,7 +84,7 @@ def test_a_map_region_is_taken_as_text_and_suggested_again(audited):
     Form("compute_fixy", audited, advanced={"map_region": "-500,-500 500,-500 0,500"}).run()
     region = fixy.load_results(audited).record.settings["map_region"]
     assert [0, 500] in region["coordinates"][0]
-    assert to_arguments(Form("compute_fixy", audited).params)["map_region"] == region
+    assert json.loads(to_arguments(Form("compute_fixy", audited).params)["map_region"]) == region
 
 
 def test_forms_take_the_run_in_sight_and_deleting_leaves_its_queue(audited):

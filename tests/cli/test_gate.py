@@ -189,8 +189,8 @@ def test_labels_that_are_ruined_after_a_pass_fail_the_run_on_what_changed(delive
 def test_a_drive_that_an_auditor_vouches_for_passes(deliver):
     results = deliver(moved(shift_m=(2, 1, 0)))
     fixy.load_review(results.samples).dismiss(results.findings.where(kinds="bad_scene")[0])
-    assert "shifted" not in causes(results) and "Audit again" in causes(results)
-    assert "Audit again" not in causes(results.rerun(changed_only=True, progress=False))
+    assert not causes(results)  # the dismissal had the drive audited
+    assert not causes(results.rerun(changed_only=True, progress=False))
 
 
 def test_a_late_drive_passes_once_its_fix_is_applied(deliver):

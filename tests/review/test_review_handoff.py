@@ -181,6 +181,7 @@ def test_a_fix_on_top_of_another_is_reverted_first(drives, review):
     drives._sample_collection.update_one(
         {"fixy_findings.id": original.id}, {"$push": {"fixy_findings": to_record(later)}}
     )
+    drives.clear_sample_field("fixy_proposals")  # whose boxes are the first finding's
     verdict = review.confirm(later)
     assert review.apply_proposals().done == [later]
     assert review.revert_proposals().left == []

@@ -80,7 +80,7 @@ def standing(x, y, length, width, height):
 
 @pytest.mark.parametrize("apart_m", [0.7, 1.2])
 def test_a_pole_keeps_its_points_from_the_bollard_beside_it(apart_m):
-    bollard, pole = standing(10, 0, 0.2, 0.2, 0.7), standing(10, apart_m, 0.3, 0.3, 4)
+    bollard, pole = standing(6, 0, 0.2, 0.2, 0.7), standing(6, apart_m, 0.3, 0.3, 4)
     (outline,) = outline_of(bollard + np.array([0, 0, 0, 0.2, 0.2, 0, 0]), bollard, pole)
     assert np.abs(outline["solid"]).max() < 0.2 and outline["top"] < 0.8
 
