@@ -25,6 +25,7 @@ _OUTLIER = 2.5  # squared sigmas, at which a reading counts half
 _CONTAGION = 0.6  # a reading that is far off in one respect is a poor guide in any
 _SKID_RAD = 0.2  # travel that is so far off the axis counts half
 _TRAVEL_BLUR = 0.7  # a fitted path is surer than a label's
+_OFFSET_LASTS = 0.2  # metres or radians, times seconds
 _NO_READING = 1e-2  # the precision that is left in a gap
 _ROUNDS = 3
 
@@ -107,9 +108,16 @@ def _turned(variance: NDArrayFloat, along: NDArrayFloat) -> NDArrayFloat:
 def _lasting_offset(
     line: Timeline, slot: NDArrayInt, seen: NDArrayFloat, variance: NDArrayFloat, readings: Weighed
 ) -> NDArrayFloat:
-    """(4, m) what the sensors are off by beside an object's labels, and so also where it has none."""
+    """(4, m) what the sensors are off by beside an object's labels, and so also where it has none.
+
+    A large offset is likelier the labels' own mistake, so beyond their ends it soon fades.
+    """
     number, labelled = line.track[slot], np.zeros(len(line.track), bool)
     labelled[slot[readings.is_label]] = True
     weight = (labelled[slot] & ~readings.is_label) / (variance + seen**2)
     offset, total = (sums_by(number, values, len(line.starts)) for values in (weight * seen, weight))
-    return (offset / (total + 1e-9))[:, number] * ~readings.is_label
+    offset = (offset / (total + 1e-9))[:, number] * ~readings.is_label
+    time_s, labels_s = line.time_s[slot], np.where(labelled, line.time_s, np.nan)
+    first_s, last_s = (end.reduceat(labels_s, line.starts)[number] for end in (np.fmin, np.fmax))
+    beyond_s = np.nan_to_num(np.abs(time_s - time_s.clip(first_s, last_s)))
+    return offset * np.exp(-np.abs(offset) * beyond_s / _OFFSET_LASTS)
