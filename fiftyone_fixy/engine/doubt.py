@@ -81,7 +81,8 @@ def _witnesses(scene: TrackedScene, draft: Draft) -> int:
     matched = labels[scene.partner[labels] != NONE]
     apart_m = np.abs(ground_position(scene.shape[matched] - scene.shape[scene.partner[matched]]))
     copied = len(matched) > 0 and bool(np.median(apart_m) < _COPIED_M)
-    return int(len(labels) > 0 and not copied) + int(looked.sum()) + sum(map(int, sensors))
+    on_a_track = scene.human[scene.track[rows]].any()  # as in a gap, which has labels on either side
+    return int(on_a_track and not copied) + int(looked.sum()) + sum(map(int, sensors))
 
 
 @once_per_scene

@@ -158,7 +158,8 @@ def _traits(finding: Finding) -> Iterator[tuple[str, float]]:
     yield kind, 0.4
     yield f"{kind}/class/{label}", 0.7
     yield f"{kind}/scene/{finding.scene}/{label}", 0.5
-    yield f"{kind}/track/{finding.track}", 0.7
+    frames = _band(finding.frames[1] - finding.frames[0] + 1, 3, 0)
+    yield f"{kind}/track/{finding.track}/{frames}", 0.7  # far longer damage to that object is news
     for shift in (0.0, 0.5):  # two staggered grids, so that near values share a cell in one of them
         size = f"{_band(length, 1.3, shift)}/{_band(height, 1.3, shift)}"
         yield f"{kind}/size/{label}/{shift}/{size}", 0.6

@@ -70,3 +70,13 @@ def test_a_score_falls_with_one_witness_few_examples_or_other_data():
     assert 0.9 < usual < missed(Street(detectors=("one", "other")).park(40)) - 0.01
     assert missed(Street().park(6)) < usual - 0.02
     assert missed(Street(fps=2).park(40), model) < missed(Street().park(40), model) - 0.03
+
+
+def test_dismissing_a_brief_gap_does_not_excuse_a_long_one_on_that_object():
+    def gap(frames):
+        street = Street(30).park(16).add(20, 0, labelled=set(range(30)) - set(frames))
+        result, model = audit(street)
+        return result.findings[0], model
+
+    (brief, model), (long, _) = gap([22]), gap(range(6, 23))
+    assert model.taught("first", [(brief, False)]).lessons.rescored(long).score > 0.85
