@@ -7,7 +7,7 @@ from scipy.special import logit
 
 from ..estimate import Estimate
 from ..estimate.matching import detections
-from ..estimate.readings import DIMENSIONS, ELEVATION, HEADING, POSITION, TURN
+from ..estimate.readings import DIMENSIONS, ELEVATION, HEADING, POSITION, TALL, TURN, UP
 from ..geometry import SIZE, NDArrayBool, NDArrayFloat, NDArrayInt, box_offset_m
 from ..loa import Groups, LogScore, Observations, PriorCurve, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
@@ -28,6 +28,8 @@ _BY_JUMP = PriorCurve((2, 0), (4, 2.4), (6, 3.5), (8, 4.5)).curve
 _BY_JUMP_BACK = PriorCurve((1.5, 0), (5, 1.7)).curve
 _BY_LIKE_OBJECTS = PriorCurve((0, 0), (1, -1), (4, -4))
 _PITCHING = 0.75  # of that for a jump up or down, which a bump in the road gives too
+_OUT_AND_BACK_S = 0.55  # nothing leaves its path and returns so soon, so there the jump back counts twice
+_VEHICLE_M = 3.0  # long
 _TELLING = 1.0  # spreads from which a witness says which side of a jump is the wrong one
 _LESSER_PART = 0.45  # of a track, which is taken to be the wrong side where nothing else tells
 _AS_LIKELY = 1.0  # of the slips within these log odds of a track's likeliest, the gravest is shown
@@ -64,8 +66,10 @@ def _by_priors(slips: Groups) -> NDArrayFloat:
 
 def _by_jumps(slips: Groups) -> NDArrayFloat:
     """A jump that the fix leaves half in place is as likely the pose's."""
-    log_odds = _BY_JUMP.at(slips["plainer_edge"]) + _BY_JUMP_BACK.at(slips["fainter_edge"])
+    back = _BY_JUMP_BACK.at(slips["fainter_edge"])
+    log_odds = _BY_JUMP.at(slips["plainer_edge"]) + back
     log_odds *= np.where(slips["aspect"] == ELEVATION, _PITCHING, 1)
+    log_odds += back * (slips["away_s"] < _OUT_AND_BACK_S)
     return log_odds - np.minimum(slips["roughness"], log_odds / 3).clip(max=1)
 
 
@@ -103,6 +107,14 @@ class BadBox(Check):
             _measure(_IN_METRES, "jump", "jump", "jump within its own track", _by_jumps),
             _measure([HEADING], "jump", "sudden_turn", "sudden turn within its own track", _by_jumps),
             fact("reversed", "share of its boxes that face backward", "", PriorCurve((0, 0), (1, 2))),
+            fact("spun", "turn that is faster than it can be", "°", PriorCurve((45, 0), (200, 3))),
+            # A roof is what a lidar sees least, so a detector gives a van or a lorry the height of a car.
+            fact(
+                "taller",
+                "height as a multiple of the detector's, on the same floor",
+                "",
+                PriorCurve((1.2, 0), (1.65, -3.5)),
+            ),
             fact("like_objects", "objects of its class with a like, odd size", "", _BY_LIKE_OBJECTS),
             # Where the lidar hardly reaches, nobody can tell which box is right.
             fact("rays", "lidar rays that reach it", "", PriorCurve((0, -2.5), (6, -1.5), (20, 0))),
@@ -122,9 +134,14 @@ class BadBox(Check):
         sides = np.abs(scene.shape[key_row] - true)[:, SIZE]
         amounts = np.hypot(*error[:2]), error[2], sides.max(axis=1), error[TURN]
         candidates = Groups.in_order(scene, estimate.labels[slips.slots], slips.owner)
+        rays = candidates.mean(measured(candidates, RAYS).sum(axis=1))
+        spun = np.degrees(slips.sum(estimate.errors.spinning[slips.slots]))
         return candidates.knowing(
             **support._asdict(),
-            rays=candidates.mean(measured(candidates, RAYS).sum(axis=1)),
+            rays=rays,
+            spun=np.where((slips.aspect == HEADING) & ~slips.whole, spun, np.nan),
+            taller=np.where(np.isnan(rays), _taller(estimate), np.nan),
+            away_s=candidates.duration_s + 2 * estimate.errors.motion.step_s,
             aspect=slips.aspect,
             whole=slips.whole,
             key_row=key_row,
@@ -176,6 +193,17 @@ class BadBox(Check):
             explains=np.append(touched, seen[seen != NONE]),
             excuses=seen[seen != NONE],
         )
+
+
+def _taller(estimate: Estimate) -> NDArrayFloat:
+    """For slips in a whole vehicle's size or elevation that leave its floor where the detector has it."""
+    slips, errors = estimate.slips, estimate.errors
+    length_m, _, height_m = errors.motion.size[:, slips.start]
+    level = errors.level[:, errors.motion.line.track[slips.start]]
+    excess_m = height_m * (1 - np.exp(-level[TALL]))
+    on_the_floor = np.abs(level[UP] - excess_m / 2) < excess_m / 3
+    concerned = slips.whole & np.isin(slips.aspect, (DIMENSIONS, ELEVATION)) & (estimate.support.sensors > 0)
+    return np.where(concerned & on_the_floor & (length_m > _VEHICLE_M), np.exp(level[TALL]), np.nan)
 
 
 def _has_a_wrong_side(slips: Groups) -> NDArrayBool:

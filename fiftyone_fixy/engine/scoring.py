@@ -9,7 +9,7 @@ import numpy as np
 from ..checks import Check, Edits, Settings, Signal, Stage
 from ..checks.screening import Screen
 from ..errors import FixyError
-from ..geometry import NDArrayInt, pairs_by_frame
+from ..geometry import NDArrayFloat, NDArrayInt, pairs_by_frame
 from ..loa import FactorGraph, FittedRule, Groups, Rule
 from ..scene import Evidence, Scene, SceneResult, TrackedScene
 from ..tracking.bundlers import affinity
@@ -77,7 +77,7 @@ def run_checks(analysis: Analysis, model: Model) -> SceneResult:
         explained = absence if Stage.MISSING <= check.stage < Stage.OTHER else any_cause
         least = 0.0 if rule.equal_weights or isinstance(check, Screen) else settings.min_score
         analysis.counts.update(check.unchecked(scene))
-        candidates, ranked = _ranked(check, rule, fitted, analysis.candidates(check), least)
+        candidates, ranked = _ranked(check, rule, fitted, analysis.candidates(check), explained, least)
         claimed, excused = np.zeros((2, len(scene)))
         for position, score, evidence in ranked:
             rows, causes = candidates.rows_of(position), explained[check.symptoms(candidates, position)]
@@ -109,7 +109,7 @@ def _sightings_under(scene: TrackedScene, edits: Edits) -> NDArrayInt:
 
 
 def _ranked(
-    check: Check, rule: Rule, fitted: FittedRule, candidates: Groups, least: float
+    check: Check, rule: Rule, fitted: FittedRule, candidates: Groups, explained: NDArrayFloat, least: float
 ) -> tuple[Groups, list[tuple[int, float, Callable[[], tuple[Evidence, ...]]]]]:
     """The suspects that score high enough, best first. Scores of single boxes go in the check's column."""
     scene, rows = candidates.boxes.scene, candidates.boxes.rows
@@ -123,7 +123,7 @@ def _ranked(
     if by_box(check, rule):
         telling = np.lexsort((-scores.score * scene.usable[rows], candidates.group))[candidates.starts]
     score = scores.score[telling]
-    candidates = check.shortlist(candidates, score)
+    candidates = check.shortlist(candidates, score * (1 - candidates.max(explained[rows])))
     wanted = np.flatnonzero(candidates.suspect & (score >= least) & (score > 0))
     order = wanted[np.argsort(-scores.total[telling][wanted], kind="stable")].tolist()
     return candidates, [(n, float(score[n]), partial(scores.evidence, telling[n])) for n in order]

@@ -40,6 +40,7 @@ class LabelErrors:
     cost: NDArrayFloat  # of a unit of error, in lost log overlap
     jump: NDArrayFloat
     jump_sigma: NDArrayFloat
+    spinning: NDArrayFloat  # (n,) the step in heading where it is faster than such an object can turn
     sensors: Offsets  # the detectors and the lidar
     priors: Offsets  # the ground, the class's size and the direction of travel
 
@@ -86,7 +87,9 @@ def label_errors(motion: Motion, sensors: Offsets, priors: Offsets, jitter: NDAr
     error, common = offset - line.each(level), common_error(level, doubt, motion.size[:, line.starts])
     turn = drawn_yaw - motion.yaw + error[TURN]
     error[TURN], common[TURN] = with_front(line, turn, common[TURN], (sensors.front, priors.front))
-    return LabelErrors(motion, axis, error, level, common, doubt, cost, jump, jump_sigma, sensors, priors)
+    return LabelErrors(
+        motion, axis, error, level, common, doubt, cost, jump, jump_sigma, spinning, sensors, priors
+    )
 
 
 def _spinning(motion: Motion) -> NDArrayFloat:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from street import CAR, Street, audit, findings, spoil
+from street import CAR, GROUND, Street, audit, findings, spoil
 
 from fiftyone_fixy.checks import Settings
 from fiftyone_fixy.engine import Model, fit, load_model, score_scene
@@ -198,3 +198,36 @@ def test_a_released_model_keeps_its_tolerances(sound):
     ]
     jitter = Model.from_json(model.to_json()).norms.noise.jitter
     assert pytest.approx(np.reshape(old[2], old[1])[:, :7]) == jitter.T
+
+
+def bad_boxes(street):
+    return [finding for finding in findings(street, 0.5) if finding.kind == "bad_box"]
+
+
+@pytest.mark.parametrize(("rise_m", "reported"), [(0.65, False), (0, True)], ids=["a van", "sunk"])
+def test_a_tall_vehicle_is_not_cut_down_unless_its_floor_is_off_too(rise_m, reported):
+    taller = spoil(range(20), by=np.array([0, 0, rise_m, 0, 0, 1.3, 0]))
+    assert bool(bad_boxes(Street().park(12).add(20, 0, edit=taller))) == reported
+
+
+def test_a_spin_needs_no_witness():
+    def spin(frame, box):
+        box["shape"][6] += np.interp(frame, [0, 10], [2 * np.pi * 0.9, 0])
+
+    (finding,) = bad_boxes(Street(30, detectors=()).park().add(20, 0, edit=spin))
+    assert finding.score > 0.8
+    assert all(abs(proposal.yaw) < 0.2 for proposal in finding.proposals)
+
+
+def test_a_box_that_pops_up_for_a_frame_needs_no_witness():
+    pop = spoil([9], by=np.array([0, 0, 0.35, 0, 0, 0, 0]))
+    (finding,) = bad_boxes(Street(detectors=()).park().add(20, 0, edit=pop))
+    assert finding.frames == (9, 9)
+
+
+def test_added_boxes_do_not_inherit_the_error_of_a_tracks_last_labels():
+    lifted = spoil(range(10), by=np.array([0, 0, 0.8, 0, 0, 0, 0]))
+    street = Street(50).park().add(10, 0, speed=5, labelled=range(10), edit=lifted)
+    added = [p for finding in findings(street, 0.5) for p in finding.proposals if p.action == "add"]
+    assert len(added) == 40
+    assert [p.location[2] for p in added[15:]] == pytest.approx([GROUND + CAR[2] / 2] * 25, abs=0.15)
