@@ -1,4 +1,4 @@
-"""Stores a reviewed run, a model, imported files, and a spot-checked and reworked copy of a simulated drive.
+"""Stores a reviewed run, a model, imported files, and spot-checked, reworked and mended copies of a simulated drive.
 
     python tests/runs/make_stored_fixture.py
 
@@ -13,6 +13,7 @@ from pathlib import Path
 import fiftyone as fo
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.dataset.camera_answers import CameraAnswers
 from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import simulate_drives
 from fiftyone_fixy.evaluation import plant_errors
@@ -45,6 +46,30 @@ with tempfile.TemporaryDirectory() as scratch:
     shutil.copytree(Path(copy).parent, folder / "source_copy")
     expected["imported_boxes"] = imported.count("ground_truth.detections")
     imported.delete()
+
+copy, corners = dataset.clone(), [[-500, -500], [500, -500], [500, 500], [-500, 500]]
+(folder / "guideline.yaml").write_text(f"version: 2\nmap_region: {corners}\n")
+fixy.load_results(copy).rerun(map_region=corners)
+adjusting = load_review(copy, auditor="simulated")
+entry = adjusting.queue(1, kinds=["missing_track", "missing_label", "bad_box"])[0]
+adjusting.confirm(adjusting.adjust(entry, entry.finding.sample_id, dimensions=[4.0, 2.0, 1.5]))
+adjusting.save_model(folder / "taught.json")
+fixy.mend_labels(copy, "mended")
+copy.export(str(folder / "mended"), fo.types.FiftyOneDataset, export_media=False)
+expected["mended"] = {
+    "adjusted": entry.finding.id,
+    "issues": copy.values("mended.detections.mend_issue"),
+    "lessons": len(fixy.load_model(folder / "taught.json").lessons.examples),
+}
+copy.delete()
+
+filmed, group = fo.Dataset(), fo.Group()
+filmed.add_sample(fo.Sample("/simulated/0.jpg", group=group.element("front")))
+answers, seen = CameraAnswers(filmed, "simulated"), fo.Detection(label="car", bounding_box=[0, 0, 0.5, 0.5])
+answers.add("front", "/simulated/0.jpg", fo.Detections(detections=[seen]))
+answers.keep_leading("fixy", "digest")
+filmed.export(str(folder / "filmed"), fo.types.FiftyOneDataset, export_media=False)
+filmed.delete()
 
 check = fixy.start_spot_check(dataset, threshold=0.3, auditor="simulated")
 check.judge(check.next(), faulty=True)

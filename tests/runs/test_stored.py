@@ -9,6 +9,7 @@ import pytest
 from audited import audit
 
 import fiftyone_fixy as fixy
+from fiftyone_fixy.dataset.camera_answers import CameraAnswers
 from fiftyone_fixy.dataset.source_copy import load_copy
 
 STORED = Path(__file__).parent / "stored"
@@ -69,3 +70,26 @@ def test_the_copy_of_imported_files_opens(release, expected):
     copy = load_copy(next((release / "source_copy").glob("*.json")))
     assert copy.files and all(path.is_file() for path in copy.files.values())
     assert sum(map(len, copy.boxes.values())) == expected["imported_boxes"]
+
+
+@pytest.mark.parametrize("release", [folder.parent for folder in sorted(STORED.glob("*/mended"))])
+def test_the_adjustment_mended_field_lessons_and_guideline_open(release, expected, dataset_name):
+    dataset = fo.Dataset.from_dir(str(release / "mended"), fo.types.FiftyOneDataset, name=dataset_name)
+    expected = expected["mended"]
+    (adjusted,) = (entry for entry in fixy.load_review(dataset).judged() if entry.adjustments)
+    assert adjusted.finding.id == expected["adjusted"]
+    assert {proposal.dimensions for proposal in adjusted.finding.proposals} == {(4.0, 2.0, 1.5)}
+    assert dataset.values("mended.detections.mend_issue") == expected["issues"]
+    assert len(fixy.load_model(release / "taught.json").lessons.examples) == expected["lessons"] > 0
+
+    fixy.load_results(dataset).rerun(guideline=release / "guideline.yaml", progress=False)
+    fixy.mend_labels(dataset, "mended", progress=False)  # which it would refuse for a field not its own
+    assert [4.0, 2.0, 1.5] in dataset.values("mended.detections.dimensions", unwind=True)
+
+
+@pytest.mark.parametrize("release", [folder.parent for folder in sorted(STORED.glob("*/filmed"))])
+def test_a_camera_models_answers_open(release, dataset_name):
+    dataset = fo.Dataset.from_dir(str(release / "filmed"), fo.types.FiftyOneDataset, name=dataset_name)
+    answers = CameraAnswers(dataset, "simulated")
+    assert answers.leading("fixy") == "digest"
+    assert dataset.values(f"{answers.field}.detections.label") == [["car"]]
