@@ -13,6 +13,7 @@ import fiftyone as fo
 import pandas as pd
 
 from ..aside import scratch_folder
+from ..dataset.collector import collector_on_new_objects
 from ..dataset.deliveries import archive
 from ..dataset.deliveries.archive import AUDITED, LOADED, STAGING, Delivery, Redelivery
 from ..dataset.deliveries.pairing import pair_frames
@@ -87,7 +88,7 @@ def redelivery_steps(
     layout = _audited_layout(dataset, key, options)
     labels, media = layout.sources[0].field, import_options.pop("media_dir", None)
     media_dir = Path(media or Path(fo.config.default_dataset_dir, "fixy")).expanduser().resolve()
-    with Ledger(dataset).editing():
+    with collector_on_new_objects(), Ledger(dataset).editing():
         unchanged = True
         for delivery in archive.list_deliveries(dataset, labels):  # what a stopped call left
             if delivery.state == STAGING:
@@ -113,7 +114,7 @@ def redelivery_steps(
             moved = (files, _move(files, _files_of(delivery, media_dir))) if files else None
             delivery = archive.stage(dataset, layout, new, delivery, rework.standing, moved)
         yield from _finish(dataset, key, delivery, options)
-    return compare_deliveries(dataset, key)
+        return compare_deliveries(dataset, key)
 
 
 def _audited_layout(dataset: fo.Dataset, key: str, options: Mapping[str, Any]) -> Layout:

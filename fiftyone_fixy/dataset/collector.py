@@ -1,8 +1,10 @@
-"""Keeps Python's garbage collector out of the loops that make an object for each box."""
+"""Keeps Python's garbage collector from slowing the jobs that make an object for each box."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_FEW_OBJECTS = 10_000  # some Pythons start with a few frozen
 
 
 @contextmanager
@@ -15,3 +17,16 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def collector_on_new_objects() -> Iterator[None]:
+    """Else each full collection walks all of FiftyOne's modules again, for a third of a second."""
+    ours = gc.get_freeze_count() < _FEW_OBJECTS  # or an outer job, or the user's program, has seen to it
+    if ours:
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if ours:
+            gc.unfreeze()

@@ -14,6 +14,7 @@ from fiftyone.core.collections import SampleCollection
 
 from .. import __version__
 from ..dataset.claims import Claim
+from ..dataset.collector import collector_on_new_objects
 from ..dataset.connection import Address
 from ..dataset.lifecycle import open_run
 from ..dataset.names import RunFields
@@ -66,7 +67,11 @@ class Driver(ABC, Generic[Outcome]):
         return self._plan.n_samples
 
     def __iter__(self) -> Generator[Step, None, Outcome]:
-        with self._holding() as claim, self._workers.start(self._plan, self._own_code) as pool:
+        with (
+            collector_on_new_objects(),
+            self._holding() as claim,
+            self._workers.start(self._plan, self._own_code) as pool,
+        ):
             scoring = yield from self._prepare()
             recipe = scoring.recipe and blake2b(f"{__version__} {scoring.recipe}".encode()).hexdigest()
             job = SceneJob(

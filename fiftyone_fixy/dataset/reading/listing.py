@@ -14,6 +14,7 @@ from pymongo.collection import Collection
 
 from ...errors import FixyError, Mention, pass_option
 from ...geometry import NDArrayFloat
+from ..collector import collector_paused
 from . import limits
 from .layout import TICKS_PER_SECOND, Contents, Layout
 from .plan import BATCH_FRAMES, Pipeline, ScenePlan, ViewStages
@@ -54,8 +55,9 @@ class Listing:
     def scenes(self, keys: list[Any] | None = None) -> list[ScenePlan]:
         """The scenes with these keys, by default those of the chosen samples. Settles `layout.time_unit`."""
         pieces: list[ScenePlan] = []
-        for _, group in groupby(self._rows(keys or self._chosen_keys()), key=lambda row: row["scene"]):
-            pieces += self._pieces(group)
+        with collector_paused():
+            for _, group in groupby(self._rows(keys or self._chosen_keys()), key=lambda row: row["scene"]):
+                pieces += self._pieces(group)
         pieces = [piece for piece in self._in_seconds(pieces) if piece.in_view.any()]
         return _named_apart(sorted(pieces, key=lambda piece: piece.name))
 
