@@ -1,6 +1,6 @@
 name: "@fixy/fixy"
 type: plugin
-version: 0.2.0
+version: 0.3.0
 description: Finds mistakes in 3D box labels on lidar sequences
 fiftyone:
   version: ">=1.20.0,<1.23"
