@@ -2,6 +2,7 @@
 
 import fiftyone as fo
 import pandas as pd
+import pytest
 from forms_driver import Form, ask
 
 import fiftyone_fixy as fixy
@@ -30,6 +31,7 @@ def test_labels_go_out_and_come_back_as_a_new_dataset(audited, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_redelivery_is_loaded_and_its_outcomes_are_listed(audited, tmp_path):
     review, table = fixy.load_review(audited), str(tmp_path / "labels.csv")
     mended, left = review.queue(2, kinds="missing_track")
@@ -52,6 +54,7 @@ def test_a_redelivery_is_loaded_and_its_outcomes_are_listed(audited, tmp_path):
     assert "nothing was loaded" in Form("load_redelivery", audited, source=table).run()["report"]
 
 
+@pytest.mark.slow
 def test_mending_twice_leaves_the_source_alone(audited):
     before = audited.values("ground_truth.detections.location")
     Form("mend_labels", audited).run()

@@ -24,6 +24,7 @@ def findings(dataset, key="fixy"):
     return [(f.id, f.frames, f.boxes) for f in fixy.load_results(dataset, key).findings]
 
 
+@pytest.mark.slow
 def test_auditing_from_the_queue_audits_what_the_run_did(audited):
     before, queue = findings(audited), audited.load_saved_view("fixy queue")
     for shown, state in ((queue.limit(3), {}), (audited, SORTED), (audited, FILTERED), (queue, {})):
@@ -42,6 +43,7 @@ def test_auditing_from_the_queue_audits_what_the_run_did(audited):
     assert set(audited.exists("part_score").values("id")) == set(drive.values("id"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("results", ["sorted", "filtered", "queue"])
 def test_the_users_own_filter_holds_beside_a_view_of_results(audited, results):
     state = {"sorted": SORTED, "filtered": FILTERED, "queue": {"view_name": "fixy queue"}}[results]
@@ -87,6 +89,7 @@ def test_a_map_region_is_taken_as_text_and_suggested_again(audited):
     assert json.loads(to_arguments(Form("compute_fixy", audited).params)["map_region"]) == region
 
 
+@pytest.mark.slow
 def test_forms_take_the_run_in_sight_and_deleting_leaves_its_queue(audited):
     other = fixy.compute_fixy(audited, key="fixy_b", progress=False, use_lidar=False, **FIELDS)
     panel = {"spaces": {"children": [{"type": "review", "state": {"key": "fixy_b"}}]}}
@@ -140,6 +143,7 @@ def test_messages_speak_the_forms_words_and_leave_the_users_alone(message, expec
     assert expected in worded(Message(*message), spelling_of(inputs, {"job": "Fixy: a job"}))
 
 
+@pytest.mark.slow
 def test_assertions_and_the_ranking_after_them_keep_their_options(audited):
     rule = {"attributes": ["label"]}
     Form("run_assertions", audited, assertions=["flicker"], min_confidence=0.4, consistency=rule).run()

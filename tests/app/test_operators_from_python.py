@@ -51,6 +51,7 @@ def test_the_form_as_prefilled_runs(small_demo):
     )
 
 
+@pytest.mark.slow
 def test_the_form_repeats_every_option_of_a_run(small_demo):
     options = {"region": [[0, 0], [50.5, -30], [50, 30]], "classes": ["car"], "prioritize": ["near"]}
     options |= {"spec": "paper", "use_lidar": False, "min_score": 0, "ignore_attr": None}
@@ -68,6 +69,7 @@ def test_the_other_task_gets_a_key_of_its_own(small_demo):
     assert form("compute_fixy", small_demo, task="predictions")["key"].default == "fixy_model"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["DATASET", "CURRENT_VIEW", "SELECTED_SAMPLES"])
 def test_the_target_chooses_what_is_written(small_demo, target):
     view = small_demo.limit(20)
@@ -146,6 +148,7 @@ def test_deleting_verdicts_takes_a_choice(small_demo):
     assert not small_demo.has_field("fixy_verdicts")
 
 
+@pytest.mark.slow
 def test_the_form_can_leave_out_what_assertions_flagged(small_demo):
     assert "exclude_flagged" not in form("compute_fixy", small_demo, task="predictions")
     flagged = fixy.run_assertions(small_demo, progress=False, **FIELDS).findings

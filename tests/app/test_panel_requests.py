@@ -17,6 +17,7 @@ def fixes(picture):
     return np.array([fix["shape"] for frame in picture["frames"] for fix in frame["proposals"]])
 
 
+@pytest.mark.slow
 def test_a_box_lands_where_it_was_put_in_any_frame_and_the_track_follows(audited):
     row, before = first_row(audited, "missing_track")
     frame = max(
@@ -33,6 +34,7 @@ def test_a_box_lands_where_it_was_put_in_any_frame_and_the_track_follows(audited
     assert not undone["adjusted"] and fixes(undone) == pytest.approx(fixes(before))
 
 
+@pytest.mark.slow
 def test_one_fix_is_applied_shown_as_labels_and_reverted_after_another_audit(audited):
     review, boxes = fixy.load_review(audited), audited.count("ground_truth.detections")
     one, other = review.queue(2, kinds="missing_track")

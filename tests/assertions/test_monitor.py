@@ -11,6 +11,7 @@ from fiftyone_fixy.dataset.ingest import ingest_scenes
 from fiftyone_fixy.demo import Detector, simulate_drives
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("objects", [1, 10])
 def test_the_stream_flags_the_same_as_the_batch_run(dataset_name, tmp_path, objects):
     detector = replace(Detector(), miss_rate=0.2, ghosts_per_frame=0.5)

@@ -234,6 +234,7 @@ def test_sensor_agreement_spares_classes_that_the_camera_never_names(dataset_nam
     assert run_assertions(dataset, assertions=told, camera_field="seen", **ORDER).findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("calibration", ["samples", "ego", "world"])
 def test_sensor_agreement_finds_the_calibration_wherever_fiftyone_keeps_it(dataset_name, calibration):
     dataset = rig(dataset_name, calibration)
@@ -249,6 +250,7 @@ def test_a_camera_that_cannot_be_placed_is_refused(dataset_name):
         run_assertions(rig(dataset_name, None), camera_field="seen", **ORDER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [cuboid, rectangle, None], ids=["lidar", "images", "videos"])
 def test_hits_can_be_reviewed_and_keep_their_verdicts_through_a_rerun(dataset_name, make):
     def at_start(window):

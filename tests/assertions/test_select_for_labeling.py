@@ -6,6 +6,7 @@ from fiftyone import ViewField as F
 from fiftyone_fixy import FixyError, correct_predictions, run_assertions, select_for_labeling
 
 
+@pytest.mark.slow
 def test_rounds_follow_the_assertion_whose_firings_fell(dataset_name):
     dataset = sequences(dataset_name, scenes="abcdefgh")
     run_assertions(dataset, **ORDER)

@@ -47,6 +47,7 @@ def test_help_loads_no_heavy_library():
     assert out.endswith("set()\n")
 
 
+@pytest.mark.slow
 def test_audit_guesses_the_fields_and_findings_lists_them(run, small_demo, tmp_path):
     out = run("audit", small_demo.name, "--top", 1).out
     findings = list(fixy.compute_fixy(small_demo, key="direct", progress=False, **FIELDS).findings)
@@ -98,6 +99,7 @@ def test_options_reach_the_run_and_changed_only_repeats_them(run, small_demo, tm
     assert record.settings["classes"] is None
 
 
+@pytest.mark.slow
 def test_a_given_model_stays_until_the_user_asks_to_learn_afresh(run, small_demo, tmp_path):
     def is_given_after(*options):
         run("audit", small_demo.name, *options)
@@ -113,6 +115,7 @@ def test_a_given_model_stays_until_the_user_asks_to_learn_afresh(run, small_demo
     assert not is_given_after("--relearn")
 
 
+@pytest.mark.slow
 def test_a_second_audit_reads_the_dataset_as_the_first_did(run, small_demo):
     def layout_after(*options):
         run("audit", small_demo.name, *options)
@@ -123,6 +126,7 @@ def test_a_second_audit_reads_the_dataset_as_the_first_did(run, small_demo):
     assert layout_after("--time-unit", "s") == first | {"time_unit": "s", "fps": None}
 
 
+@pytest.mark.slow
 def test_the_gate_counts_the_batch_less_what_was_dismissed(run, small_demo):
     results = fixy.compute_fixy(small_demo, progress=False, **FIELDS)
     small_demo.match({"scene": "drive-001"}).tag_samples("$batch")

@@ -88,6 +88,7 @@ def test_a_sound_delivery_passes_twice_and_then_only_while_it_is_unchanged(deliv
     assert causes(fixy.load_results(results.samples.match({"scene": "drive-000"}))) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", ONE_DRIVE)
 def test_one_ruined_drive_fails_it(deliver, cause):
     found = causes(deliver(ONE_DRIVE[cause]))
@@ -100,6 +101,7 @@ def test_it_still_fails_when_the_next_run_skips_the_ruined_drives(deliver):
     assert causes(results.rerun(changed_only=True, progress=False)) == first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cause", "ruin", "options"),
     [
@@ -155,6 +157,7 @@ INFERRED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", INFERRED)
 def test_a_limit_that_was_only_inferred_fails_it_until_it_is_stated(deliver, limit):
     ruin, option, value = INFERRED[limit]

@@ -16,6 +16,7 @@ def dataset(database):
     dataset.delete()
 
 
+@pytest.mark.slow
 def test_a_dataset_is_measured_as_its_scenes_are_and_is_left_untouched(dataset):
     before = dataset.to_dict()
     report = fixy.evaluate(dataset, plantings=1, **FIELDS)

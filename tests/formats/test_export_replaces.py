@@ -71,6 +71,7 @@ def test_what_a_view_hides_or_the_dataset_lacks_stays_as_delivered(format, tmp_p
     assert files_in(exported(dataset, format, tmp_path, overwrite=True)) == files_in(source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["kitti", "nuscenes"])
 def test_labels_that_went_through_another_format_go_back_into_the_delivered_files(format, tmp_path):
     source = DELIVERIES[format](tmp_path / "source")

@@ -22,6 +22,7 @@ def redraw(dataset):
     sample.save()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("work", "message"),
     [

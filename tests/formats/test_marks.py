@@ -59,6 +59,7 @@ def test_marks_say_what_is_wrong_and_leave_the_labels_as_they_are(review, tmp_pa
     ).findings
 
 
+@pytest.mark.slow
 def test_every_format_that_holds_marks_sheds_them_again(review, tmp_path):
     for name in [name for name, format in FORMATS.items() if format.holds_marks]:
         rate = {"fps": 10} if "fps" in FORMATS[name].signature.parameters else {}

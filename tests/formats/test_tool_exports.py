@@ -72,6 +72,7 @@ def parked_cars(folder, twin=False, gap=False):
     return imported("table", table, fps=5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", [*WITH_MARKS[:-1], "openpcdet"])
 def test_another_formats_drive_keeps_its_name_times_files_points_and_attributes(format, tmp_path):
     dataset = parked_cars(tmp_path)

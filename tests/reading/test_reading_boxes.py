@@ -128,6 +128,7 @@ def test_samples_as_fiftyone_itself_saves_them(dataset_name):
     assert stored.last_modified_at == dataset.values("last_modified_at")
 
 
+@pytest.mark.slow
 def test_a_scene_over_16_mb_is_read(dataset_name):
     def predictions(_):
         return detections(*(box(float(n), label="c" * 1000, confidence=0.5) for n in range(500)))

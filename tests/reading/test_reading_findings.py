@@ -113,6 +113,7 @@ def test_an_index_for_each_class_gives_the_same_findings(dataset_name):
     assert_same(audit(store(f"{dataset_name}-2", by_class), **POSED).findings, expected)
 
 
+@pytest.mark.slow
 def test_an_index_for_each_frame_is_as_good_as_no_ids(clean, dataset_name):
     nameless = clean_samples()
     for _, each in boxes_of(nameless, LABELS):
@@ -163,6 +164,7 @@ def without_some_poses(samples):
     ], POSED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reduce",
     [

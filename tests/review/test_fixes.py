@@ -82,6 +82,7 @@ def renumber_the_first_part(lot, finding):
     edit(lot, finding.proposals[0].identity_from, index=99)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "change"),
     [
@@ -178,6 +179,7 @@ def stop_at_update(monkeypatch, number, stop):
     monkeypatch.setattr(rewriting, "_update", counted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("update", [0, 5])
 @pytest.mark.parametrize("stopped", ["apply_proposals", "revert_proposals"])
 def test_the_next_call_finishes_one_that_was_stopped(lot, monkeypatch, stopped, update):
@@ -255,6 +257,7 @@ def merge_into_another(lot):
     return other, "ground_truth"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -290,6 +293,7 @@ def test_an_undo_record_goes_only_once_it_is_undone(lot):
     assert (len(review.revert_proposals().done), boxes(lot)) == (1, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", [rename_the_labels_beside_a_copy, rename_the_review_fields, merge_into_another]
 )

@@ -114,6 +114,7 @@ def test_a_track_in_three_parts_is_joined_at_once_and_a_gap_takes_its_new_id_and
     assert [boxes(lot)[box.label_id]["label"] for box in track(lot, 0)] == ["van"] * FRAMES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", ["one for each box", "counted in each frame"])
 def test_added_boxes_leave_untracked_labels_untracked(dataset_name, tmp_path, ids):
     labels, found = car_park.tables()

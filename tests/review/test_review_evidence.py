@@ -62,6 +62,7 @@ def test_every_finding_plots_whatever_its_names(review):
         review.plot(entry, frame=999)
 
 
+@pytest.mark.slow
 def test_a_run_without_scenes_or_poses_is_reviewed_frame_by_frame(drives):
     audit(drives, key="frames", scene_field=None, time_field=None, pose_field=None)
     review = load_review(drives, "frames")

@@ -93,6 +93,7 @@ class RecorderConfig(foua.AnnotationBackendConfig):
     pass
 
 
+@pytest.mark.slow
 def test_the_relabel_view_is_in_order_and_annotate_takes_it(grouped, monkeypatch):
     review = load_review(grouped)
     review.confirm(first(review, "missing_track"))
@@ -207,6 +208,7 @@ def set_read_only(dataset, path, value):
     field.save()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attribute", ["occluded", "fixy_checked"])
 def test_reverting_keeps_an_added_box_that_a_labeller_has_worked_on(drives, review, attribute):
     missing = first(review, "missing_track").finding

@@ -85,6 +85,7 @@ def test_a_box_behind_the_camera_or_off_the_image_is_cut(photo, x, y, length, ya
         assert (low < cropped.image.size).all() and (high > 0).all()
 
 
+@pytest.mark.slow
 def test_the_strip_and_the_stacked_points_show_the_whole_track(filmed):
     pictures = map(filmed.picture, filmed.queue(None, kinds="missing_track"))
     picture = max(pictures, key=lambda picture: len(picture.strip()))

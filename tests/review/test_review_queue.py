@@ -57,6 +57,7 @@ def test_dismissing_lowers_the_rest_of_its_kind_but_not_the_stored_scores(review
     assert {entry.finding for entry in after} == {entry.finding for entry in others}
 
 
+@pytest.mark.slow
 def test_the_gate_the_next_audit_and_a_saved_model_score_as_the_queue_does(drives, review):
     dismissed, *_ = review.queue(None, kinds="missing_track")
     review.dismiss(dismissed)

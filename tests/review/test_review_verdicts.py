@@ -43,6 +43,7 @@ def test_undo_leaves_a_tag_that_was_since_given_for_good(drives, review):
     assert tagged(drives) == targets(findings)
 
 
+@pytest.mark.slow
 def test_tags_always_equal_the_confirmed_findings_whatever_the_order(drives, review):
     rng, before = random.Random(0), users_data(drives)
     findings, given = [entry.finding for entry in review.queue(5)], []
@@ -168,6 +169,7 @@ def judge_some(review):
     return statuses(review)
 
 
+@pytest.mark.slow
 def test_verdicts_survive_a_rerun_and_a_deleted_run_that_keeps_them(drives, review):
     before = judge_some(review)
     audit(drives)
@@ -192,6 +194,7 @@ def test_a_dismissal_does_not_hide_a_box_that_was_redrawn_badly_since(drives, re
     assert [e.verdict for e in entries if set(e.finding.boxes) & set(dismissed.boxes)] == ["unreviewed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["fixy", "second"])
 def test_verdicts_follow_their_mistakes_to_a_new_detector(audited_drives, drives, review, key):
     def mistake(finding):

@@ -73,6 +73,7 @@ def test_a_redelivery_shows_what_was_fixed_is_still_wrong_and_newly_broken(lot, 
         assert len(review.apply_proposals().done) == 2
 
 
+@pytest.mark.slow
 def test_loading_it_again_changes_nothing_and_a_third_delivery_extends_the_trend(lot, tmp_path, capsys):
     second_delivery().to_csv(path := tmp_path / "second.csv", index=False)
     names, arguments = (
@@ -107,6 +108,7 @@ def test_a_dismissal_outlives_a_redelivery_unless_its_box_is_redrawn(lot, tmp_pa
     assert outcomes(result) == [[], ["id_switch", "missing_track"], ["bad_box"]]
 
 
+@pytest.mark.slow
 def test_one_renamed_scene_of_a_grouped_dataset_can_be_redelivered(grouped):
     lidar = grouped.select_group_slices("lidar")
     scene, before = lidar.first().scene, lidar.values("ground_truth.detections.label")
@@ -138,6 +140,7 @@ def test_a_redelivery_that_does_not_fit_changes_nothing(lot, tmp_path, change, m
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["take_over_ids", "swap", "lacks_results"])
 def test_the_next_call_finishes_a_stopped_one_and_labels_are_never_mixed(lot, tmp_path, monkeypatch, step):
     earlier = boxes(lot)
@@ -183,6 +186,7 @@ def test_an_option_that_the_importer_does_not_take_is_named(lot, option, capsys)
     assert f"The importer takes no {option}" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_ruined_delivery_does_not_judge_its_replacement_but_a_sound_one_does(dataset_name, tmp_path):
     labels, found = tables()
     shifted = labels.assign(x=labels.x + 2)
@@ -267,6 +271,7 @@ def test_our_own_later_edits_are_not_the_vendors(lot, tmp_path):
     assert outcomes(fixy.compare_deliveries(lot)) == EXPECTED
 
 
+@pytest.mark.slow
 def test_a_spot_checks_faulty_objects_are_followed_until_they_change(lot, tmp_path):
     check = fixy.start_spot_check(lot)
     for entry in check.entries():
@@ -286,6 +291,7 @@ def test_a_spot_checks_faulty_objects_are_followed_until_they_change(lot, tmp_pa
     assert tracks(redeliver(lot, labels, tmp_path), "fixed") == {"2"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ruin", [lambda t: t[t.track % 2 == 0], lambda t: t.assign(label="bus")])
 def test_a_model_of_labels_that_were_thin_or_misnamed_is_not_kept(dataset_name, tmp_path, ruin):
     labels, found = tables()

@@ -50,6 +50,7 @@ def test_every_object_is_drawn_once_and_shows_nothing_of_the_audit(lot):
     assert "Accepting takes 14 more verdicts" in str(check.decision())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("threshold", "outcome", "status"), [(0.05, "reject", "3"), (0.5, "accept", "0")])
 def test_it_decides_and_the_report_says_so(lot, threshold, outcome, status):
     before, check = users_data(lot), fixy.start_spot_check(lot, threshold)
@@ -68,6 +69,7 @@ def test_it_decides_and_the_report_says_so(lot, threshold, outcome, status):
         assert whole.exact and whole.low == whole.share == whole.high == 5 / 14
 
 
+@pytest.mark.slow
 def test_it_resumes_and_another_never_hides_the_first(lot):
     first = fixy.start_spot_check(lot)
     title = judge_all(first).title
@@ -109,6 +111,7 @@ def test_two_auditors_share_the_work_and_a_dispute_stays_open(lot):
     assert (ann.decision().faulty, ann.decision().open) == (1, 0)
 
 
+@pytest.mark.slow
 def test_fixes_and_reruns_cannot_make_a_faulty_object_sound(lot):
     check = fixy.start_spot_check(lot)
     objects, before = by_track(check), check.decision()
@@ -134,6 +137,7 @@ def test_a_deleted_frame_leaves_its_objects_open(lot):
     assert check.decision().open >= 1
 
 
+@pytest.mark.slow
 def test_a_redelivery_ends_it_and_keeps_it(lot, tmp_path):
     check = fixy.start_spot_check(lot)
     judge_all(check)
@@ -168,6 +172,7 @@ def test_it_draws_only_what_the_run_was_asked_about(lot):
     assert not any(map(check.has_changed, check.entries()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["no ids", "no detector", "single frames"])
 def test_other_forms_of_data(lot, form):
     if form == "no ids":

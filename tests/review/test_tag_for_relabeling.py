@@ -21,6 +21,7 @@ def tagged_boxes(dataset, tag):
     }
 
 
+@pytest.mark.slow
 def test_each_condition_chooses_its_findings(small_demo, findings):
     kind, middle = findings[-1].kind, findings[len(findings) // 2].score
     cases = {

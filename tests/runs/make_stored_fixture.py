@@ -1,4 +1,4 @@
-"""Stores a reviewed run, a model, imported files, and spot-checked, reworked and mended copies of a simulated drive.
+"""Stores a reviewed run of a simulated drive, its model, imported files, and reworked and mended copies.
 
     python tests/runs/make_stored_fixture.py
 

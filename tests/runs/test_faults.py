@@ -107,6 +107,7 @@ def test_finishing_another_view_does_not_complete_a_stopped_run(dataset):
     assert audit(dataset.skip(5), model=model()).complete
 
 
+@pytest.mark.slow
 def test_a_second_run_or_a_deletion_is_refused_while_one_is_going(dataset):
     first = Audit(dataset, **LAYOUT, model=model())
     steps = iter(first)

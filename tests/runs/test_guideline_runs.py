@@ -11,6 +11,7 @@ def run(*arguments):
     return end.value.code
 
 
+@pytest.mark.slow
 def test_from_a_draft_to_verdicts_that_last(dataset_name, tmp_path):
     dataset, path = make_dataset(dataset_name, 1), tmp_path / "rules.yaml"
     counts = map(len, dataset.values("ground_truth.detections.id"))

@@ -24,6 +24,7 @@ def own_registry(monkeypatch):
     registry._offered.cache_clear()
 
 
+@pytest.mark.slow
 def test_the_examples_run_and_the_graph_explains_the_finding(small_demo):
     page = {"dataset": small_demo}
     exec("\n".join(EXAMPLES), page)

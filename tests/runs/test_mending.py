@@ -101,6 +101,7 @@ def test_verdicts_are_obeyed(dataset):
     )
 
 
+@pytest.mark.slow
 def test_a_view_loses_no_frame_and_edits_by_hand_are_kept(dataset):
     first, second = (dataset.match(F("scene") == name) for name in ("s0", "s1"))
     unlabelled = second.last()
@@ -127,6 +128,7 @@ def test_untracked_labels_stay_untracked(dataset_name, tmp_path):
     assert not any(dataset.count(f"mended.detections.{name}") for name in ("index", "instance"))
 
 
+@pytest.mark.slow
 def test_a_ruined_drive_is_named_and_once_dismissed_is_mended_as_it_lies(dataset):
     ruined = dataset.match(F("scene") == "s1")
     ruined.set_field("ground_truth.detections.rotation", [0, 0, np.pi]).save()
@@ -137,6 +139,7 @@ def test_a_ruined_drive_is_named_and_once_dismissed_is_mended_as_it_lies(dataset
     assert all(np.cos(turn[2]) < -0.9 for frame in boxes(ruined, "mended", "rotation")[0] for turn in frame)
 
 
+@pytest.mark.slow
 def test_what_cannot_be_mended_is_refused_before_anything_is_written(dataset):
     fixy.correct_predictions(
         dataset, "ground_truth", "corrected", scene_field="scene", time_field="timestamp"

@@ -83,6 +83,7 @@ def test_a_key_that_would_overwrite_something_of_the_users(dataset):
     assert_refused(dataset, "another tool", key="c")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["ground_truth", "fixy_score", "predictions.detections.fixy_track"])
 def test_a_read_only_field(dataset, path):
     if "fixy" in path:

@@ -20,6 +20,7 @@ def move_a_label(view):
     sample.save()
 
 
+@pytest.mark.slow
 def test_dismissing_a_drives_fault_has_only_that_drive_audited(dataset):
     spoilt = scene(dataset, 1)
     turned = [
@@ -147,6 +148,7 @@ def test_rerun_repeats_the_view_settings_and_given_model(dataset):
     assert documents(dataset) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["clone", "view's clone", "export"])
 def test_results_survive_copying_and_the_copy_can_be_rerun_and_deleted(dataset, dataset_name, tmp_path, how):
     original = audit(dataset)
@@ -166,6 +168,7 @@ def test_results_survive_copying_and_the_copy_can_be_rerun_and_deleted(dataset, 
     assert fixy.load_results(dataset).findings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delete", [fixy.delete_results, fo.Dataset.delete_run])
 def test_deleting_leaves_no_trace(dataset, delete):
     audit(dataset, key="other", model=model())
@@ -203,6 +206,7 @@ def test_verdicts_are_deleted_only_on_request(dataset):
     assert everything(dataset) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frames", [(0, 10), (10, 20)])
 def test_a_view_that_cuts_through_a_finding_neither_doubles_nor_orphans_it(dataset, frames):
     before = [(f.kind, f.track) for f in audit(dataset, model=model()).findings]

@@ -46,6 +46,7 @@ def test_the_run_opens_with_its_findings_and_verdicts(dataset, expected):
     assert verdicts(dataset) == expected["verdicts"]
 
 
+@pytest.mark.slow
 def test_the_saved_model_finds_the_likely_mistakes_again_and_the_verdicts_survive(release, dataset, expected):
     findings = audit(dataset, model=release / "model.json").findings
     before = Counter(kind for _, kind, score, *_ in expected["findings"] if score > 0.9)
