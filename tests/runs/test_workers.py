@@ -124,6 +124,8 @@ def test_dask_from_a_delegated_operator(dataset, expected, client, monkeypatch):
     work = "from fiftyone.operators.delegated import DelegatedOperationService as Service\n"
     work += f"Service().execute_queued_operations(dataset_name={dataset.name!r})"
     subprocess.run([sys.executable, "-c", work], check=True)
+    dataset.reload()
+    dataset.delete_sample_field("fixy_thumbnail")  # which only operators draw
     assert documents(dataset) == expected and tasks_done(client) >= before + SCENES
 
 

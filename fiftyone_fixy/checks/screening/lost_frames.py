@@ -93,7 +93,8 @@ def _boxes_between(
     brief = np.ptp(scene.time_s[ends]) <= _STRAIGHT_S and len(ends) > 1
     rows = ends if brief else np.sort(np.append(ends, found))
     time_s, world = scene.time_s[rows], scene.world[rows]
-    world[:, SIZE] = scene.world[ends, SIZE].mean(axis=0)
+    drawn = scene.world[scene.labels_of(ends[0]), SIZE]  # all of them, since an end may be a bad box
+    world[:, SIZE] = np.median(drawn, axis=0)
     world[:, YAW] = np.unwrap(world[:, YAW], period=np.pi)
     world[:, YAW] += scene.world[ends[0], YAW] - world[rows == ends[0], YAW][0]
     frame = lost[(lost >= scene.frame[rows[0]]) & (lost <= scene.frame[rows[-1]])]
