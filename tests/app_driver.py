@@ -74,7 +74,7 @@ class App:
         """Opens the App with no dataset."""
         with self.page.expect_response("**/operators"):
             self.page.goto(self.url)
-        self.page.get_by_text("No dataset selected").wait_for()
+        self.page.get_by_text(re.compile("No dataset selected|No datasets yet")).wait_for()
 
     def open_operator(self, label):
         """Picks an operator in the operator browser and returns its form."""

@@ -39,7 +39,8 @@ def drag(panel, view, grip, by):
             break
     mouse.down()
     mouse.move(*(place + by), steps=3)
-    mouse.up()
+    with panel.app.page.expect_response(lambda reply: '"touched"' in (reply.request.post_data or "")):
+        mouse.up()
     panel.current()
 
 

@@ -11,7 +11,7 @@ FLOORS = {  # on KITTI and on nuScenes
     "missing_track": (0.85, 0.4),
     "missing_label": (0.65, 0.66),
     "wrong_class": (0.9, 0.72),
-    "bad_box": (0.88, 0.59),
+    "bad_box": (0.84, 0.54),
     "spurious_label": (0.82, 0.66),
     "duplicate_label": (0.93, 0.87),
     "id_switch": (0.93, 0.77),

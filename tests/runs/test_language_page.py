@@ -5,7 +5,7 @@ import pytest
 
 import fiftyone_fixy as fixy
 from fiftyone_fixy import FixyError
-from fiftyone_fixy.app.review import requests
+from fiftyone_fixy.app.review import fixing
 from fiftyone_fixy.checks import registry
 from fiftyone_fixy.cli import main
 
@@ -49,7 +49,7 @@ def test_a_registered_kind_reaches_workers_and_is_reviewed_where_it_is_unknown(s
     assert finding.score > 0.9
     assert fixy.tag_for_relabeling(small_demo, kinds="out_of_range")[0].id == finding.id
     review = fixy.load_review(small_demo)
-    drawn = requests.pictures(
+    drawn = fixing.pictures(
         review, [{"id": finding.id, "sample_id": finding.sample_id, "reason": finding.reason}]
     )
     assert "nearest range" in str(drawn)
