@@ -14,7 +14,7 @@ DECIDED_KINDS = ("missing_track", "spurious_label", "wrong_class")
 
 _MOSTLY_INSIDE = 0.8  # of a box's outline
 _HEIGHTS_PX = (12, 40)  # from which a detector begins to see an object, and sees it plainly
-_BESIDE_KEY_FRAME = 0.5  # what another frame is worth, in which the object may be hidden
+_BESIDE_KEY_FRAME = 0.2  # what another frame is worth, in which the object may be hidden or not sighted
 _SETTLED_BY_ONE = 0.85  # of the doubt about a finding
 _ENOUGH_LABELS = 30  # plainly seen, to learn from
 _HABITS_WORTH = 2.0  # in findings
