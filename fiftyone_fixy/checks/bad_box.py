@@ -8,7 +8,7 @@ from scipy.special import logit
 from ..estimate import Estimate
 from ..estimate.matching import detections
 from ..estimate.readings import DIMENSIONS, ELEVATION, HEADING, POSITION, TALL, TURN, UP
-from ..geometry import SIZE, NDArrayBool, NDArrayFloat, NDArrayInt, box_offset_m
+from ..geometry import HEIGHT, SIZE, NDArrayBool, NDArrayFloat, NDArrayInt, Z, box_offset_m
 from ..loa import Groups, LogScore, Observations, PriorCurve, Rule, TrackFeature
 from ..scene import NONE, TrackedScene
 from ..tracking.pairing import best_of_each
@@ -30,6 +30,7 @@ _BY_LIKE_OBJECTS = PriorCurve((0, 0), (1, -1), (4, -4))
 _PITCHING = 0.75  # of that for a jump up or down, which a bump in the road gives too
 _OUT_AND_BACK_S = 0.55  # nothing leaves its path and returns so soon, so there the jump back counts twice
 _VEHICLE_M = 3.0  # long
+_NEW_HEIGHT = 0.15  # as a share of the old: with less, it hardly matters which face stays
 _TELLING = 1.0  # spreads from which a witness says which side of a jump is the wrong one
 _LESSER_PART = 0.45  # of a track, which is taken to be the wrong side where nothing else tells
 _AS_LIKELY = 1.0  # of the slips within these log odds of a track's likeliest, the gravest is shown
@@ -225,5 +226,15 @@ def _true_boxes(estimate: Estimate, mended: NDArrayBool) -> tuple[NDArrayFloat, 
         named[slips.aspect[slips.owner[own]], slips.slots[own]] = True
         fit, rows = estimate.without(mended, places), estimate.labels[places]
         fixed[rows] = fit.over(fixed[rows], named[:, places])
+        fixed[rows, Z] += _lift(estimate, places, fixed[rows]) * ~named[ELEVATION, places]
         tightened[rows] = fit.over(fixed[rows], fit.loose)
     return tightened if estimate.noise.wandering else fixed, tightened
+
+
+def _lift(estimate: Estimate, places: NDArrayInt, fixed: NDArrayFloat) -> NDArrayFloat:
+    """A box of a new height keeps its floor, centre or top, whichever the witnesses bear out."""
+    errors, drawn_m = estimate.errors, estimate.scene.shape[estimate.labels[places], HEIGHT]
+    half_m = np.abs(fixed[:, HEIGHT] - drawn_m) / 2
+    too_high_m = errors.error[UP, places] + errors.level[UP, errors.motion.line.track[places]]
+    way = np.rint(too_high_m / (half_m + 1e-9)).clip(-1, 1)
+    return -way * half_m * (2 * half_m > _NEW_HEIGHT * drawn_m)

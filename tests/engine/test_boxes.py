@@ -121,6 +121,18 @@ def test_a_mistake_is_one_finding_whose_fix_mends_it_and_passes_the_next_audit(s
     assert likely(after, model, 0.3) == []
 
 
+@pytest.mark.parametrize("lift", [-0.5, 0, 0.5], ids=["top", "centre", "floor"])
+def test_a_box_of_the_wrong_height_keeps_the_face_that_was_right(sound, lift):
+    def too_tall(boxes):
+        boxes[:, [2, 5]] += [0.3 * lift, 0.3]
+
+    scene, rows, model = sound
+    wrong = spoiled(scene, rows, too_tall)
+    findings = score_scene(wrong, model, Settings(min_score=0.001)).findings
+    after = mended(wrong, next(finding for finding in findings if finding.kind == "bad_box"))
+    assert after.boxes.shape[rows][:, [2, 5]] == pytest.approx(scene.boxes.shape[rows][:, [2, 5]], abs=0.06)
+
+
 @pytest.mark.parametrize("mistake", [add(0, -9 * RAMP), add(1, 2.6)], ids=["creeps off", "lies beside"])
 def test_labels_that_no_longer_touch_their_detections_are_still_judged_by_them(sound, mistake):
     scene, rows, model = sound
