@@ -44,6 +44,7 @@ CASES: dict[str, Callable[[Path], list[Scene]]] = {
     "argoverse2-labels-alone": lambda data: [
         replace(s, load_points=None) for s in read("argoverse", data / "argoverse2")
     ],
+    "argoverse1-lidar": lambda data: read("table", data / "argoverse1/labels.csv"),
     "lyft-lidar": lambda data: read("supervisely", data / "lyft-supervisely"),
 }
 
