@@ -66,8 +66,11 @@ def ingest_scenes(
             def report_within_scene(share: float) -> None:
                 report((done + share) / total)
 
-            for scene in scenes:
-                with collector_paused():
+            waiting = iter(scenes)
+            while True:
+                with collector_paused():  # also while a scene's files are parsed
+                    if (scene := next(waiting, None)) is None:
+                        break
                     drive = scene if isinstance(scene, Drive) else Drive(scene)
                     samples = _samples(drive, media, report_within_scene)
                     schema.observe(samples)

@@ -39,7 +39,7 @@ class DatasetDraft:
     def publish(self) -> fo.Dataset:
         """Gives the dataset its name, in place of any that has it."""
         name, draft = self.name or self.folder.name, self.dataset
-        check_name(name, self.overwrite, self.force)  # people may have worked on it meanwhile
+        check_name(name, self.overwrite, self.force)
         self.marker.unlink()
         collection = f"samples.{draft._doc.id}"
         draft._sample_collection.rename(collection)
@@ -62,7 +62,7 @@ def all_or_nothing(
 ) -> Iterator[DatasetDraft]:
     parent = Path(media_dir or Path(fo.config.default_dataset_dir, "fixy")).expanduser().resolve()
     _clear_abandoned(parent)
-    check_name(name, overwrite, force)
+    check_name(name, overwrite, force=True)  # `publish` looks for people's work
     unique = uuid.uuid4().hex[:8]
     # FiftyOne leaves the datasets behind its patches views out of every list.
     dataset = fo.Dataset(f"{_PREFIX}{psutil.Process().pid}-{unique}", _patches=True)
