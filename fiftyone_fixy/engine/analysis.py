@@ -54,6 +54,11 @@ class Analysis:
     def keep_candidates(self, name: str, candidates: Groups) -> None:
         self._candidates[name] = candidates
 
+    def release(self) -> None:
+        """What a scene remembers refers back to it, so its arrays would else wait for the collector."""
+        for scene in (self.scene, *(candidates.boxes.scene for candidates in self._candidates.values())):
+            scene.remembered.clear()
+
     def add_sightings(self, scene: TrackedScene, place: NDArrayInt) -> None:
         """Goes on with a scene that has more boxes. `place` gives each former row's new number."""
         in_view = self.given.frames.in_view[scene.frame]

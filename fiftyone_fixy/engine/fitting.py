@@ -40,7 +40,9 @@ class Fit:
     def score(self, scene: Scene) -> SceneResult:
         """The same as `score_scene`."""
         if known := self._analyses.pop(id(scene), None):
-            return run_checks(known[1], self.model)
+            result = run_checks(known[1], self.model)
+            known[1].release()
+            return result
         return score_scene(scene, self.model, self._settings)
 
 

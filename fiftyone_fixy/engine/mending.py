@@ -22,11 +22,12 @@ def mend_scene(scene: Scene, model: Model, settings: Settings) -> list[Finding]:
     analysis, result = audit_scene(scene, model, settings)
     likely = [finding for finding in result.findings if finding.score >= _LIKELY]
     fixes = [finding for finding in likely if _is_safe(finding)]
-    if analysis.ruined or BadBox not in (model.scorers or [BadBox]):
-        return fixes
-    fixed = {finding.track for finding in fixes if finding.kind == BadBox.kind}
-    two_objects = {finding.track for finding in likely if finding.kind == _KEEPS_ITS_ID}
-    return fixes + _tightening(analysis, model, fixed, two_objects)
+    if not analysis.ruined and BadBox in (model.scorers or [BadBox]):
+        fixed = {finding.track for finding in fixes if finding.kind == BadBox.kind}
+        two_objects = {finding.track for finding in likely if finding.kind == _KEEPS_ITS_ID}
+        fixes += _tightening(analysis, model, fixed, two_objects)
+    analysis.release()
+    return fixes
 
 
 def _is_safe(finding: Finding) -> bool:

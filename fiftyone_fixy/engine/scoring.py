@@ -42,7 +42,9 @@ def audit_scene(scene: Scene, model: Model, settings: Settings) -> tuple[Analysi
 
 
 def score_scene(scene: Scene, model: Model, settings: Settings) -> SceneResult:
-    return audit_scene(scene, model, settings)[1]
+    analysis, result = audit_scene(scene, model, settings)
+    analysis.release()
+    return result
 
 
 def compile_graph(scene: Scene, model: Model, kind: str, settings: Settings | None = None) -> FactorGraph:

@@ -30,6 +30,7 @@ NO_SCENE = "samples with no scene, checked frame by frame"
 NO_TIME = "samples with no time, checked frame by frame"
 MOVED_STAMPS = "repeated timestamps moved to a free step"
 REPEATED_FRAMES = "samples skipped because they repeat another's timestamp"
+_ROWS_A_BATCH = 2_000  # the server's usual 16 MB of them take over 100 MB once decoded
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Listing:
     def _aggregate(self, query: Document, pipeline: Pipeline) -> Iterator[Document]:
         match = {"$match": slice_query(self.dataset, self.layout.group_slice) | query}
         return self.dataset._sample_collection.aggregate(
-            [match, *self.stages.edits, *pipeline], allowDiskUse=True
+            [match, *self.stages.edits, *pipeline], allowDiskUse=True, batchSize=_ROWS_A_BATCH
         )
 
     def _keys(self, query: Document) -> list[Any]:

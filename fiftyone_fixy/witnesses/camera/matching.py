@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from ...geometry import pairs_by_frame, rectangle_iou, share_covered
 from ...geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt, NDArrayObject
@@ -59,6 +58,8 @@ def detector_fields(scene: TrackedScene, camera: CameraStream) -> list[str]:
 
 def match(scene: TrackedScene, camera: CameraStream, table: ImageDetections) -> Matches | None:
     """None if the 2D boxes are merely the 3D ones, projected."""
+    from scipy.stats import rankdata  # costs each worker a third of a second, and most meet no camera
+
     kept = np.flatnonzero(~table.ignored)
     found, confidence = _Outlines(table.frame, table.corners_px).take(kept), table.confidence[kept]
     rows = np.flatnonzero((scene.human | scene.leads | scene.sensed) & table.known[scene.frame])
