@@ -2,8 +2,8 @@
 
     python benchmarks/lidar.py [--kitti FOLDER]
 
-Prints the table of docs/sensors.md. Clouds have about 120,000 points at 10 Hz: KITTI's forward quarter and
-its labels, repeated all round, or else a simulated lidar's points four times over. No database is involved.
+Clouds have about 120,000 points at 10 Hz: KITTI's forward quarter and its labels, repeated all round, or
+else a simulated lidar's points four times over. No database is involved.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python benchmarks/review_speed.py
 
-Prints the timing table of docs/panel.md. It starts a database, an App and a Chromium of its own.
+It starts a database, an App and a Chromium of its own.
 """
 
 import argparse

@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py --kitti FOLDER --results FOLDER
 
-Prints the tables of docs/scale.md. --parts runs only some. Without --kitti, simulated drives
-stand in. It works on temporary datasets in the database that FiftyOne is set up to use.
+--parts runs only some. Without --kitti, simulated drives stand in. It works on temporary datasets in the
+database that FiftyOne is set up to use.
 """
 
 import argparse

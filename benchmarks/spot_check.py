@@ -2,8 +2,8 @@
 
     python benchmarks/spot_check.py KITTI_FOLDER RESULTS_FOLDER [--cache FOLDER]
 
-Prints the figures of docs/spot-check.md. The simulated auditor is never wrong, takes KITTI's own labels for
-right, and stops as soon as there is a decision. It needs no database.
+The simulated auditor is never wrong, takes KITTI's own labels for right, and stops as soon as there is a
+decision. It needs no database.
 """
 
 import argparse
