@@ -48,8 +48,10 @@ def sizes(panel):
     return np.array([float(panel[name].input_value()) for name in ("length", "width", "height")])
 
 
-def test_the_lyft_episode_from_import_to_redelivery(app, real_data, dataset_name, tmp_path):
+def test_the_lyft_episode_from_import_to_redelivery(app, app_server, real_data, dataset_name, tmp_path):
     name, page = dataset_name, app.page
+    app_server.stop()  # or it would reopen an earlier test's dataset, which is gone
+    app_server.start()
     app.open_empty()
     form = app.open_operator("Fixy: import labels")
     pick(app, form, "Format", "supervisely")
