@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import fiftyone as fo
 import numpy as np
 
+from ...dataset.collector import collector_on_new_objects
 from ...dataset.deliveries.archive import STAGING, list_deliveries
 from ...dataset.fields import check_writable
 from ...dataset.lifecycle import holding
@@ -237,7 +238,7 @@ def start_spot_check(
     run = review.current_run()
     if not (run.audits_labels and run.layout.label_field):
         raise FixyError(f"The run {key!r} does not audit labels, so it cannot have a spot check")
-    with holding(dataset, key):
+    with collector_on_new_objects(), holding(dataset, key):
         if not again and (latest := latest_spot_check(review)):
             if isclose(latest.draw.threshold, threshold) and latest.draw.seed == seed:
                 return latest

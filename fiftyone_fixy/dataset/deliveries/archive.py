@@ -5,6 +5,7 @@ New labels are first written there and then change places with the live ones, in
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from hashlib import blake2b
@@ -153,8 +154,8 @@ def stage(
     tracks = kept_tracks(dataset, layout, set(new.frames.values()))
     computed, untracked = computed_attributes(dataset), untracked_frames(new.source, new.field, layout)
     untracked = {own for theirs, own in new.frames.items() if theirs in untracked}
-    digest = blake2b(digest_size=8)
-    with collector_paused():
+    digest, writing = blake2b(digest_size=8), None
+    with collector_paused(), ThreadPoolExecutor(1) as writer:  # a batch is written while the next is compared
         for batch in new.batches():
             digest.update(new.digest(batch))
             updates = []
@@ -173,8 +174,11 @@ def stage(
                 updates.append(
                     UpdateOne({"_id": sample_id}, {"$set": {delivery.field: kept | {"staged": staged}}})
                 )
-            if updates:
-                collection.bulk_write(updates)
+            if writing:
+                writing.result()
+            writing = writer.submit(collection.bulk_write, updates) if updates else None
+    if writing:
+        writing.result()
     return set_state(dataset, replace(delivery, next_digest=digest.hexdigest()), LOADED)
 
 

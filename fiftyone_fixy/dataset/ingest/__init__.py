@@ -39,7 +39,7 @@ class Drive:
     cloud_paths: Sequence[Path | None] = ()  # .pcd files to use where they are
     source: SourceFiles | None = None
     temporary_images: bool = False  # the cameras' files move into the dataset's folder
-    labels_only: bool = False  # nobody will look at it, so no 3D scene or cloud is written
+    labels_only: bool = False  # nobody will see or edit it, so it gets no 3D scene, cloud or digest
 
 
 def ingest_scenes(
@@ -74,7 +74,7 @@ def ingest_scenes(
                     drive = scene if isinstance(scene, Drive) else Drive(scene)
                     samples = _samples(drive, media, report_within_scene)
                     schema.observe(samples)
-                    digest.add(samples)
+                    digest.add(() if drive.labels_only else samples)
                     _insert(dataset, samples)
                 done += 1
         if dataset._sample_collection.find_one({}, ["_id"]) is None:
