@@ -1,22 +1,27 @@
 """Keeps Python's garbage collector from slowing the jobs that make an object for each box."""
 
 import gc
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _FEW_OBJECTS = 10_000  # some Pythons start with a few frozen
+_LOCK = threading.Lock()
+_pauses: list[bool] = []  # for each that is open in any thread, whether the collector was on before it
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Documents hold no cycles, so collecting while they pile up would only scan them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    with _LOCK:
+        _pauses.append(gc.isenabled())
+        gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        with _LOCK:
+            if _pauses.pop() and not _pauses:
+                gc.enable()
 
 
 @contextmanager
