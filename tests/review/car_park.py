@@ -58,6 +58,11 @@ def track(dataset, index):
     return [BoxRef(sample_id, "ground_truth", labels[0]) for sample_id, labels in ids]
 
 
+def proposed_box(dataset, found):
+    labels = dataset[found.sample_id].fixy_proposals.detections
+    return BoxRef(found.sample_id, "fixy_proposals", next(b.id for b in labels if b.finding == found.id))
+
+
 def edit(dataset, box, **values):
     """As a labeller would."""
     sample = dataset[box.sample_id]

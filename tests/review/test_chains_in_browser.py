@@ -2,14 +2,14 @@
 
 import car_park
 import fiftyone as fo
+import pytest
 from bson import ObjectId
-from car_park import SHIFTED, boxes, edit, track
+from car_park import SHIFTED, boxes, edit, proposed_box, track
 from playwright.sync_api import expect
 
 import fiftyone_fixy as fixy
 from app_driver import Panel
 from fiftyone_fixy.review import create_workspace, load_review
-from fiftyone_fixy.scene import BoxRef
 
 
 def change_labels(app, choice, report):
@@ -22,8 +22,7 @@ def change_labels(app, choice, report):
 def test_an_edited_fix_is_applied_reported_audited_and_reverted(app, lot):
     review, delivered, page = load_review(lot), boxes(lot), app.page
     moved = review.queue(1, kinds="bad_box")[0].finding
-    proposed = next(b for b in lot[moved.sample_id].fixy_proposals.detections if b.finding == moved.id)
-    edit(lot, BoxRef(moved.sample_id, "fixy_proposals", proposed.id), dimensions=[6.0, 2.0, 2.0])
+    edit(lot, proposed_box(lot, moved), dimensions=[6.0, 2.0, 2.0])
     app.open(lot, workspace=create_workspace(lot, thumbnails=False))
     panel = Panel(app, "keyboard")
     for kind in ("bad box", "missing track"):
@@ -58,14 +57,14 @@ def test_an_edited_fix_is_applied_reported_audited_and_reverted(app, lot):
     assert app.faults == []
 
 
-def test_the_vendors_field_is_refused_in_the_form(app, lot):
+@pytest.mark.parametrize(("job", "button"), [("mend labels", "Mend"), ("correct predictions", "Execute")])
+def test_the_vendors_field_is_refused_in_the_form(app, lot, job, button):
     app.open(lot)
-    form = app.open_operator("Fixy: mend labels")
+    form = app.open_operator(f"Fixy: {job}")
     form.get_by_role("textbox").first.fill("ground_truth")
     expect(form).to_contain_text("“New field”")
-    expect(form.get_by_role("button", name="Mend", exact=True)).to_be_disabled()
-    expect(form).not_to_contain_text("Replace edits")
-    app.screenshot("own_field_refused")
+    expect(form.get_by_role("button", name=button, exact=True)).to_be_disabled()
+    expect(form).not_to_contain_text("Replace")
 
 
 def test_a_cameras_slice_tags_the_frames_that_have_no_picture(app, grouped):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import car_park
 import pytest
 from bson import ObjectId
-from car_park import FRAMES, SHIFTED, boxes, edit, track
+from car_park import FRAMES, SHIFTED, boxes, edit, proposed_box, track
 from reviewed import audit, finding, first
 
 from fiftyone_fixy.dataset.connection import collection_of
@@ -13,7 +13,7 @@ from fiftyone_fixy.dataset.fix_basis import with_basis
 from fiftyone_fixy.dataset.records import to_record
 from fiftyone_fixy.dataset.review.fixing import SceneFixer
 from fiftyone_fixy.review import load_review
-from fiftyone_fixy.scene import BoxRef, Proposal
+from fiftyone_fixy.scene import Proposal
 
 
 def change(dataset, box, **values):
@@ -126,11 +126,6 @@ def test_added_boxes_leave_untracked_labels_untracked(dataset_name, tmp_path, id
     assert {f.kind for f in car_park.confirm_all(review)} == {"missing_label", "missing_track"}
     assert review.apply_proposals().boxes == FRAMES + 1
     assert [finding.reason for finding in audit(dataset).findings if finding.score > 0.3] == []
-
-
-def proposed_box(dataset, found):
-    labels = dataset[found.sample_id].fixy_proposals.detections
-    return BoxRef(found.sample_id, "fixy_proposals", next(b.id for b in labels if b.finding == found.id))
 
 
 def test_an_edit_to_a_proposed_box_is_applied_and_a_deleted_one_stops_the_fix(lot):

@@ -74,7 +74,8 @@ def ingest_scenes(
                     drive = scene if isinstance(scene, Drive) else Drive(scene)
                     samples = _samples(drive, media, report_within_scene)
                     schema.observe(samples)
-                    digest.add(() if drive.labels_only else samples)
+                    if not drive.labels_only:
+                        digest.add(samples)
                     _insert(dataset, samples)
                 done += 1
         if dataset._sample_collection.find_one({}, ["_id"]) is None:
