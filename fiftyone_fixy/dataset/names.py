@@ -23,7 +23,7 @@ class _Prefixed:
 
 @dataclass(frozen=True)
 class RunFields:
-    """The names that a key gives. docs/fields.md says what each holds."""
+    """The names that a key gives. docs/auditing.md says what each holds."""
 
     key: str
 
