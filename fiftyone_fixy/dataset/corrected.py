@@ -17,7 +17,7 @@ from .reading.documents import fetch_batches, labels_of
 from .reading.shapes import SHAPE_ATTRIBUTES, Axes
 from .reading.target import Target
 from .reading.values import Document, dig
-from .updates import keyed_update, write_updates
+from .updates import Update, write_updates
 
 CORRECTION = "correction"
 ADDED, DROPPED, CHANGED = "added", "dropped", "changed"
@@ -46,9 +46,7 @@ class CorrectedField(CopiedField):
                 if (originals := labels_of(document, self._path, self._list_name)) is not None:
                     labels = self._corrected(stored, originals, result.edits.get(shown[row], []), models)
                     value = value | {self._list_name: labels} if self._list_name else next(iter(labels), None)
-                updates.append(
-                    keyed_update(document["_id"], values={self.leaf: value}, last_modified_at=modified)
-                )
+                updates.append(Update(document["_id"], {self.leaf: value}, modified))
             skipped += write_updates(collection, updates)
         return skipped
 

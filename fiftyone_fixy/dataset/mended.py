@@ -8,7 +8,6 @@ from hashlib import blake2b
 from itertools import islice
 from typing import Any
 
-from pymongo import UpdateOne
 from pymongo.collection import Collection
 
 from ..scene import Finding
@@ -20,7 +19,7 @@ from .reading.plan import BATCH_FRAMES, ViewStages
 from .reading.values import Document, dig
 from .review.edits import BoxEdit, apply_edit
 from .review.fixing import Rulings, SceneFixer
-from .updates import keyed_update, write_updates
+from .updates import Update, write_updates
 
 ACTIONS = ADDED, CHANGED, DROPPED = "add", "change", "delete"
 WORKED_ON = "scenes whose mended labels have been edited since, so were kept"
@@ -88,7 +87,7 @@ class MendedWriter:
 
     def _update(
         self, sample: Document, edits: Sequence[tuple[Finding, BoxEdit]], counts: Counter[str]
-    ) -> UpdateOne:
+    ) -> Update:
         value = None  # a frame that nobody has labelled stays so
         if (boxes := labels_of(sample, self.source)) is not None:
             boxes = [box for box in boxes if box]
@@ -97,8 +96,7 @@ class MendedWriter:
                     del box[name]
             _edit(boxes, edits, counts)
             value = dig(sample, self.source) | {"detections": boxes, _DIGEST: _digest(boxes, self.computed)}
-        modified = sample.get("last_modified_at")
-        return keyed_update(sample["_id"], values={self.name: value}, last_modified_at=modified)
+        return Update(sample["_id"], {self.name: value}, sample.get("last_modified_at"))
 
     def _is_worked_on(self, sample: Document) -> bool:
         boxes = labels_of(sample, self.name)

@@ -20,7 +20,7 @@ from .reading.target import Target
 from .reading.views import samples_in_view
 from .records import check_version
 from .runs import refresh
-from .updates import keyed_update, write_updates
+from .updates import Update, write_updates
 
 VERSION = 1
 
@@ -77,7 +77,7 @@ class Rounds:
         declared.save()
         number = len(self.history)
         updates = [
-            keyed_update(sample_id, values={self.round_field: number, self.reason_field: reason})
+            Update(sample_id, {self.round_field: number, self.reason_field: reason})
             for sample_id, reason in reasons.items()
         ]
         write_updates(self._dataset._sample_collection, updates)

@@ -1,6 +1,5 @@
 """Writes one scene's results: an atomic update for each sample in view."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from hashlib import blake2b
 from itertools import pairwise
@@ -8,10 +7,9 @@ from typing import Any
 
 import numpy as np
 from bson import ObjectId
-from pymongo import UpdateOne
 from pymongo.collection import Collection
 
-from ..scene import Finding, Proposal, SceneResult
+from ..scene import Finding, Proposal, Scene, SceneResult
 from .collector import collector_paused
 from .fix_basis import with_basis
 from .names import RunFields
@@ -21,7 +19,7 @@ from .reading.layout import FRAMES
 from .reading.values import new_detection
 from .records import to_record
 from .sample_results import MAX_RECORDS, SampleResults
-from .updates import LabelValues, keyed_update, write_updates
+from .updates import LabelValues, Update, write_updates
 
 UNLISTED = f"findings left out of the queue, past the {MAX_RECORDS:,} highest of a sample"
 SHORTENED = "findings too long to list every box"
@@ -39,24 +37,26 @@ def write_scene(
 
     `severities` are the fields of all the assertions ever run under this key; those of others are cleared.
     """
+    names = RunFields(key)
     with collector_paused():
-        updates, of_video = _scene_updates(collection, stored, result, RunFields(key), stamp, severities)
-    return write_updates(collection, updates) or write_updates(stored.plan.samples(collection), of_video)
+        updates, of_video = _sample_updates(collection, stored, result, names, stamp, severities)
+        labels = _label_values(stored, result, names)
+    skipped = write_updates(collection, updates, labels)
+    return skipped or write_updates(stored.plan.samples(collection), of_video)
 
 
-def _scene_updates(
+def _sample_updates(
     collection: Collection,
     stored: StoredScene,
     result: SceneResult,
     names: RunFields,
     stamp: str,
     severities: Sequence[str],
-) -> tuple[list[UpdateOne], list[UpdateOne]]:
-    """For the frames and, where they are a video's, for that video."""
+) -> tuple[list[Update], list[Update]]:
+    """For the frames in view and, where they are a video's, for that video."""
     scene, video = stored.scene, stored.plan.video
     in_view = np.flatnonzero(scene.frames.in_view).tolist()
-    samples = {scene.frames.sample_id[frame]: SampleResults() for frame in in_view}
-    labels = _label_values(stored, result, names, samples)
+    samples = _with_their_boxes(scene, result)
     stored_already = keep_earlier(collection, stored, result.findings, names, samples)
     for finding in with_basis(stored, list(map(stored.restore, result.findings))):
         _add_finding(stored, finding, names, samples, record=finding.id not in stored_already)
@@ -73,47 +73,43 @@ def _scene_updates(
         sample = samples[scene.frames.sample_id[frames[0]]]
         return sample.values(names) | severity_values(frames) | {names.stamp: stamp}
 
-    stale = names.on_boxes if stored.skipped else (names.issue, names.reason)  # the others are overwritten
-    updates = [
-        keyed_update(
-            stored.sample_ids[frame],
-            labels=labels[frame] if stored.plan.contents.list_name else None,
-            single=None if stored.plan.contents.list_name else {p: v[0] for p, v in labels[frame].items()},
-            values=severity_values([frame]) if video else sample_values([frame]),
-            clear=stale,
-            last_modified_at=stored.last_modified_at[frame],
-        )
-        for frame in in_view
-    ]
-    return updates, [keyed_update(video.sample_id, values=sample_values(in_view))] if video else []
+    values = severity_values if video else sample_values
+    updates = [Update(stored.sample_ids[f], values([f]), stored.last_modified_at[f]) for f in in_view]
+    return updates, [Update(video.sample_id, sample_values(in_view))] if video else []
 
 
-def _label_values(
-    stored: StoredScene, result: SceneResult, names: RunFields, samples: dict[str, SampleResults]
-) -> dict[int, dict[str, list[LabelValues]]]:
-    """By frame and list, what each box in view gets. Their scores and tracks are added to `samples`."""
-    scene, rows = stored.scene, np.flatnonzero(stored.scene.boxes.in_view)
-    score_name, track_name = names.score, names.track
+def _with_their_boxes(scene: Scene, result: SceneResult) -> dict[str, SampleResults]:
+    """The samples in view, by id, with the scores and tracks of their boxes in view."""
+    rows, frames = np.flatnonzero(scene.boxes.in_view), scene.frames
     scores, tracks = result.box_score[rows].tolist(), result.box_track[rows].tolist()
-    values = [{score_name: score, track_name: track} for score, track in zip(scores, tracks, strict=True)]
-    reasons = [{names.issue: finding.kind, names.reason: finding.reason} for finding in result.findings]
-    found = result.box_finding[rows]
-    for row, finding in zip(np.flatnonzero(found >= 0).tolist(), found[found >= 0].tolist(), strict=True):
-        values[row] |= reasons[finding]
-    entries: list[LabelValues] = list(zip(scene.boxes.label_id[rows].tolist(), values, strict=True))
+    starts = scene.boxes.frame[rows].searchsorted(np.arange(len(frames) + 1)).tolist()
+    samples = {sample_id: SampleResults() for sample_id in frames.sample_id[frames.in_view]}
+    for sample_id, (start, stop) in zip(frames.sample_id, pairwise(starts), strict=True):
+        if start < stop:
+            sample = samples[sample_id]
+            sample.score = max(sample.score, *scores[start:stop])
+            sample.tracks.update(tracks[start:stop])
+    return samples
 
-    paths = [stored.plan.contents.labels_path(source.field) for source in scene.sources]
-    lists = scene.boxes.frame[rows] * len(paths) + scene.boxes.source[rows]
-    starts = np.flatnonzero(np.diff(lists, prepend=-1))
-    labels: dict[int, dict[str, list[LabelValues]]] = defaultdict(dict)
-    for start, end in pairwise([*starts.tolist(), len(rows)]):
-        frame, source = divmod(int(lists[start]), len(paths))
-        labels[frame][paths[source]] = entries[start:end]
-        sample = samples[scene.frames.sample_id[frame]]
-        sample.score = max(sample.score, *scores[start:end])
-        sample.tracks.update(tracks[start:end])
-    for box in stored.skipped:  # listed with nothing, which clears what an earlier run gave them
-        labels[box.frame].setdefault(paths[box.source], []).insert(box.position, (box.label_id, {}))
+
+def _label_values(stored: StoredScene, result: SceneResult, names: RunFields) -> list[LabelValues]:
+    """What each box in view gets. Skipped ones get nothing, which clears what an earlier run gave them."""
+    scene, boxes, contents = stored.scene, stored.scene.boxes, stored.plan.contents
+    rows = np.flatnonzero(boxes.in_view)
+    why = np.array([*((finding.kind, finding.reason) for finding in result.findings), (None, None)], object)
+    values = np.full((len(rows) + len(stored.skipped), len(names.on_boxes)), None)
+    values[: len(rows)] = np.c_[result.box_score[rows], result.box_track[rows], why[result.box_finding[rows]]]
+    places = np.c_[boxes.frame, boxes.source, stored.position][rows]
+    frame, source, position = np.vstack(
+        [places, np.array([box[:3] for box in stored.skipped], int).reshape(-1, 3)]
+    ).T
+    ids = np.append(boxes.label_id[rows], np.fromiter((box.label_id for box in stored.skipped), object))
+    order, update = np.lexsort((position, frame)), np.cumsum(scene.frames.in_view)[frame] - 1
+    labels = []
+    for number, each in enumerate(scene.sources):
+        own, path = order[source[order] == number], contents.labels_path(each.field)
+        columns = dict(zip(names.on_boxes, values[own].T.tolist(), strict=True))
+        labels.append(LabelValues(path, bool(contents.list_name), update[own], ids[own].tolist(), columns))
     return labels
 
 
