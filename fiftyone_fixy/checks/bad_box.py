@@ -46,7 +46,7 @@ def _measure(aspects: Sequence[int], measured: str, id: str, name: str, judge: _
 
     def shown(slips: Groups) -> NDArrayFloat:
         values = np.degrees(slips[measured]) if HEADING in aspects else slips[measured]
-        return np.where(np.isin(slips["aspect"], aspects), values, np.nan)
+        return np.where(np.equal.outer(aspects, slips["aspect"]).any(axis=0), values, np.nan)
 
     score = LogScore(lambda slips: np.where(np.isnan(shown(slips)), np.nan, judge(slips)))
     return TrackFeature(shown, id=id, name=name, unit="°" if HEADING in aspects else "m", distribution=score)

@@ -30,6 +30,6 @@ def additions(
     identity_from: int = NONE,
 ) -> Edits:
     """Adds these boxes, less the ignored. Frames with a prediction among `seen` are known not to be."""
-    kept = np.isin(frame, scene.frame[seen])
+    kept = np.bincount(scene.frame[seen], minlength=len(scene.frame_time_s))[frame] > 0
     kept[~kept] = ~is_ignored(scene, frame[~kept], shape[~kept])
     return Edits("add", frame[kept], shape[kept], [label] * int(kept.sum()), identity_from=identity_from)

@@ -44,6 +44,8 @@ def measured(tracks: Groups, column: str) -> NDArrayFloat:
 def solidity(tracks: Groups, rays: NDArrayFloat | None = None) -> NDArrayFloat:
     """The share of arriving rays that stop in each track's boxes. NaN where too few arrive: it is hidden."""
     rays = measured(tracks, RAYS) if rays is None else rays
+    if np.isnan(rays).all():
+        return tracks.first(rays[:, 0])
     stopped, through = np.nan_to_num(rays).T
     weight = _AMPLE_RAYS / np.maximum(stopped + through, _AMPLE_RAYS)
     weight *= _nearness(tracks)

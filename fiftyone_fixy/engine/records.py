@@ -80,7 +80,8 @@ class Recorder:
         rows = draft.rows[usable[draft.rows]]
         shown = in_view[draft.frame] & settings.declares(draft.shape, scene.has_viewpoint)
         shown &= settings.on_the_map(scene.scene, draft.frame, draft.shape)
-        shown &= np.isin(draft.frame, scene.frame[rows]) | ~np.isin(draft.frame, scene.frame[draft.rows])
+        if len(rows) < len(draft.rows):
+            shown &= np.isin(draft.frame, scene.frame[rows]) | ~np.isin(draft.frame, scene.frame[draft.rows])
         if not (len(rows) and shown.any() and settings.audits(draft.label)):
             return False
         key = int(np.where(shown, draft.clarity, -np.inf).argmax())

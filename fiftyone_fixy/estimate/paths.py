@@ -61,7 +61,7 @@ def fit_path(
     weight = aligned / variance
 
     # The solver finds the way from a first path, so that large coordinates lose nothing.
-    read = np.unique(slot)
+    read = np.flatnonzero(np.bincount(slot))
     mean = sums_by(slot, weight * seen, slots)[:, read] / sums_by(slot, weight, slots)[:, read]
     start = np.array([np.interp(line.slot, read, series) for series in mean])
     seen -= start[:, slot]

@@ -45,7 +45,10 @@ class Readings:
     tells_front: bool
 
     def take(self, places: NDArrayInt | NDArrayBool) -> Self:
-        columns = {name: v[places] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        places = np.flatnonzero(places) if places.dtype == bool else places
+        columns = {
+            name: v.take(places, axis=0) for name, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
         return replace(self, **columns)  # type: ignore[arg-type]
 
     def errors(self) -> tuple[NDArrayFloat, NDArrayFloat]:

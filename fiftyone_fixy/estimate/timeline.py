@@ -104,5 +104,6 @@ class Timeline:
         right = (pull + on_middle * jump).ravel()
         right[:-1] += (on_before * jump).ravel()[1:]
         right[1:] += (on_after * jump).ravel()[:-1]
+        bands = bands if np.any(jump_weight) else bands[:2]  # which has a far quicker solver
         solved = solveh_banded(bands, right, overwrite_ab=True, lower=True, check_finite=False)
         return solved.reshape(pull.shape)

@@ -1,6 +1,15 @@
 """Boxes, overlap, poses and cameras, as plain arrays."""
 
-from .arrays import Column, NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, NDArrayObject, sum_by
+from .arrays import (
+    Column,
+    NDArrayBool,
+    NDArrayComplex,
+    NDArrayFloat,
+    NDArrayInt,
+    NDArrayObject,
+    distinct,
+    sum_by,
+)
 from .boxes import (
     HEIGHT,
     LENGTH,

@@ -21,7 +21,9 @@ def wrap_angle(angle: NDArrayFloat, period: float = 2 * np.pi) -> NDArrayFloat:
 
 def ground_position(boxes: NDArrayFloat) -> NDArrayComplex:
     """Centres as complex numbers x + iy, in which a rotation is a product."""
-    return boxes[..., X] + 1j * boxes[..., Y]
+    position = np.empty(boxes.shape[:-1], complex)
+    position.real, position.imag = boxes[..., X], boxes[..., Y]
+    return position[()]
 
 
 def half_angle(boxes: NDArrayFloat) -> NDArrayFloat:

@@ -10,8 +10,8 @@ _MOST_PER_M2 = 8  # more than any crowd: the rest are a pile
 
 def expand_ranges(start: NDArrayInt, count: NDArrayInt) -> tuple[NDArrayInt, NDArrayInt]:
     """For ranges of whole numbers laid end to end: the range that each belongs to, and the number."""
-    owner = np.repeat(np.arange(len(count)), count)
-    return owner, np.arange(len(owner)) + (start - np.cumsum(count) + count)[owner]
+    owner = np.arange(len(count)).repeat(count)
+    return owner, np.arange(len(owner)) + (start - count.cumsum() + count).take(owner)
 
 
 def pairs_by_frame(first_frame: NDArrayInt, second_frame: NDArrayInt) -> tuple[NDArrayInt, NDArrayInt]:
@@ -32,10 +32,12 @@ def nearby_pairs(
     A pile of points would make pairs of them all, so it is dealt into layers, and each point meets
     only its own layer and the lowest.
     """
-    if np.unique(second_frame, return_counts=True)[1].max(initial=0) <= _CROWDED:
+    if not len(first) or not len(second):
+        return np.zeros(0, int), np.zeros(0, int)
+    if np.bincount(second_frame - second_frame.min()).max() <= _CROWDED:
         return _within(first, first_frame, second, second_frame, radius_m)
     layer, other_layer = _layers(first, first_frame), _layers(second, second_frame)
-    layers, piled = max(layer.max(initial=0), other_layer.max()) + 1, np.flatnonzero(layer)
+    layers, piled = max(layer.max(), other_layer.max()) + 1, np.flatnonzero(layer)
     asking = np.append(np.arange(len(first)), piled)
     wanted = np.append(first_frame * layers, first_frame[piled] * layers + layer[piled])
     i, j = _within(first[asking], wanted, second, second_frame * layers + other_layer, radius_m)
@@ -61,25 +63,25 @@ def _within(
     """Frames are laid side by side along x and sorted, so that one binary search serves them all.
     Crowded frames are cut into strips first, of which a point can reach only two.
     """
-    if not len(first) or not len(second):
-        return np.zeros(0, int), np.zeros(0, int)
     corner = complex(second.real.min(), second.imag.min())
     first, second = first - corner, second - corner
-    width = second.real.max() + 4 * radius_m
-    crowded = len(second) > _CROWDED * (np.ptp(second_frame) + 1)
-    height = 2 * radius_m if crowded else np.inf
-    strips = second.imag.max() // height + 3
-    keys = (second_frame * strips + second.imag // height) * width + second.real
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    lowest = np.clip((first.imag - radius_m) // height, -1, strips - 3) if crowded else 0
-    along = first.real.clip(-2 * radius_m, width - 2 * radius_m)
-    found = []
-    for strip in (lowest, lowest + 1)[: 1 + crowded]:
-        middle = (first_frame * strips + strip) * width + along
-        start, stop = np.searchsorted(keys, middle - radius_m), np.searchsorted(keys, middle + radius_m)
-        i, slot = expand_ranges(start, stop - start)
-        j = order[slot]
-        near = np.abs(first[i] - second[j]) <= radius_m
-        found.append((i[near], j[near]))
+    width, own, others, strips_to_ask = second.real.max() + 4 * radius_m, first_frame, second_frame, 1
+    if len(second) > _CROWDED * (np.ptp(second_frame) + 1):
+        height, strips_to_ask = 2 * radius_m, 2
+        strips = second.imag.max() // height + 3
+        own = first_frame * strips + np.clip((first.imag - radius_m) // height, -1, strips - 3)
+        others = second_frame * strips + second.imag // height
+    keys = others * width + second.real
+    order = keys.argsort(kind="stable")
+    keys, second = np.append(keys.take(order), np.inf), second.take(order)
+    along, found = first.real.clip(-2 * radius_m, width - 2 * radius_m), []
+    for strip in range(strips_to_ask):
+        middle = (own + strip) * width + along
+        start, end = keys.searchsorted(middle - radius_m), middle + radius_m
+        asking = np.flatnonzero(keys.take(start) < end)  # which spares most points the second search
+        start = start.take(asking)
+        i, slot = expand_ranges(start, keys.searchsorted(end.take(asking)) - start)
+        i = asking.take(i)
+        near = np.flatnonzero(np.abs(first.take(i) - second.take(slot)) <= radius_m)
+        found.append((i.take(near), order.take(slot.take(near))))
     return np.concatenate([i for i, _ in found]), np.concatenate([j for _, j in found])

@@ -1,19 +1,32 @@
 """How alike boxes are, row by row of two (n, 7) arrays. An IoU is on the ground plane."""
 
 import numpy as np
-import shapely
 
 from .arrays import NDArrayFloat
 from .boxes import HEIGHT, LENGTH, WIDTH, YAW, Z, footprint_corners, ground_position, wrap_angle
 
+_ROUNDING_M2 = 1e-10
+
 
 def footprint_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
-    """The exact IoU."""
-    # Working about the first centre keeps precision at UTM-sized coordinates.
-    origin = np.zeros_like(first)
-    origin[:, :2] = first[:, :2]
-    shapes = [shapely.polygons(footprint_corners(boxes - origin)) for boxes in (first, second)]
-    return _over_union(shapely.area(shapely.intersection(*shapes)), first, second)
+    """The exact IoU.
+
+    The second's outline is pressed into the first's rectangle, where it encloses just what they share.
+    Edges that coincide need no special case, and it is many times as quick as intersecting polygons.
+    """
+    centre = (ground_position(second) - ground_position(first)) * np.exp(-1j * first[:, YAW])
+    seen = np.column_stack([centre.real, centre.imag, second[:, Z:YAW], second[:, YAW] - first[:, YAW]])
+    start, half = footprint_corners(seen).T, first[:, [LENGTH, WIDTH]].T[:, None] / 2  # (2, corners, n)
+    step = start[:, [1, 2, 3, 0]] - start
+    # A pressed edge bends only where it crosses the line of one of the rectangle's sides.
+    crossings = np.concatenate([(side - start) / np.where(step == 0, 1, step) for side in (-half, half)])
+    shares = np.sort(np.concatenate([np.zeros_like(start[:1]), crossings.clip(0, 1)]), axis=0)
+    pressed = (start[:, :, None] + step[:, :, None] * shares.swapaxes(0, 1)).clip(
+        -half[:, None], half[:, None]
+    )
+    x, y = pressed.reshape(2, 4 * len(shares), len(first))
+    shared = (x * (np.roll(y, 1, axis=0) - np.roll(y, -1, axis=0))).sum(axis=0) / 2
+    return _over_union(np.where(shared < _ROUNDING_M2, 0, shared), first, second).clip(max=1)
 
 
 def aligned_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:

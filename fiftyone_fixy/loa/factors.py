@@ -28,18 +28,19 @@ class Factors:
     judged: Column  # what the distribution is given
     on_tracks: tuple[NDArrayInt, NDArrayInt]  # pairs of a factor and a track that it belongs to
     on_boxes: tuple[NDArrayInt, NDArrayInt]  # pairs of a factor and a position in the tracks' boxes
+    # Where each track or box has one factor of its own, both sides of the pairs are the very same array.
 
     @classmethod
     def measure(cls, feature: Feature, tracks: Groups) -> Self:
         kept = _of_source(tracks.boxes, feature.source)
-        slots = np.arange(len(tracks.group))
-        owners: NDArrayInt = np.arange(len(tracks))
         if kept is not None:
-            slots, (tracks, owners) = slots[kept], tracks.where(kept)
+            tracks, owners = tracks.where(kept)
         batch, (factor, track), (touching, slot) = _LEVELS[feature.level](tracks, feature.source)
+        if kept is not None:
+            track, slot = owners[track], np.flatnonzero(kept)[slot]
         values, on = feature.measure(batch), getattr(feature.distribution, "on", None)
         judged = on(batch) if on and len(batch) else values
-        return cls(feature, batch, values, judged, (factor, owners[track]), (touching, slots[slot]))
+        return cls(feature, batch, values, judged, (factor, track), (touching, slot))
 
     @property
     def known(self) -> NDArrayBool:

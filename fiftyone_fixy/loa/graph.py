@@ -88,20 +88,26 @@ class FactorGraph:
     def _scores(self, incidences: list[tuple[NDArrayInt, NDArrayInt]], size: int, batch: object) -> Scores:
         sums, counts, values = np.zeros((3, len(incidences), size))
         for column, (factors, log_values) in enumerate(self._nodes):
-            factor, unit = incidences[column]
-            logs = log_values[factor]
-            if (silent := np.isnan(logs)).any():
-                factor, unit, logs = factor[~silent], unit[~silent], logs[~silent]
             weight = self.fitted.weights.get(factors.feature.id, factors.feature.weight)
             # A factor of weight 0 is a pure filter, and a filter holds whatever its weight.
-            weighted = np.where(logs == -np.inf, logs, weight * logs.clip(-_VAST, _VAST))
-            sums[column], count = np.bincount(unit, weighted, size), np.bincount(unit, minlength=size)
-            counts[column] = count * (weight != 0)
+            weighted = np.where(log_values == -np.inf, log_values, weight * log_values.clip(-_VAST, _VAST))
             numeric = factors.values.ndim == 1 and factors.values.dtype.kind in "biuf"
-            with np.errstate(invalid="ignore"):
-                values[column] = (
-                    np.bincount(unit, factors.values[factor], size) / count if numeric else np.nan
+            measured, speaks = (
+                factors.values if numeric else np.full(len(weighted), np.nan),
+                ~np.isnan(weighted),
+            )
+            factor, unit = incidences[column]
+            if factor is unit:  # each has one factor of its own, so there is nothing to sum
+                sums[column], count = np.where(speaks, weighted, 0), speaks
+                values[column] = np.where(speaks, measured, np.nan)
+            else:
+                factor, unit = factor[speaks[factor]], unit[speaks[factor]]
+                sums[column], count = (
+                    np.bincount(unit, weighted[factor], size),
+                    np.bincount(unit, minlength=size),
                 )
+                values[column] = np.bincount(unit, measured[factor], size) / np.where(count, count, np.nan)
+            counts[column] = count * (weight != 0)
         contributions = sums / np.maximum(counts.sum(axis=0) if self.rule.equal_weights else counts, 1)
         total = self.fitted.bias + contributions.sum(axis=0)
         if self.rule.equal_weights:

@@ -75,13 +75,13 @@ def _fisher_scoring(
             moved @ precision @ moved / 2 - importance @ np.log(np.where(target, chance, 1 - chance) + 1e-15)
         )
 
-    best = loss(weights)
+    best, scaled = loss(weights), np.empty_like(design)
     for _ in range(30):
         real = expit(design @ weights)
         chance = real * (1 - rate)
         pull = importance * (1 - real) / (1 - chance + 1e-15)
         gradient = design.T @ (pull * (chance - target)) + precision @ (weights - start)
-        scaled = design * np.sqrt(pull * (1 - real) * chance)[:, None]
+        np.multiply(design, np.sqrt(pull * (1 - real) * chance)[:, None], out=scaled)
         step = np.linalg.solve(scaled.T @ scaled + precision, gradient)
         while (tried := loss(weights - step)) > best and np.abs(step).max() > 1e-6:
             step /= 2

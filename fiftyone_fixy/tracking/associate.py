@@ -168,7 +168,7 @@ class _Association:
         leader[:] = follow_to_root(parent)
         self.shape[part[main]] = cut_like(self.shape[part[main]], self.shape[label[main]])
 
-        whole, label = parts_of_wholes(self.shape, self.frame, np.setdiff1d(found, part), self.labels)
+        whole, label = parts_of_wholes(self.shape, self.frame, found[~np.isin(found, part)], self.labels)
         main, shared[label] = best_of_each(whole, self.shape[label, LENGTH]), True
         self.shape[whole[main]] = cut_like(self.shape[whole[main]], self.shape[label[main]])
         return shared

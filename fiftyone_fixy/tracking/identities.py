@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt
+from ..geometry import NDArrayBool, NDArrayComplex, NDArrayFloat, NDArrayInt, distinct
 from ..scene import NO_IDENTITY, NONE
 from ..scene.counts import AuditCount
 from .motion import TOP_SPEED_MPS
@@ -69,7 +69,7 @@ def _numbered_per_class(identity: NDArrayInt, per_class: NDArrayInt, frame: NDAr
     frames = frame.max() + 1
     _, key, boxes = np.unique(per_class, return_inverse=True, return_counts=True)
     lasting = boxes[key] > _SLIP_FRAMES
-    by_id, by_class = (len(np.unique((ids * frames + frame)[lasting])) for ids in (identity, per_class))
+    by_id, by_class = (len(distinct((ids * frames + frame)[lasting])) for ids in (identity, per_class))
     return by_id < by_class
 
 

@@ -6,7 +6,7 @@ from ..geometry import LENGTH, expand_ranges, ground_position, nearby_pairs
 from ..geometry.arrays import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..scene import NONE
 from .bundlers import affinity
-from .linking import gap_cost, reachable_pairs, states
+from .linking import end_states, gap_cost, reachable_pairs
 from .motion import Ends, link_evidence
 from .pairing import best_of_each, greedy_pairs
 
@@ -113,7 +113,7 @@ def adopt_beyond_ends(
     step_s = float(np.median(np.diff(frame_time_s)))
     first = np.unique(track, return_index=True)[1]
     last = len(rows) - 1 - np.unique(track[::-1], return_index=True)[1]
-    tails, heads = states(boxes, track, last, -1, step_s), states(boxes, track, first, +1, step_s)
+    tails, heads = end_states(boxes, track, last, first, step_s)
     owner = np.full(len(adopted), NONE)
     for ends, starts in ((human[last], ~human[first]), (~human[last], human[first])):
         tail, head = last[ends], first[starts]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import NDArrayFloat, NDArrayInt, expand_ranges, nearby_pairs
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt, distinct, expand_ranges, nearby_pairs
 from .motion import TOP_SPEED_MPS, UNKNOWN_VARIANCE, Ends, link_evidence
 from .pairing import clear_pairs, follow_to_root, optimal_pairs
 
@@ -53,7 +53,7 @@ def link_boxes(
         track, linked = follow_to_root(previous), previous != rows
         last = rows if reconsider else np.flatnonzero(np.bincount(previous[linked], minlength=len(rows)) == 0)
         first = rows if reconsider else rows[~linked]
-        tails, heads = states(boxes, track, last, -1, step_s), states(boxes, track, first, +1, step_s)
+        tails, heads = end_states(boxes, track, last, first, step_s) if linked.any() else (boxes, boxes)
         if reconsider:
             i, j = _contested(tails, heads, frame, frame_time_s, track, previous, most_frames)
             previous[j] = j
@@ -74,18 +74,31 @@ def gap_cost(frames_skipped: NDArrayInt) -> NDArrayFloat:
     return np.where(frames_skipped > 0, 1.0 + np.log(np.maximum(frames_skipped, 1)), 0.0)
 
 
-def states(boxes: Ends, track: NDArrayInt, rows: NDArrayInt, side: int, step_s: float) -> Ends:
-    """The state at these boxes, from a line through each and a few before (-1) or after (+1) it."""
+def end_states(
+    boxes: Ends, track: NDArrayInt, last: NDArrayInt, first: NDArrayInt, step_s: float
+) -> tuple[Ends, Ends]:
+    """The states at the `last` boxes by a few before each, and at the `first` by a few after."""
     order = np.argsort(track, kind="stable")
     slot = np.empty_like(order)
     slot[order] = np.arange(len(order))
     frames = _VELOCITY_WINDOW_S / step_s
-    steps = np.union1d(np.rint(np.linspace(0, max(frames, 2), _VELOCITY_BOXES)).astype(int), [1])
-    wanted = slot[rows] + side * steps[:, None]
-    near = order.take(wanted, mode="clip")
+    steps = np.union1d(np.rint(np.linspace(0, max(frames, 2), _VELOCITY_BOXES)).astype(int), [1])[:, None]
+
+    def along_track(rows: NDArrayInt, side: int) -> Ends:
+        wanted = slot[rows] + side * steps
+        near = order.take(wanted, mode="clip")
+        used = (wanted >= 0) & (wanted < len(order)) & (track.take(near) == track[rows])
+        return _on_a_line(boxes, rows, near, used, steps <= 1)
+
+    return along_track(last, -1), along_track(first, +1)
+
+
+def _on_a_line(
+    boxes: Ends, rows: NDArrayInt, near: NDArrayInt, used: NDArrayBool, adjacent: NDArrayBool
+) -> Ends:
+    """The state at n boxes, from a line through those of the (k, n) `near` each that may be `used`."""
     since_s, position = boxes.time_s.take(near) - boxes.time_s[rows], boxes.position.take(near)
-    used = (wanted >= 0) & (wanted < len(order)) & (track.take(near) == track[rows])
-    used &= (np.abs(since_s) < 2 * _VELOCITY_WINDOW_S) | (steps <= 1)[:, None]
+    used = used & ((np.abs(since_s) < 2 * _VELOCITY_WINDOW_S) | adjacent)
     weight = used / boxes.position_variance.take(near)
     total = weight.sum(axis=0)
     weight /= total
@@ -123,10 +136,11 @@ def _contested(
         heads, frame, tails, frame, frame_time_s, -1, np.ones(count, int), _RIVAL_RADIUS_M
     )
     i, j = np.concatenate([on_i, back_i]), np.concatenate([on_j, back_j])
-    i, j = i[track[i] != track[j]], j[track[i] != track[j]]
+    strangers = np.flatnonzero(track.take(i) != track.take(j))
+    i, j = i.take(strangers), j.take(strangers)
 
     linked = linked[np.isin(linked, j) | np.isin(previous[linked], i)]
-    return np.divmod(np.unique(np.concatenate([i * count + j, previous[linked] * count + linked])), count)
+    return np.divmod(distinct(np.concatenate([i * count + j, previous[linked] * count + linked])), count)
 
 
 def reachable_pairs(
@@ -149,7 +163,7 @@ def reachable_pairs(
     on_i, on_j = _extrapolated(tails, tail_frame, heads, head_frame, frame_time_s, 2, most_frames - 1)
     back_j, back_i = _extrapolated(heads, head_frame, tails, tail_frame, frame_time_s, -2, most_frames - 1)
     keys = np.concatenate([i[ahead] * count + j[ahead], on_i * count + on_j, back_i * count + back_j])
-    return np.divmod(np.unique(keys), count)
+    return np.divmod(distinct(keys), count)
 
 
 def _extrapolated(

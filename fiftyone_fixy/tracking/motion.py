@@ -98,33 +98,27 @@ def _motion_evidence(earlier: Ends, later: Ends, dt: NDArrayFloat, drift_mps: fl
     """Each end's velocity and the step between them are three readings of one unknown velocity."""
     heading = earlier.yaw + wrap_angle(later.yaw - earlier.yaw, np.pi) / 2
     to_local = np.exp(-1j * heading)
-    before, after = earlier.velocity * to_local, later.velocity * to_local
     step = (later.position - earlier.position) / dt * to_local
     step_variance = (earlier.position_variance + later.position_variance) / dt**2 + drift_mps**2
     density = np.zeros((3, len(dt)))  # of all three readings together, and of each end's alone
     small = earlier.log_size[:, 0] + later.log_size[:, 0] < 2 * np.log(_PERSON_LENGTH_M)
+    velocities = np.array([earlier.velocity * to_local, later.velocity * to_local, step])
+    by_axis = velocities.real.copy(), velocities.imag.copy()
+    end_variance = np.array([earlier.velocity_variance, later.velocity_variance])
+    noise, lag_s2 = np.array([step_variance] * 3), (dt / 2 + _VELOCITY_LAG_S) ** 2
     for gait in _GAITS:
-        misfit, spread = np.zeros((2, 3, len(dt)))
-        spread += 1
-        for axis, part in enumerate((np.real, np.imag)):
+        misfit, spread = np.zeros_like(density), np.ones_like(density)
+        for axis, readings in enumerate(by_axis):
             prior: NDArrayFloat | float = gait.speed_mps[axis] ** 2 + drift_mps**2
-            if axis:
-                prior = prior + (_HEADING_ERROR_RAD * step.real) ** 2 * (gait is _GAITS[-1])
-            change = (gait.acceleration_mps2[axis] * (dt / 2 + _VELOCITY_LAG_S)) ** 2
-            readings = (
-                (part(before), earlier.velocity_variance + change),
-                (part(after), later.velocity_variance + change),
-                (part(step), step_variance),
-            )
-            mean, variance = np.zeros(len(dt)), prior
-            for slot, (value, noise) in enumerate(readings):
-                total = variance + noise
-                misfit[0] += (value - mean) ** 2 / total
-                spread[0] *= total
-                mean, variance = mean + variance / total * (value - mean), variance * noise / total
-                if slot < 2:
-                    misfit[slot + 1] += value**2 / (prior + noise)
-                    spread[slot + 1] *= prior + noise
+            if axis and gait is _GAITS[-1]:
+                prior = prior + (_HEADING_ERROR_RAD * step.real) ** 2
+            noise[:2] = end_variance + gait.acceleration_mps2[axis] ** 2 * lag_s2
+            pull, alone = readings / noise, prior + noise[:2]
+            precision = (1 / noise).sum(axis=0) + 1 / prior
+            misfit[0] += (pull * readings).sum(axis=0) - pull.sum(axis=0) ** 2 / precision
+            spread[0] *= noise.prod(axis=0) * prior * precision
+            misfit[1:] += readings[:2] ** 2 / alone
+            spread[1:] *= alone
         density += (
             np.where(small, *gait.shares)
             / np.sqrt(spread)

@@ -1,11 +1,18 @@
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.transform import Rotation
 
-from fiftyone_fixy.geometry import aligned_iou, footprint_iou, nearby_pairs, transform_boxes
+from fiftyone_fixy.geometry import (
+    aligned_iou,
+    footprint_corners,
+    footprint_iou,
+    nearby_pairs,
+    transform_boxes,
+)
 from fiftyone_fixy.tracking.pairing import greedy_pairs, optimal_pairs
 
 seeds = st.integers(0, 10**6)
@@ -33,6 +40,19 @@ def test_overlap_is_symmetric_and_survives_a_rigid_motion(seed):
     motion[:3, 3] = random.uniform(-1e3, 1e3, 3)
     moved = footprint_iou(transform_boxes(second, motion), transform_boxes(first, motion))
     assert moved == pytest.approx(footprint_iou(first, second), abs=1e-8)
+
+
+@given(seeds, st.booleans())
+def test_overlap_is_that_of_the_polygons(seed, on_a_grid):
+    random = np.random.default_rng(seed)
+    first, second = random_boxes(random), random_boxes(random)
+    if on_a_grid:  # where edges and corners coincide
+        first, second = (np.ceil(boxes) * [1, 1, 1, 1, 1, 1, np.pi / 2] for boxes in (first, second))
+    shapes = [shapely.polygons(footprint_corners(boxes).round(12)) for boxes in (first, second)]
+    shared, either = (shapely.area(join(*shapes)) for join in (shapely.intersection, shapely.union))
+    iou = footprint_iou(first, second)
+    assert iou == pytest.approx(shared / either, abs=1e-9)
+    assert np.array_equal(iou == 0, shared == 0)
 
 
 @given(seeds)

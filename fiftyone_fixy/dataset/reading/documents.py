@@ -67,7 +67,7 @@ def labels_of(document: Document, field: str, list_name: str | None = "detection
     if container is None:
         return None
     labels = (dig(container, list_name) or []) if list_name else [container]
-    return [label or {} for label in labels] if None in labels else labels
+    return labels if all(labels) else [label or {} for label in labels]
 
 
 def _batches(piece: ScenePlan) -> Iterator[list[int]]:

@@ -47,9 +47,9 @@ class Rig:
             routes = _moved_frames(moving, links)
             return routes[self._boxes_frame(routes)] if routes else None
 
-        links = [self._links(document) for document in documents]
-        moving = (tuple(self._pose(document)) for document in documents)
-        return compose(links, list(map(route, moving, map(tuple, links))))
+        moving = list(map(self._pose, documents))
+        links = list(map(self._links, documents)) if self.other_fields or self.static else moving
+        return compose(links, list(map(route, map(tuple, moving), map(tuple, links))))
 
     def frames(self, document: Document) -> list[str]:
         """The frames that move with a sample's pose: first the one taken for the boxes', then the rest."""
