@@ -11,7 +11,7 @@ import numpy as np
 
 from ..checks.broken_rule import rule_of
 from ..checks.registry import fatal_kinds
-from ..dataset.collector import collector_paused
+from ..collector import collector_paused
 from ..dataset.deliveries.archive import FIXED, LAPSED, STILL_WRONG, Delivery, PastMistake
 from ..dataset.deliveries.comparing import ROUNDING_M, Labels, differ, share_kept, shortfalls
 from ..dataset.deliveries.delivered import delivered_boxes

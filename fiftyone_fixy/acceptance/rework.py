@@ -13,7 +13,7 @@ import fiftyone as fo
 import pandas as pd
 
 from ..aside import scratch_folder
-from ..dataset.collector import collector_on_new_objects
+from ..collector import collector_on_new_objects
 from ..dataset.deliveries import archive
 from ..dataset.deliveries.archive import AUDITED, LOADED, STAGING, Delivery, Redelivery
 from ..dataset.deliveries.pairing import pair_frames

@@ -86,7 +86,11 @@ class Check(Scorer):
             cls.name = cls.kind
 
     def shortlist(self, candidates: Groups, score: NDArrayFloat) -> Groups:
-        """The same candidates once they are scored, for a check that then drops some or works out fixes."""
+        """The same candidates once they are scored, for a check that then drops or merges some."""
+        return candidates
+
+    def prepare(self, candidates: Groups, reported: NDArrayInt) -> Groups:
+        """The same with what their drafts need, where that is quicker to work out for all these together."""
         return candidates
 
     def draft(self, candidate: Groups) -> Draft:

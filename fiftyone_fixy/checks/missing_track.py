@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from ..estimate import evidenced
-from ..geometry import NDArrayBool, NDArrayFloat
+from ..geometry import NDArrayBool, NDArrayFloat, NDArrayInt
 from ..loa import Contrast, Groups, Observations, PriorCurve, Rule, TrackFeature
 from ..phrases import counted
 from ..scene import NONE, TrackedScene
@@ -23,6 +23,7 @@ from .lidar import SIGHTED, lidar_feature
 from .plausibility import sureness
 from .registry import register
 from .surroundings import share_inside_labels, view_quality
+from .unlabelled import with_objects
 
 _RUN_ON_S = 4.0  # a chain that outlasts its labels by more may have passed to another object
 _BY_PLAIN_FRAMES = ((0, -1), (1, -0.1), (4, 0.3), (10, 1.3), (30, 2.5), (100, 3))  # log odds
@@ -143,9 +144,12 @@ class MissingTrack(Check):
     def plainness(self, chains: Groups) -> NDArrayFloat:
         return chains.sum(sureness(chains.boxes, self.norms) ** 2)
 
+    def prepare(self, chains: Groups, reported: NDArrayInt) -> Groups:
+        return with_objects(chains, reported, self.norms, lambda own: evidenced(own.scene, own.rows, _DUE))
+
     def draft(self, chain: Groups) -> Draft:
-        scene = chain.boxes.scene
-        boxes = Observations(scene, evidenced(scene, chain.boxes.rows, _DUE))
+        scene, found = chain.boxes.scene, chain["object"]
+        boxes = Observations(scene, chain["shown_by"])
         rows, weight, estimate = boxes.rows, expit(boxes["plausibility"]), self.norms.estimate(scene)
         # The labels that it does have lend their id, class and size.
         stub = scene.labels_of(rows[0]) if barely_labelled(scene)[rows[0]] else rows[:0]
@@ -158,7 +162,7 @@ class MissingTrack(Check):
         if len(stub):
             label, shape = scene.class_name(stub[0]), estimate.boxes(stub[0], frame)
         else:
-            number, shape = estimate.unlabelled(rows, frame)
+            number, shape = found.class_index, found.boxes(frame)
             known = number < len(self.norms.calibration.classes)
             label = self.norms.class_name(number) if known else scene.class_name(rows[weight.argmax()])
         sure, fainter = boxes.confidence[~np.isnan(boxes.confidence)], chain.count - len(rows)

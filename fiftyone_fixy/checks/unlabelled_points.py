@@ -23,6 +23,7 @@ from .lidar import POINTS, measured
 from .registry import register
 from .sighted_objects import Objectness, bare_chains, searched_so_far
 from .surroundings import share_inside_labels
+from .unlabelled import with_objects
 
 _ALONE = float(logit(0.79))
 # Few that are due go bare. And a real object is worth a look even where its like is seldom labelled.
@@ -97,15 +98,15 @@ class UnlabelledPoints(Check):
             undetected=chains.mean(1.0 * missed) if scene.predicted.any() else np.full(len(chains), np.nan),
         )
 
+    def prepare(self, chains: Groups, reported: NDArrayInt) -> Groups:
+        return with_objects(chains, reported, self.norms, _plain_sightings)
+
     def draft(self, chain: Groups) -> Draft:
-        scene, anchor, chance = chain.boxes.scene, int(chain["anchor"]), chain.boxes.confidence
-        plain = np.flatnonzero(chance >= _PLAIN * chance.max())
-        rows = chain.boxes.rows[plain[0] : plain[-1] + 1]
-        rows = rows[np.unique(scene.frame[rows], return_index=True)[1]]
+        scene, anchor, rows = chain.boxes.scene, int(chain["anchor"]), chain["shown_by"]
         estimate, labels = self.norms.estimate(scene), rows[:0] if anchor == NONE else np.array([anchor])
         first, last = scene.frame[np.union1d(rows, labels)[[0, -1]]]
         frame = np.setdiff1d(first + np.flatnonzero(scene.labelled[first : last + 1]), scene.frame[labels])
-        shape = estimate.unlabelled(rows, frame)[1] if anchor == NONE else estimate.boxes(anchor, frame)
+        shape = chain["object"].boxes(frame) if anchor == NONE else estimate.boxes(anchor, frame)
 
         label = scene.class_name(rows[0] if anchor == NONE else anchor)
         seen = np.searchsorted(frame, scene.frame[rows])
@@ -146,6 +147,13 @@ class PointsBeyondEnd(UnlabelledPoints):
             suspect=chains["suspect"] & (anchor != NONE) & ~scene.scene.boxes.ignored[anchor],
             beyond_s=chains.max(np.abs(chains.boxes.time_s - scene.time_s[anchor][chains.group])),
         )
+
+
+def _plain_sightings(chain: Observations) -> NDArrayInt:
+    """One in each frame, less the faint ones at either end."""
+    plain = np.flatnonzero(chain.confidence >= _PLAIN * chain.confidence.max())
+    rows = chain.rows[plain[0] : plain[-1] + 1]
+    return rows[np.unique(chain.scene.frame[rows], return_index=True)[1]]
 
 
 def _at_the_same_place(scene: TrackedScene, rows: NDArrayInt) -> NDArrayInt:

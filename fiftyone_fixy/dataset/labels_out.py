@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from ..collector import collector_paused
 from ..errors import FixyError
 from ..geometry import SE3, NDArrayInt, PinholeCamera
 from ..sensors import Cloud, cloud_files, read_cloud
-from .collector import collector_paused
 from .cuboids import Cuboid, cuboids_of, poses_of, upright_boxes
 from .reading import Layout, ScenePlan, StoredScene, fetch_frames, read_scene
 from .reading.documents import labels_of, visible_ids

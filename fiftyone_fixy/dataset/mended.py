@@ -10,8 +10,8 @@ from typing import Any
 
 from pymongo.collection import Collection
 
+from ..collector import collector_paused
 from ..scene import Finding
-from .collector import collector_paused
 from .names import MEND_ISSUE, MEND_REASON
 from .reading import StoredScene
 from .reading.documents import fetch_batches, labels_of

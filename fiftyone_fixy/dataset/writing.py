@@ -9,8 +9,8 @@ import numpy as np
 from bson import ObjectId
 from pymongo.collection import Collection
 
+from ..collector import collector_paused
 from ..scene import Finding, Proposal, Scene, SceneResult
-from .collector import collector_paused
 from .fix_basis import with_basis
 from .names import RunFields
 from .partial_views import keep_earlier

@@ -1,5 +1,6 @@
 """One scene's estimate: what each object is, by all its witnesses at once."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +37,23 @@ class LabelFit(NamedTuple):
     def over(self, drawn: NDArrayFloat, aspects: NDArrayBool) -> NDArrayFloat:
         """The drawn boxes, with the estimate in these (4, m) aspects."""
         return np.where(aspects[ASPECT_OF].T, self.shape, drawn)
+
+
+class Unlabelled(NamedTuple):
+    """An object that has no label."""
+
+    class_index: int
+    among: Objects
+    name: int
+
+    def boxes(self, frame: NDArrayInt) -> NDArrayFloat:
+        """(f, 7) in these frames. Where its own front is in doubt, it leans to that of its lane."""
+        boxes, middle = self.among.boxes(self.name, frame), len(frame) // 2
+        if len(frame) and (front := self.among.front[self.among.names.searchsorted(self.name)]) < _SURE_FRONT:
+            boxes[:, YAW] += np.pi * (
+                front + lane_log_odds(self.among.scene, frame[middle], boxes[middle]) < 0
+            )
+        return boxes
 
 
 class Estimate:
@@ -85,18 +103,17 @@ class Estimate:
         labels = self._labels.take(places).corrected(world, self.noise.wandering)
         return self._compared(self._fit(labels), labels, shape)
 
-    def unlabelled(self, rows: NDArrayInt, frame: NDArrayInt) -> tuple[int, NDArrayFloat]:
-        """The class of the object that these predictions or sightings show, and its boxes in these frames."""
-        scene = self.scene
-        own = {name: read.take(np.isin(read.rows, rows)) for name, read in self.witnesses.items()}
+    def unlabelled(self, shown_by: Sequence[NDArrayInt]) -> list[Unlabelled]:
+        """The objects that these sets of predictions or sightings show. One fit serves them all."""
+        scene, object_of = self.scene, np.full(len(self.scene), NONE)
+        for name, rows in enumerate(shown_by):
+            object_of[rows] = name
+        own = {name: read.take(object_of[read.rows] != NONE) for name, read in self.witnesses.items()}
         own = {name: read for name, read in own.items() if len(read.rows)}
-        number = self.priors.likeliest_class(scene, list(own.values()))
-        readings = Weighed.joined(weigh_sensors(scene, own, self.noise, np.broadcast_to(number, len(scene))))
-        found = fit_objects(scene, readings, np.zeros(len(readings.rows), int))
-        boxes, middle = found.boxes(0, frame), len(frame) // 2
-        if len(frame) and (front := found.front[0]) < _SURE_FRONT:
-            boxes[:, YAW] += np.pi * (front + lane_log_odds(scene, frame[middle], boxes[middle]) < 0)
-        return number, boxes
+        classes = self.priors.likeliest_classes(scene, list(own.values()), object_of)
+        readings = Weighed.joined(weigh_sensors(scene, own, self.noise, classes[object_of]))
+        found = fit_objects(scene, readings, object_of[readings.rows])
+        return [Unlabelled(number, found, name) for name, number in enumerate(classes.tolist())]
 
     def best_witness(self, labels: NDArrayInt) -> str:
         """What the one with the most readings of these is called."""

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..geometry import SIZE, YAW, NDArrayComplex, NDArrayFloat, NDArrayInt, ground_position
+from ..geometry import SIZE, YAW, NDArrayComplex, NDArrayFloat, NDArrayInt, ground_position, sum_by
 from ..scene import TrackedScene
 from ..tracking import Calibration
 from .readings import Readings, by_shape
@@ -46,21 +46,30 @@ class Priors:
     standing: Spread  # of a label track's height above the ground
     label_tracks: NDArrayInt
 
-    def likeliest_class(self, scene: TrackedScene, readings: Sequence[Readings]) -> int:
-        """Among the label classes that the witnesses' class stands for, the likeliest at this size."""
+    def likeliest_classes(
+        self, scene: TrackedScene, readings: Sequence[Readings], object_of: NDArrayInt
+    ) -> NDArrayInt:
+        """Among the label classes that the witnesses' class stands for, the likeliest at each object's size.
+
+        `object_of` numbers the object of each box of the scene.
+        """
         rows, size, sigma = (
             np.concatenate(parts)
             for parts in zip(*((r.rows, r.shape[:, SIZE], r.sigma[:, 0]) for r in readings), strict=True)
         )
-        called = int(np.bincount(scene.class_index[rows], sigma**-1).argmax())
-        meant = np.flatnonzero(self.calibration.stands_for[called] & (self.label_tracks > 0))
-        if scene.sensed[rows].all():  # a cluster is given one of the labels' classes to begin with
-            return called
-        if len(meant) < 2:
-            return int(self.calibration.usual_label[called])
-        likelihood = self.classes.size_likelihood(np.average(np.log(size), 0, sigma**-4)[None])[0]
-        likelihood += np.log(self.classes.tracks * self.classes.votes[:, called] + 1e-9)
-        return int(meant[likelihood[meant].argmax()])
+        own, count = object_of[rows], object_of.max() + 1
+        votes = np.zeros((count, len(self.label_tracks)))
+        np.add.at(votes, (own, scene.class_index[rows]), sigma**-1)
+        called = votes.argmax(axis=1)
+        meant = self.calibration.stands_for[called] & (self.label_tracks > 0)
+        share = sigma**-4 / sum_by(own, sigma**-4)[own]
+        log_size = np.column_stack([sum_by(own, share * side, count) for side in np.log(size).T])
+        likelihood = self.classes.size_likelihood(log_size)
+        likelihood += np.log(self.classes.tracks * self.classes.votes[:, called].T + 1e-9)
+        by_size = np.where(meant, likelihood, -np.inf).argmax(axis=1)
+        likeliest = np.where(meant.sum(axis=1) < 2, self.calibration.usual_label[called], by_size)
+        # A cluster is given one of the labels' classes to begin with.
+        return np.where(sum_by(own, ~scene.sensed[rows], count) == 0, called, likeliest)
 
 
 @dataclass(frozen=True)
@@ -109,5 +118,6 @@ def lane_log_odds(scene: TrackedScene, frame: int, box: NDArrayFloat) -> float:
     others = scene.shape[labels[max(here - _MOST_NEIGHBOURS // 2, 0) : here + _MOST_NEIGHBOURS // 2]]
     aside_m = ((ground_position(others) - ground_position(box)) * np.exp(-1j * box[YAW])).imag
     in_lane = np.exp(-((aside_m / _LANE_M) ** 2))
-    agree = in_lane @ np.cos(others[:, YAW] - box[YAW]) ** 3
+    alike = np.cos(others[:, YAW] - box[YAW])
+    agree = in_lane @ (alike * alike**2)  # a cube of negative numbers takes many times as long
     return _LANE_LOG_ODDS * float(agree / (in_lane.sum() + _LANE_PRIOR_BOXES))

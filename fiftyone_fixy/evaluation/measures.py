@@ -45,7 +45,7 @@ class Trial:
     def audited(self, repair: Repair) -> "Trial":
         """With what an auditor achieves who confirms each entry that shows an error, and applies its fix."""
         undone = []
-        for suspect, first in zip(self.queue, self.found(), strict=True):
+        for suspect, first in zip(self.queue, self.found, strict=True):
             right = first or any(error.shown_by(suspect) for error in self._errors_in[suspect.sample_id])
             ids = first and first.kind == suspect.kind == "id_switch" and suspect.proposals
             undone.append(ID_DAMAGE if ids else repair.apply(suspect.proposals) if right else 0.0)
@@ -66,19 +66,20 @@ class Trial:
             return self
         return Trial([s for s in self.queue if s.kind == kind], [e for e in self.errors if e.kind == kind])
 
+    @cached_property
     def found(self) -> list[PlantedError | None]:
         """For each entry, the error that it shows and no earlier entry has shown."""
         waiting = set(self.errors)
-        found: list[PlantedError | None] = []
-        for suspect in self.queue:
-            shown = [e for e in self._errors_in[suspect.sample_id] if e in waiting and e.shown_by(suspect)]
-            best = max(shown, key=lambda error: error.kind == suspect.kind, default=None)
-            waiting -= {best}
-            found.append(best)
+        found: list[PlantedError | None] = [None] * len(self.queue)
+        for place, suspect in enumerate(self.queue):
+            there = self._errors_in.get(suspect.sample_id)
+            if there and (shown := [e for e in there if e in waiting and e.shown_by(suspect)]):
+                found[place] = best = max(shown, key=lambda error: error.kind == suspect.kind)
+                waiting.remove(best)
         return found
 
     def hits(self) -> NDArrayBool:
-        return np.array([error is not None for error in self.found()], bool)
+        return np.array([error is not None for error in self.found], bool)
 
     def found_in_top_of_each_class(self) -> set[PlantedError]:
         seen: dict[str, int] = defaultdict(int)
@@ -87,7 +88,7 @@ class Trial:
             seen[suspect.label] += 1
             if seen[suspect.label] <= PER_CLASS:
                 top.append(suspect)
-        return {error for error in Trial(top, self.errors).found() if error}
+        return {error for error in Trial(top, self.errors).found if error}
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,7 @@ def measure(plantings: Sequence[Sequence[Trial]]) -> Figures:
     verdicts = round(VERDICTS_PER_ERROR * sum(len(trial.errors) for trial in trials) / len(plantings))
     by_habit = defaultdict(list)
     for planting in plantings:
-        shown = [error for trial in planting for error in trial.found()]
+        shown = [error for trial in planting for error in trial.found]
         reached = {shown[place] for place in _order(planting)[:verdicts]}
         for error in (error for trial in planting for error in trial.errors):
             by_habit[error.habit].append(error in reached)

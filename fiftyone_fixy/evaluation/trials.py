@@ -9,6 +9,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.special import expit
 
+from ..collector import collector_paused
 from ..engine import Fit, Settings, fit
 from ..engine.analysis import Analysis
 from ..engine.spec import resolve_spec
@@ -128,7 +129,9 @@ class _Planter:
             # These ids do not follow objects, so there is no such thing as a switch among them.
             identity = np.where(scene.human, NO_IDENTITY, scene.boxes.identity)
             scene = replace(scene, boxes=replace(scene.boxes, identity=identity))
-        self._scene = scene
+        # As text, they are far quicker to send to a worker.
+        label_id = np.array(list(map(str, scene.boxes.label_id)), object)
+        self._scene = replace(scene, boxes=replace(scene.boxes, label_id=label_id))
 
     def plant(
         self, seed: int, rate: float, kinds: Sequence[str], smooth: float
@@ -165,6 +168,7 @@ def _methods(scene: Scene, settings: Settings, without: Sequence[str]) -> list[_
     return [method._replace(with_baselines=number == last) for number, method in enumerate(methods)]
 
 
+@collector_paused()
 def _trials(
     planters: Sequence[_Planter], planting: tuple[Any, ...], method: _Method
 ) -> dict[str, list[Trial]]:

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..dataset.collector import collector_paused
+from ..collector import collector_paused
 from ..dataset.labels_out import LabelledFrame, LabelledScene, read_labels
 from ..dataset.percent import percent_bar
 from ..dataset.source_copy import PROPOSED, SourceCopy, check_replaceable, is_copy_of, load_copy

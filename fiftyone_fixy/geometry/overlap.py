@@ -9,24 +9,31 @@ _ROUNDING_M2 = 1e-10
 
 
 def footprint_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:
-    """The exact IoU.
+    """The exact IoU."""
+    offset = ground_position(second) - ground_position(first)
+    reach_m = sum(np.hypot(boxes[:, LENGTH], boxes[:, WIDTH]) for boxes in (first, second)) / 2
+    near, shared = np.abs(offset) < reach_m, np.zeros(len(first))
+    own, other = first[near], second[near]
+    centre = offset[near] * np.exp(-1j * own[:, YAW])
+    other = np.column_stack([centre.real, centre.imag, other[:, Z:YAW], other[:, YAW] - own[:, YAW]])
+    shared[near] = _area_within(footprint_corners(other).T, own[:, [LENGTH, WIDTH]].T[:, None] / 2)
+    return _over_union(shared, first, second).clip(max=1)
 
-    The second's outline is pressed into the first's rectangle, where it encloses just what they share.
-    Edges that coincide need no special case, and it is many times as quick as intersecting polygons.
+
+def _area_within(corners: NDArrayFloat, half: NDArrayFloat) -> NDArrayFloat:
+    """Of (2, 4, n) clockwise outlines, within rectangles about the origin with (2, 1, n) half sides.
+
+    An outline that is pressed into its rectangle encloses just what they share. Edges that coincide need no
+    special case, and it is many times as quick as intersecting polygons.
     """
-    centre = (ground_position(second) - ground_position(first)) * np.exp(-1j * first[:, YAW])
-    seen = np.column_stack([centre.real, centre.imag, second[:, Z:YAW], second[:, YAW] - first[:, YAW]])
-    start, half = footprint_corners(seen).T, first[:, [LENGTH, WIDTH]].T[:, None] / 2  # (2, corners, n)
-    step = start[:, [1, 2, 3, 0]] - start
+    edges = corners[:, [1, 2, 3, 0]] - corners
     # A pressed edge bends only where it crosses the line of one of the rectangle's sides.
-    crossings = np.concatenate([(side - start) / np.where(step == 0, 1, step) for side in (-half, half)])
-    shares = np.sort(np.concatenate([np.zeros_like(start[:1]), crossings.clip(0, 1)]), axis=0)
-    pressed = (start[:, :, None] + step[:, :, None] * shares.swapaxes(0, 1)).clip(
-        -half[:, None], half[:, None]
-    )
-    x, y = pressed.reshape(2, 4 * len(shares), len(first))
-    shared = (x * (np.roll(y, 1, axis=0) - np.roll(y, -1, axis=0))).sum(axis=0) / 2
-    return _over_union(np.where(shared < _ROUNDING_M2, 0, shared), first, second).clip(max=1)
+    crossings = [(side - corners) / np.where(edges == 0, 1, edges) for side in (-half, half)]
+    shares = np.sort(np.concatenate([np.zeros_like(corners[:1]), *crossings]).clip(0, 1), axis=0)
+    bends = corners[:, :, None] + edges[:, :, None] * shares.swapaxes(0, 1)
+    x, y = bends.reshape(2, 4 * len(shares), half.shape[-1]).clip(-half, half)
+    area = (x * (np.roll(y, 1, axis=0) - np.roll(y, -1, axis=0))).sum(axis=0) / 2
+    return np.where(area < _ROUNDING_M2, 0, area)
 
 
 def aligned_iou(first: NDArrayFloat, second: NDArrayFloat) -> NDArrayFloat:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import fiftyone as fo
 
-from ..dataset.collector import collector_paused
+from ..collector import collector_paused
 from ..dataset.connection import collection_of
 from ..dataset.reading import ScenePlan
 from ..dataset.review.fixing import EDITED, Fix, Rulings, SceneFixer

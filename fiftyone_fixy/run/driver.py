@@ -13,8 +13,8 @@ from typing import Generic, TypeVar
 from fiftyone.core.collections import SampleCollection
 
 from .. import __version__
+from ..collector import collector_on_new_objects
 from ..dataset.claims import Claim
-from ..dataset.collector import collector_on_new_objects
 from ..dataset.connection import Address
 from ..dataset.lifecycle import open_run
 from ..dataset.names import RunFields

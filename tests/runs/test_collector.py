@@ -4,7 +4,7 @@ import gc
 
 import pytest
 
-from fiftyone_fixy.dataset.collector import collector_paused
+from fiftyone_fixy.collector import collector_paused
 
 
 @pytest.mark.parametrize("enabled", [True, False])

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 import numpy as np
 
 from ...checks import Settings
-from ...dataset.collector import collector_paused
+from ...collector import collector_paused
 from ...dataset.connection import collection_of
 from ...dataset.reading import ScenePlan, StoredScene, read_scene
 from ...dataset.review.findings import findings_keyed_in

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import fiftyone as fo
 import numpy as np
 
-from ...dataset.collector import collector_on_new_objects
+from ...collector import collector_on_new_objects
 from ...dataset.deliveries.archive import STAGING, list_deliveries
 from ...dataset.fields import check_writable
 from ...dataset.lifecycle import holding

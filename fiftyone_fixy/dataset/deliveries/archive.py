@@ -18,8 +18,8 @@ from bson import ObjectId
 from pydantic import TypeAdapter
 from pymongo import UpdateOne
 
+from ...collector import collector_paused
 from ...errors import FixyError
-from ..collector import collector_paused
 from ..fields import check_writable, mark_in, stored_schema, with_attributes
 from ..names import MARK, RunFields
 from ..provenance import result_field_names

@@ -13,10 +13,10 @@ from typing import Any
 import fiftyone as fo
 from bson import ObjectId
 
+from ...collector import collector_paused
 from ...errors import FixyError
 from ...phrases import counted
 from ...scene import Scene
-from ..collector import collector_paused
 from ..percent import percent_bar
 from ..source_copy import SOURCE_COPY_FIELD, SourceFiles, drop_marks, save_copy
 from .documents import LIDAR_SLICE, camera_documents, lidar_documents

@@ -12,9 +12,9 @@ import numpy as np
 from bson import ObjectId, json_util
 from pymongo.collection import Collection
 
+from ...collector import collector_paused
 from ...errors import FixyError, Mention, pass_option
 from ...geometry import NDArrayFloat
-from ..collector import collector_paused
 from . import limits
 from .layout import TICKS_PER_SECOND, Contents, Layout
 from .plan import BATCH_FRAMES, Pipeline, ScenePlan, ViewStages

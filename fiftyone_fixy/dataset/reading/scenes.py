@@ -8,10 +8,10 @@ import numpy as np
 from bson import ObjectId
 from pymongo.collection import Collection
 
+from ...collector import collector_paused
 from ...geometry import SE3, Column, NDArrayBool, NDArrayInt, ground_position
 from ...scene import NO_IDENTITY, Boxes, Frames, Scene
 from ...sensors import cloud_stamp
-from ..collector import collector_paused
 from .boxes import NO_CLASS, FieldBoxes, FieldReader, box_paths
 from .cameras import read_cameras
 from .documents import fetch_batches, labels_of, visible_ids

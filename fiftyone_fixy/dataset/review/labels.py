@@ -9,8 +9,8 @@ import fiftyone as fo
 import numpy as np
 from bson import ObjectId
 
+from ...collector import collector_paused
 from ...scene import BoxRef, Finding, Proposal
-from ..collector import collector_paused
 from ..fix_basis import same_place
 from ..names import RunFields
 from ..reading import read_shapes

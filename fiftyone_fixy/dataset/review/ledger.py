@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import fiftyone as fo
 from bson import ObjectId, json_util
 
+from ...collector import collector_paused
 from ...scene import BoxRef, Finding
 from ..claims import hold_claim
-from ..collector import collector_paused
 from ..fields import check_writable, stored_schema, with_attributes
 from ..reading import StoredScene
 from ..reading.identities import track_key

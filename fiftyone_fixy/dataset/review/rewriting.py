@@ -10,8 +10,8 @@ from bson import ObjectId
 from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS, RawBSONDocument
 from pymongo import UpdateOne
 
+from ...collector import collector_paused
 from ...errors import FixyError
-from ..collector import collector_paused
 from ..reading.values import Document, dig
 
 ATTEMPTS = 20
