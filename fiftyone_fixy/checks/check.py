@@ -90,7 +90,7 @@ class Check(Scorer):
         return candidates
 
     def prepare(self, candidates: Groups, reported: NDArrayInt) -> Groups:
-        """The same with what their drafts need, where that is quicker to work out for all these together."""
+        """The same with what the drafts of those at these positions need, if it is quicker found at once."""
         return candidates
 
     def draft(self, candidate: Groups) -> Draft:

@@ -196,6 +196,10 @@ class LabelEnd(Check):
             time_left_in_the_scene=np.minimum(left, 2 * window) * step_s,
         )
 
+    def prepare(self, ends: Groups, reported: NDArrayInt) -> Groups:
+        self.norms.estimate(ends.boxes.scene).fit_ahead(ends["anchor"][reported])
+        return ends
+
     def draft(self, end: Groups) -> Draft:
         scene, anchor, direction = end.boxes.scene, int(end["anchor"]), int(end["direction"])
         label, track = scene.class_name(anchor), scene.track_of(anchor)

@@ -195,6 +195,10 @@ class LabelGap(Check):
             rays_passing=passing / (hits + passing + 1) * np.where(hits < _AMPLE_POINTS, 1, np.nan),
         )
 
+    def prepare(self, gaps: Groups, reported: NDArrayInt) -> Groups:
+        self.norms.estimate(gaps.boxes.scene).fit_ahead(gaps.first(gaps.boxes.rows)[reported])
+        return gaps
+
     def draft(self, gap: Groups) -> Draft:
         scene, rows = gap.boxes.scene, gap.boxes.rows
         frame, found, label = (

@@ -14,10 +14,7 @@ def with_objects(
 ) -> Groups:
     """Each reported chain gets the rows that `choose` takes as "shown_by", and their estimate as "object"."""
     scene, (shown_by, objects) = chains.boxes.scene, np.full((2, len(chains)), None)
-    if len(reported):
-        chosen = [choose(Observations(scene, chains.rows_of(position))) for position in reported]
-        for position, rows, found in zip(
-            reported, chosen, norms.estimate(scene).unlabelled(chosen), strict=True
-        ):
-            shown_by[position], objects[position] = rows, found
+    chosen = [choose(Observations(scene, chains.rows_of(position))) for position in reported]
+    for position, rows, found in zip(reported, chosen, norms.estimate(scene).unlabelled(chosen), strict=True):
+        shown_by[position], objects[position] = rows, found
     return chains.knowing(shown_by=shown_by, object=objects)

@@ -128,5 +128,5 @@ def _ranked(
     candidates = check.shortlist(candidates, score * (1 - candidates.max(explained[rows])))
     wanted = np.flatnonzero(candidates.suspect & (score >= least) & (score > 0))
     order = wanted[np.argsort(-scores.total[telling][wanted], kind="stable")].tolist()
-    candidates = check.prepare(candidates, wanted)
+    candidates = check.prepare(candidates, wanted) if order else candidates
     return candidates, [(n, float(score[n]), partial(scores.evidence, telling[n])) for n in order]

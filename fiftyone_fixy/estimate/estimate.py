@@ -63,6 +63,7 @@ class Estimate:
         self.scene, self.priors, self.noise = scene, priors, noise
         self.witnesses = read_witnesses(scene, priors.calibration)
         self.labels = label_tracks(scene).boxes.rows  # track by track
+        self._fitted: dict[int, Objects] = {}  # by track
 
     @cached_property
     def errors(self) -> LabelErrors:
@@ -82,18 +83,21 @@ class Estimate:
     def support(self) -> Support:
         return support(self.errors, self.slips, self.noise)
 
-    @cached_property
-    def objects(self) -> Objects:
-        """The labelled objects, named by their tracks, with their labels taken as they were drawn."""
-        return self._fit(self._labels)
+    def fit_ahead(self, labels: NDArrayInt) -> None:
+        """Fits these labels' objects together, which is far quicker than `boxes` fitting each in turn."""
+        if lacking := set(self.scene.track[labels].tolist()) - self._fitted.keys():
+            wanted = np.isin(self.scene.track[self.labels], list(lacking))
+            self._fitted |= dict.fromkeys(lacking, self._fit(self._labels.take(wanted)))
 
     def boxes(self, label: int, frame: NDArrayInt) -> NDArrayFloat:
-        """(f, 7) this label's object in these frames, in their coordinates."""
-        return self.objects.boxes(int(self.scene.track[label]), frame)
+        """(f, 7) this label's object in these frames, in their coordinates. Labels count as drawn."""
+        self.fit_ahead(np.array([label]))
+        track = int(self.scene.track[label])
+        return self._fitted[track].boxes(track, frame)
 
     def at_labels(self) -> LabelFit:
         """For every one of `labels`."""
-        return self._compared(self.objects, self._labels, self.scene.shape[self.labels])
+        return self._compared(self._fit(self._labels), self._labels, self.scene.shape[self.labels])
 
     def without(self, slips: NDArrayBool, places: NDArrayInt) -> LabelFit:
         """For whole tracks, at these places among `labels`, given that these slips are mistakes."""

@@ -1,5 +1,6 @@
 """The one way in which a job goes: plan, prepare a scorer, map it over the scenes, and finish."""
 
+import gc
 import json
 import time
 from abc import ABC, abstractmethod
@@ -123,6 +124,7 @@ class Driver(ABC, Generic[Outcome]):
             job = here
         else:  # workers read and link for themselves, so what fitting holds can go
             scoring.read, scoring.score_here, here = {}, None, job
+            gc.collect()
         tasks = (partial(job.run, piece, scoring.read.pop(piece, None)) for piece in pieces)
         with closing(pool.run(tasks)) as tallies:
             for done, scene_tally in enumerate(tallies, start=1):
