@@ -43,9 +43,7 @@ class Labels:
 
     def overlapping(self, shape: NDArrayFloat, frame: NDArrayInt) -> tuple[NDArrayInt, NDArrayInt]:
         """Pairs of a position among these (n, 7) boxes, and a row here."""
-        rows = np.flatnonzero(np.isin(self.frame, frame))
-        i, j = same_place(shape, frame, self.shape[rows], self.frame[rows])
-        return i, rows[j]
+        return same_place(shape, frame, self.shape, self.frame)
 
     def count_at(self, shape: NDArrayFloat, frame: NDArrayInt) -> NDArrayInt:
         return np.bincount(self.overlapping(shape, frame)[0], minlength=len(frame))
