@@ -90,5 +90,6 @@ def test_a_spot_check_of_every_object_shows_the_exact_rate(app, lot):
     panel["tab-spot-check"].click()
     expect(panel["decision"]).to_contain_text("Accept")
     expect(panel.root).to_contain_text(f"Exactly {3 / len(labelled):.1%} are faulty")
+    expect(panel["go_on"]).to_have_count(0)
     app.screenshot("spot_check_exact")
     assert app.faults == []

@@ -72,7 +72,7 @@ export function SpotCheck({ session, state, navigation, theme, root }) {
     row?.changed && h("div", { className: "notice" }, "Its labels have changed since the draw. If that mended a mistake, it was faulty. Otherwise skip it."),
     row
       ? h(Detail, { key: row.id, session, row, theme, root, links })
-      : h("div", { className: "empty" }, mode !== "go_on" && decision.outcome !== "undecided" && switchTo("go_on", "Judge more, to narrow the interval"), start),
+      : h("div", { className: "empty" }, mode !== "go_on" && decision.outcome !== "undecided" && !decision.exact && switchTo("go_on", "Judge more, to narrow the interval"), start),
     h(
       "div",
       { className: "actions" },
