@@ -37,23 +37,21 @@ class MendedWriter:
     rulings: Mapping[str, Rulings]  # by scene
     overwrite: bool
 
+    @collector_paused()
     def write(self, collection: Collection, stored: StoredScene, result: Any, stamp: str) -> int:
         """Takes the place of `write_scene`. Returns how many frames had been edited meanwhile."""
         frames, skipped = stored.scene.frames, 0
         as_read = dict(zip(stored.sample_ids, stored.last_modified_at, strict=True))
         shown = replace(stored.plan.take(frames.in_view), stages=ViewStages())
-        with collector_paused():
-            earlier = (
-                sample for batch in fetch_batches(collection, shown, [self.name]) for _, sample in batch
-            )
-            if not self.overwrite and any(map(self._is_worked_on, earlier)):
-                stored.counts[WORKED_ON] += 1
-                return 0
-            edits = self._edits(collection, stored, result.findings)
-            for batch in fetch_batches(collection, shown, [self.source, "last_modified_at"]):
-                current = [s for _, s in batch if s.get("last_modified_at") == as_read[s["_id"]]]
-                updates = [self._update(s, edits.get(str(s["_id"]), ()), stored.counts) for s in current]
-                skipped += len(batch) - len(current) + write_updates(collection, updates)
+        earlier = (sample for batch in fetch_batches(collection, shown, [self.name]) for _, sample in batch)
+        if not self.overwrite and any(map(self._is_worked_on, earlier)):
+            stored.counts[WORKED_ON] += 1
+            return 0
+        edits = self._edits(collection, stored, result.findings)
+        for batch in fetch_batches(collection, shown, [self.source, "last_modified_at"]):
+            current = [s for _, s in batch if s.get("last_modified_at") == as_read[s["_id"]]]
+            updates = [self._update(s, edits.get(str(s["_id"]), ()), stored.counts) for s in current]
+            skipped += len(batch) - len(current) + write_updates(collection, updates)
         return skipped
 
     def copy_the_rest(self, collection: Collection, query: Document) -> int:

@@ -42,9 +42,12 @@ class Columns:
         radius_m = np.hypot(boxes[:, LENGTH], boxes[:, WIDTH]) / 2 + margin_m
         start, stop = np.searchsorted(self.position.real[order], boxes[:, X] + np.outer([-1, 1], radius_m))
         box, slot = expand_ranges(start, stop - start)
-        column = order[slot]
-        local = (self.position[column] - ground_position(boxes)[box]) * np.exp(-1j * boxes[:, YAW])[box]
-        out_m = outside_m(local, boxes[box])
+        column = order.take(slot)
+        offset = self.position.take(column) - ground_position(boxes).take(box)
+        abreast = np.flatnonzero(np.abs(offset.imag) < (radius_m + margin_m).take(box))
+        box, column = box.take(abreast), column.take(abreast)
+        local = offset.take(abreast) * np.exp(-1j * boxes[:, YAW]).take(box)
+        out_m = outside_m(local, boxes.take(box, axis=0))
         near = np.flatnonzero(out_m < margin_m)
         return box[near], column[near], local[near], out_m[near]
 
@@ -65,8 +68,8 @@ def find_columns(sweep: Sweep, reach_m: float) -> Columns:
     numbers = np.full(occupied.size, -1, np.int32)
     numbers[cells] = np.arange(len(cells))
     own = numbers.take(cell)
-    kept = own >= 0
-    own, x, y, height_m = own[kept].astype(np.intp), x[kept], y[kept], height_m[kept]
+    kept = np.flatnonzero(own >= 0)
+    own, x, y, height_m = own.take(kept).astype(np.intp), x.take(kept), y.take(kept), height_m.take(kept)
 
     depth = len(BANDS_M) + 1
     layer = np.searchsorted(BANDS_M, np.arange(0.05, CEILING_M + 0.1, 0.1)).take((height_m * 10).astype(int))

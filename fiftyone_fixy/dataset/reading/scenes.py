@@ -34,14 +34,14 @@ SCENES_WITHOUT_POSES = "scenes without poses"
 KITTI_ZOO_BOXES = "boxes read in the KITTI zoo's axes"
 
 
+@collector_paused()
 def read_scene(collection: Collection, piece: ScenePlan) -> StoredScene:
     """The whole scene, with what the view hides marked as out of view."""
     layout, contents, counts = piece.layout, piece.contents, Counter[str]()
-    with collector_paused():
-        rows, samples, fields = _read_columns(collection, piece)
-        counts[DELETED_SAMPLES] = int(piece.in_view.sum() - piece.in_view[rows].sum())
-        piece = piece.take(rows)
-        sample_ids, visible = piece.sample_ids, visible_ids(collection, piece)
+    rows, samples, fields = _read_columns(collection, piece)
+    counts[DELETED_SAMPLES] = int(piece.in_view.sum() - piece.in_view[rows].sum())
+    piece = piece.take(rows)
+    sample_ids, visible = piece.sample_ids, visible_ids(collection, piece)
 
     boxes, position, classes = _merge(fields, piece, sample_ids, visible)
     id_attrs = [choose_attribute({n: ids[0] for n, ids in f.ids.items()}, layout.id_attr) for f in fields]

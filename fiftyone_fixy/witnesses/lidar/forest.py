@@ -11,6 +11,7 @@ FOLDS = 4
 TREES = 24
 FIRST_TREES, HOPELESS = 5, 0.02  # most clusters are plainly background, which a few trees settle
 LEAVES = 80
+STEPS_AT_A_TIME = 4  # down the trees, before those that have reached a leaf are set aside
 MOST_EXAMPLES = 12_000  # of either answer
 ROUGH_LEAVES = 16  # too few to learn one missed object by heart
 LIKELY_MISSED = 0.3  # an unlabelled cluster this much like the labelled is no example of background
@@ -70,12 +71,12 @@ class Forest:
         (_, grown, nodes), trees = self.trait.shape, len(asked)
         root = ((fold[:, None] * grown + asked) * nodes).ravel()
         row = np.repeat(np.arange(len(traits)) * traits.shape[1], trees)
-        flat, ends, walking = traits.ravel(), root.copy(), np.arange(len(root))
+        flat, ends = traits.ravel(), root.copy()
+        walking, node = np.arange(len(root)), root
         while len(walking):
-            node = ends[walking]
-            below = flat.take(row[walking] + self.trait.take(node)) <= self.threshold.take(node)
-            ends[walking] = onward = root[walking] + np.where(
-                below, self.lower.take(node), self.upper.take(node)
-            )
-            walking = walking[onward != node]
+            for _ in range(STEPS_AT_A_TIME):
+                below = flat.take(row + self.trait.take(node)) <= self.threshold.take(node)
+                last, node = node, root + np.where(below, self.lower.take(node), self.upper.take(node))
+            ends[walking], going = node, np.flatnonzero(node != last)
+            walking, node, row, root = (each.take(going) for each in (walking, node, row, root))
         return self.threshold.take(ends).reshape(-1, trees).sum(axis=1)
