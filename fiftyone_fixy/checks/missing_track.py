@@ -23,7 +23,7 @@ from .lidar import SIGHTED, lidar_feature
 from .plausibility import sureness
 from .registry import register
 from .surroundings import share_inside_labels, view_quality
-from .unlabelled import with_objects
+from .unlabelled import object_of, with_objects
 
 _RUN_ON_S = 4.0  # a chain that outlasts its labels by more may have passed to another object
 _BY_PLAIN_FRAMES = ((0, -1), (1, -0.1), (4, 0.3), (10, 1.3), (30, 2.5), (100, 3))  # log odds
@@ -148,9 +148,9 @@ class MissingTrack(Check):
         return with_objects(chains, reported, self.norms, lambda own: evidenced(own.scene, own.rows, _DUE))
 
     def draft(self, chain: Groups) -> Draft:
-        scene, found = chain.boxes.scene, chain["object"]
-        boxes = Observations(scene, chain["shown_by"])
-        rows, weight, estimate = boxes.rows, expit(boxes["plausibility"]), self.norms.estimate(scene)
+        scene, (rows, found) = chain.boxes.scene, object_of(chain)
+        boxes = Observations(scene, rows)
+        weight, estimate = expit(boxes["plausibility"]), self.norms.estimate(scene)
         # The labels that it does have lend their id, class and size.
         stub = scene.labels_of(rows[0]) if barely_labelled(scene)[rows[0]] else rows[:0]
         stub = stub[np.isin(stub, estimate.labels)]

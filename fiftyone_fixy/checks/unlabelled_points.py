@@ -23,7 +23,7 @@ from .lidar import POINTS, measured
 from .registry import register
 from .sighted_objects import Objectness, bare_chains, searched_so_far
 from .surroundings import share_inside_labels
-from .unlabelled import with_objects
+from .unlabelled import object_of, with_objects
 
 _ALONE = float(logit(0.79))
 # Few that are due go bare. And a real object is worth a look even where its like is seldom labelled.
@@ -102,11 +102,11 @@ class UnlabelledPoints(Check):
         return with_objects(chains, reported, self.norms, _plain_sightings)
 
     def draft(self, chain: Groups) -> Draft:
-        scene, anchor, rows = chain.boxes.scene, int(chain["anchor"]), chain["shown_by"]
+        scene, anchor, (rows, found) = chain.boxes.scene, int(chain["anchor"]), object_of(chain)
         estimate, labels = self.norms.estimate(scene), rows[:0] if anchor == NONE else np.array([anchor])
         first, last = scene.frame[np.union1d(rows, labels)[[0, -1]]]
         frame = np.setdiff1d(first + np.flatnonzero(scene.labelled[first : last + 1]), scene.frame[labels])
-        shape = chain["object"].boxes(frame) if anchor == NONE else estimate.boxes(anchor, frame)
+        shape = found.boxes(frame) if anchor == NONE else estimate.boxes(anchor, frame)
 
         label = scene.class_name(rows[0] if anchor == NONE else anchor)
         seen = np.searchsorted(frame, scene.frame[rows])

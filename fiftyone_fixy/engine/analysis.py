@@ -13,19 +13,30 @@ from ..checks.screening import Fault
 from ..geometry import NDArrayInt
 from ..loa import FactorGraph, FittedRule, Groups, Rule, Scores
 from ..scene import NONE, Boxes, Frames, Scene, Source, TrackedScene
-from ..tracking import Calibration, associate
+from ..tracking import Bundler, Calibration
+from ..tracking.associate import associate_and_count
 from .spec import resolve_spec
 
 
+def bundler_of(settings: Settings) -> Bundler | None:
+    return settings.bundler or resolve_spec(settings.spec).bundler
+
+
 class Analysis:
-    def __init__(self, scene: Scene, calibration: Calibration, settings: Settings) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        calibration: Calibration,
+        settings: Settings,
+        tracking: tuple[TrackedScene, Counter[str]] | None = None,
+    ) -> None:
+        """`tracking` is what `associate_and_count` gives, where that has been done already."""
         self.given, self.calibration, self.settings = scene, calibration, settings
         self.ruined = False  # one cause spoils the whole drive, so nothing else is sought or learned in it
-        self.counts: Counter[str] = Counter()
+        tracked, self.counts = tracking or associate_and_count(scene, calibration, bundler_of(settings))
         if not settings.use_lidar:
-            scene = replace(scene, load_points=None)
-        bundler = settings.bundler or resolve_spec(settings.spec).bundler
-        self.scene = _with_ignore_regions(associate(scene, calibration, bundler, self.counts))
+            tracked = replace(tracked, scene=replace(tracked.scene, load_points=None))
+        self.scene = _with_ignore_regions(tracked)
         if settings.max_range_m is not None and not self.scene.has_viewpoint:
             self.counts["scenes in which the sensor's place is unknown, so max_range_m could not apply"] += 1
         self._candidates: dict[str, Groups] = {}

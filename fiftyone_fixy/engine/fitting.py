@@ -1,6 +1,7 @@
 """The offline phase: calibrate, associate, fit distributions, fit weights."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -46,14 +47,14 @@ class Fit:
         return score_scene(scene, self.model, self._settings)
 
 
-def fit(scenes: Sequence[Scene], settings: Settings) -> Fit:
-    """Learns what is normal from the boxes in view."""
+def fit(scenes: Sequence[Scene], settings: Settings, spare: Executor | None = None) -> Fit:
+    """Learns what is normal from the boxes in view. A `spare` process makes it quicker, and no different."""
     if not scenes:
         raise FixyError("There are no scenes to learn from")
     spec = resolve_spec(settings.spec)
     scorers = spec.scorers(settings.task)
     given = with_few_clouds(scenes) if settings.use_lidar else scenes
-    calibration, analyses = screen_all(given, settings)
+    calibration, analyses = screen_all(given, settings, spare)
     sound = [analysis for analysis in analyses if not analysis.ruined]
     sound = sound or [Analysis.without_boxes(calibration, settings, scenes[0].sources)]
     norms = Norms.learn([analysis.scene for analysis in sound], calibration)

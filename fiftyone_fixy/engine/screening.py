@@ -1,6 +1,7 @@
 """The widest causes first: a ruined drive's audit ends here, and bad frames leave the later checks' view."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..scene.counts import AuditCount
 from ..tracking import Calibration
 from ..tracking.calibrating import calibrate, realigned, with_matches
 from .analysis import Analysis
+from .sharing import analyse_all
 from .spec import resolve_spec
 
 _DETECTOR_AT_FAULT = "scenes in which a detector alone was misaligned, and was moved onto the labels"
@@ -23,8 +25,11 @@ _SAME_CAUSE = 0.5  # the share of a fault's frames that an earlier one accounts 
 
 def screen(scene: Scene, calibration: Calibration, settings: Settings) -> Analysis:
     """The scene's analysis, holding the candidates of the checks on whole drives and frames."""
-    analysis, found = Analysis(scene, calibration, settings), dict[str, Groups]()
-    checks = _screens(settings)
+    return _screened(Analysis(scene, calibration, settings))
+
+
+def _screened(analysis: Analysis) -> Analysis:
+    scene, checks, found = analysis.given, _screens(analysis.settings), dict[str, Groups]()
     for check in (check for check in checks if check.stage == Stage.SCENE):
         if not (faults := check.faults(analysis.scene, analysis.calibration)):
             continue
@@ -50,7 +55,9 @@ def screen(scene: Scene, calibration: Calibration, settings: Settings) -> Analys
     return analysis
 
 
-def screen_all(scenes: Sequence[Scene], settings: Settings) -> tuple[Calibration, list[Analysis]]:
+def screen_all(
+    scenes: Sequence[Scene], settings: Settings, spare: Executor | None = None
+) -> tuple[Calibration, list[Analysis]]:
     """Calibrates too, on the drives that are not ruined."""
     _refuse_a_map_of_elsewhere(scenes, settings)
     calibration = calibrate(scenes, settings.class_map)
@@ -58,12 +65,17 @@ def screen_all(scenes: Sequence[Scene], settings: Settings) -> tuple[Calibration
         calibration = assign_blame(
             calibration, scenes if settings.use_lidar else [replace(s, load_points=None) for s in scenes]
         )
-    analyses = [screen(scene, calibration, settings) for scene in scenes]
+
+    def screen_each(calibration: Calibration) -> list[Analysis]:
+        done = {n: _screened(analysis) for n, analysis in analyse_all(scenes, calibration, settings, spare)}
+        return [done[number] for number in range(len(scenes))]
+
+    analyses = screen_each(calibration)
     sound = [a.given for a in analyses if not a.ruined and a.calibration is calibration]
     if not (sound and any(analysis.ruined for analysis in analyses)):
         return calibration, analyses
     calibration = with_matches(calibration, sound, settings.class_map)
-    return calibration, [screen(scene, calibration, settings) for scene in scenes]
+    return calibration, screen_each(calibration)
 
 
 def _refuse_a_map_of_elsewhere(scenes: Sequence[Scene], settings: Settings) -> None:

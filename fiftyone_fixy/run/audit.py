@@ -99,7 +99,8 @@ class Audit(KeyedRun):
         if model is None:
             yield Step(0.0, "Learning what is normal")
             # Scenes with findings are no fair sample of what is normal.
-            learned = learn(self._samples, self._plan, settings, whole_dataset=self._on_key_frames or None)
+            with self._workers.spare(self._plan, self._own_code) as spare:
+                learned = learn(self._samples, self._plan, settings, self._on_key_frames or None, spare)
             model, notes = learned.fitted.model, notes + learned.notes
         model = model.for_run(settings, layout.sources)
         if not (kept and self._changed_only):  # which asks for the very model that scored the other scenes

@@ -1,6 +1,6 @@
 """The offline phase: chooses a bounded, seeded sample of scenes and fits the model on it."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import blake2b
@@ -28,7 +28,11 @@ class Learned:
 
 
 def learn(
-    samples: SampleCollection, plan: Plan, settings: Settings, whole_dataset: bool | None = None
+    samples: SampleCollection,
+    plan: Plan,
+    settings: Settings,
+    whole_dataset: bool | None = None,
+    spare: Executor | None = None,
 ) -> Learned:
     """From the view or from the whole dataset. None takes the view unless it is too small."""
     read, notes = read_pieces(sample_scenes(plan, FIT_BOXES)), []
@@ -44,7 +48,7 @@ def learn(
                 read = wider
                 cause = "is too small to learn from" if small else "holds only findings"
                 notes.append(f"The view {cause}, so the model comes from the whole dataset.")
-    return Learned(fit([stored.scene for stored in read.values()], settings), read, notes)
+    return Learned(fit([stored.scene for stored in read.values()], settings, spare), read, notes)
 
 
 def adapt(model: Model, plan: Plan) -> Model:

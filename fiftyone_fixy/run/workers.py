@@ -3,7 +3,7 @@
 import multiprocessing
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, TypeVar
@@ -13,6 +13,7 @@ from joblib.externals import loky
 
 from ..dataset.reading import Plan
 from ..errors import FixyError, Mention
+from ..tracking import Bundler
 from .learning import read_pieces
 from .scoring import Tally
 
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 THREADS = 3  # one reads, one scores, one writes
 BOXES_A_PROCESS = 300_000  # a process takes seconds to start, which fewer boxes do not repay
+BOXES_FOR_A_SPARE = 80_000  # it only tracks, so it has started by the time that these are read
 BOXES_A_CLOUD = 200  # as much work as a sample's cloud, of which about one in five is read
 MAX_PROCESSES = 16  # unless asked for: beyond this, one database is the limit
 IDLE_TIMEOUT_S = 30  # ends the processes of a run that was killed
@@ -90,25 +92,49 @@ class Workers:
             if self.dask is not None:
                 yield _dask_pool(self.dask, stack)
             elif processes > 1:
-                # Unlike multiprocessing, loky does not run the user's script again in each process.
-                executor = loky.ProcessPoolExecutor(processes, timeout=IDLE_TIMEOUT_S, env=_ONE_THREAD)
-                stack.callback(executor.shutdown, kill_workers=True)
-                for _ in range(processes):  # they load the engine while the model is being fitted
-                    executor.submit(Tally)
-                yield Pool(executor, processes)
+                yield Pool(stack.enter_context(_processes(processes, Tally)), processes)
             else:
                 threads = stack.enter_context(futures.ThreadPoolExecutor(THREADS))
                 yield Pool(threads, THREADS, shares_memory=True)
 
+    def spare(self, plan: Plan, own_code: bool) -> AbstractContextManager[futures.Executor | None]:
+        """A process that shares in fitting, for a run that is too small for workers but long enough."""
+        if (
+            self.num_workers
+            or self.dask
+            or own_code
+            or len(plan.scenes) < 2
+            or plan.n_boxes < BOXES_FOR_A_SPARE
+        ):
+            return nullcontext()
+        leaves_a_core_idle = _worthwhile_processes(plan) == 1 and _most_processes() > 1
+        return _processes(1, Bundler) if leaves_a_core_idle else nullcontext()
+
+
+@contextmanager
+def _processes(count: int, needed: type) -> Iterator[futures.Executor]:
+    """They load the module of what is `needed` while this process does other work."""
+    # Unlike multiprocessing, loky does not run the user's script again in each process.
+    executor = loky.ProcessPoolExecutor(count, timeout=IDLE_TIMEOUT_S, env=_ONE_THREAD)
+    try:
+        for _ in range(count):
+            executor.submit(needed)
+        yield executor
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+def _most_processes() -> int:
+    """A daemon may have no children."""
+    return 1 if multiprocessing.current_process().daemon else min(cpu_count(), MAX_PROCESSES)
+
 
 def _worthwhile_processes(plan: Plan) -> int:
-    if multiprocessing.current_process().daemon:  # may have no children
-        return 1
     boxes, with_clouds = plan.n_boxes, plan.n_boxes + BOXES_A_CLOUD * plan.n_samples
     if with_clouds // BOXES_A_PROCESS > max(boxes // BOXES_A_PROCESS, 1):
         (first,) = read_pieces([plan.scenes[0].take(slice(0, 1))]).values()
         boxes = with_clouds if first.scene.load_points else boxes
-    return max(1, min(cpu_count(), MAX_PROCESSES, boxes // BOXES_A_PROCESS))
+    return max(1, min(_most_processes(), boxes // BOXES_A_PROCESS))
 
 
 def _dask_pool(client: Any, stack: ExitStack) -> Pool:

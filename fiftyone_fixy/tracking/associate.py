@@ -43,6 +43,14 @@ def associate(
     return _Association(scene, calibration, bundler, counts).result()
 
 
+def associate_and_count(
+    scene: Scene, calibration: Calibration, bundler: Bundler | None
+) -> tuple[TrackedScene, Counter[str]]:
+    """The same for another process, which cannot add to the caller's counts."""
+    counts = Counter[str]()
+    return associate(scene, calibration, bundler, counts), counts
+
+
 def _lacks_order(scene: Scene) -> bool:
     """Labels may be at fault themselves, so the surer predictions must agree."""
     boxes, human = scene.boxes, scene.human

@@ -15,6 +15,7 @@ import fiftyone_fixy as fixy
 from fiftyone_fixy import Audit
 from fiftyone_fixy.cli import main
 from fiftyone_fixy.loa import TrackFeature
+from fiftyone_fixy.run import learning, workers
 from servers import LOOPBACK, free_port
 
 pytestmark = pytest.mark.slow
@@ -64,6 +65,24 @@ def client(database):
 
 def tasks_done(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_spare_process_changes_nothing_and_is_not_left_behind(dataset, expected, monkeypatch, killed):
+    spares, fit = [], learning.fit
+
+    def fit_and_watch(scenes, settings, spare):
+        spares.append(psutil.Process(spare.submit(os.getpid).result()))
+        if killed:
+            spares[0].kill()
+        return fit(scenes, settings, spare)
+
+    monkeypatch.setattr(workers, "BOXES_FOR_A_SPARE", 0)
+    monkeypatch.setattr(workers, "cpu_count", lambda: 2)
+    monkeypatch.setattr(learning, "fit", fit_and_watch)
+    audit(dataset)
+    assert documents(dataset) == expected
+    assert [spare.is_running() for spare in spares] == [False]
 
 
 def test_processes_work_from_a_script_without_a_main_guard(dataset, expected, tmp_path):
