@@ -102,11 +102,11 @@ class UnlabelledPoints(Check):
         return with_objects(chains, reported, self.norms, _plain_sightings)
 
     def draft(self, chain: Groups) -> Draft:
-        scene, anchor, (rows, found) = chain.boxes.scene, int(chain["anchor"]), object_of(chain)
+        scene, anchor, rows = chain.boxes.scene, int(chain["anchor"]), _plain_sightings(chain.boxes)
         estimate, labels = self.norms.estimate(scene), rows[:0] if anchor == NONE else np.array([anchor])
         first, last = scene.frame[np.union1d(rows, labels)[[0, -1]]]
         frame = np.setdiff1d(first + np.flatnonzero(scene.labelled[first : last + 1]), scene.frame[labels])
-        shape = found.boxes(frame) if anchor == NONE else estimate.boxes(anchor, frame)
+        shape = object_of(chain)[1].boxes(frame) if anchor == NONE else estimate.boxes(anchor, frame)
 
         label = scene.class_name(rows[0] if anchor == NONE else anchor)
         seen = np.searchsorted(frame, scene.frame[rows])
@@ -147,6 +147,10 @@ class PointsBeyondEnd(UnlabelledPoints):
             suspect=chains["suspect"] & (anchor != NONE) & ~scene.scene.boxes.ignored[anchor],
             beyond_s=chains.max(np.abs(chains.boxes.time_s - scene.time_s[anchor][chains.group])),
         )
+
+    def prepare(self, chains: Groups, reported: NDArrayInt) -> Groups:
+        self.norms.estimate(chains.boxes.scene).fit_ahead(chains["anchor"][reported])
+        return chains
 
 
 def _plain_sightings(chain: Observations) -> NDArrayInt:

@@ -52,18 +52,15 @@ def same_place(
     shape: NDArrayFloat, frame: NDArrayInt, other: NDArrayFloat, other_frame: NDArrayInt
 ) -> tuple[NDArrayInt, NDArrayInt]:
     """Positions (i, j), in order of i, of the (n, 7) and (m, 7) boxes that overlap in one frame."""
-    here, there, then = (
-        ground_position(shape),
-        ground_position(other),
-        np.flatnonzero(np.isin(other_frame, frame)),
-    )
-    i, j = nearby_pairs(here, frame, there[then], other_frame[then], SEARCH_RADIUS_M)
-    j = then[j]
+    rows = np.flatnonzero(np.isin(other_frame, frame))
+    other, other_frame = other[rows], other_frame[rows]
+    here, there = ground_position(shape), ground_position(other)
+    i, j = nearby_pairs(here, frame, there, other_frame, SEARCH_RADIUS_M)
     apart = (there[j] - here[i]) * np.exp(-1j * shape[i, YAW])
     reach = SAME_PLACE * (shape[i][:, [LENGTH, WIDTH]] + other[j][:, [LENGTH, WIDTH]]) / 2
     kept = np.flatnonzero((np.abs(apart.real) < reach[:, 0]) & (np.abs(apart.imag) < reach[:, 1]))
     kept = kept[np.argsort(i[kept], kind="stable")]
-    return i[kept], j[kept]
+    return i[kept], rows[j[kept]]
 
 
 class FixTracer:

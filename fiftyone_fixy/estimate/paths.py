@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry import YAW, NDArrayFloat, NDArrayInt, Z, ground_position, sum_by, wrap_angle
+from ..geometry import YAW, NDArrayFloat, NDArrayInt, Z, distinct, ground_position, sum_by, wrap_angle
 from ..scene import TrackedScene
 from ..tracking.ego import DRIFT_MPS
 from .priors import Travel
@@ -61,7 +61,7 @@ def fit_path(
     weight = aligned / variance
 
     # The solver finds the way from a first path, so that large coordinates lose nothing.
-    read = np.flatnonzero(np.bincount(slot))
+    read = distinct(slot)
     mean = sums_by(slot, weight * seen, slots)[:, read] / sums_by(slot, weight, slots)[:, read]
     start = np.array([np.interp(line.slot, read, series) for series in mean])
     seen -= start[:, slot]

@@ -33,7 +33,7 @@ class Labels:
         self.frame = np.array([self.frame_of[sample_id] for sample_id, _ in listed], int)
         self.label = np.array([box.get("label") for box in self.boxes], object)
         self._rows = {(sample_id, str(box["_id"])): row for row, (sample_id, box) in enumerate(listed)}
-        (identities := Identities(id_attr)).add(self.boxes, set().union(*self.boxes))
+        (identities := Identities(id_attr)).add(self.boxes)
         codes = {name: column for name, (column, _) in identities.columns().items()}
         chosen = choose_attribute(codes, id_attr)
         self.identity = codes[chosen] if chosen else np.full(len(listed), NO_IDENTITY)

@@ -81,9 +81,8 @@ class FieldReader:
 
     def add(self, frames: list[list[Document] | None]) -> None:
         boxes = list(chain.from_iterable(filter(None, frames)))
-        present = set[str]().union(*boxes)  # one pass, which spares one for each attribute that none has
-        self._identities.add(boxes, present)
-        self._quaternions |= "quaternion" in present and any(column(boxes, "quaternion"))
+        self._identities.add(boxes)
+        self._quaternions = self._quaternions or any(column(boxes, "quaternion"))
         for name, values in self._attributes.items():
             spelt = zip(*(attribute(boxes, spelling) for spelling in _spellings(name)), strict=True)
             values += (_comparable(next((v for v in own if v is not None), None)) for own in spelt)
@@ -106,7 +105,7 @@ class FieldReader:
             "flat": flat,
             "class_code": np.array(classes, int),
             "confidence": confidences(boxes),
-            "ignored": self._ignored(boxes, present),
+            "ignored": self._ignored(boxes),
         }
         self._batches.append(batch)
 
@@ -135,10 +134,9 @@ class FieldReader:
             axes=Axes(kitti_zoo, self._quaternions, self._contents.legacy),
         )
 
-    def _ignored(self, boxes: list[Document], present: set[str]) -> NDArrayBool:
+    def _ignored(self, boxes: list[Document]) -> NDArrayBool:
         ignored = np.zeros(len(boxes), bool)
-        name = self._ignore_attr
-        values = attribute(boxes, name) if name and {name, "attributes"} & present else []
+        values = attribute(boxes, self._ignore_attr) if self._ignore_attr else []
         ignored[[row for row in rows_where(values) if is_set(values[row])]] = True
         return ignored
 

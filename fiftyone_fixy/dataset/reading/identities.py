@@ -1,7 +1,7 @@
 """The user's track ids, under whichever attribute they are kept."""
 
 from collections import defaultdict
-from collections.abc import Container, Hashable
+from collections.abc import Hashable
 from itertools import count
 from typing import Any
 
@@ -29,10 +29,10 @@ class Identities:
     def attributes(id_attr: str | None) -> tuple[str, ...]:
         return tuple(dict.fromkeys([id_attr, *USUAL_ID_ATTRIBUTES])) if id_attr else USUAL_ID_ATTRIBUTES
 
-    def add(self, detections: list[Document], present: Container[str]) -> None:
-        """`present` has the names of all their attributes."""
+    def add(self, detections: list[Document]) -> None:
+        present = {self._id_attr}.union(*detections)
         for name in self.attributes(self._id_attr):
-            if name in present or name == self._id_attr:
+            if name in present:
                 values = attribute(detections, name)
                 plain = set(map(type, values)) == {int} and -1 not in values
                 keys = values if plain else map(track_key, values)
